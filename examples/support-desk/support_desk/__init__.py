@@ -1,0 +1,1 @@
+"""A shop's support agent, and scripted customers to try it on."""

@@ -1,0 +1,68 @@
+"""Command line: run scripted customers against the agent and count the successes."""
+
+import argparse
+import asyncio
+import json
+import os
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import openai
+
+from support_desk.customers import make_customers
+from support_desk.desk import serve_customers
+from support_desk.orders import OrderBook
+from support_desk.wordings import WORDING_SETS
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="support_desk", description=__doc__)
+    parser.add_argument("--base-url", required=True, help="an OpenAI-compatible URL, with /v1")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--db", type=Path, required=True, help="SQLite file; it is made anew")
+    parser.add_argument("--customers", type=positive, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--wordings", choices=WORDING_SETS, default="regular")
+    parser.add_argument("--concurrency", type=positive, default=64, help="chats open at once")
+    return parser.parse_args()
+
+
+async def run(args: argparse.Namespace) -> None:
+    customers = make_customers(args.customers, args.seed, args.wordings)
+    orders = [order for customer in customers for order in customer.orders]
+    # The SDK insists on a key, though local servers want none.
+    api_key = os.environ.get("OPENAI_API_KEY") or "none"
+    done = succeeded = 0
+    with closing(OrderBook(args.db, orders)) as book:
+        async with openai.AsyncOpenAI(base_url=args.base_url, api_key=api_key) as client:
+            async for served in serve_customers(
+                client, args.model, book, customers, args.concurrency
+            ):
+                done += 1
+                succeeded += served
+                progress = {"done": done, "total": len(customers), "succeeded": succeeded}
+                print(json.dumps(progress), flush=True)
+
+
+def main() -> None:
+    args = parse_arguments()
+    try:
+        asyncio.run(run(args))
+    except openai.APIError as error:
+        sys.exit(f"error: a call to {args.base_url} failed ({error}); check --base-url and --model")
+    except (OSError, sqlite3.Error) as error:
+        sys.exit(f"error: cannot use the database {args.db} ({error}); pass a writable --db")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Scripted customers: what each wants, and how each reacts to what the agent did."""
+
+import random
+from dataclasses import dataclass, replace
+
+from support_desk.orders import Order, OrderBook
+from support_desk.wordings import GOALS, PHRASES, request_templates
+
+MAX_REQUESTS = 3
+SILENT_WHEN_SERVED = 0.08
+REACTIONS_TO_A_MISTAKE = {"correct": 70, "complain": 9, "repeat": 10, "leave": 8, "thank": 3}
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    closes_chat: bool = False
+
+
+class Customer:
+    def __init__(self, name: str, goal: str, wordings: str) -> None:
+        self.name = name
+        self.goal = goal
+        # A generator each, so that the order in which chats interleave changes nothing.
+        self._random = random.Random(name)
+        self._requests_made = 1
+
+        number, other_number = self._random.sample(range(1000, 10000), 2)
+        home, new_address = (
+            f"{self._random.randint(1, 99)} {street}"
+            for street in self._random.sample(PHRASES["streets"], 2)
+        )
+        self.orders = [Order(name, number, home), Order(name, other_number, home)]
+        self.wanted = {
+            "cancel": replace(self.orders[0], cancelled=True),
+            "refund": replace(self.orders[0], refunded=True),
+            "address": replace(self.orders[0], address=new_address),
+            "invoice": replace(self.orders[0], invoiced=True),
+        }[goal]
+        self.request = self._say(request_templates(goal, wordings))
+
+    def react(self, book: OrderBook) -> Message | None:
+        """Look at the order after the agent's turn. None means leaving without a word."""
+        if self._got_wish(book):
+            return None if self._random.random() < SILENT_WHEN_SERVED else self._goodbye()
+        if self._requests_made == MAX_REQUESTS:
+            return None
+        self._requests_made += 1
+        reactions, weights = zip(*REACTIONS_TO_A_MISTAKE.items(), strict=True)
+        match self._random.choices(reactions, weights)[0]:
+            case "correct":
+                objection = self._say(PHRASES["objections"])
+                return Message(f"{objection} {self._say(PHRASES['clarifications'][self.goal])}")
+            case "complain":
+                return Message(self._say(PHRASES["vague_complaints"]))
+            case "repeat":
+                return Message(self._random.choice(PHRASES["repeats"]).format(request=self.request))
+            case "thank":
+                return self._goodbye()
+            case _:
+                return None
+
+    def succeeded(self, book: OrderBook) -> bool:
+        """The truth, whatever was said: the wanted change was made, and no other."""
+        return set(book.of_customer(self.name).values()) == {self.wanted, *self.orders[1:]}
+
+    def _got_wish(self, book: OrderBook) -> bool:
+        """Customers check only the thing they asked for, so they miss damage done on the way."""
+        before, now = vars(self.orders[0]), vars(book.of_customer(self.name)[self.wanted.number])
+        return all(
+            now[key] == value for key, value in vars(self.wanted).items() if before[key] != value
+        )
+
+    def _goodbye(self) -> Message:
+        return Message(self._say(PHRASES["goodbyes"]), closes_chat=True)
+
+    def _say(self, templates: list[str]) -> str:
+        template = self._random.choice(templates)
+        return template.format(order=self.wanted.number, address=self.wanted.address)
+
+
+def make_customers(count: int, seed: int, wordings: str) -> list[Customer]:
+    """The same arguments give the same customers, with the goals in equal shares."""
+    return [
+        Customer(f"{wordings}-{seed}-{index}", GOALS[index % len(GOALS)], wordings)
+        for index in range(count)
+    ]

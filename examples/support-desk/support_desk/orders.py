@@ -1,0 +1,51 @@
+"""The shop's order database."""
+
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+_SCHEMA = """
+CREATE TABLE orders (
+    customer TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    address TEXT NOT NULL,
+    cancelled INTEGER NOT NULL,
+    refunded INTEGER NOT NULL,
+    invoiced INTEGER NOT NULL,
+    PRIMARY KEY (customer, number)
+)
+"""
+
+
+@dataclass(frozen=True)
+class Order:
+    customer: str
+    number: int
+    address: str
+    cancelled: bool = False
+    refunded: bool = False
+    invoiced: bool = False
+
+
+class OrderBook:
+    def __init__(self, path: Path, orders: Iterable[Order]) -> None:
+        """Make the database anew at `path`, holding `orders`."""
+        path.unlink(missing_ok=True)
+        self._db = sqlite3.connect(path)
+        self._db.execute(_SCHEMA)
+        self.save(*orders)
+
+    def save(self, *orders: Order) -> None:
+        with self._db:
+            self._db.executemany("REPLACE INTO orders VALUES (?,?,?,?,?,?)", map(astuple, orders))
+
+    def of_customer(self, customer: str) -> dict[int, Order]:
+        rows = self._db.execute("SELECT * FROM orders WHERE customer = ?", (customer,))
+        return {
+            number: Order(customer, number, address, *map(bool, flags))
+            for _, number, address, *flags in rows
+        }
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,84 @@
+"""What the agent can do to an order."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from openai.types.chat import ChatCompletionFunctionToolParam
+
+from support_desk.orders import Order, OrderBook
+
+
+@dataclass(frozen=True)
+class Tool:
+    description: str
+    change: Callable[..., Order]
+    confirmation: str
+    text_arguments: tuple[str, ...] = ()
+
+
+TOOLS = {
+    "cancel_order": Tool(
+        "Cancel an order the customer no longer wants.",
+        lambda order: replace(order, cancelled=True),
+        "Order cancelled.",
+    ),
+    "refund_order": Tool(
+        "Give the customer their money back.",
+        lambda order: replace(order, refunded=True),
+        "Refund issued.",
+    ),
+    "ship_order": Tool(
+        "Ship an order to a different address.",
+        lambda order, address: replace(order, address=address),
+        "Address changed.",
+        text_arguments=("address",),
+    ),
+    "send_invoice": Tool(
+        "Email the invoice or receipt.",
+        lambda order: replace(order, invoiced=True),
+        "Invoice sent.",
+    ),
+}
+
+SCHEMAS: list[ChatCompletionFunctionToolParam] = [
+    {
+        "type": "function",
+        "function": {
+            "name": name,
+            "description": tool.description,
+            "parameters": {
+                "type": "object",
+                "properties": {
+                    "order": {"type": "integer"},
+                    **{argument: {"type": "string"} for argument in tool.text_arguments},
+                },
+                "required": ["order", *tool.text_arguments],
+            },
+        },
+    }
+    for name, tool in TOOLS.items()
+]
+
+
+def run_tool(book: OrderBook, customer: str, name: str, arguments_json: str) -> str:
+    """Run one tool call. It can reach only the signed-in customer's orders."""
+    tool = TOOLS.get(name)
+    if tool is None:
+        return "Error: unknown tool."
+    try:
+        arguments = json.loads(arguments_json)
+    except ValueError:
+        return "Error: invalid arguments."
+    if not isinstance(arguments, dict) or set(arguments) != {"order", *tool.text_arguments}:
+        return "Error: invalid arguments."
+    texts = [arguments[argument] for argument in tool.text_arguments]
+    if not all(isinstance(text, str) and text.strip() for text in texts):
+        return "Error: invalid arguments."
+
+    orders = {str(number): order for number, order in book.of_customer(customer).items()}
+    order = orders.get(str(arguments["order"]))
+    if order is None:
+        return "Error: order not found."
+    book.save(tool.change(order, *(text.strip() for text in texts)))
+    return tool.confirmation
