@@ -1,0 +1,1 @@
+"""outrigger's GRPO worker, and a small local model server."""

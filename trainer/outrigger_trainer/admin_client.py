@@ -1,0 +1,123 @@
+"""The worker's side of outrigger's admin API: leases, the environment and checkpoints."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx2
+
+from outrigger_trainer.command import CommandError
+from outrigger_trainer.tool_format import Json
+
+ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+_TEMPORARY_STATUSES = (502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: str
+    model: str
+    parent: str | None
+    tasks: list[str]
+
+
+class AdminClient:
+    def __init__(
+        self,
+        url: str,
+        worker: str,
+        token: str | None = None,
+        retry_waits: tuple[float, ...] = (0.2, 1, 2, 4, 8),
+    ) -> None:
+        self._url = url.rstrip("/")
+        self._worker = worker
+        self._retry_waits = retry_waits
+        headers = {"authorization": f"Bearer {token}"} if token else {}
+        # HTTP_PROXY is for the internet; the admin API is next door.
+        self._http = httpx2.Client(headers=headers, timeout=60, trust_env=False)
+
+    def lease(self) -> Batch | None:
+        response = self._send("POST", "leases", json={"worker": self._worker})
+        if response.status_code == 204:
+            return None
+        batch = _field(response, "batch")
+        return Batch(batch["id"], batch["model"], batch["parent"], batch["tasks"])
+
+    def renew(self, batch: Batch) -> None:
+        leased = self.lease()
+        if leased is None or leased.id != batch.id:
+            raise CommandError(
+                f"the lease on batch {batch.id} was lost; check for another worker, "
+                "or for steps that take longer than the lease"
+            )
+
+    def reset(self, rollout: str, task: str) -> Json:
+        response = self._send("POST", "env/reset", json={"rollout": rollout, "task": task})
+        return dict(response.json())
+
+    def step(self, rollout: str, message: Json) -> None:
+        body = {"rollout": rollout, "turn": 0, "message": message}
+        if not _field(self._send("POST", "env/step", json=body), "done"):
+            raise CommandError(
+                f"rollout {rollout} goes on after its first turn; "
+                "this worker trains on single-turn tasks only"
+            )
+
+    def score(self, rollout: str) -> float | None:
+        reward = _field(self._send("POST", "env/score", json={"rollout": rollout}), "reward")
+        return None if reward is None else float(reward)
+
+    def download_checkpoint(self, checkpoint: str, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in ADAPTER_FILES:
+            response = self._send("GET", f"checkpoints/{quote(checkpoint, safe='')}/files/{name}")
+            (folder / name).write_bytes(response.content)
+
+    def register_checkpoint(self, batch: Batch, folder: Path) -> str:
+        response = self._send(
+            "POST",
+            f"batches/{quote(batch.id, safe='')}/checkpoint",
+            data={"worker": self._worker},
+            files={name: (name, (folder / name).read_bytes()) for name in ADAPTER_FILES},
+        )
+        return str(_field(response, "id"))
+
+    def _send(self, method: str, route: str, **content: Any) -> httpx2.Response:
+        """Every request of the protocol is safe to repeat, so passing faults are retried."""
+        url = f"{self._url}/api/v1/{route}"
+        for wait in (0, *self._retry_waits):
+            time.sleep(wait)
+            try:
+                response = self._http.request(method, url, **content)
+            except (httpx2.InvalidURL, httpx2.UnsupportedProtocol) as error:
+                raise CommandError(f"{self._url} is not an HTTP URL; fix --admin-url") from error
+            except httpx2.TransportError as error:
+                problem = f"failed ({error}); check --admin-url and that outrigger is running"
+                continue
+            if response.is_success:
+                return response
+            problem = f"got {response.status_code}: {_error_text(response)}"
+            if response.status_code == 401:
+                problem += "; set OUTRIGGER_TOKEN to the admin token"
+            if response.status_code not in _TEMPORARY_STATUSES:
+                break
+        raise CommandError(f"{method} {url} {problem}")
+
+
+def _field(response: httpx2.Response, name: str) -> Any:
+    try:
+        return response.json()[name]
+    except (ValueError, KeyError, TypeError) as error:
+        raise CommandError(
+            f"the reply from {response.url} has no {name!r}; "
+            "check that --admin-url is outrigger's admin address"
+        ) from error
+
+
+def _error_text(response: httpx2.Response) -> str:
+    try:
+        return str(response.json()["error"])
+    except (ValueError, KeyError, TypeError):
+        return response.text[:200]

@@ -1,0 +1,116 @@
+"""A chat model on the CPU: chat requests to tokens, and tokens to assistant messages."""
+
+from typing import Any
+
+import jinja2
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from outrigger_trainer.chat_request import ChatRequest, RequestError
+from outrigger_trainer.command import CommandError
+from outrigger_trainer.download import model_folder
+from outrigger_trainer.prefix_cache import ATTENTION, PrefixCache
+from outrigger_trainer.sampler import Completion, Generation, Sampler
+from outrigger_trainer.tool_format import Json, parse_reply, plain_messages
+
+MAX_CONTEXT = 4096
+CACHE_TOKENS = 12288
+DEFAULT_MAX_TOKENS = 256
+
+
+class ChatModel:
+    def __init__(self, name: str) -> None:
+        folder = model_folder(name)
+        try:
+            self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+            self.network: Any = AutoModelForCausalLM.from_pretrained(
+                folder, dtype=torch.float32, attn_implementation=ATTENTION
+            )
+        except (OSError, ValueError) as error:
+            raise CommandError(f"cannot load {folder} ({error}); choose another model") from error
+        if not self.tokenizer.chat_template:
+            raise CommandError(f"{name} has no chat template; choose an instruction-tuned model")
+
+        self.name = name
+        config = self.network.config
+        # Within its window, sliding-window attention is plain attention.
+        window = getattr(config, "sliding_window", None) or MAX_CONTEXT
+        self.context = min(MAX_CONTEXT, config.max_position_embeddings, window)
+        ends = self.network.generation_config.eos_token_id
+        stop_tokens = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self.sampler = Sampler(PrefixCache(self.network, CACHE_TOKENS), stop_tokens)
+        self._check_architecture()
+
+    def prepare(self, request: ChatRequest) -> Generation:
+        """Tokenise a request, and check it against the limits."""
+        messages = [message.model_dump() for message in request.messages]
+        try:
+            text = self.tokenizer.apply_chat_template(
+                plain_messages(messages, request.tool_schemas),
+                tokenize=False,
+                add_generation_prompt=True,
+            )
+        except jinja2.TemplateError as error:
+            raise RequestError(
+                f"the model's chat template refuses these messages: {error}"
+            ) from error
+        prompt = self._encode(text)
+
+        room = self.context - len(prompt)
+        max_tokens = request.token_limit or max(1, min(DEFAULT_MAX_TOKENS, room))
+        if max_tokens > room:
+            raise RequestError(
+                f"{len(prompt)} prompt tokens and {max_tokens} reply tokens exceed the context of "
+                f"{self.context}; shorten the messages or lower max_tokens"
+            )
+        if len(prompt) + request.n * max_tokens > CACHE_TOKENS:
+            raise RequestError(
+                f"the prompt and {request.n} replies of {max_tokens} tokens exceed the cache of "
+                f"{CACHE_TOKENS}; lower n or max_tokens"
+            )
+        if request.tool_choice == "required" and not request.tools:
+            raise RequestError('tool_choice "required" needs tools')
+        # tool_choice steers how a reply starts. The prompt is the same either way, so stays cached.
+        starts = [self._encode(f"{tool.function.name}(") for tool in request.tools]
+        return Generation(
+            prompt,
+            max_tokens,
+            n=request.n,
+            temperature=request.temperature,
+            top_p=request.top_p,
+            seed=request.seed,
+            banned_first_tokens=[s[0] for s in starts] if request.tool_choice == "none" else [],
+            required_starts=starts if request.tool_choice == "required" else [],
+        )
+
+    def text(self, completion: Completion) -> str:
+        tokens = completion.tokens[:-1] if completion.finish_reason == "stop" else completion.tokens
+        return str(
+            self.tokenizer.decode(
+                tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
+        )
+
+    def message(self, request: ChatRequest, completion: Completion) -> Json:
+        return parse_reply(self.text(completion), request.callable_tools)
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    @torch.no_grad()
+    def _check_architecture(self) -> None:
+        """Refuse a model that the cache would get wrong, such as one that rescales its logits."""
+        probe = self._encode("One, two, three, four")
+        expected = self.network(input_ids=torch.tensor([probe])).logits[0, -1]
+        cache = self.sampler.cache
+        refusal = CommandError(
+            f"{self.name} ({self.network.config.model_type}) is not a plain attention decoder; "
+            "choose a Llama-style model"
+        )
+        try:
+            cache.next_logits([probe[:2]])
+            actual = cache.next_logits([probe])[0]
+        except (RuntimeError, TypeError, AttributeError) as error:
+            raise refusal from error
+        if not torch.allclose(actual, expected, atol=1e-2):
+            raise refusal

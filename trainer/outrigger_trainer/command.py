@@ -1,0 +1,46 @@
+"""What the three commands share: JSON lines on stdout, one-line errors on stderr."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+
+
+class CommandError(Exception):
+    """A failure the user can fix. The message gives the cause and the fix."""
+
+
+@contextmanager
+def command() -> Iterator[Callable[..., None]]:
+    """Run a command's body, giving it the only way to write to stdout."""
+    stdout = sys.stdout
+
+    def emit(**fields: object) -> None:
+        print(json.dumps(fields), file=stdout, flush=True)
+
+    # Ctrl-C must not wait for a long tensor operation to return to Python.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        with redirect_stdout(sys.stderr):
+            yield emit
+    except CommandError as error:
+        sys.exit("error: " + " ".join(str(error).split()))
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def positive_real(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("must be above 0")
+    return float(text)

@@ -1,0 +1,129 @@
+"""TRL's GRPO trainer with a LoRA adapter, set up for a CPU."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import PrinterCallback, TrainerCallback, set_seed
+from trl import GRPOConfig, GRPOTrainer
+
+from outrigger_trainer.chat_model import ChatModel
+from outrigger_trainer.recipe import Recipe
+from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.token_tree import completion_logprobs
+
+_ROW_INPUTS = ("prompt_ids", "prompt_mask", "completion_ids", "completion_mask", "advantages")
+
+
+class SharedPrefixGRPOTrainer(GRPOTrainer):
+    """Gives GRPOTrainer's own loss and gradient from far fewer tokens."""
+
+    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
+        # With no KL term, a row without advantage adds nothing. The DAPO loss divides by a token
+        # count taken before this point, so dropping such rows does not rescale it.
+        kept = inputs["advantages"] != 0
+        kept[0] |= not kept.any()  # The loss needs a row to have a (zero) gradient.
+        rows = {name: inputs[name][kept] for name in _ROW_INPUTS}
+        return super()._compute_loss(model, {**inputs, **rows})
+
+    def _get_per_token_logps_and_entropies(
+        self,
+        model: Any,
+        input_ids: Any,
+        attention_mask: Any,
+        logits_to_keep: int,
+        *_: Any,
+        **__: Any,
+    ) -> Any:
+        present = attention_mask.bool()
+        split = input_ids.size(1) - logits_to_keep
+        pairs = [
+            (ids[:split][mask[:split]].tolist(), ids[split:][mask[split:]].tolist())
+            for ids, mask in zip(input_ids, present, strict=True)
+        ]
+        # TRL shuffles the rows; sorting brings those that share a prefix together again.
+        order = torch.tensor(sorted(range(len(pairs)), key=pairs.__getitem__))
+        scores = completion_logprobs(model, [pairs[row] for row in order], self.temperature)
+        scored = present[order, split:]
+        logprobs, entropies = (
+            torch.zeros(scored.shape).masked_scatter(scored, flat)[order.argsort()]
+            for flat in scores
+        )
+        return logprobs, entropies, None
+
+
+class _StepCallback(TrainerCallback):
+    def __init__(self, on_step: Callable[[int], None]) -> None:
+        self._on_step = on_step
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._on_step(state.global_step)
+
+
+def add_adapter(model: ChatModel, recipe: Recipe, parent: Path | None) -> Any:
+    """Give the model a trainable adapter: the parent's, or a new one on the top layers."""
+    set_seed(recipe.seed)
+    if parent:
+        return PeftModel.from_pretrained(model.network, parent, is_trainable=True)
+    # The layers below the adapter need no backward pass and keep no activations.
+    depth = model.network.config.num_hidden_layers
+    top_layers = "|".join(map(str, range(max(0, depth - recipe.lora_layers), depth)))
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=recipe.lora_rank,
+        lora_alpha=2 * recipe.lora_rank,
+        target_modules=rf".*\.layers\.({top_layers})\..*_proj",
+    )
+    adapted = get_peft_model(model.network, config)
+    config.base_model_name_or_path = model.name  # Else it names a folder of this machine.
+    return adapted
+
+
+def environment_reward(reward: list[float | None], **_: Any) -> list[float | None]:
+    """Hands TRL the rewards that the environment gave."""
+    return reward
+
+
+def make_trainer(
+    model: ChatModel,
+    adapted: Any,
+    rollouts: Rollouts,
+    tasks: list[str],
+    recipe: Recipe,
+    folder: Path,
+    on_step: Callable[[int], None],
+) -> Any:
+    tasks_per_step = min(recipe.tasks_per_step, len(tasks))
+    config = GRPOConfig(
+        output_dir=str(folder),
+        seed=recipe.seed,
+        max_steps=recipe.steps,
+        per_device_train_batch_size=tasks_per_step * recipe.group_size,
+        num_generations=recipe.group_size,
+        temperature=recipe.temperature,
+        learning_rate=recipe.learning_rate,
+        lr_scheduler_type="linear",
+        loss_type="dapo",
+        beta=0.0,
+        use_cpu=True,
+        bf16=False,
+        activation_checkpointing=False,
+        save_strategy="no",
+        logging_strategy="no",
+        report_to="none",
+        disable_tqdm=True,
+    )
+    trainer = SharedPrefixGRPOTrainer(
+        model=adapted,
+        args=config,
+        processing_class=model.tokenizer,
+        train_dataset=Dataset.from_dict({"prompt": tasks}),
+        rollout_func=rollouts,
+        reward_funcs=environment_reward,
+        callbacks=[_StepCallback(on_step)],
+    )
+    trainer.remove_callback(PrinterCallback)
+    return trainer

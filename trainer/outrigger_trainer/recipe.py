@@ -1,0 +1,16 @@
+"""The training settings. The defaults suit a 135M model on two CPU cores."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 24
+    tasks_per_step: int = 8
+    group_size: int = 8
+    temperature: float = 1.0
+    learning_rate: float = 1e-3
+    lora_rank: int = 8
+    lora_layers: int = 16
+    seed: int = 0
+    shuffle_rewards: bool = False

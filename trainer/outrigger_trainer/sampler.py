@@ -1,0 +1,130 @@
+"""Samples many replies together, one token a step."""
+
+import random
+from dataclasses import dataclass, field
+
+import torch
+
+from outrigger_trainer.prefix_cache import PrefixCache
+
+MAX_GENERATIONS = 64
+
+
+@dataclass
+class Completion:
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    finish_reason: str | None = None
+
+    def snapshot(self) -> "Completion":
+        return Completion(self.tokens[:], self.logprobs[:], self.finish_reason)
+
+
+@dataclass(eq=False)
+class Generation:
+    """One prompt, how to sample from it, and its `n` completions so far."""
+
+    prompt: list[int]
+    max_tokens: int
+    n: int = 1
+    temperature: float = 1.0
+    top_p: float = 1.0
+    seed: int | None = None
+    banned_first_tokens: list[int] = field(default_factory=list)
+    required_starts: list[list[int]] = field(default_factory=list)
+    """If there are any, each completion begins with one of them."""
+    weights: str = ""
+
+    def __post_init__(self) -> None:
+        self.completions = [Completion() for _ in range(self.n)]
+        # Its own generator, so a seeded reply does not depend on what it is batched with.
+        self.random = random.Random(self.seed)
+
+    @property
+    def unfinished(self) -> list[Completion]:
+        return [completion for completion in self.completions if not completion.finish_reason]
+
+
+class Sampler:
+    def __init__(self, cache: PrefixCache, stop_tokens: set[int]) -> None:
+        self.cache = cache
+        self._stop_tokens = stop_tokens
+
+    def finish(self, generations: list[Generation]) -> None:
+        while waiting := [generation for generation in generations if generation.unfinished]:
+            self.step(waiting)
+
+    def step(self, waiting: list[Generation]) -> list[Generation]:
+        """Add a token to the first generation and those that can join it; return them."""
+        batch = self._admit(waiting)
+        rows = [
+            (generation, completion, (*generation.prompt, *completion.tokens))
+            for generation in batch
+            for completion in generation.unfinished
+        ]
+        distinct = list(dict.fromkeys(sequence for _, _, sequence in rows))
+        logits = dict(
+            zip(distinct, self.cache.next_logits(distinct, batch[0].weights), strict=True)
+        )
+        for generation, completion, sequence in rows:
+            token, logprob = _pick(logits[sequence], generation, completion.tokens)
+            completion.tokens.append(token)
+            completion.logprobs.append(logprob)
+            if token in self._stop_tokens:
+                completion.finish_reason = "stop"
+            elif len(completion.tokens) == generation.max_tokens:
+                completion.finish_reason = "length"
+        return batch
+
+    def _admit(self, waiting: list[Generation]) -> list[Generation]:
+        """Take generations in order while they are sure to fit in the cache until they end."""
+        first = waiting[0]
+        batch: list[Generation] = []
+        tokens = len(first.prompt)
+        for generation in waiting:
+            if generation.weights != first.weights:
+                continue
+            shared = _shared_length(first.prompt, generation.prompt)
+            tokens += len(generation.prompt) - shared + generation.n * generation.max_tokens
+            if len(batch) == MAX_GENERATIONS or tokens > self.cache.capacity:
+                break
+            batch.append(generation)
+        if not batch:
+            raise ValueError(f"{tokens} tokens do not fit in a cache of {self.cache.capacity}")
+        return batch
+
+
+def _shared_length(left: list[int], right: list[int]) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
+    return next(differences, min(len(left), len(right)))
+
+
+def _constrain(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> torch.Tensor:
+    if not so_far and generation.banned_first_tokens:
+        return logits.index_fill(0, torch.tensor(generation.banned_first_tokens), -torch.inf)
+    allowed = [
+        start[len(so_far)]
+        for start in generation.required_starts
+        if len(start) > len(so_far) and start[: len(so_far)] == so_far
+    ]
+    if not allowed:
+        return logits
+    constrained = torch.full_like(logits, -torch.inf)
+    constrained[allowed] = logits[allowed]
+    return constrained
+
+
+def _pick(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> tuple[int, float]:
+    logits = _constrain(logits, generation, so_far)
+    if generation.temperature < 1e-5:
+        return int(logits.argmax()), 0.0
+
+    probabilities = (logits / generation.temperature).softmax(0)
+    if generation.top_p < 1:
+        ranked, order = probabilities.sort(descending=True)
+        kept = int((ranked.cumsum(0) < generation.top_p).sum()) + 1
+        probabilities[order[kept:]] = 0
+    cumulative = probabilities.cumsum(0, dtype=torch.float64)
+    total = float(cumulative[-1])
+    token = int(torch.searchsorted(cumulative, generation.random.random() * total, right=True))
+    return token, float((probabilities[token] / total).log())

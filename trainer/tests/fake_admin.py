@@ -1,0 +1,81 @@
+"""A stand-in for outrigger's admin API, on a real loopback socket."""
+
+import json
+import threading
+from email.parser import BytesParser
+from email.policy import HTTP
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class FakeAdmin:
+    def __init__(self):
+        self.batch = None
+        self.openings = {}
+        self.reward = lambda task, message: 0.0
+        self.done = True
+        self.files = {}
+        self.requests = []
+        self.faults = []
+        """Answers for the next requests: a status, or None to drop the connection."""
+        self.rollouts = {}
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.admin = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, route, body):
+        match route.split("/"):
+            case ["leases"]:
+                return (200, {"batch": self.batch, "seconds": 600}) if self.batch else (204, b"")
+            case ["env", "reset"]:
+                self.rollouts[body["rollout"]] = {"task": body["task"]}
+                return 200, self.openings[body["task"]]
+            case ["env", "step"]:
+                self.rollouts[body["rollout"]]["message"] = body["message"]
+                return 200, {"messages": [], "done": self.done}
+            case ["env", "score"]:
+                return 200, {"reward": self.reward(**self.rollouts[body["rollout"]]), "scores": []}
+            case ["batches", _, "checkpoint"]:
+                self.files = body
+                return 200, {"id": "checkpoint-1"}
+            case ["checkpoints", "checkpoint-1", "files", name]:
+                return 200, self.files[name]
+        return 404, {"error": "no such thing"}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        admin = self.server.admin
+        route, body = self.path.removeprefix("/api/v1/"), self._body()
+        admin.requests.append((route, body, self.headers["authorization"]))
+        if not admin.faults:
+            status, reply = admin.answer(route, body)
+        elif status := admin.faults.pop(0):
+            reply = {"error": "scripted fault"}
+        else:
+            return
+        payload = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("content-length", str(len(payload)))
+        self.end_headers()
+        self.wfile.write(payload)
+
+    do_GET = do_POST
+
+    def _body(self):
+        raw = self.rfile.read(int(self.headers["content-length"] or 0))
+        kind = self.headers["content-type"] or ""
+        if not kind.startswith("multipart/"):
+            return json.loads(raw or "null")
+        form = BytesParser(policy=HTTP).parsebytes(f"content-type: {kind}\r\n\r\n".encode() + raw)
+        return {
+            part.get_param("name", header="content-disposition"): part.get_payload(decode=True)
+            for part in form.iter_parts()
+        }
+
+    def log_message(self, *_):
+        pass

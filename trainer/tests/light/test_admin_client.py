@@ -1,0 +1,89 @@
+import signal
+import time
+
+import pytest
+
+from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient, Batch
+from outrigger_trainer.command import CommandError
+
+BATCH = {"id": "b1", "model": "m", "parent": None, "tasks": ["t1"]}
+
+
+@pytest.fixture
+def client(admin):
+    return AdminClient(admin.url + "/", "w1", "secret", retry_waits=(0, 0))
+
+
+def test_a_lease_names_the_worker_and_carries_the_token(admin, client):
+    assert client.lease() is None
+    admin.batch = BATCH
+    assert client.lease() == Batch(**BATCH)
+    assert admin.requests[-1] == ("leases", {"worker": "w1"}, "Bearer secret")
+
+
+@pytest.mark.parametrize("leased", [None, {**BATCH, "id": "b2"}])
+def test_a_lost_lease_stops_the_worker(admin, client, leased):
+    admin.batch = leased
+    with pytest.raises(CommandError, match="lease on batch b1 was lost"):
+        client.renew(Batch(**BATCH))
+
+
+def test_passing_faults_are_retried(admin, client):
+    admin.batch, admin.faults = BATCH, [None, 503]
+    assert client.lease() == Batch(**BATCH)
+
+
+def test_retries_end(admin, client):
+    admin.faults = [None] * 4
+    with pytest.raises(CommandError, match="check --admin-url"):
+        client.lease()
+    assert len(admin.requests) == 3
+
+
+def test_a_refusal_is_reported_at_once(admin, client):
+    admin.faults = [409]
+    with pytest.raises(CommandError, match="409: scripted fault"):
+        client.lease()
+    assert len(admin.requests) == 1
+
+
+def test_a_null_reward_stays_unknown(admin, client):
+    admin.openings, admin.reward = {"t1": {"messages": []}}, lambda task, message: None
+    client.reset("r1", "t1")
+    client.step("r1", {"role": "assistant", "content": "hi"})
+    assert client.score("r1") is None
+
+
+def test_a_second_turn_is_refused(admin, client):
+    admin.openings, admin.done = {"t1": {"messages": []}}, False
+    client.reset("r1", "t1")
+    with pytest.raises(CommandError, match="single-turn"):
+        client.step("r1", {"role": "assistant", "content": "hi"})
+
+
+def test_a_checkpoint_survives_a_retried_upload_and_a_download(admin, client, tmp_path):
+    for name in ADAPTER_FILES:
+        (tmp_path / name).write_bytes(b"\0\xff" + name.encode())
+    admin.faults = [None]
+    checkpoint = client.register_checkpoint(Batch(**BATCH), tmp_path)
+    client.download_checkpoint(checkpoint, tmp_path / "back")
+    assert admin.files["worker"] == b"w1"
+    for name in ADAPTER_FILES:
+        assert (tmp_path / "back" / name).read_bytes() == (tmp_path / name).read_bytes()
+
+
+def test_once_without_a_batch_exits_with_a_message(admin, start):
+    worker = start("train", "--admin-url", admin.url, "--once", OUTRIGGER_TOKEN="secret")
+    stdout, stderr = worker.communicate(timeout=60)
+    assert (worker.returncode, stdout) == (1, "")
+    assert "no batch" in stderr
+    assert admin.requests[0][2] == "Bearer secret"
+
+
+def test_a_polling_worker_stops_quietly_on_ctrl_c(admin, start):
+    worker = start("train", "--admin-url", admin.url)
+    while not admin.requests and worker.poll() is None:
+        time.sleep(0.01)
+    worker.send_signal(signal.SIGINT)
+    assert worker.communicate(timeout=60) == ("", "")
+    assert worker.returncode == -signal.SIGINT

@@ -1,0 +1,57 @@
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+from outrigger_trainer.chat_model import ChatModel
+
+TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}<end>{% endfor %}assistant: "
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    """A random three-layer Llama whose tokens are bytes."""
+    folder = tmp_path_factory.mktemp("tiny")
+    alphabet = ["<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<end>", pad_token="<end>", chat_template=TEMPLATE
+    ).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = LlamaConfig(
+        vocab_size=len(alphabet),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=3,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        max_position_embeddings=512,
+        initializer_range=0.2,
+        eos_token_id=0,
+    )
+    LlamaForCausalLM(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def tiny(tiny_folder):
+    return ChatModel(str(tiny_folder))
+
+
+@pytest.fixture
+def make_adapter(tiny_folder, tmp_path):
+    """Saves a random adapter, and returns its folder and the plain PEFT model."""
+
+    def make(seed, targets=("q_proj", "down_proj")):
+        torch.manual_seed(seed)
+        config = LoraConfig(
+            r=4, lora_alpha=32, target_modules=list(targets), init_lora_weights=False
+        )
+        adapted = get_peft_model(LlamaForCausalLM.from_pretrained(tiny_folder), config)
+        adapted.save_pretrained(tmp_path / str(seed))
+        return tmp_path / str(seed), adapted
+
+    return make

@@ -1,0 +1,124 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import load
+from trl import GRPOTrainer
+
+from outrigger_trainer.admin_client import AdminClient
+from outrigger_trainer.command import CommandError
+from outrigger_trainer.grpo import add_adapter, make_trainer
+from outrigger_trainer.recipe import Recipe
+from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.token_tree import completion_logprobs
+from outrigger_trainer.worker import train_batch
+
+RECIPE = Recipe(steps=2, group_size=4, temperature=0.7, lora_layers=2)
+TASKS = ["a", "bb", "ccc"]
+
+
+def starts_with_ascii(task, message):
+    return float(message["content"][:1].isascii())
+
+
+@pytest.fixture
+def client(admin, tiny_folder):
+    admin.batch = {"id": "b1", "model": str(tiny_folder), "parent": None, "tasks": TASKS}
+    admin.reward = starts_with_ascii
+    for task in TASKS:
+        admin.openings[task] = {
+            "messages": [{"role": "user", "content": task}],
+            "tools": [],
+            "sampling": {"max_tokens": len(task), "temperature": 0},
+        }
+    return AdminClient(admin.url, "w1")
+
+
+def gradient(model, value):
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return torch.cat([part.flatten() for part in torch.autograd.grad(value, trained)])
+
+
+def trained_weights(admin, client, recipe=RECIPE):
+    train_batch(client, client.lease(), recipe, lambda **_: None)
+    return load(admin.files["adapter_model.safetensors"])
+
+
+@pytest.mark.parametrize("tokens_per_tree", [100, 6])
+def test_the_tree_equals_one_plain_pass_a_row(make_adapter, tokens_per_tree):
+    _, model = make_adapter(1)
+    pairs = [
+        ([1, 2, 3], [4, 5]),
+        ([1, 2, 3], [4, 5]),
+        ([1, 2, 3], [4, 6, 7]),
+        ([1, 9], [8]),
+        ([3], [1, 2]),
+    ]
+    rows = []
+    for prompt, completion in pairs:
+        logits = model(torch.tensor([prompt + completion])).logits[0, len(prompt) - 1 : -1]
+        rows.append((logits / 0.7).log_softmax(-1)[range(len(completion)), completion])
+    expected = torch.cat(rows)
+    actual, _ = completion_logprobs(model, pairs, 0.7, tokens_per_tree)
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        gradient(model, actual.sum()), gradient(model, expected.sum()), atol=1e-3, rtol=1e-3
+    )
+
+
+def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny, tmp_path):
+    # One group has no spread, one has an unscored member, one is ordinary.
+    rewards = iter([1, 1, 1, 1, 0, None, 1, 0, 0, 1, 1, 1])
+    admin.reward = lambda task, message: next(rewards)
+    model = add_adapter(tiny, RECIPE, None).train()
+    rollouts = Rollouts(tiny, client, RECIPE)
+    trainer = make_trainer(tiny, model, rollouts, TASKS, RECIPE, tmp_path, lambda _: None)
+    trainer.current_gradient_accumulation_steps = 1
+    inputs = trainer._generate_and_score_completions(
+        [{"prompt": t} for t in TASKS for _ in range(4)]
+    )
+    assert (inputs["advantages"] != 0).tolist() == [0, 0, 0, 0, 1, 0, 1, 1, 1, 1, 1, 1]
+
+    fast = gradient(model, trainer._compute_loss(model, inputs))
+    trainer.__class__ = GRPOTrainer
+    plain = gradient(model, trainer._compute_loss(model, inputs))
+    assert plain.norm() > 0.01
+    torch.testing.assert_close(fast, plain, atol=1e-5, rtol=1e-3)
+
+
+def test_shuffling_permutes_the_rewards_and_nothing_else(client, tiny):
+    tasks = [task for task in TASKS for _ in range(4)]
+    honest = Rollouts(tiny, client, RECIPE)(tasks, None)
+    control = Rollouts(tiny, client, replace(RECIPE, shuffle_rewards=True))(tasks, None)
+    assert control["completion_ids"] == honest["completion_ids"]
+    assert control["reward"] != honest["reward"]
+    assert sorted(control["reward"]) == sorted(honest["reward"])
+
+
+@pytest.mark.parametrize("reward", [1.0, None])
+def test_rewards_without_spread_leave_the_parent_unchanged(admin, client, caplog, reward):
+    parent = trained_weights(admin, client)
+    assert any(tensor.any() for name, tensor in parent.items() if "lora_B" in name)
+    admin.batch["parent"], admin.reward = "checkpoint-1", lambda task, message: reward
+    torch.testing.assert_close(trained_weights(admin, client), parent, atol=0, rtol=0)
+    assert "learned nothing" in caplog.text
+
+
+def test_a_task_beyond_the_context_is_named(admin, client):
+    admin.openings["bb"]["messages"][0]["content"] = "x" * 600
+    with pytest.raises(CommandError, match=r"task bb: .* exceed the context"):
+        trained_weights(admin, client)
+
+
+def test_the_command_raises_the_reward_and_registers_a_checkpoint(admin, client, start):
+    worker = start(
+        "train", "--admin-url", admin.url, "--once", "--steps", 20, "--learning-rate", 0.01
+    )
+    stdout, stderr = worker.communicate(timeout=300)
+    assert worker.returncode == 0, stderr
+    *steps, last = map(json.loads, stdout.splitlines())
+    assert [(step["done"], step["total"]) for step in steps] == [(n, 20) for n in range(1, 21)]
+    assert steps[0]["reward"] < 0.7 < 0.9 < steps[-1]["reward"]
+    assert last == {"checkpoint": "checkpoint-1"}
+    assert sum(route == "leases" for route, _, _ in admin.requests) == 21
