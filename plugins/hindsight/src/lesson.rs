@@ -1,0 +1,107 @@
+//! What one episode teaches: at this turn, that action was wanted.
+
+use outrigger_plugin::{Exchange, Finding, Message, MinedEpisode, Role, ToolCall, plain};
+use serde_json::Value;
+
+pub struct Lesson<'a> {
+    /// Where the action should have come.
+    pub turn: u32,
+    /// The messages before that turn.
+    pub opening: &'a [Message],
+    /// The reply that the user accepted. It calls at least one tool.
+    pub action: &'a Message,
+    /// Whether the agent first did something else.
+    pub failed: bool,
+}
+
+impl<'a> Lesson<'a> {
+    /// There is none unless the user accepted a tool call: rules cannot judge prose.
+    pub fn of(source: &'a MinedEpisode) -> Option<Self> {
+        let messages = &source.episode.messages;
+        let accepted = source
+            .findings
+            .iter()
+            .filter(|finding| finding.weight < 0.0)
+            .map(|finding| finding.turn)
+            .max()?;
+        let action = messages.get(accepted as usize).filter(|reply| !reply.tool_calls.is_empty())?;
+        let could_have_acted = |&turn: &u32| {
+            let (opening, later) = messages[..accepted as usize].split_at(turn as usize);
+            // If it did act so, and that failed, then the action was not at fault.
+            later[0].tool_calls.iter().map(signature).ne(action.tool_calls.iter().map(signature))
+                && !needs_later_facts(action, opening, later)
+        };
+        let failing = failing_turns(&source.episode.exchanges(), &source.findings, accepted)
+            .into_iter()
+            .find(could_have_acted);
+        let turn = failing.unwrap_or(accepted);
+        Some(Self { turn, opening: &messages[..turn as usize], action, failed: failing.is_some() })
+    }
+
+    /// The names of the accepted tools, sorted.
+    pub fn tools(&self) -> Vec<&'a str> {
+        let mut tools: Vec<_> = self.action.tool_calls.iter().map(|call| call.name.as_str()).collect();
+        tools.sort_unstable();
+        tools.dedup();
+        tools
+    }
+
+    pub fn failure_mode(&self) -> String {
+        format!("missed {}", self.tools().join(", "))
+    }
+}
+
+fn signature(call: &ToolCall) -> (&str, Option<serde_json::Map<String, Value>>) {
+    (&call.name, call.parsed_arguments())
+}
+
+/// The blamed turns in the unbroken run of failed exchanges that led to `accepted`, earliest first.
+/// Failures before a break belong to another request.
+fn failing_turns(exchanges: &[Exchange], findings: &[Finding], accepted: u32) -> Vec<u32> {
+    let mut turns = Vec::new();
+    for exchange in exchanges.iter().rev().skip_while(|exchange| !exchange.contains(accepted)) {
+        let blames = |finding: &&Finding| {
+            finding.weight > 0.0 && finding.turn < accepted && exchange.contains(finding.turn)
+        };
+        let before = turns.len();
+        turns.extend(findings.iter().filter(blames).map(|finding| finding.turn));
+        if turns.len() == before && !exchange.contains(accepted) {
+            break;
+        }
+    }
+    turns.sort_unstable();
+    turns
+}
+
+/// Whether the action uses a value that the user or a tool supplied only after the opening.
+fn needs_later_facts(action: &Message, opening: &[Message], later: &[Message]) -> bool {
+    let known = text_of(opening.iter());
+    let learnt = text_of(later.iter().filter(|message| message.role != Role::Assistant));
+    let arguments = action.tool_calls.iter().filter_map(ToolCall::parsed_arguments).flatten();
+    arguments
+        .flat_map(|(_, value)| facts(&value))
+        .any(|fact| !mentions(&known, &fact) && mentions(&learnt, &fact))
+}
+
+pub fn text_of<'a>(messages: impl Iterator<Item = &'a Message>) -> String {
+    messages.map(|message| plain(&message.text)).collect::<Vec<_>>().join("\n")
+}
+
+/// The strings and numbers inside a value.
+pub fn facts(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![plain(text)],
+        Value::Number(number) => vec![number.to_string()],
+        Value::Array(items) => items.iter().flat_map(facts).collect(),
+        Value::Object(fields) => fields.values().flat_map(facts).collect(),
+        Value::Null | Value::Bool(_) => Vec::new(),
+    }
+}
+
+/// Whether `fact` stands in `text` other than as part of a longer word or number.
+pub fn mentions(text: &str, fact: &str) -> bool {
+    let continues = |c: char| c.is_ascii_alphanumeric();
+    text.match_indices(fact).any(|(start, _)| {
+        !text[..start].ends_with(continues) && !text[start + fact.len()..].starts_with(continues)
+    })
+}
