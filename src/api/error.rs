@@ -1,0 +1,81 @@
+//! Errors become HTTP statuses here, and nowhere else.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::env::EnvError;
+use crate::store::StoreError;
+use crate::train::TrainError;
+
+pub struct ApiError {
+    status: StatusCode,
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({"error": self.message}))).into_response()
+    }
+}
+
+/// Gives axum's own refusals, which are plain text, the shape of ours.
+pub async fn as_json(response: Response) -> Response {
+    let status = response.status();
+    if status.is_success()
+        || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
+    {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
+    let message = if text.is_empty() { status.to_string() } else { String::from_utf8_lossy(&text).into() };
+    ApiError::new(status, message).into_response()
+}
+
+impl From<anyhow::Error> for ApiError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Missing { .. } => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            other => anyhow::Error::from(other).into(),
+        }
+    }
+}
+
+impl From<EnvError> for ApiError {
+    fn from(error: EnvError) -> Self {
+        match error {
+            EnvError::OutOfOrder(message) => Self::new(StatusCode::CONFLICT, message),
+            EnvError::Store(error) => error.into(),
+            EnvError::Scorer(error) => error.into(),
+        }
+    }
+}
+
+impl From<TrainError> for ApiError {
+    fn from(error: TrainError) -> Self {
+        match error {
+            TrainError::NotYours(message) => Self::new(StatusCode::CONFLICT, message),
+            TrainError::BadAdapter(message) => Self::bad_request(message),
+            TrainError::Store(error) => error.into(),
+            TrainError::Disk(_) => anyhow::Error::from(error).into(),
+        }
+    }
+}

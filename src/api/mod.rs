@@ -1,0 +1,103 @@
+//! The admin routes. `docs/api.md` describes each.
+
+mod access;
+mod actions;
+mod error;
+mod records;
+mod training;
+
+use std::sync::{Arc, OnceLock};
+
+pub use actions::{IMPORT_LIMIT_BYTES, RolledBack};
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::routing::{get, post};
+use error::ApiError;
+pub use records::Page;
+
+use crate::model::{Batch, Checkpoint, Rollout, Rubric, Run, Task, Verdict};
+use crate::schedule::Runner;
+use crate::store::Store;
+use crate::telemetry::Metrics;
+use crate::train::Leases;
+
+pub struct Admin {
+    pub token: String,
+    pub metrics: Arc<Metrics>,
+    /// Empty until the store opens. The probes answer before that.
+    pub services: OnceLock<Services>,
+}
+
+/// What the routes work with. A handler that takes it answers 503 until the store is open.
+#[derive(Clone)]
+pub struct Services {
+    pub runner: Arc<Runner>,
+    pub leases: Arc<Leases>,
+}
+
+impl Services {
+    fn store(&self) -> &Store {
+        &self.runner.store
+    }
+
+    /// Runs `work` off the async threads, since the store and plugins block.
+    async fn blocking<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<axum::Json<T>, ApiError> {
+        tokio::task::spawn_blocking(move || work(&self)).await.map_err(anyhow::Error::from)?.map(axum::Json)
+    }
+}
+
+impl FromRequestParts<Arc<Admin>> for Services {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(_: &mut Parts, admin: &Arc<Admin>) -> Result<Self, ApiError> {
+        let closed = || {
+            ApiError::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the store is not open; the sidecar's log says why",
+            )
+        };
+        admin.services.get().cloned().ok_or_else(closed)
+    }
+}
+
+pub fn router(admin: Arc<Admin>) -> Router {
+    let api = Router::new()
+        .route("/status", get(records::status))
+        .route("/progress", get(records::progress))
+        .route("/calls/{id}", get(records::call))
+        .route("/episodes", get(records::episodes))
+        .route("/episodes/{id}", get(records::episode))
+        .route("/tasks", get(records::tasks))
+        .route("/tasks/{id}", get(records::one::<Task>))
+        .route("/rollouts/{id}", get(records::one::<Rollout>))
+        .nest("/rubrics", records::routes::<Rubric>())
+        .nest("/batches", records::routes::<Batch>())
+        .nest("/checkpoints", records::routes::<Checkpoint>())
+        .nest("/verdicts", records::routes::<Verdict>())
+        .nest("/runs", records::routes::<Run>())
+        .route("/jobs/{job}/runs", post(actions::run))
+        .route("/import", post(actions::import).layer(DefaultBodyLimit::max(IMPORT_LIMIT_BYTES)))
+        .route("/rollback", post(actions::rollback))
+        .route("/env/reset", post(training::reset))
+        .route("/env/step", post(training::step))
+        .route("/env/score", post(training::score))
+        .route("/leases", post(training::lease))
+        .route(
+            "/batches/{id}/checkpoint",
+            post(training::register).layer(DefaultBodyLimit::max(training::ADAPTER_LIMIT_BYTES)),
+        )
+        .route("/checkpoints/{id}/files/{name}", get(training::file))
+        .layer(axum::middleware::from_fn_with_state(admin.clone(), access::guard));
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(async |_: Services| "ready\n"))
+        .route("/metrics", get(async |State(admin): State<Arc<Admin>>| admin.metrics.render()))
+        .nest("/api/v1", api)
+        .layer(axum::middleware::map_response(error::as_json))
+        .with_state(admin)
+}

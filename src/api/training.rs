@@ -1,0 +1,128 @@
+//! The routes that a trainer uses: leases, the environment, and checkpoints.
+
+use anyhow::Context;
+use axum::Json;
+use axum::extract::multipart::MultipartError;
+use axum::extract::{Multipart, Path};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{ApiError, Services};
+use crate::env::{Answer, Opening};
+use crate::model::{BatchId, Checkpoint, Message, TaskId};
+use crate::train::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
+
+pub const ADAPTER_LIMIT_BYTES: usize = 2 << 30;
+
+/// A name that the trainer chooses, for itself or for a rollout.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+impl TryFrom<String> for Name {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let fits = (1..=128).contains(&name.len()) && !name.contains(char::is_control);
+        fits.then_some(Self(name)).ok_or("a name has 1 to 128 bytes and no control characters")
+    }
+}
+
+#[derive(Deserialize)]
+pub struct LeaseRequest {
+    worker: Name,
+}
+
+pub async fn lease(services: Services, Json(request): Json<LeaseRequest>) -> Result<Response, ApiError> {
+    let seconds = services.runner.config.train.lease.as_secs();
+    let lease =
+        move |services: &Services| Ok(services.leases.lease(&request.worker.0, chrono::Utc::now())?);
+    Ok(match services.blocking(lease).await?.0 {
+        Some(batch) => Json(json!({"batch": batch, "seconds": seconds})).into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    })
+}
+
+#[derive(Deserialize)]
+pub struct Reset {
+    rollout: Name,
+    task: TaskId,
+}
+
+pub async fn reset(services: Services, Json(request): Json<Reset>) -> Result<Json<Opening>, ApiError> {
+    services
+        .blocking(move |services| {
+            Ok(services.runner.environment.reset(&request.rollout.0, &request.task, None)?)
+        })
+        .await
+}
+
+#[derive(Deserialize)]
+pub struct Step {
+    rollout: Name,
+    turn: usize,
+    message: Message,
+}
+
+pub async fn step(
+    services: Services,
+    Json(Step { rollout, turn, message }): Json<Step>,
+) -> Result<Json<Answer>, ApiError> {
+    if !message.is_assistant() {
+        return Err(ApiError::bad_request("a step's message must have the role `assistant`"));
+    }
+    services.blocking(move |services| Ok(services.runner.environment.step(&rollout.0, turn, message)?)).await
+}
+
+#[derive(Deserialize)]
+pub struct ScoreRequest {
+    rollout: Name,
+}
+
+pub async fn score(services: Services, Json(request): Json<ScoreRequest>) -> Result<Json<Value>, ApiError> {
+    let score = move |services: &Services| {
+        let rollout = services.runner.environment.score(&request.rollout.0)?;
+        Ok(json!({"reward": rollout.reward(), "scores": rollout.scores}))
+    };
+    services.blocking(score).await
+}
+
+pub async fn register(
+    services: Services,
+    Path(batch): Path<BatchId>,
+    mut form: Multipart,
+) -> Result<Json<Checkpoint>, ApiError> {
+    let unreadable = |error: MultipartError| ApiError::new(error.status(), error.body_text());
+    let (mut worker, mut adapter) = (None, Adapter::default());
+    while let Some(field) = form.next_field().await.map_err(unreadable)? {
+        match field.name() {
+            Some("worker") => worker = Some(field.text().await.map_err(unreadable)?),
+            Some(CONFIG_FILE) => adapter.config = field.bytes().await.map_err(unreadable)?,
+            Some(WEIGHTS_FILE) => adapter.weights = field.bytes().await.map_err(unreadable)?,
+            _ => {
+                return Err(ApiError::bad_request(format!(
+                    "the form takes only worker, {CONFIG_FILE} and {WEIGHTS_FILE}"
+                )));
+            }
+        }
+    }
+    let worker = worker.ok_or_else(|| ApiError::bad_request("the form lacks the field `worker`"))?;
+    services.blocking(move |services| Ok(services.leases.register(&batch, &worker, &adapter)?)).await
+}
+
+pub async fn file(services: Services, Path((id, name)): Path<(String, String)>) -> Result<Vec<u8>, ApiError> {
+    if ![CONFIG_FILE, WEIGHTS_FILE].contains(&name.as_str()) {
+        return Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            format!("a checkpoint's files are {CONFIG_FILE} and {WEIGHTS_FILE}"),
+        ));
+    }
+    let read = move |services: &Services| {
+        let path =
+            services.runner.folder.checkpoint(&services.store().require::<Checkpoint>(id)?.id).join(name);
+        Ok(std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?)
+    };
+    Ok(services.blocking(read).await?.0)
+}

@@ -1,0 +1,97 @@
+//! The admin API of whichever process holds the store.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::api::{self, Admin, Services};
+use crate::config::Config;
+use crate::release::LiveRouting;
+use crate::schedule::Runner;
+use crate::store::{DataFolder, Store};
+use crate::telemetry::Metrics;
+use crate::train::Leases;
+
+/// The content of `owner.json`: how to reach the process that holds the store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Owner {
+    pub url: String,
+    pub token: String,
+}
+
+impl Owner {
+    pub fn read(folder: &DataFolder) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(folder.owner()).ok()?).ok()
+    }
+}
+
+pub struct AdminServer {
+    pub owner: Owner,
+    admin: Arc<Admin>,
+    stop: CancellationToken,
+    serving: std::sync::Mutex<Option<JoinHandle<std::io::Result<()>>>>,
+}
+
+impl AdminServer {
+    /// Only the probes work until `attach`.
+    pub async fn start(address: SocketAddr, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        let listener = TcpListener::bind(address).await;
+        let listener = listener
+            .with_context(|| format!("cannot listen on {address}; choose another with --admin-listen"))?;
+        let mut reachable = listener.local_addr()?;
+        if reachable.ip().is_unspecified() {
+            reachable.set_ip(if reachable.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        let owner =
+            Owner { url: format!("http://{reachable}"), token: uuid::Uuid::new_v4().simple().to_string() };
+        let admin = Arc::new(Admin { token: owner.token.clone(), metrics, services: OnceLock::new() });
+        let stop = CancellationToken::new();
+        let routes = api::router(admin.clone()).into_make_service_with_connect_info::<SocketAddr>();
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
+        Ok(Self { owner, admin, stop, serving: Some(tokio::spawn(serving.into_future())).into() })
+    }
+
+    /// Opens the routes on a store that this process now holds, and tells other processes where they are.
+    pub fn attach(
+        &self,
+        config: Config,
+        store: Store,
+        folder: &DataFolder,
+        routing: Arc<LiveRouting>,
+    ) -> anyhow::Result<Arc<Runner>> {
+        let leases = Arc::new(Leases::new(store.clone(), folder.clone(), config.train.lease));
+        let runner = Arc::new(Runner::new(config, store, folder.clone(), routing)?);
+        let path = folder.owner();
+        folder
+            .replace(&path, &serde_json::to_vec(&self.owner)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(self.admin.services.get_or_init(|| Services { runner, leases }).runner.clone())
+    }
+
+    /// Gives requests in flight some time to finish, then flushes the store.
+    pub async fn shut_down(&self, patience: Duration) -> anyhow::Result<()> {
+        self.stop.cancel();
+        if let Some(serving) = self.serving.lock().ok().and_then(|mut serving| serving.take()) {
+            // A run that is cut short resumes the next time.
+            let _ = tokio::time::timeout(patience, serving).await;
+        }
+        if let Some(Services { runner, .. }) = self.admin.services.get() {
+            runner.store.flush()?;
+            // A file left behind does no harm: it is only read while the store is locked.
+            let _ = std::fs::remove_file(runner.folder.owner());
+        }
+        Ok(())
+    }
+}

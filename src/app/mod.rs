@@ -1,0 +1,7 @@
+//! Builds the parts and starts them.
+
+mod admin_server;
+mod sidecar;
+
+pub use admin_server::{AdminServer, Owner};
+pub use sidecar::Sidecar;

@@ -1,0 +1,163 @@
+//! Commands and flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::config::{Config, Upstream};
+use crate::model::Job;
+use crate::store::DataFolder;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Improve a small real model from an example agent's traffic, on this machine
+    Demo(Demo),
+    /// Forward and record an agent's calls, and run the scheduled jobs
+    Serve(Serve),
+    /// Run one job now
+    Run {
+        job: Job,
+        #[command(flatten)]
+        place: Place,
+        /// Print the run as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show how much has reached each stage, and what each job last said
+    Status(View),
+    /// Add episodes from a log
+    Import {
+        /// JSON Lines of `id`, `tools` and `messages`
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Apply the gate's test to your own scores; exits with 0 only for "promote"
+    Gate(Gate),
+    /// Take a live checkpoint out of service, and put back what it replaced
+    Rollback {
+        checkpoint: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// List episodes, with their findings
+    Episodes(View),
+    /// List rubrics
+    Rubrics(View),
+    /// List the tasks in use
+    Tasks(View),
+    /// List batches
+    Batches(View),
+    /// List checkpoints
+    Checkpoints(View),
+    /// List the gate's verdicts
+    Verdicts(View),
+    /// List the runs of jobs
+    Runs(View),
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// Where the store and the checkpoints are kept
+    #[arg(long, value_name = "DIR", env = "OUTRIGGER_DATA_DIR", default_value = "outrigger-data")]
+    data_dir: PathBuf,
+    /// A TOML config. While a sidecar runs on the data folder, its own config applies
+    #[arg(long, value_name = "FILE", env = "OUTRIGGER_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+impl Place {
+    pub fn folder(&self) -> std::io::Result<DataFolder> {
+        DataFolder::new(&self.data_dir)
+    }
+
+    pub fn config(&self) -> anyhow::Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+}
+
+#[derive(Args)]
+pub struct View {
+    #[command(flatten)]
+    pub place: Place,
+    /// Print JSON, one object to a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// The model server that the agent calls today
+    #[arg(long, value_name = "URL")]
+    pub upstream: Option<Upstream>,
+    /// Where the agent's calls come in [default: 127.0.0.1:7410]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<SocketAddr>,
+    /// Where the admin API listens [default: 127.0.0.1:7411]
+    #[arg(long, value_name = "ADDR")]
+    pub admin_listen: Option<SocketAddr>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Gate {
+    /// JSON Lines of `task`, `source`, `slice`, `incumbent` and `candidate`
+    pub file: PathBuf,
+    /// A TOML config, for `gate.alpha`
+    #[arg(long, value_name = "FILE", env = "OUTRIGGER_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Print the evidence as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// A chat model's name on Hugging Face, or its folder
+    #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
+    pub model: String,
+    /// Picks the customers, and seeds the trainer
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u32,
+    /// How the model is improved
+    #[arg(long, default_value = "grpo")]
+    pub method: Method,
+    /// How many customers' traffic to learn from
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    pub customers: u32,
+    /// How many new customers the success rate is measured on
+    #[arg(long, value_name = "N", default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..))]
+    pub cases: u32,
+    /// Training steps [default: the trainer's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub steps: Option<u32>,
+    /// A control: train on shuffled rewards, which the gate should not promote
+    #[arg(long)]
+    pub shuffle_rewards: bool,
+    /// An empty folder for this run's data [default: a new one in the cache folder]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// Where the Python environment is kept [default: `outrigger` in your cache folder]
+    #[arg(long, value_name = "DIR", env = "OUTRIGGER_CACHE_DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// The Python to make that environment from
+    #[arg(long, value_name = "PROGRAM", default_value = "python3")]
+    pub python: PathBuf,
+    /// End with the result as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Method {
+    Grpo,
+}

@@ -1,0 +1,120 @@
+//! Reaches the process that holds the store, or becomes it.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use reqwest::{Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::args::Place;
+use crate::api::Page;
+use crate::app::{AdminServer, Owner};
+use crate::model::{Job, Run};
+use crate::release::LiveRouting;
+use crate::store::{Store, StoreError};
+
+const OWNER_PATIENCE: Duration = Duration::from_secs(30);
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+/// Other commands may be using this one's server, and their jobs may be long.
+const GUEST_PATIENCE: Duration = Duration::from_hours(1);
+
+pub struct Client {
+    http: reqwest::Client,
+    owner: Owner,
+}
+
+impl Client {
+    pub fn new(owner: Owner) -> reqwest::Result<Self> {
+        Ok(Self { http: reqwest::Client::builder().no_proxy().build()?, owner })
+    }
+
+    /// Does `work` on a data folder that exists, so that a mistyped path is not taken for an empty store.
+    pub async fn with<T>(
+        place: &Place,
+        work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let folder = place.folder()?;
+        anyhow::ensure!(
+            folder.store().exists(),
+            "{} holds no outrigger data; pass --data-dir, or start with `outrigger serve` or `outrigger import`",
+            folder.path().display()
+        );
+        Self::with_created(place, work).await
+    }
+
+    pub async fn with_created<T>(
+        place: &Place,
+        work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let (folder, config) = (place.folder()?, place.config()?);
+        let deadline = Instant::now() + OWNER_PATIENCE;
+        let store = loop {
+            match Store::open(&folder) {
+                Err(StoreError::Locked(_)) if Instant::now() < deadline => {}
+                opened => break opened.with_context(|| format!("cannot use {}", folder.path().display()))?,
+            }
+            if let Some(client) = Owner::read(&folder).map(Self::new).transpose()?
+                && client.is_ready().await
+            {
+                return work(&client).await;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        };
+        let server = AdminServer::start((Ipv4Addr::LOCALHOST, 0).into(), Arc::default()).await?;
+        server.attach(config, store, &folder, Arc::new(LiveRouting::open(folder.clone())))?;
+        let result = work(&Self::new(server.owner.clone())?).await;
+        server.shut_down(GUEST_PATIENCE).await?;
+        result
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        self.send::<Value>(self.request(Method::GET, "progress").timeout(PROBE_PATIENCE)).await.is_ok()
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        self.send(self.request(Method::GET, path)).await
+    }
+
+    /// Goes through a list, a page at a time.
+    pub async fn for_each<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        mut visit: impl FnMut(T) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut next = Some(String::new());
+        while let Some(after) = next {
+            let page: Page<T> = self.send(self.request(Method::GET, path).query(&[("after", after)])).await?;
+            page.items.into_iter().try_for_each(&mut visit)?;
+            next = page.next;
+        }
+        Ok(())
+    }
+
+    pub async fn run(&self, job: Job) -> anyhow::Result<Run> {
+        self.send(self.post(&format!("jobs/{job}/runs"))).await
+    }
+
+    pub fn post(&self, path: &str) -> RequestBuilder {
+        self.request(Method::POST, path)
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let response = request
+            .send()
+            .await
+            .context("the process that holds the data folder stopped answering; try again")?;
+        let status = response.status();
+        if !status.is_success() {
+            let body: Value = response.json().await.unwrap_or_default();
+            anyhow::bail!("{}", body["error"].as_str().unwrap_or(status.as_str()));
+        }
+        Ok(response.json().await?)
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/api/v1/{path}", self.owner.url)).bearer_auth(&self.owner.token)
+    }
+}

@@ -1,0 +1,228 @@
+//! `outrigger demo`: one pass through the loop, with an example agent and a real model.
+//!
+//! The sidecar here is the ordinary one, and knows the example only by its traffic. The example's
+//! own count of its successes is printed, and goes nowhere else.
+
+mod child;
+mod python;
+mod report;
+mod timeline;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use child::Child;
+use python::Python;
+use serde_json::{Value, json};
+use timeline::{Stage, Timeline};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::{Demo, Method};
+use super::{Client, show, stop_signal};
+use crate::app::Sidecar;
+use crate::config::Config;
+use crate::model::{Job, Run, RunState};
+use crate::ops::Status;
+use crate::store::DataFolder;
+use crate::telemetry::Tally;
+
+const CONFIG: &str = include_str!("outrigger.toml");
+const INTERRUPTED: u8 = 130;
+const POLL_EVERY: Duration = Duration::from_millis(500);
+
+pub async fn run(options: Demo) -> anyhow::Result<ExitCode> {
+    let (stop, mut hangup) = (stop_signal()?, signal(SignalKind::hangup())?);
+    // Dropping the demo kills its children.
+    tokio::select! {
+        outcome = demo(&options) => return outcome.map(|()| ExitCode::SUCCESS),
+        () = stop => {}
+        _ = hangup.recv() => {}
+    }
+    Ok(INTERRUPTED.into())
+}
+
+async fn demo(options: &Demo) -> anyhow::Result<()> {
+    let cache = options.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("outrigger")));
+    let cache = std::path::absolute(cache.context("there is no cache folder; pass --cache-dir")?)?;
+    let folder = data_folder(options, &cache)?;
+    let python = Python::prepare(&options.python, &cache, &folder.path().join("logs")).await?;
+    python.download(&options.model).await?;
+
+    let started = Instant::now();
+    let timeline = Timeline::new(options);
+    timeline.say(&format!(
+        "Starting {}. This run's data goes to {}",
+        options.model,
+        folder.path().display()
+    ))?;
+    timeline.begin(Stage::Start);
+    let mut model_server = python
+        .spawn("model-server", ["outrigger_trainer.serve", "--model", &options.model, "--port", "0"])?;
+    let upstream = model_server.next_event().await?.unwrap_or_default();
+    let upstream = upstream["url"].as_str().context("the model server gave no address")?;
+    let config_path = folder.path().join("outrigger.toml");
+    folder.replace(&config_path, format!("upstream = {upstream:?}\n{CONFIG}").as_bytes())?;
+    let config = Config::load(Some(&config_path))?;
+    let quiet = config.episodes.quiet;
+    let sidecar = Sidecar::start(config, folder.clone()).await?;
+
+    let client = Client::new(sidecar.owner().clone())?;
+    let tour = Tour { options, python, folder, client, timeline, sidecar: &sidecar };
+    let (before, after, promoted) = tokio::select! {
+        outcome = tour.run(upstream, quiet) => outcome?,
+        outcome = model_server.finish(|_| ()) => return Err(outcome.err().unwrap_or(anyhow::anyhow!("the model server stopped"))),
+    };
+    let Tour { timeline, folder, .. } = tour;
+    drop((timeline, model_server));
+    sidecar.shut_down().await?;
+
+    let (cases, seconds) = (options.cases, started.elapsed().as_secs());
+    show::line(&report::result(before, after, cases, promoted, seconds, folder.path()))?;
+    if options.json {
+        show::json(
+            &json!({"before": before, "after": after, "cases": cases, "promoted": promoted, "seconds": seconds, "data_dir": folder.path().to_string_lossy()}),
+        )?;
+    }
+    Ok(())
+}
+
+fn data_folder(options: &Demo, cache: &Path) -> anyhow::Result<DataFolder> {
+    let new = || {
+        cache.join("demos").join(format!(
+            "{}-seed-{}",
+            chrono::Utc::now().format("%Y%m%d-%H%M%S"),
+            options.seed
+        ))
+    };
+    let path: PathBuf = options.data_dir.clone().unwrap_or_else(new);
+    let is_empty = std::fs::read_dir(&path).map_or(true, |mut entries| entries.next().is_none());
+    anyhow::ensure!(
+        is_empty,
+        "{} is not empty; the demo starts from nothing, so give it a new --data-dir",
+        path.display()
+    );
+    let folder = DataFolder::new(&path)?;
+    folder.create().with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(folder)
+}
+
+/// The stages, once everything is running.
+struct Tour<'a> {
+    options: &'a Demo,
+    python: Python,
+    folder: DataFolder,
+    client: Client,
+    timeline: Timeline,
+    sidecar: &'a Sidecar,
+}
+
+impl Tour<'_> {
+    /// Gives the success rates before and after, and whether a checkpoint went live.
+    async fn run(&self, upstream: &str, quiet: Duration) -> anyhow::Result<(f64, f64, bool)> {
+        let Self { client, timeline, .. } = self;
+        let proxy = format!("http://{}", self.sidecar.proxy_address);
+        // Around the proxy, so that outrigger never sees the wordings that it is measured on.
+        let before = self.customers(Stage::Before, upstream).await?;
+        self.customers(Stage::Traffic, &proxy).await?;
+        tokio::time::sleep(2 * quiet).await;
+
+        self.job(Job::Mine).await?;
+        timeline.say(&report::failures(client).await?)?;
+        self.job(Job::Draft).await?;
+        timeline.say(&report::rubrics(client).await?)?;
+        self.job(Job::Synthesize).await?;
+        timeline.begin(Stage::Calibrate);
+        self.job(Job::Calibrate).await?;
+        let curated = self.job(Job::Curate).await?;
+        let batches = client.get::<Status>("status").await?.batches;
+        anyhow::ensure!(
+            batches > 0,
+            "there is too little to train on ({}); try more --customers or another --model",
+            curated.note
+        );
+        timeline.say(&report::batch(client).await?)?;
+
+        self.train().await?;
+        timeline.begin(Stage::Gate);
+        let gated = self.job(Job::Gate).await?;
+        timeline.say(&report::verdict(client, &gated).await?)?;
+        let promoted = !client.get::<Status>("status").await?.live.is_empty();
+        Ok((before, self.customers(Stage::After, &proxy).await?, promoted))
+    }
+
+    /// Runs the example agent, and gives its true success rate.
+    async fn customers(&self, stage: Stage, server: &str) -> anyhow::Result<f64> {
+        let Demo { model, seed, customers, cases, .. } = self.options;
+        let (count, wordings) =
+            if stage == Stage::Traffic { (customers, "regular") } else { (cases, "fresh") };
+        let name = format!("{stage:?}").to_lowercase();
+        let database = self.folder.path().join(format!("{name}.sqlite"));
+        let flags = [
+            ("--base-url", &format!("{server}/v1")),
+            ("--model", model),
+            ("--customers", &count.to_string()),
+            ("--seed", &seed.to_string()),
+        ];
+        let flags = flags.map(|(flag, value)| format!("{flag}={value}"));
+        let arguments =
+            [python::EXAMPLE, "--wordings", wordings].into_iter().chain(flags.iter().map(String::as_str));
+        let arguments = arguments.map(OsStr::new).chain(["--db".as_ref(), database.as_os_str()]);
+        let events = self.follow(stage, self.python.spawn(&name, arguments)?).await?;
+        let succeeded = events
+            .last()
+            .and_then(|last| last["succeeded"].as_f64())
+            .context("the example gave no result")?;
+        let rate = succeeded / f64::from(*count);
+        self.timeline.say(&format!(
+            "\n{stage}: {succeeded} of {count} got what they came for ({:.0}%)",
+            100.0 * rate
+        ))?;
+        Ok(rate)
+    }
+
+    async fn train(&self) -> anyhow::Result<()> {
+        let Demo { seed, steps, shuffle_rewards, method: Method::Grpo, .. } = self.options;
+        let admin_url = format!("--admin-url={}", self.sidecar.owner().url);
+        let mut arguments =
+            vec!["outrigger_trainer.train".into(), admin_url, "--once".into(), format!("--seed={seed}")];
+        arguments.extend(steps.map(|steps| format!("--steps={steps}")));
+        arguments.extend(shuffle_rewards.then(|| "--shuffle-rewards".into()));
+        let events = self.follow(Stage::Train, self.python.spawn("trainer", arguments)?).await?;
+        self.timeline.say(&report::training(&events))
+    }
+
+    /// Shows a child's progress until it ends, and gives all that it reported.
+    async fn follow(&self, stage: Stage, mut child: Child) -> anyhow::Result<Vec<Value>> {
+        self.timeline.begin(stage);
+        let mut events = Vec::new();
+        let collect = |event: Value| {
+            if let Ok(tally) = serde_json::from_value(event.clone()) {
+                self.timeline.advance(tally);
+            }
+            events.push(event);
+        };
+        child.finish(collect).await?;
+        Ok(events)
+    }
+
+    async fn job(&self, job: Job) -> anyhow::Result<Run> {
+        let mut running = std::pin::pin!(self.client.run(job));
+        let run = loop {
+            match tokio::time::timeout(POLL_EVERY, &mut running).await {
+                Ok(run) => break run?,
+                Err(_) => self
+                    .client
+                    .get::<Option<Tally>>("progress")
+                    .await?
+                    .into_iter()
+                    .for_each(|tally| self.timeline.advance(tally)),
+            }
+        };
+        anyhow::ensure!(run.state == RunState::Done, "{job} failed: {}", run.note);
+        self.timeline.say(&format!("\n{job}: {}", run.note))?;
+        Ok(run)
+    }
+}

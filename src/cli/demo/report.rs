@@ -1,0 +1,92 @@
+//! What the demo tells of each stage, read back through the admin API.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::cli::{Client, show};
+use crate::model::{Batch, Message, Rubric, Run, Task, Verdict};
+use crate::ops::EpisodeSummary;
+use crate::stats;
+
+/// Each kind of finding, with its count and one quote.
+pub async fn failures(client: &Client) -> anyhow::Result<String> {
+    let mut kinds: BTreeMap<_, (usize, String)> = BTreeMap::new();
+    let count = |episode: EpisodeSummary| {
+        for finding in episode.findings {
+            kinds.entry((finding.weight < 0.0, finding.kind)).or_insert((0, finding.quote)).0 += 1;
+        }
+        Ok(())
+    };
+    client.for_each("episodes", count).await?;
+    let lines =
+        kinds.iter().map(|((_, kind), (count, quote))| format!("  {count:>4} {kind:<11} such as {quote:?}"));
+    Ok(lines.collect::<Vec<_>>().join("\n"))
+}
+
+pub async fn rubrics(client: &Client) -> anyhow::Result<String> {
+    let mut lines = Vec::new();
+    let describe = |rubric: Rubric| {
+        let criteria: Vec<_> = rubric.criteria.iter().map(ToString::to_string).collect();
+        lines.push(format!("  {}: {}", rubric.failure_mode, criteria.join("; ")));
+        Ok(())
+    };
+    client.for_each("rubrics", describe).await?;
+    lines.sort();
+    Ok(lines.join("\n"))
+}
+
+/// The batch's mix of slices, and a task from each.
+pub async fn batch(client: &Client) -> anyhow::Result<String> {
+    let mut ids = Vec::new();
+    let collect = |batch: Batch| {
+        ids.extend(batch.tasks);
+        Ok(())
+    };
+    client.for_each("batches", collect).await?;
+    let mut slices: BTreeMap<String, Vec<Task>> = BTreeMap::new();
+    for id in ids {
+        let task: Task = client.get(&format!("tasks/{id}")).await?;
+        slices.entry(task.slice.clone()).or_default().push(task);
+    }
+    let describe = |(slice, tasks): (&String, &Vec<Task>)| {
+        let asked = tasks[0].opening.last().map(Message::text).unwrap_or_default();
+        format!("  {:>4} {slice}, such as {asked:?}", tasks.len())
+    };
+    Ok(slices.iter().map(describe).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn training(events: &[Value]) -> String {
+    let rewards: Vec<f64> = events.iter().filter_map(|event| event["reward"].as_f64()).collect();
+    let curve = rewards
+        .chunks(rewards.len().div_ceil(6).max(1))
+        .filter_map(stats::mean)
+        .map(|mean| format!("{mean:.2}"));
+    format!("\ntrain: {} steps; mean reward {}", rewards.len(), curve.collect::<Vec<_>>().join(" > "))
+}
+
+pub async fn verdict(client: &Client, run: &Run) -> anyhow::Result<String> {
+    let mut lines = Vec::new();
+    let describe = |verdict: Verdict| {
+        lines.push(show::evidence(&verdict.evidence));
+        Ok(())
+    };
+    client.for_each("verdicts", describe).await?;
+    lines.extend(run.trace_id.as_ref().map(|trace| format!("  exported as trace {trace}")));
+    Ok(lines.join("\n"))
+}
+
+pub fn result(before: f64, after: f64, cases: u32, promoted: bool, seconds: u64, folder: &Path) -> String {
+    let (before, after, folder) = (100.0 * before, 100.0 * after, folder.display());
+    let release = if promoted { "The checkpoint went live" } else { "The checkpoint was not promoted" };
+    format!(
+        "\n{release}. True success on {cases} new customers, from the agent's own database:\n  \
+         {before:.1}% before, {after:.1}% after ({:+.1} points), in {} min {} s\n\n\
+         The data is kept in {folder}\n\
+         Look around with `outrigger status --data-dir` and that folder.",
+        after - before,
+        seconds / 60,
+        seconds % 60,
+    )
+}

@@ -1,0 +1,58 @@
+//! `outrigger import`: sends a log in pieces, so that its size does not matter.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::{Client, show};
+use crate::api::IMPORT_LIMIT_BYTES;
+use crate::record::Imported;
+
+const PIECE_BYTES: usize = 4 << 20;
+const LINE_LIMIT_BYTES: usize = IMPORT_LIMIT_BYTES / 2;
+
+pub async fn run(client: &Client, path: &Path) -> anyhow::Result<()> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let mut log = BufReader::new(File::open(path).with_context(unreadable)?);
+    let (mut added, mut already_there, mut refused) = (0, 0, 0);
+    let mut line = 1;
+    while !log.fill_buf().with_context(unreadable)?.is_empty() {
+        let (first_line, mut piece, mut faults) = (line, Vec::new(), Vec::new());
+        while piece.len() < PIECE_BYTES && !log.fill_buf().with_context(unreadable)?.is_empty() {
+            if !read_line(&mut log, &mut piece).with_context(unreadable)? {
+                faults.push(format!(
+                    "line {line}: it is over {} MiB; put one episode on each line",
+                    LINE_LIMIT_BYTES >> 20
+                ));
+            }
+            line += 1;
+        }
+        let imported: Imported =
+            client.send(client.post("import").query(&[("first_line", first_line)]).body(piece)).await?;
+        added += imported.added;
+        already_there += imported.already_there;
+        for fault in imported.refused.iter().chain(&faults) {
+            refused += 1;
+            eprintln!("{}: {}", path.display(), show::printable(fault));
+        }
+    }
+    show::line(&format!("{added} episodes added, {already_there} already there"))?;
+    anyhow::ensure!(refused == 0, "{refused} lines were left out; mend them and import the file again");
+    Ok(())
+}
+
+/// Appends the next line. One that is too long gives false, and a blank line that keeps the numbering.
+fn read_line(log: &mut impl BufRead, piece: &mut Vec<u8>) -> std::io::Result<bool> {
+    let start = piece.len();
+    if log.by_ref().take(LINE_LIMIT_BYTES as u64 + 1).read_until(b'\n', piece)? <= LINE_LIMIT_BYTES {
+        return Ok(true);
+    }
+    if !piece.ends_with(b"\n") {
+        log.skip_until(b'\n')?;
+    }
+    piece.truncate(start);
+    piece.push(b'\n');
+    Ok(false)
+}

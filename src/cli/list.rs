@@ -1,0 +1,73 @@
+//! The commands that list records.
+
+use serde_json::Value;
+
+use super::args::View;
+use super::{Client, show};
+
+pub struct Listing {
+    path: &'static str,
+    /// JSON pointers, each with the width of its column.
+    columns: &'static [(&'static str, usize)],
+}
+
+pub const EPISODES: Listing = Listing {
+    path: "episodes",
+    columns: &[
+        ("/id", 40),
+        ("/calls", 5),
+        ("/split", 8),
+        ("/failure_score", 13),
+        ("/findings", 8),
+        ("/external_id", 0),
+    ],
+};
+pub const RUBRICS: Listing = Listing {
+    path: "rubrics",
+    columns: &[("/id", 39), ("/version", 7), ("/criteria", 8), ("/failure_mode", 0)],
+};
+pub const TASKS: Listing = Listing {
+    path: "tasks",
+    columns: &[("/id", 37), ("/source", 40), ("/split", 8), ("/calibration/band", 8), ("/slice", 0)],
+};
+pub const BATCHES: Listing =
+    Listing { path: "batches", columns: &[("/id", 38), ("/tasks", 5), ("/parent", 43), ("/model", 0)] };
+pub const CHECKPOINTS: Listing = Listing {
+    path: "checkpoints",
+    columns: &[("/id", 43), ("/batch", 38), ("/rolled_back", 11), ("/model", 0)],
+};
+pub const VERDICTS: Listing = Listing {
+    path: "verdicts",
+    columns: &[("/candidate", 43), ("/verdict", 9), ("/gain", 5), ("/reason", 0)],
+};
+pub const RUNS: Listing =
+    Listing { path: "runs", columns: &[("/started_at", 30), ("/job", 10), ("/state", 7), ("/note", 0)] };
+
+pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
+    let row = |cell: &dyn Fn(&str) -> String| {
+        let cells = listing.columns.iter().map(|(pointer, width)| format!("{:width$}", cell(pointer)));
+        show::line(&cells.collect::<Vec<_>>().join("  ").replace('\n', " "))
+    };
+    let print = |record: Value| match view.json {
+        true => show::json(&record),
+        false => row(&|pointer| cell(record.pointer(pointer).unwrap_or_default())),
+    };
+    let list = async |client: &Client| {
+        if !view.json {
+            row(&|pointer| pointer.rsplit('/').take(1).collect::<String>().to_uppercase())?;
+        }
+        client.for_each(listing.path, print).await
+    };
+    Client::with(&view.place, list).await
+}
+
+/// A list shows as its length.
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.len().to_string(),
+        Value::Number(number) if number.is_f64() => format!("{:.2}", number.as_f64().unwrap_or_default()),
+        other => other.to_string(),
+    }
+}

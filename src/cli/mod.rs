@@ -1,0 +1,119 @@
+//! The command line. A command that needs the store is a client of the admin API.
+
+mod args;
+mod client;
+mod demo;
+mod gate;
+mod import;
+mod list;
+mod show;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use args::{Arguments, Command, Serve};
+use clap::Parser;
+use client::Client;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::api::RolledBack;
+use crate::app::Sidecar;
+use crate::config::Config;
+use crate::model::{Job, Run, RunState};
+use crate::telemetry::Telemetry;
+
+/// The exit status of any error. 1 is left for a gate that does not promote.
+const FAILED: u8 = 2;
+
+/// Runs the `outrigger` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let _telemetry =
+        Telemetry::start(if matches!(command, Command::Serve(_)) { "warn,outrigger=info" } else { "error" });
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(execute(command));
+        // A job in progress would otherwise hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {}", show::printable(&format!("{error:#}")));
+        FAILED.into()
+    })
+}
+
+async fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(options) => serve(options).await,
+        Command::Demo(options) => return demo::run(options).await,
+        Command::Gate(options) => return gate::run(&options),
+        Command::Run { job, place, json } => {
+            Client::with(&place, async |client| run(client, job, json).await).await
+        }
+        Command::Import { file, place } => {
+            Client::with_created(&place, async |client| import::run(client, &file).await).await
+        }
+        Command::Rollback { checkpoint, place } => {
+            Client::with(&place, async |client| rollback(client, &checkpoint).await).await
+        }
+        Command::Status(view) => {
+            Client::with(&view.place, async |client| show::status(&client.get("status").await?, view.json))
+                .await
+        }
+        Command::Episodes(view) => list::print(&list::EPISODES, &view).await,
+        Command::Rubrics(view) => list::print(&list::RUBRICS, &view).await,
+        Command::Tasks(view) => list::print(&list::TASKS, &view).await,
+        Command::Batches(view) => list::print(&list::BATCHES, &view).await,
+        Command::Checkpoints(view) => list::print(&list::CHECKPOINTS, &view).await,
+        Command::Verdicts(view) => list::print(&list::VERDICTS, &view).await,
+        Command::Runs(view) => list::print(&list::RUNS, &view).await,
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(options: Serve) -> anyhow::Result<()> {
+    let Serve { upstream, listen, admin_listen, place } = options;
+    let stop = stop_signal()?;
+    let file = place.config()?;
+    let config = Config {
+        upstream: upstream.or(file.upstream),
+        listen: listen.or(file.listen),
+        admin_listen: admin_listen.or(file.admin_listen),
+        ..file
+    };
+    let sidecar = Sidecar::start(config, place.folder()?).await?;
+    tracing::info!("the agent's base URL is http://{}/v1", sidecar.proxy_address);
+    tracing::info!("the admin API is at {}", sidecar.owner().url);
+    stop.await;
+    sidecar.shut_down().await
+}
+
+/// Listens from now on, and resolves at the first request to stop.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+async fn run(client: &Client, job: Job, json: bool) -> anyhow::Result<()> {
+    let run: Run = client.run(job).await?;
+    if json {
+        show::json(&run)?;
+    }
+    anyhow::ensure!(run.state == RunState::Done, "{job} failed: {}", run.note);
+    if json { Ok(()) } else { show::line(&format!("{job}: {}", run.note)) }
+}
+
+async fn rollback(client: &Client, checkpoint: &str) -> anyhow::Result<()> {
+    let RolledBack { live } =
+        client.send(client.post("rollback").json(&json!({"checkpoint": checkpoint}))).await?;
+    show::line(&format!("{} is live again", live.as_ref().map_or("the base model", AsRef::as_ref)))
+}

@@ -1,0 +1,178 @@
+//! The TOML config. `docs/configuration.md` describes each key.
+
+mod cron_line;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+pub use cron_line::CronLine;
+use serde::Deserialize;
+pub use upstream::Upstream;
+
+use crate::model::Job;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub upstream: Option<Upstream>,
+    pub listen: Option<SocketAddr>,
+    pub admin_listen: Option<SocketAddr>,
+    pub episodes: Episodes,
+    pub split: Split,
+    pub plugins: Plugins,
+    pub rollouts: Rollouts,
+    pub calibrate: Calibrate,
+    pub curate: Curate,
+    pub train: Train,
+    pub gate: Gate,
+    pub schedule: BTreeMap<Job, CronLine>,
+}
+
+impl Config {
+    /// The defaults, if there is no file.
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        let mut config: Self =
+            toml::from_str(&text).with_context(|| format!("{} is not a valid config", path.display()))?;
+        for plugin in &mut config.plugins.paths {
+            *plugin = path.with_file_name("").join(&plugin);
+        }
+        anyhow::ensure!(
+            config.curate.min_tasks <= config.curate.max_tasks,
+            "{}: curate.min_tasks is above curate.max_tasks; lower the one or raise the other",
+            path.display()
+        );
+        Ok(config)
+    }
+}
+
+/// Declares one table of the config, with each key's default beside it.
+macro_rules! table {
+    ($name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$attribute])* pub $key: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+table!(Episodes {
+    #[serde(with = "humantime_serde")]
+    quiet: Duration = Duration::from_mins(10),
+});
+
+table!(Split { by: SplitBy = SplitBy::User, held_out: Share = Share(0.3) });
+
+table!(Plugins {
+    paths: Vec<PathBuf> = Vec::new(),
+    #[serde(with = "humantime_serde")]
+    time_limit: Duration = Duration::from_secs(10),
+    memory_limit_mib: NonZeroUsize = count(256),
+});
+
+table!(Rollouts {
+    api_key_env: Option<String> = None,
+    concurrency: NonZeroUsize = count(8),
+    #[serde(with = "humantime_serde")]
+    timeout: Duration = Duration::from_mins(5),
+});
+
+table!(Calibrate {
+    rollouts: NonZeroUsize = count(8),
+    temperature: f64 = 1.0,
+    max_tasks: NonZeroUsize = count(512),
+});
+
+table!(Curate { min_tasks: NonZeroUsize = count(16), max_tasks: NonZeroUsize = count(256) });
+
+table!(Train {
+    #[serde(with = "humantime_serde")]
+    lease: Duration = Duration::from_mins(10),
+});
+
+table!(Gate { alpha: Share = Share(0.05), rollouts: NonZeroUsize = count(4), promote: bool = false });
+
+fn count(default: usize) -> NonZeroUsize {
+    NonZeroUsize::new(default).expect("no default count is zero")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SplitBy {
+    User,
+    Episode,
+}
+
+/// A number strictly between 0 and 1.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Share(f64);
+
+impl Share {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<f64> for Share {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        let within = value > 0.0 && value < 1.0;
+        within
+            .then_some(Self(value))
+            .ok_or(format!("{value} is out of range; give a share above 0 and below 1, such as 0.05"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str) -> Result<Config, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Config::load(Some(file.path())).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let config = load("\u{feff}[episodes]\r\n\r\nquiet = \"90s\"\r\n").unwrap();
+        assert_eq!(config.episodes.quiet, Duration::from_secs(90));
+    }
+
+    #[test]
+    fn a_mistake_is_refused_with_its_line_and_a_fix() {
+        for (text, fix) in [
+            ("[gate]\npromot = true", "`promote`"),
+            ("[split]\nheld_out = 50", "above 0 and below 1"),
+            ("[schedule]\ntrain = \"* * * * *\"", "`curate`"),
+            ("[schedule]\nmine = \"* * *\"", "five fields"),
+            ("\nupstream = \"localhost:8000\"", "http://"),
+        ] {
+            let error = load(text).unwrap_err();
+            assert!(error.contains("line 2") && error.contains(fix), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_documented_config_holds_the_defaults() {
+        let page = include_str!("../../docs/configuration.md");
+        let documented = load(page.split("```toml").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+        assert_eq!(format!("{documented:?}"), format!("{:?}", Config::default()));
+    }
+}

@@ -1,0 +1,128 @@
+//! The one environment behind calibration, training and gates. A rollout is reset, step and score,
+//! and each of the three is safe to repeat.
+
+mod sampler;
+
+use std::sync::{Arc, Mutex};
+
+pub use sampler::{Policy, Sampler};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::model::{CheckpointId, Message, Rollout, Rubric, Task, TaskId, TaskRubric, Tools};
+use crate::plugin::{Export, Plugins};
+use crate::store::{Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EnvError {
+    #[error("{0}")]
+    OutOfOrder(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Scorer(#[from] anyhow::Error),
+}
+
+/// What the policy is given. It holds nothing of the reference or the rubric.
+#[derive(Serialize)]
+pub struct Opening {
+    pub messages: Vec<Message>,
+    pub tools: Vec<Value>,
+    pub sampling: Map<String, Value>,
+}
+
+/// The world's answer to a step.
+#[derive(Serialize)]
+pub struct Answer {
+    pub messages: Vec<Message>,
+    pub done: bool,
+}
+
+pub struct Environment {
+    store: Store,
+    plugins: Arc<Plugins>,
+    /// Held while a rollout is read and written back.
+    updating: Mutex<()>,
+}
+
+impl Environment {
+    pub fn new(store: Store, plugins: Arc<Plugins>) -> Self {
+        Self { store, plugins, updating: Mutex::default() }
+    }
+
+    pub fn reset(
+        &self,
+        id: &str,
+        task: &TaskId,
+        checkpoint: Option<CheckpointId>,
+    ) -> Result<Opening, EnvError> {
+        let task: Task = self.store.require(task)?;
+        let opening = self.opening(&task)?;
+        let _updating = self.updating.lock();
+        match self.store.get::<Rollout>(id)? {
+            Some(rollout) if rollout.task == task.id => {}
+            Some(rollout) => {
+                return Err(EnvError::OutOfOrder(format!(
+                    "rollout {id} is an attempt at {}; choose another id",
+                    rollout.task
+                )));
+            }
+            None => self.store.put(&Rollout {
+                id: id.into(),
+                task: task.id,
+                checkpoint,
+                started_at: chrono::Utc::now(),
+                transcript: Vec::new(),
+                scores: Vec::new(),
+            })?,
+        }
+        Ok(opening)
+    }
+
+    /// Every task ends after one turn, so no tool is ever run.
+    pub fn step(&self, id: &str, turn: usize, message: Message) -> Result<Answer, EnvError> {
+        let _updating = self.updating.lock();
+        let mut rollout: Rollout = self.store.require(id)?;
+        if turn != 0 || rollout.transcript.first().is_some_and(|taken| *taken != message) {
+            return Err(EnvError::OutOfOrder(format!(
+                "rollout {id} has one turn, numbered 0, with one message; reset a new rollout to try again"
+            )));
+        }
+        if rollout.transcript.is_empty() {
+            rollout.transcript.push(message);
+            self.store.put(&rollout)?;
+        }
+        Ok(Answer { messages: Vec::new(), done: true })
+    }
+
+    /// Gives the rollout with its scores. Asking again retries a reward that is unknown.
+    pub fn score(&self, id: &str) -> Result<Rollout, EnvError> {
+        let mut rollout: Rollout = self.store.require(id)?;
+        if rollout.transcript.is_empty() {
+            return Err(EnvError::OutOfOrder(format!("rollout {id} is not done; step it first")));
+        }
+        let scorer = self.plugins.with(Export::Score)?;
+        if rollout.reward().is_none() || rollout.scores.iter().any(|score| score.plugin != scorer.reference) {
+            let task: Task = self.store.require(&rollout.task)?;
+            let criteria = match task.rubric {
+                TaskRubric::Drafted(rubric) => self.store.require::<Rubric>(rubric)?.criteria,
+                TaskRubric::Criteria(criteria) => criteria,
+            };
+            rollout.scores = criteria
+                .iter()
+                .map(|criterion| scorer.score(&rollout.transcript, criterion, &task.reference))
+                .collect();
+            self.store.put(&rollout)?;
+        }
+        Ok(rollout)
+    }
+
+    fn opening(&self, task: &Task) -> Result<Opening, StoreError> {
+        let tools: Tools = self.store.require(&task.setup.tools)?;
+        Ok(Opening {
+            messages: task.opening.clone(),
+            tools: tools.schemas,
+            sampling: task.setup.sampling.clone(),
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Runs every miner on each closed episode that is new or has changed.
+
+use super::{PluginFailures, split};
+use crate::config::Config;
+use crate::model::{Episode, Mined};
+use crate::plugin::{Export, Plugins};
+use crate::store::Store;
+
+pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result<String> {
+    let miners = plugins.all_with(Export::Mine)?;
+    let references: Vec<_> = miners.iter().map(|miner| miner.reference.clone()).collect();
+    let now = chrono::Utc::now();
+    let (mut open, mut done, mut failed, mut succeeded) = (0, 0, 0, 0);
+    let mut failures = PluginFailures::default();
+    for episode in store.all::<Episode>() {
+        let episode = episode?;
+        let earlier = store.get::<Mined>(&episode.id)?;
+        if earlier.as_ref().is_some_and(|mined| mined.calls == episode.calls && mined.miners == references) {
+            continue;
+        }
+        if episode
+            .last_call_at
+            .is_some_and(|at| (now - at).to_std().unwrap_or_default() < config.episodes.quiet)
+        {
+            open += 1;
+            continue;
+        }
+        let transcript = store.transcript(&episode.id, episode.calls)?;
+        let side =
+            earlier.map_or_else(|| split::side_of(store, &config.split, &episode), |mined| Ok(mined.side))?;
+        let (mut findings, mut errors) = (Vec::new(), Vec::new());
+        for miner in &miners {
+            match miner.mine(&transcript) {
+                Ok(found) => findings.extend(found),
+                Err(error) => {
+                    failures.add(&episode.id, &error);
+                    errors.push(error.to_string());
+                }
+            }
+        }
+        done += 1;
+        if findings.iter().any(|finding| finding.weight > 0.0) {
+            failed += 1;
+        } else if findings.iter().any(|finding| finding.weight < 0.0) {
+            succeeded += 1;
+        }
+        store.put(&Mined {
+            episode: episode.id,
+            calls: episode.calls,
+            miners: references.clone(),
+            findings,
+            errors,
+            side,
+        })?;
+    }
+    let mut note = match done {
+        0 => "no closed episode is new or has changed".into(),
+        _ => format!(
+            "mined {done} episodes: {failed} with failures, {succeeded} successes, {} unknown",
+            done - failed - succeeded
+        ),
+    };
+    if open > 0 {
+        note += &format!("; {open} are open until quiet for {:?}", config.episodes.quiet);
+    }
+    Ok(failures.appended_to(note))
+}

@@ -1,0 +1,46 @@
+//! Train or held-out. A key's side is stored before its first use, and no later config changes it.
+
+use crate::config::{self, SplitBy};
+use crate::model::{Episode, Side, Split, digest};
+use crate::store::{Result, Store};
+
+pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Result<Side> {
+    let split_key = match &episode.user {
+        Some(user) if settings.by == SplitBy::User => format!("user-{}", digest(user)),
+        _ => episode.id.to_string(),
+    };
+    if let Some(side) = store.get(&split_key)? {
+        return Ok(side);
+    }
+    let draw = u32::from_str_radix(&digest(&split_key)[..8], 16).expect("a digest is hex");
+    let held_out = f64::from(draw) < settings.held_out.get() * f64::from(u32::MAX);
+    let side = Side { split_key, split: if held_out { Split::HeldOut } else { Split::Train } };
+    store.put(&side)?;
+    Ok(side)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{EpisodeId, Id};
+
+    #[test]
+    fn a_user_keeps_their_side_when_the_share_changes() {
+        let store = Store::temporary();
+        let sides = |share: f64| -> Vec<Split> {
+            let settings = config::Split { by: SplitBy::User, held_out: share.try_into().unwrap() };
+            let episode = |user: u32| Episode {
+                id: EpisodeId::fresh(),
+                external_id: None,
+                user: Some(user.to_string()),
+                calls: 1,
+                last_call_at: None,
+                unanswered: Vec::new(),
+            };
+            (0..1000).map(|user| side_of(&store, &settings, &episode(user)).unwrap().split).collect()
+        };
+        let first = sides(0.3);
+        assert!((260..340).contains(&first.iter().filter(|split| **split == Split::HeldOut).count()));
+        assert_eq!(sides(0.9), first);
+    }
+}

@@ -1,0 +1,114 @@
+//! Our own calls to the model server. They never pass through the proxy, so they are not recorded as traffic.
+
+mod adapters;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::Value;
+
+use crate::config::{Rollouts, Upstream};
+use crate::model::Message;
+use crate::wire::{ChatReply, MAX_BODY_BYTES};
+
+const RETRY_DELAYS: [Duration; 3] =
+    [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(4)];
+const QUOTED_CHARS: usize = 300;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LlmError {
+    #[error("the model server did not answer")]
+    Unreachable(#[from] reqwest::Error),
+    #[error("the model server answered {status}: {body}")]
+    Refused { status: StatusCode, body: String },
+    #[error("the model server's reply is not a whole chat completion of at most {} MiB", MAX_BODY_BYTES >> 20)]
+    Unreadable,
+}
+
+impl LlmError {
+    fn is_passing(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => {
+                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
+            }
+            Self::Unreachable(_) | Self::Unreadable => true,
+        }
+    }
+}
+
+pub struct ModelServer {
+    client: reqwest::Client,
+    upstream: Upstream,
+    api_key: Option<String>,
+}
+
+impl ModelServer {
+    pub fn new(upstream: Option<&Upstream>, settings: &Rollouts) -> anyhow::Result<Self> {
+        let upstream = upstream.context(
+            "no model server is set; pass --config with an `upstream`, or start `outrigger serve`",
+        )?;
+        let read_key = |name| {
+            std::env::var(name)
+                .with_context(|| format!("rollouts.api_key_env names {name}; set that variable"))
+        };
+        Ok(Self {
+            // Like the proxy, it goes straight to the upstream.
+            client: reqwest::Client::builder().no_proxy().timeout(settings.timeout).build()?,
+            upstream: upstream.clone(),
+            api_key: settings.api_key_env.as_ref().map(read_key).transpose()?,
+        })
+    }
+
+    /// Up to `count` replies to one chat request. A server that lacks `n` gives one.
+    pub async fn sample(&self, mut request: Value, count: usize) -> Result<Vec<Message>, LlmError> {
+        request["n"] = count.into();
+        let body = match self.post("/v1/chat/completions", &request).await {
+            Err(LlmError::Refused { status: StatusCode::BAD_REQUEST, .. }) if count > 1 => {
+                request["n"] = 1.into();
+                self.post("/v1/chat/completions", &request).await
+            }
+            other => other,
+        };
+        let reply = ChatReply::parse(&body?);
+        if reply.complete && !reply.failed { Ok(reply.output) } else { Err(LlmError::Unreadable) }
+    }
+
+    async fn post(&self, path: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
+            match (send(self.request(Method::POST, path).json(body)).await, delays.next()) {
+                (Err(error), Some(delay)) if error.is_passing() => tokio::time::sleep(delay).await,
+                (result, _) => return result,
+            }
+        }
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, self.upstream.url(path));
+        match &self.api_key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        }
+    }
+}
+
+async fn send(request: RequestBuilder) -> Result<Vec<u8>, LlmError> {
+    let mut response = request.send().await?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        if body.len() > MAX_BODY_BYTES {
+            return Err(LlmError::Unreadable);
+        }
+    }
+    let body = match response.status() {
+        status if status.is_success() => return Ok(body),
+        // Such a reply may quote the key, and ours are stored in runs' notes.
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            "set rollouts.api_key_env to a variable that holds its key".into()
+        }
+        _ => String::from_utf8_lossy(&body).chars().take(QUOTED_CHARS).collect(),
+    };
+    Err(LlmError::Refused { status: response.status(), body })
+}

@@ -1,0 +1,43 @@
+//! What goes to the trainer, and what comes back.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BatchId, CheckpointId, TaskId, Time};
+
+/// An immutable set of tasks for the trainer, named by its content.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub id: BatchId,
+    pub model: String,
+    /// The checkpoint to continue from. None for the base model.
+    pub parent: Option<CheckpointId>,
+    pub tasks: Vec<TaskId>,
+    pub created_at: Time,
+}
+
+/// A worker's claim on a batch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lease {
+    pub batch: BatchId,
+    pub worker: String,
+    pub expires_at: Time,
+    /// Set once the batch is trained.
+    pub checkpoint: Option<CheckpointId>,
+}
+
+/// A LoRA adapter. Its id is also its name on the model server, so no name is ever reused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub id: CheckpointId,
+    pub model: String,
+    pub parent: Option<CheckpointId>,
+    pub batch: BatchId,
+    pub created_at: Time,
+    /// A checkpoint that was rolled back is not promoted again.
+    pub rolled_back: bool,
+}
+
+/// The live checkpoint of each base model that has one.
+pub type Routing = BTreeMap<String, CheckpointId>;

@@ -1,0 +1,57 @@
+//! What mining learns about an episode.
+
+use serde::{Deserialize, Serialize};
+
+use super::EpisodeId;
+
+/// Evidence that one turn went badly or well.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub turn: u32,
+    pub kind: String,
+    /// Log-odds of failure: above zero for a failure, below zero for a success.
+    pub weight: f64,
+    pub quote: String,
+    pub plugin: PluginRef,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PluginRef {
+    pub name: String,
+    pub hash: String,
+}
+
+/// The findings for one revision of an episode.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mined {
+    pub episode: EpisodeId,
+    /// The episode's `calls` when it was mined.
+    pub calls: u32,
+    pub miners: Vec<PluginRef>,
+    pub findings: Vec<Finding>,
+    /// One message for each miner that failed on it.
+    pub errors: Vec<String>,
+    pub side: Side,
+}
+
+impl Mined {
+    /// From 0 to 1, and 0.5 where the evidence is even. Unknown if every miner failed.
+    pub fn failure_score(&self) -> Option<f64> {
+        let log_odds: f64 = self.findings.iter().map(|finding| finding.weight).sum();
+        (self.errors.len() < self.miners.len()).then(|| 1.0 / (1.0 + (-log_odds).exp()))
+    }
+}
+
+/// The side that a user or an episode belongs to, for good.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Side {
+    pub split_key: String,
+    pub split: Split,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Split {
+    Train,
+    HeldOut,
+}

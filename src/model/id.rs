@@ -1,0 +1,60 @@
+//! Identifiers. Each starts with its kind, and is unique across machines.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// 128 bits of the SHA-256 of some bytes, in hex.
+pub fn digest_bytes(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..16])
+}
+
+/// The digest of a value's JSON.
+pub fn digest(content: &impl Serialize) -> String {
+    digest_bytes(&serde_json::to_vec(content).expect("our records are valid JSON"))
+}
+
+pub trait Id: Sized {
+    fn with_suffix(suffix: &str) -> Self;
+
+    /// An id that sorts after those made before it.
+    fn fresh() -> Self {
+        Self::with_suffix(&uuid::Uuid::now_v7().simple().to_string())
+    }
+
+    /// The same id for the same content, which is what makes a job safe to repeat.
+    fn of(content: &impl Serialize) -> Self {
+        Self::with_suffix(&digest(content))
+    }
+}
+
+macro_rules! ids {
+    ($($name:ident $kind:literal),*) => {$(
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $name(String);
+
+        impl Id for $name {
+            fn with_suffix(suffix: &str) -> Self {
+                Self(format!(concat!($kind, "-{}"), suffix))
+            }
+        }
+
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+    )*};
+}
+
+ids!(
+    CallId "call", EpisodeId "episode", ToolsId "tools", RubricId "rubric", TaskId "task",
+    BatchId "batch", CheckpointId "checkpoint", RunId "run"
+);

@@ -1,0 +1,25 @@
+//! The project's words as plain data. No I/O.
+
+mod checkpoint;
+mod episode;
+mod finding;
+mod id;
+mod message;
+mod rollout;
+mod rubric;
+mod run;
+mod task;
+mod verdict;
+
+pub use checkpoint::*;
+pub use episode::*;
+pub use finding::*;
+pub use id::*;
+pub use message::*;
+pub use rollout::*;
+pub use rubric::*;
+pub use run::*;
+pub use task::*;
+pub use verdict::*;
+
+pub type Time = chrono::DateTime<chrono::Utc>;

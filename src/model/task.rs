@@ -1,0 +1,56 @@
+//! Tasks, and how hard they are.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CheckpointId, Criterion, EpisodeId, Message, PluginRef, RubricId, Setup, Side, TaskId};
+
+/// An opening and a rubric, with the source it was made from and a reference solution. It never changes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub source: EpisodeId,
+    #[serde(flatten)]
+    pub side: Side,
+    pub slice: String,
+    pub setup: Setup,
+    pub opening: Vec<Message>,
+    pub reference: Message,
+    pub rubric: TaskRubric,
+    pub plugin: PluginRef,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum TaskRubric {
+    Drafted(RubricId),
+    Criteria(Vec<Criterion>),
+}
+
+/// The tasks that an episode gives now. Those of its earlier revisions stay stored, but are not used.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Synthesized {
+    pub episode: EpisodeId,
+    /// A digest of all that the tasks were made from.
+    pub inputs: String,
+    pub tasks: Vec<TaskId>,
+}
+
+/// How one checkpoint fares on one task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Calibration {
+    pub task: TaskId,
+    /// None for the base model.
+    pub checkpoint: Option<CheckpointId>,
+    pub rewards: Vec<Option<f64>>,
+    pub band: Band,
+    pub plugin: PluginRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Band {
+    InBand,
+    TooHard,
+    TooEasy,
+    Unclear,
+}

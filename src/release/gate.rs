@@ -1,0 +1,151 @@
+//! Compares each model's newest checkpoint with its live one, on held-out tasks.
+
+use std::collections::BTreeMap;
+
+use tracing::{Instrument, info_span};
+
+use super::{LiveRouting, load};
+use crate::env::{Policy, Sampler};
+use crate::llm::ModelServer;
+use crate::model::{Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, Verdict};
+use crate::store::{self, DataFolder, Store};
+use crate::{config, stats};
+
+pub struct Gate<'a> {
+    pub store: &'a Store,
+    pub folder: &'a DataFolder,
+    pub routing: &'a LiveRouting,
+    pub server: &'a ModelServer,
+    pub sampler: &'a Sampler<'a>,
+    pub settings: &'a config::Gate,
+    pub run: &'a RunId,
+}
+
+impl Gate<'_> {
+    pub async fn run(&self) -> anyhow::Result<String> {
+        let mut notes = Vec::new();
+        for candidate in self.candidates()? {
+            let span = info_span!("gate", outrigger.candidate = %candidate.id, outrigger.batch = %candidate.batch, outrigger.model = candidate.model);
+            notes.push(format!("{}: {}", candidate.id, self.judge(&candidate).instrument(span).await?));
+        }
+        Ok(if notes.is_empty() { "no checkpoint is waiting for a verdict".into() } else { notes.join("; ") })
+    }
+
+    /// An undecided candidate stays one, since its test may be read again when there are more tasks.
+    fn candidates(&self) -> store::Result<Vec<Checkpoint>> {
+        let mut checkpoints = self.store.all().collect::<store::Result<Vec<Checkpoint>>>()?;
+        checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
+        let newest: BTreeMap<_, _> =
+            checkpoints.into_iter().map(|checkpoint| (checkpoint.model.clone(), checkpoint)).collect();
+        let mut candidates = Vec::new();
+        for (model, checkpoint) in newest {
+            let verdict = self.store.get::<Verdict>(&checkpoint.id)?;
+            let rejected = verdict.is_some_and(|verdict| verdict.evidence.verdict == Decision::Reject);
+            if !rejected
+                && !checkpoint.rolled_back
+                && self.routing.current().get(&model) != Some(&checkpoint.id)
+            {
+                candidates.push(checkpoint);
+            }
+        }
+        Ok(candidates)
+    }
+
+    async fn judge(&self, candidate: &Checkpoint) -> anyhow::Result<String> {
+        let incumbent = self.routing.current().get(&candidate.model).cloned();
+        load(self.server, self.folder, &candidate.id).instrument(info_span!("load checkpoint")).await?;
+        let pairs =
+            self.pairs(candidate, incumbent.as_ref()).instrument(info_span!("sample held-out tasks")).await?;
+        let evidence = stats::compare(&pairs, self.settings.alpha.get());
+        trace(&evidence);
+        let (decision, mut note) =
+            (evidence.verdict, format!("{}, as {}", evidence.verdict, evidence.reason));
+        self.store.put(&Verdict {
+            candidate: candidate.id.clone(),
+            incumbent: incumbent.clone(),
+            run: self.run.clone(),
+            evidence,
+            pairs,
+        })?;
+        if let Some(failure) = self.sampler.failure() {
+            note += &format!("; {failure}");
+        }
+        if decision == Decision::Promote && self.settings.promote {
+            self.store.flush()?;
+            info_span!("promote").in_scope(|| {
+                self.routing.switch(&candidate.model, incumbent.as_ref(), Some(candidate.id.clone()))
+            })?;
+            return Ok(note + "; it is now live");
+        }
+        if let Err(error) = self.server.unload_adapter(&candidate.id).await {
+            tracing::warn!("{} stays loaded in the model server: {error}", candidate.id);
+        }
+        if decision == Decision::Promote {
+            note += "; it goes live once gate.promote is true";
+        }
+        Ok(note)
+    }
+
+    async fn pairs(
+        &self,
+        candidate: &Checkpoint,
+        incumbent: Option<&CheckpointId>,
+    ) -> anyhow::Result<Vec<Pair>> {
+        let mut held_out = Vec::new();
+        for task in self.store.current_tasks()? {
+            let task = task?;
+            if task.side.split == Split::HeldOut && task.setup.model.as_ref() == Some(&candidate.model) {
+                held_out.push(task.id);
+            }
+        }
+        let pair = async |task: Task| {
+            let (incumbent, candidate) =
+                tokio::try_join!(self.score(&task, incumbent), self.score(&task, Some(&candidate.id)))?;
+            Ok(Pair {
+                task: task.id.to_string(),
+                source: task.side.split_key,
+                slice: Some(task.slice),
+                incumbent,
+                candidate,
+            })
+        };
+        self.sampler.map(&held_out, pair).await
+    }
+
+    /// The mean reward when sampled as the agent samples. It is missing if any rollout's is, since
+    /// the rollouts that fail to be scored may well be the bad ones.
+    async fn score(&self, task: &Task, checkpoint: Option<&CheckpointId>) -> anyhow::Result<Option<f64>> {
+        let is_greedy =
+            task.setup.sampling.get("temperature").and_then(serde_json::Value::as_f64) == Some(0.0);
+        let count = if is_greedy { 1 } else { self.settings.rollouts.get() };
+        let rewards = self.sampler.rewards(task, Policy { checkpoint, temperature: None }, count).await?;
+        Ok(rewards.into_iter().collect::<Option<Vec<_>>>().and_then(|rewards| stats::mean(&rewards)))
+    }
+}
+
+fn trace(evidence: &Evidence) {
+    let _test = info_span!(
+        "paired test",
+        outrigger.verdict = %evidence.verdict,
+        outrigger.reason = evidence.reason,
+        outrigger.sources = evidence.sources as i64,
+        outrigger.missing = evidence.missing,
+        outrigger.gain = evidence.gain,
+        outrigger.gain.lower = evidence.interval[0],
+        outrigger.gain.upper = evidence.interval[1],
+        outrigger.e_value = evidence.e_value,
+        outrigger.threshold = evidence.threshold,
+    )
+    .entered();
+    for slice in &evidence.slices {
+        info_span!(
+            "harm test",
+            outrigger.slice = slice.slice,
+            outrigger.sources = slice.sources as i64,
+            outrigger.gain = slice.gain,
+            outrigger.e_value = slice.harm_e_value,
+            outrigger.threshold = evidence.harm_threshold,
+        )
+        .in_scope(|| ());
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs one job at a time. Each run is stored, and is one trace.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
+use tracing::field::Empty;
+
+use crate::config::Config;
+use crate::env::{Environment, Sampler};
+use crate::learn;
+use crate::llm::ModelServer;
+use crate::model::{Id, Job, Run, RunId, RunState};
+use crate::plugin::Plugins;
+use crate::release::{self, Gate, LiveRouting};
+use crate::store::{self, DataFolder, Store};
+use crate::telemetry::{self, Progress};
+
+/// Everything that the jobs work with.
+pub struct Runner {
+    pub config: Config,
+    pub store: Store,
+    pub folder: DataFolder,
+    pub routing: Arc<LiveRouting>,
+    pub environment: Environment,
+    pub progress: Progress,
+    plugins: Arc<Plugins>,
+    turn: Arc<Mutex<()>>,
+}
+
+impl Runner {
+    pub fn new(
+        config: Config,
+        store: Store,
+        folder: DataFolder,
+        routing: Arc<LiveRouting>,
+    ) -> store::Result<Self> {
+        // Runs never overlap, so only the last can have been cut short.
+        if let Some(run) =
+            store.all::<Run>().next_back().transpose()?.filter(|run| run.state == RunState::Running)
+        {
+            store.put(&Run {
+                state: RunState::Failed,
+                note: "outrigger stopped during this run; the next resumes it".into(),
+                ..run
+            })?;
+        }
+        let plugins = Arc::new(Plugins::new(config.plugins.clone()));
+        let environment = Environment::new(store.clone(), plugins.clone());
+        Ok(Self {
+            config,
+            store,
+            folder,
+            routing,
+            environment,
+            progress: Progress::default(),
+            plugins,
+            turn: Arc::default(),
+        })
+    }
+
+    /// Waits for any run in progress. A job's own failure is in the run that this gives.
+    pub async fn run(self: Arc<Self>, job: Job, scheduled: bool) -> anyhow::Result<Run> {
+        let turn = self.turn.clone().lock_owned().await;
+        // The thread holds the turn, because it goes on even if the caller stops waiting.
+        Ok(tokio::task::spawn_blocking(move || (self.run_and_store(job, scheduled), turn)).await?.0?)
+    }
+
+    fn run_and_store(&self, job: Job, scheduled: bool) -> store::Result<Run> {
+        let id = RunId::fresh();
+        let span = tracing::info_span!(
+            parent: None,
+            "run",
+            otel.name = format!("run {job}"),
+            otel.status_code = Empty,
+            outrigger.run = %id,
+            outrigger.scheduled = scheduled,
+            outrigger.note = Empty,
+        );
+        let mut run = Run {
+            id,
+            job,
+            scheduled,
+            started_at: chrono::Utc::now(),
+            finished_at: None,
+            state: RunState::Running,
+            note: String::new(),
+            trace_id: telemetry::trace_id(&span),
+        };
+        self.store.put(&run)?;
+        let work = AssertUnwindSafe(|| span.in_scope(|| Handle::current().block_on(self.work(job, &run.id))));
+        (run.state, run.note) = match catch_unwind(work)
+            .unwrap_or_else(|_| Err(anyhow::anyhow!("the job panicked; see the log")))
+        {
+            Ok(note) => (RunState::Done, note),
+            Err(error) => (RunState::Failed, format!("{error:#}")),
+        };
+        self.progress.start(0);
+        run.finished_at = Some(chrono::Utc::now());
+        span.record("outrigger.note", &run.note);
+        if run.state == RunState::Failed {
+            span.record("otel.status_code", "error");
+            tracing::warn!("{job} failed: {}", run.note);
+        } else {
+            tracing::info!("{job}: {}", run.note);
+        }
+        self.store.put(&run)?;
+        self.store.flush()?;
+        Ok(run)
+    }
+
+    async fn work(&self, job: Job, run: &RunId) -> anyhow::Result<String> {
+        let Self { config, store, folder, routing, plugins, .. } = self;
+        match job {
+            Job::Mine => learn::mine(store, plugins, config),
+            Job::Draft => learn::draft(store, plugins),
+            Job::Synthesize => learn::synthesize(store, plugins),
+            Job::Calibrate => {
+                let server = self.server_with_live_checkpoints().await?;
+                learn::calibrate(
+                    store,
+                    plugins,
+                    &self.sampler(&server),
+                    &routing.current(),
+                    &config.calibrate,
+                )
+                .await
+            }
+            Job::Curate => learn::curate(store, &routing.current(), &config.curate),
+            Job::Gate => {
+                let server = &self.server_with_live_checkpoints().await?;
+                Gate {
+                    store,
+                    folder,
+                    routing,
+                    server,
+                    sampler: &self.sampler(server),
+                    settings: &config.gate,
+                    run,
+                }
+                .run()
+                .await
+            }
+        }
+    }
+
+    pub async fn server_with_live_checkpoints(&self) -> anyhow::Result<ModelServer> {
+        let server = ModelServer::new(self.config.upstream.as_ref(), &self.config.rollouts)?;
+        release::load_live(&server, &self.folder, &self.routing).await?;
+        Ok(server)
+    }
+
+    fn sampler<'a>(&'a self, server: &'a ModelServer) -> Sampler<'a> {
+        Sampler::new(&self.environment, server, self.config.rollouts.concurrency.get(), &self.progress)
+    }
+}

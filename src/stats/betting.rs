@@ -1,0 +1,96 @@
+//! A test by betting, for the mean of values from -1 to 1.
+//!
+//! A gambler stakes a share of their wealth on each value. If the mean is not above zero the game is
+//! at best fair, so by Ville's inequality their wealth ever reaches 1/alpha with probability alpha at
+//! most. So it may be read at any time. Averaging over fixed stakes makes the order irrelevant.
+
+const STAKES: [f64; 10] = [0.05, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95];
+
+/// Keeps an e-value finite, which JSON needs.
+const MAX_E_VALUE: f64 = 1e300;
+
+/// The evidence that the mean is above zero.
+pub fn e_value(values: &[f64]) -> f64 {
+    wealth(&log_wealths(values, 0.0), 1.0)
+}
+
+/// The highest mean that the values show the true mean to be above.
+pub fn lower_bound(values: &[f64], threshold: f64) -> f64 {
+    let (mut refuted, mut plausible) = (-1.0, 1.0);
+    for _ in 0..24 {
+        let middle = f64::midpoint(refuted, plausible);
+        if wealth(&log_wealths(values, middle), 1.0) >= threshold {
+            refuted = middle;
+        } else {
+            plausible = middle;
+        }
+    }
+    refuted
+}
+
+/// About how many more values like these would reach `threshold`. None past a thousand times as many.
+pub fn values_lacking(values: &[f64], threshold: f64) -> Option<usize> {
+    let log_wealths = log_wealths(values, 0.0);
+    let growth = std::iter::successors(Some(1.05), |times| Some(times * 1.05));
+    let times =
+        growth.take_while(|times| *times < 1000.0).find(|times| wealth(&log_wealths, *times) >= threshold)?;
+    Some(((times - 1.0) * values.len() as f64).ceil() as usize)
+}
+
+/// For each stake, the log of the wealth won by betting that the mean is above `null_mean`.
+fn log_wealths(values: &[f64], null_mean: f64) -> [f64; STAKES.len()] {
+    // The divisor keeps the worst loss at the stake.
+    STAKES.map(|stake| {
+        values.iter().map(|value| (stake * (value - null_mean) / (1.0 + null_mean)).ln_1p()).sum()
+    })
+}
+
+fn wealth(log_wealths: &[f64], repeats: f64) -> f64 {
+    let total: f64 = log_wealths.iter().map(|log_wealth| (log_wealth * repeats).exp()).sum();
+    (total / log_wealths.len() as f64).min(MAX_E_VALUE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wealth_is_the_mean_over_the_stakes() {
+        assert_eq!(e_value(&[]), 1.0);
+        assert!((e_value(&[1.0]) - 1.5).abs() < 1e-12);
+        assert!((e_value(&[1.0, -1.0]) - 0.6675).abs() < 1e-12);
+        assert_eq!(e_value(&[1.0; 5000]), MAX_E_VALUE);
+    }
+
+    #[test]
+    fn peeking_after_every_value_keeps_the_error_rate() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut false_alarm = || {
+            let values: Vec<f64> = (0..80).map(|_| if random.bool() { 1.0 } else { -1.0 }).collect();
+            (1..=values.len()).any(|seen| e_value(&values[..seen]) >= 20.0)
+        };
+        let false_alarms = (0..1000).filter(|_| false_alarm()).count();
+        assert!((1..=50).contains(&false_alarms), "{false_alarms}");
+    }
+
+    #[test]
+    fn the_lower_bound_is_below_the_true_mean_and_near_it() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut bound = || {
+            let values: Vec<f64> = (0..200).map(|_| if random.f64() < 0.65 { 1.0 } else { -1.0 }).collect();
+            lower_bound(&values, 20.0)
+        };
+        let bounds: Vec<f64> = (0..200).map(|_| bound()).collect();
+        assert!(bounds.iter().filter(|bound| **bound > 0.3).count() <= 10);
+        assert!(bounds.iter().sum::<f64>() / 200.0 > 0.05);
+    }
+
+    #[test]
+    fn the_values_said_to_be_lacking_are_enough() {
+        let values = [1.0, 1.0, -1.0, 0.0, 0.0];
+        let rounds = 1 + values_lacking(&values, 20.0).unwrap().div_ceil(values.len());
+        assert!(e_value(&values.repeat(rounds)) >= 20.0);
+        assert!(e_value(&values.repeat(rounds * 8 / 10)) < 20.0);
+        assert_eq!(values_lacking(&[1.0, -1.0], 20.0), None);
+    }
+}

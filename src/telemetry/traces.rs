@@ -1,0 +1,70 @@
+//! Logs go to standard error. Spans go out over OTLP, if the standard variables name an endpoint.
+
+use std::env;
+use std::io::{self, IsTerminal};
+
+use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing::Level;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{EnvFilter, fmt};
+
+/// Sends the spans that are still waiting when it is dropped.
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+impl Telemetry {
+    /// Call it outside any async runtime: the exporter's HTTP client is a blocking one.
+    pub fn start(default_log_filter: &str) -> Self {
+        let (provider, fault) = match tracer_provider() {
+            Ok(provider) => (provider, None),
+            Err(error) => (None, Some(error)),
+        };
+        let spans = provider.as_ref().map(|provider| {
+            let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("outrigger"));
+            let layer = layer.with_location(false).with_threads(false).with_tracked_inactivity(false);
+            layer.with_filter(Targets::new().with_target("outrigger", Level::INFO))
+        });
+        let filter = EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| default_log_filter.into());
+        let coloured = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
+        let logs =
+            fmt::layer().with_writer(io::stderr).with_ansi(coloured).with_target(false).with_filter(filter);
+        tracing_subscriber::registry().with(spans).with(logs).init();
+        if let Some(error) = fault {
+            tracing::warn!("no traces will be exported; check the OTEL_EXPORTER_OTLP_* variables: {error}");
+        }
+        Self(provider)
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.0.take().map(|provider| provider.shutdown()) {
+            tracing::warn!("the last traces were not exported: {error}");
+        }
+    }
+}
+
+fn tracer_provider() -> anyhow::Result<Option<SdkTracerProvider>> {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let disabled = env::var("OTEL_SDK_DISABLED").is_ok_and(|value| value.eq_ignore_ascii_case("true"));
+    if disabled || !(is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")) {
+        return Ok(None);
+    }
+    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
+    let mut resource = Resource::builder();
+    if !is_set("OTEL_SERVICE_NAME") {
+        resource = resource.with_service_name("outrigger");
+    }
+    Ok(Some(
+        SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build(),
+    ))
+}
+
+/// The id of the span's trace, if it is being exported.
+pub fn trace_id(span: &tracing::Span) -> Option<String> {
+    let context = span.context().span().span_context().clone();
+    context.is_sampled().then(|| context.trace_id().to_string())
+}

@@ -1,0 +1,136 @@
+//! Batches out, checkpoints in. Each request is safe to repeat.
+
+mod adapter;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+pub use adapter::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
+
+use crate::model::{Batch, BatchId, Checkpoint, CheckpointId, Id, Lease, Time};
+use crate::store::{Changes, DataFolder, Store, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum TrainError {
+    #[error("{0}")]
+    NotYours(String),
+    #[error("{0}")]
+    BadAdapter(String),
+    #[error("cannot save the checkpoint")]
+    Disk(#[from] std::io::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub struct Leases {
+    store: Store,
+    folder: DataFolder,
+    term: Duration,
+    /// Held while a lease is read and written back.
+    updating: Mutex<()>,
+}
+
+impl Leases {
+    pub fn new(store: Store, folder: DataFolder, term: Duration) -> Self {
+        Self { store, folder, term, updating: Mutex::default() }
+    }
+
+    /// Renews the worker's lease, or gives it the oldest batch that nobody holds.
+    pub fn lease(&self, worker: &str, now: Time) -> Result<Option<Batch>, TrainError> {
+        let _updating = self.updating.lock();
+        let mut available = Vec::new();
+        for batch in self.store.all::<Batch>() {
+            let batch = batch?;
+            let lease = self.store.get::<Lease>(&batch.id)?;
+            let is_own = lease.as_ref().is_some_and(|lease| lease.worker == worker);
+            if lease.is_none_or(|lease| lease.checkpoint.is_none() && (is_own || lease.expires_at <= now)) {
+                available.push((is_own, batch));
+            }
+        }
+        let Some((_, batch)) =
+            available.into_iter().min_by_key(|(is_own, batch)| (!is_own, batch.created_at))
+        else {
+            return Ok(None);
+        };
+        self.store.put(&Lease {
+            batch: batch.id.clone(),
+            worker: worker.into(),
+            expires_at: now + self.term,
+            checkpoint: None,
+        })?;
+        Ok(Some(batch))
+    }
+
+    /// A batch gets one checkpoint. A lease that ran out still counts, until another worker takes it.
+    pub fn register(
+        &self,
+        batch: &BatchId,
+        worker: &str,
+        adapter: &Adapter,
+    ) -> Result<Checkpoint, TrainError> {
+        adapter.check().map_err(TrainError::BadAdapter)?;
+        let id = CheckpointId::of(&(batch, adapter.digests()));
+        let _updating = self.updating.lock();
+        let batch: Batch = self.store.require(batch)?;
+        let lease = self.store.get::<Lease>(&batch.id)?.filter(|lease| lease.worker == worker);
+        let mut lease = lease.ok_or_else(|| {
+            TrainError::NotYours(format!("worker {worker:?} does not hold the lease of {}", batch.id))
+        })?;
+        match &lease.checkpoint {
+            Some(registered) if *registered == id => return Ok(self.store.require(id)?),
+            Some(registered) => {
+                return Err(TrainError::NotYours(format!("{} already gave {registered}", batch.id)));
+            }
+            None => lease.checkpoint = Some(id.clone()),
+        }
+        for (name, content) in adapter.files() {
+            self.folder.replace(&self.folder.checkpoint(&id).join(name), content)?;
+        }
+        let Batch { id: batch, model, parent, .. } = batch;
+        let checkpoint =
+            Checkpoint { id, model, parent, batch, created_at: chrono::Utc::now(), rolled_back: false };
+        let mut changes = Changes::default();
+        changes.put(&checkpoint);
+        changes.put(&lease);
+        self.store.commit(changes)?;
+        self.store.flush()?;
+        Ok(checkpoint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn adapter(rank: u8) -> Adapter {
+        Adapter { config: format!(r#"{{"r": {rank}}}"#).into(), weights: b"\x02\0\0\0\0\0\0\0{}"[..].into() }
+    }
+
+    #[test]
+    fn a_batch_has_one_holder_at_a_time_and_one_checkpoint() {
+        let (store, folder) = (Store::temporary(), tempfile::tempdir().unwrap());
+        let (id, start) = (BatchId::fresh(), chrono::Utc::now());
+        store
+            .put(&Batch {
+                id: id.clone(),
+                model: "base".into(),
+                parent: None,
+                tasks: Vec::new(),
+                created_at: start,
+            })
+            .unwrap();
+        let leases = Leases::new(store, DataFolder::new(folder.path()).unwrap(), Duration::from_secs(10));
+        let gets =
+            |worker, second| leases.lease(worker, start + Duration::from_secs(second)).unwrap().is_some();
+        assert_eq!(
+            [gets("a", 0), gets("b", 1), gets("a", 9), gets("b", 18), gets("b", 19), gets("a", 20)],
+            [true, false, true, false, true, false]
+        );
+
+        assert!(matches!(leases.register(&id, "a", &adapter(1)), Err(TrainError::NotYours(_))));
+        let checkpoint = leases.register(&id, "b", &adapter(1)).unwrap();
+        assert_eq!(leases.register(&id, "b", &adapter(1)).unwrap().id, checkpoint.id);
+        assert!(matches!(leases.register(&id, "b", &adapter(2)), Err(TrainError::NotYours(_))));
+        assert!(!gets("b", 21) && !gets("a", 99));
+    }
+}
