@@ -1,5 +1,6 @@
 //! The admin API of whichever process holds the store.
 
+use std::fs::File;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,6 +20,8 @@ use crate::store::{DataFolder, Store};
 use crate::telemetry::Metrics;
 use crate::train::Leases;
 
+const PATIENCE: Duration = Duration::from_secs(2);
+
 /// The content of `owner.json`: how to reach the process that holds the store.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Owner {
@@ -27,8 +30,17 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn read(folder: &DataFolder) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(folder.owner()).ok()?).ok()
+    /// Also gives a shared lock on the file. While it is held, an owner that is only a command stays up.
+    pub fn visit(folder: &DataFolder) -> Option<(Self, File)> {
+        let file = File::open(folder.owner()).ok()?;
+        file.try_lock_shared().ok()?;
+        Some((serde_json::from_reader(&file).ok()?, file))
+    }
+
+    /// Waits until no command is visiting, and keeps others out while the result is held.
+    pub async fn await_visitors(folder: &DataFolder) -> anyhow::Result<File> {
+        let file = File::open(folder.owner())?;
+        Ok(tokio::task::spawn_blocking(|| file.lock().map(|()| file)).await??)
     }
 }
 
@@ -81,11 +93,11 @@ impl AdminServer {
     }
 
     /// Gives requests in flight some time to finish, then flushes the store.
-    pub async fn shut_down(&self, patience: Duration) -> anyhow::Result<()> {
+    pub async fn shut_down(&self) -> anyhow::Result<()> {
         self.stop.cancel();
         if let Some(serving) = self.serving.lock().ok().and_then(|mut serving| serving.take()) {
             // A run that is cut short resumes the next time.
-            let _ = tokio::time::timeout(patience, serving).await;
+            let _ = tokio::time::timeout(PATIENCE, serving).await;
         }
         if let Some(Services { runner, .. }) = self.admin.services.get() {
             runner.store.flush()?;

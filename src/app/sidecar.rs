@@ -22,7 +22,6 @@ const PROXY_PORT: u16 = 7410;
 const ADMIN_PORT: u16 = 7411;
 const REOPEN_EVERY: Duration = Duration::from_secs(1);
 const RECORDER_PATIENCE: Duration = Duration::from_secs(5);
-const ADMIN_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Sidecar {
     pub proxy_address: SocketAddr,
@@ -68,7 +67,7 @@ impl Sidecar {
         if tokio::time::timeout(RECORDER_PATIENCE, self.learning).await.is_err() {
             tracing::warn!("calls still queued after {RECORDER_PATIENCE:?} were not recorded");
         }
-        self.admin.shut_down(ADMIN_PATIENCE).await
+        self.admin.shut_down().await
     }
 }
 

@@ -18,8 +18,6 @@ use crate::store::{Store, StoreError};
 
 const OWNER_PATIENCE: Duration = Duration::from_secs(30);
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
-/// Other commands may be using this one's server, and their jobs may be long.
-const GUEST_PATIENCE: Duration = Duration::from_hours(1);
 
 pub struct Client {
     http: reqwest::Client,
@@ -56,21 +54,23 @@ impl Client {
                 Err(StoreError::Locked(_)) if Instant::now() < deadline => {}
                 opened => break opened.with_context(|| format!("cannot use {}", folder.path().display()))?,
             }
-            if let Some(client) = Owner::read(&folder).map(Self::new).transpose()?
-                && client.is_ready().await
-            {
-                return work(&client).await;
+            if let Some((owner, _visit)) = Owner::visit(&folder) {
+                let client = Self::new(owner)?;
+                if client.is_ready().await {
+                    return work(&client).await;
+                }
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
         let server = AdminServer::start((Ipv4Addr::LOCALHOST, 0).into(), Arc::default()).await?;
         server.attach(config, store, &folder, Arc::new(LiveRouting::open(folder.clone())))?;
         let result = work(&Self::new(server.owner.clone())?).await;
-        server.shut_down(GUEST_PATIENCE).await?;
+        let _closed = Owner::await_visitors(&folder).await?;
+        server.shut_down().await?;
         result
     }
 
-    pub async fn is_ready(&self) -> bool {
+    async fn is_ready(&self) -> bool {
         self.send::<Value>(self.request(Method::GET, "progress").timeout(PROBE_PATIENCE)).await.is_ok()
     }
 

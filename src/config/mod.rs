@@ -70,41 +70,67 @@ macro_rules! table {
     };
 }
 
-table!(Episodes {
-    #[serde(with = "humantime_serde")]
-    quiet: Duration = Duration::from_mins(10),
-});
+table! {
+    Episodes {
+        #[serde(with = "humantime_serde")]
+        quiet: Duration = Duration::from_mins(10),
+    }
+}
 
-table!(Split { by: SplitBy = SplitBy::User, held_out: Share = Share(0.3) });
+table! {
+    Split {
+        by: SplitBy = SplitBy::User,
+        held_out: Share = Share(0.3),
+    }
+}
 
-table!(Plugins {
-    paths: Vec<PathBuf> = Vec::new(),
-    #[serde(with = "humantime_serde")]
-    time_limit: Duration = Duration::from_secs(10),
-    memory_limit_mib: NonZeroUsize = count(256),
-});
+table! {
+    Plugins {
+        paths: Vec<PathBuf> = Vec::new(),
+        #[serde(with = "humantime_serde")]
+        time_limit: Duration = Duration::from_secs(10),
+        memory_limit_mib: NonZeroUsize = count(256),
+    }
+}
 
-table!(Rollouts {
-    api_key_env: Option<String> = None,
-    concurrency: NonZeroUsize = count(8),
-    #[serde(with = "humantime_serde")]
-    timeout: Duration = Duration::from_mins(5),
-});
+table! {
+    Rollouts {
+        api_key_env: Option<String> = None,
+        concurrency: NonZeroUsize = count(8),
+        #[serde(with = "humantime_serde")]
+        timeout: Duration = Duration::from_mins(5),
+    }
+}
 
-table!(Calibrate {
-    rollouts: NonZeroUsize = count(8),
-    temperature: f64 = 1.0,
-    max_tasks: NonZeroUsize = count(512),
-});
+table! {
+    Calibrate {
+        rollouts: NonZeroUsize = count(8),
+        temperature: f64 = 1.0,
+        max_tasks: NonZeroUsize = count(512),
+    }
+}
 
-table!(Curate { min_tasks: NonZeroUsize = count(16), max_tasks: NonZeroUsize = count(256) });
+table! {
+    Curate {
+        min_tasks: NonZeroUsize = count(16),
+        max_tasks: NonZeroUsize = count(256),
+    }
+}
 
-table!(Train {
-    #[serde(with = "humantime_serde")]
-    lease: Duration = Duration::from_mins(10),
-});
+table! {
+    Train {
+        #[serde(with = "humantime_serde")]
+        lease: Duration = Duration::from_mins(10),
+    }
+}
 
-table!(Gate { alpha: Share = Share(0.05), rollouts: NonZeroUsize = count(4), promote: bool = false });
+table! {
+    Gate {
+        alpha: Share = Share(0.05),
+        rollouts: NonZeroUsize = count(4),
+        promote: bool = false,
+    }
+}
 
 fn count(default: usize) -> NonZeroUsize {
     NonZeroUsize::new(default).expect("no default count is zero")

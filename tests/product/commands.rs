@@ -1,0 +1,141 @@
+//! The command line's own behaviour.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::support::scripted_model::ScriptedModel;
+use crate::support::{Site, call_id, hotel};
+
+#[test]
+fn commands_started_together_share_the_store_and_lists_span_pages() {
+    let site = Site::new("");
+    site.import(&(0..401).map(|room| hotel::corrected_episode("dim", room)).collect::<Vec<_>>());
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(site.rows("episodes").len(), 401));
+        }
+    });
+}
+
+#[test]
+fn an_open_episode_waits_and_one_that_goes_on_is_mined_again() {
+    let model = ScriptedModel::start();
+    let site = Site::new("");
+    let sidecar = site.serve(&model.url);
+    assert!(hotel::visit(&sidecar, "lock", 1));
+    assert!(site.run(&["run", "mine"]).contains("1 are open until quiet for 600s"));
+    assert_eq!(site.rows("episodes")[0]["failure_score"], Value::Null);
+    drop(sidecar);
+
+    site.write("outrigger.toml", "episodes.quiet = '0s'");
+    let sidecar = site.serve(&model.url);
+    let tasks = || {
+        site.run(&["run", "mine"]);
+        site.run(&["run", "synthesize"]);
+        site.rows("tasks").len()
+    };
+    assert_eq!(tasks(), 1);
+
+    let id = site.rows("episodes")[0]["id"].take();
+    let mut chat = hotel::opening("lock", 1);
+    chat["messages"] = sidecar
+        .admin(&format!("/api/v1/episodes/{}", id.as_str().unwrap()))
+        .json::<Value>()
+        .unwrap()["messages"]
+        .take();
+    chat["messages"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"role": "user", "content": "Wait, that was the wrong room"}));
+    assert_eq!(sidecar.call(&call_id(&sidecar.chat(&chat)))["episode"], id);
+    assert_eq!(tasks(), 0, "the acceptance was taken back");
+}
+
+#[test]
+fn a_new_rubric_version_replaces_the_tasks_that_used_the_old() {
+    let site = Site::new("split.held_out = 0.001");
+    let learn = |episode| {
+        site.import(&[episode]);
+        for job in ["mine", "draft", "synthesize"] {
+            site.run(&["run", job]);
+        }
+    };
+    learn(hotel::corrected_episode("dim", 1));
+    let mut with_level = hotel::corrected_episode("dim", 2);
+    with_level["messages"][3]["tool_calls"][0]["function"]["arguments"] =
+        json!(r#"{"room": 2, "level": "low"}"#);
+    learn(with_level);
+    let newest = site.rows("rubrics").into_iter().find(|rubric| rubric["version"] == 2).unwrap();
+    assert_eq!(site.rows("tasks").iter().map(|task| &task["rubric"]).collect::<Vec<_>>(), [&newest["id"]; 2]);
+}
+
+#[test]
+fn the_data_folder_is_private_and_the_token_is_checked() {
+    let site = Site::new("");
+    let sidecar = site.serve("http://127.0.0.1:0");
+    let mode = |name| site.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!([mode("outrigger-data"), mode("outrigger-data/owner.json")], [0o700, 0o600]);
+    let status = |name, value| {
+        sidecar
+            .http
+            .get(format!("{}/api/v1/status", sidecar.admin_url))
+            .header(name, value)
+            .send()
+            .unwrap()
+            .status()
+    };
+    assert_eq!(
+        [status("accept", "*/*"), status("authorization", "Bearer guess"), status("origin", "null")],
+        [200, 401, 401]
+    );
+}
+
+#[test]
+fn gate_reads_a_file_of_scores_and_exits_by_its_verdict() {
+    let site = Site::new("");
+    let gate = |wins: usize| {
+        let pair = |n| {
+            format!(
+                "{}\r\n\r\n",
+                json!({"task": format!("{n}"), "source": format!("{n}"), "incumbent": 0, "candidate": 1})
+            )
+        };
+        site.write("pairs.jsonl", &format!("\u{feff}{}", (0..wins).map(pair).collect::<String>()));
+        let output = site.command(&["gate", "pairs.jsonl", "--json"]).output().unwrap();
+        (output.status.code(), serde_json::from_slice::<Value>(&output.stdout).unwrap()["verdict"].take())
+    };
+    assert_eq!([gate(3), gate(30)], [(Some(1), json!("undecided")), (Some(0), json!("promote"))]);
+    for (scores, fault) in [
+        (r#""incumbent": 0, "candidate": 85"#, "85 is out of range"),
+        (r#""incumbent": 0, "Candidate": 1"#, "missing field `candidate`"),
+    ] {
+        site.write("pairs.jsonl", &format!("\n{{\"task\": \"t\", \"source\": \"s\", {scores}}}"));
+        let error = site.fail(&["gate", "pairs.jsonl"]);
+        assert!(error.contains("pairs.jsonl: line 2") && error.contains(fault), "{error}");
+    }
+    assert!(!site.path("outrigger-data").exists());
+}
+
+#[test]
+fn traffic_cannot_steer_the_terminal() {
+    let site = Site::new("");
+    let mut episode = hotel::corrected_episode("dim", 1);
+    episode["id"] = "\u{1b}[2Jtitle".into();
+    site.import(&[episode]);
+    assert!(site.run(&["episodes"]).ends_with("\u{fffd}[2Jtitle\n"));
+}
+
+#[test]
+fn what_is_missing_is_named_with_its_fix() {
+    let site = Site::new("");
+    for (arguments, message) in [
+        (&["status"][..], "holds no outrigger data; pass --data-dir"),
+        (&["serve"], "pass --upstream URL"),
+        (&["demo", "--cache-dir", "cache", "--python", "./no-python"], "needs Python 3.11 or later"),
+        (&["demo", "--cache-dir", "cache", "--data-dir", "."], "is not empty"),
+    ] {
+        let error = site.fail(arguments);
+        assert!(error.contains(message), "{error}");
+    }
+}

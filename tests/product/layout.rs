@@ -1,0 +1,139 @@
+//! Rules about the source itself.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+/// A module may name only those above it.
+const LAYERS: [&str; 19] = [
+    "model",
+    "wire",
+    "stats",
+    "config",
+    "telemetry",
+    "store",
+    "llm",
+    "plugin",
+    "proxy",
+    "record",
+    "env",
+    "learn",
+    "train",
+    "release",
+    "schedule",
+    "ops",
+    "api",
+    "app",
+    "cli",
+];
+
+/// The files under a folder of the repository, each with its text.
+fn files(folder: impl AsRef<Path>) -> Vec<(PathBuf, String)> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_file() {
+            found.push((path.clone(), String::from_utf8_lossy(&fs::read(path).unwrap()).into()));
+        } else if !path.ends_with("target") {
+            found.extend(files(path));
+        }
+    }
+    found
+}
+
+/// The top-level modules that a file names, through `crate::` or through enough `super::`.
+fn modules_named(path: &Path, source: &str) -> Vec<String> {
+    let depth = path.components().count() - if path.ends_with("mod.rs") { 2 } else { 1 };
+    let source = source.replace(&"super::".repeat(depth), "crate::");
+    let first_word =
+        |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    let heads = |rest: &str| -> Vec<String> {
+        match rest.strip_prefix('{') {
+            Some(group) => group.split(';').next().unwrap().split(',').map(first_word).collect(),
+            None => vec![first_word(rest)],
+        }
+    };
+    source.split("crate::").skip(1).flat_map(heads).filter(|name| LAYERS.contains(&name.as_str())).collect()
+}
+
+#[test]
+fn every_way_to_name_a_module_is_seen() {
+    let source = "use crate::{\n api::Page, cli};\nuse super::super::app; use super::env; fn f() { crate::ops::status() }";
+    assert_eq!(modules_named(Path::new("src/wire/sse.rs"), source), ["api", "cli", "app", "ops"]);
+    assert_eq!(modules_named(Path::new("src/wire/mod.rs"), "use super::store;"), ["store"]);
+}
+
+#[test]
+fn imports_point_up_the_list() {
+    let mut present: Vec<_> = fs::read_dir("src").unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    present.retain(|name| !LAYERS.iter().any(|layer| name == layer));
+    present.sort();
+    assert_eq!(present, ["lib.rs", "main.rs"], "give each new module its place in LAYERS");
+    for (rank, layer) in LAYERS.iter().enumerate() {
+        for (path, source) in files(format!("src/{layer}")) {
+            for module in modules_named(&path, &source) {
+                assert!(
+                    LAYERS[..=rank].contains(&module.as_str()),
+                    "{} names {module}, which is below it",
+                    path.display()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn some_names_stay_in_their_place() {
+    let pure = ["model", "wire", "stats"];
+    for (path, source) in files("src") {
+        let layer = path.iter().nth(1).unwrap().to_str().unwrap();
+        for (name, is_allowed) in [
+            ("sled::", layer == "store"),
+            ("wasmtime::", layer == "plugin"),
+            ("std::fs", !pure.contains(&layer)),
+            ("std::net", !pure.contains(&layer)),
+            ("tokio::", !pure.contains(&layer)),
+            ("crate::store", layer != "proxy"),
+            ("crate::plugin", layer != "proxy"),
+        ] {
+            assert!(is_allowed || !source.contains(name), "{} names {name}", path.display());
+        }
+    }
+}
+
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Lower case with no punctuation, as a list of cues would hold it.
+fn words(text: &str) -> String {
+    let text = text.to_lowercase().replace('\'', "");
+    let words =
+        text.split(|c: char| !c.is_alphanumeric() && c != '|' && c != '_').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn outrigger_knows_nothing_of_the_example() {
+    let read = |name| fs::read_to_string(format!("examples/support-desk/support_desk/{name}")).unwrap();
+    let (wordings, tools) = (serde_json::from_str(&read("wordings.json")).unwrap(), read("tools.py"));
+    // Single words, such as "wrong", are plain English that any miner needs.
+    let phrases = strings(&wordings).into_iter().flat_map(|phrase| phrase.split(['{', '}'])).map(words);
+    let phrases: Vec<_> = phrases.filter(|phrase| phrase.split(' ').count() >= 3).collect();
+    let tools: Vec<_> =
+        tools.lines().filter_map(|line| line.trim().strip_suffix(": Tool(")).map(words).collect();
+    assert!(phrases.len() > 100 && tools.len() >= 4, "the example's files have changed shape");
+    let topics = ["refund", "invoice"].map(String::from);
+    for (path, source) in [files("src"), files("plugins")].concat() {
+        let source = words(&source);
+        for known in phrases.iter().chain(&tools).chain(&topics) {
+            assert!(!source.contains(known), "{} holds {known:?}", path.display());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A tiny agent and its guests. A guest asks "VERB room N", and the right tool is the verb.
+
+use serde_json::{Value, json};
+
+use super::{Sidecar, call_id};
+
+pub const TOOLS: [&str; 3] = ["dim", "lock", "warm"];
+
+pub fn action(tool: &str, room: u64) -> Value {
+    let function = json!({"name": tool, "arguments": json!({"room": room}).to_string()});
+    json!({"role": "assistant", "content": null, "tool_calls": [{"id": "1", "type": "function", "function": function}]})
+}
+
+/// The verb and the room of a conversation's first message.
+pub fn request(messages: &Value) -> (&str, u64) {
+    let (verb, room) = messages[0]["content"].as_str().unwrap().split_once(" room ").unwrap();
+    (verb, room.parse().unwrap())
+}
+
+pub fn opening(verb: &str, room: u64) -> Value {
+    let tools = TOOLS.map(|name| json!({"type": "function", "function": {"name": name}}));
+    let messages = [json!({"role": "user", "content": format!("{verb} room {room}")})];
+    json!({"model": "base", "temperature": 0, "tools": tools, "user": format!("guest {room}"), "messages": messages})
+}
+
+/// Plays one conversation until it is recorded. True if the agent was right the first time.
+pub fn visit(sidecar: &Sidecar, verb: &str, room: u64) -> bool {
+    let mut chat = opening(verb, room);
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let reply = sidecar.chat(&chat).json::<Value>().unwrap()["choices"][0]["message"].take();
+        let is_right = reply["tool_calls"][0]["function"]["name"] == verb;
+        let reaction = if is_right { "Lovely, thank you" } else { "No, that is wrong" };
+        let result = json!({"role": "tool", "tool_call_id": "1", "content": "done"});
+        chat["messages"].as_array_mut().unwrap().extend([
+            reply,
+            result,
+            json!({"role": "user", "content": reaction}),
+        ]);
+        if is_right {
+            sidecar.call(&call_id(&sidecar.chat(&chat)));
+            return attempts == 1;
+        }
+    }
+}
+
+/// A line for `outrigger import`, in which the agent locked a room and was then corrected.
+pub fn corrected_episode(verb: &str, room: u64) -> Value {
+    let mut episode = opening(verb, room);
+    let [correction, thanks] =
+        ["No, that is wrong", "Thanks"].map(|text| json!({"role": "user", "content": text}));
+    episode["messages"].as_array_mut().unwrap().extend([
+        action("lock", room),
+        correction,
+        action(verb, room),
+        thanks,
+    ]);
+    episode["id"] = room.into();
+    episode
+}

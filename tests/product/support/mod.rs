@@ -1,0 +1,185 @@
+//! The binary under test, and scripted stand-ins for what is around it.
+
+pub mod hotel;
+pub mod scripted_model;
+pub mod scripted_trainer;
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use reqwest::blocking::{Client, Response};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A deadline for things that must happen, not a measure of speed.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting for {what}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Serves `routes` on loopback for the rest of the test run, and gives their URL.
+pub fn serve(routes: axum::Router) -> String {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || runtime.block_on(axum::serve(listener, routes).into_future()));
+    url
+}
+
+/// A scratch folder that holds a config and a data folder, and in which commands run.
+pub struct Site(TempDir);
+
+impl Site {
+    pub fn new(config: &str) -> Self {
+        let site = Self(tempfile::tempdir().unwrap());
+        site.write("outrigger.toml", config);
+        site
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &str) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_outrigger"));
+        command.args(arguments).current_dir(&self.0).env_clear().env("OUTRIGGER_CONFIG", "outrigger.toml");
+        command
+    }
+
+    /// What a command that must succeed prints.
+    pub fn run(&self, arguments: &[&str]) -> String {
+        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        assert!(status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    /// What a command that must fail says.
+    pub fn fail(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{arguments:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    pub fn rows(&self, noun: &str) -> Vec<Value> {
+        self.run(&[noun, "--json"]).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn import(&self, episodes: &[Value]) {
+        self.write("log.jsonl", &episodes.iter().map(|episode| format!("{episode}\n")).collect::<String>());
+        self.run(&["import", "log.jsonl"]);
+    }
+
+    pub fn serve(&self, upstream: &str) -> Sidecar {
+        self.start(upstream, &[]).ready()
+    }
+
+    /// Returns once it listens, which may be before its store is open.
+    pub fn start(&self, upstream: &str, environment: &[(&str, &str)]) -> Sidecar {
+        let log = tempfile::NamedTempFile::new_in(&self.0).unwrap();
+        let mut command = self.command(&[
+            "serve",
+            "--upstream",
+            upstream,
+            "--listen",
+            "127.0.0.1:0",
+            "--admin-listen",
+            "127.0.0.1:0",
+        ]);
+        let process = command
+            .envs(environment.iter().copied())
+            .stdout(Stdio::null())
+            .stderr(log.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        let mut sidecar =
+            Sidecar { process, log, http: client(), base_url: String::new(), admin_url: String::new() };
+        let announced = |words| {
+            eventually(words, || Some(sidecar.log().split_once(words)?.1.split_once('\n')?.0.to_owned()))
+        };
+        (sidecar.base_url, sidecar.admin_url) = (announced("base URL is "), announced("admin API is at "));
+        sidecar
+    }
+}
+
+fn client() -> Client {
+    Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
+}
+
+pub struct Sidecar {
+    process: Child,
+    log: tempfile::NamedTempFile,
+    pub http: Client,
+    pub base_url: String,
+    pub admin_url: String,
+}
+
+impl Sidecar {
+    pub fn ready(self) -> Self {
+        eventually("/readyz", || self.admin("/readyz").error_for_status().ok());
+        self
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn chat(&self, request: &Value) -> Response {
+        self.http.post(format!("{}/chat/completions", self.base_url)).json(request).send().unwrap()
+    }
+
+    pub fn admin(&self, path: &str) -> Response {
+        self.http.get(format!("{}{path}", self.admin_url)).send().unwrap()
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Response {
+        self.http.post(format!("{}/api/v1/{path}", self.admin_url)).json(body).send().unwrap()
+    }
+
+    /// The stored call, once the recorder has caught up.
+    pub fn call(&self, id: &str) -> Value {
+        eventually(id, || self.admin(&format!("/api/v1/calls/{id}")).error_for_status().ok()).json().unwrap()
+    }
+
+    pub fn await_metric(&self, name: &str, value: u32) {
+        let line = format!("\noutrigger_{name}_total {value}\n");
+        eventually(&line, || self.admin("/metrics").text().unwrap().contains(&line).then_some(()));
+    }
+
+    pub fn terminate(&self) {
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.process),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
+    }
+
+    pub fn await_exit(mut self) {
+        assert!(eventually("the exit", || self.process.try_wait().unwrap()).success(), "{}", self.log());
+    }
+}
+
+/// `kill -9`.
+impl Drop for Sidecar {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub fn call_id(response: &Response) -> String {
+    response.headers()["x-outrigger-call"].to_str().unwrap().into()
+}

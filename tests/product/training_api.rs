@@ -1,0 +1,89 @@
+//! Calibration and the trainer's routes, on imported episodes.
+
+use serde_json::{Value, json};
+
+use crate::support::scripted_model::ScriptedModel;
+use crate::support::{Site, hotel, scripted_trainer as trainer};
+
+fn site_with_tasks(model: &ScriptedModel) -> Site {
+    let site = Site::new(&format!("upstream = '{}'\ncurate.min_tasks = 1", model.url));
+    site.import(&(0..10).map(|room| hotel::corrected_episode("dim", room)).collect::<Vec<_>>());
+    for job in ["mine", "draft", "synthesize"] {
+        site.run(&["run", job]);
+    }
+    site
+}
+
+#[test]
+fn a_server_without_n_is_asked_once_for_each_rollout() {
+    let model = ScriptedModel::start();
+    model.script().refuses_n = true;
+    let site = site_with_tasks(&model);
+    site.run(&["run", "calibrate"]);
+    let task = site.rows("tasks").into_iter().find(|task| task["split"] == "train").unwrap();
+    let rewards: Vec<f64> = serde_json::from_value(task["calibration"]["rewards"].clone()).unwrap();
+    assert_eq!((rewards.len(), rewards.iter().sum::<f64>()), (8, 4.0));
+}
+
+#[test]
+fn a_server_that_refuses_leaves_rewards_unknown_and_says_why() {
+    let model = ScriptedModel::start();
+    let site = site_with_tasks(&model);
+    site.write("outrigger.toml", &format!("upstream = '{}/elsewhere'", model.url));
+    assert!(
+        site.fail(&["run", "calibrate"]).contains("no task could be sampled: the model server answered 404")
+    );
+    assert!(site.run(&["run", "curate"]).contains("0 of 16 tasks in band"));
+    site.write("outrigger.toml", &format!("upstream = '{}'", model.url));
+    assert!(site.run(&["run", "calibrate"]).contains("0 always passed, 0 never\n"));
+}
+
+#[test]
+fn each_step_of_a_rollout_is_safe_to_repeat_and_none_can_be_redone() {
+    let model = ScriptedModel::start();
+    let site = site_with_tasks(&model);
+    let sidecar = site.serve(&model.url);
+    let tasks = site.rows("tasks");
+    let post = |path, body: &Value| {
+        let response = sidecar.post(path, body);
+        (response.status().as_u16(), response.json::<Value>().unwrap())
+    };
+    let (reset, score) = (json!({"rollout": "r", "task": tasks[0]["id"]}), json!({"rollout": "r"}));
+    let step = |tool| json!({"rollout": "r", "turn": 0, "message": hotel::action(tool, hotel::request(&tasks[0]["opening"]).1)});
+
+    assert_eq!(post("env/step", &step("dim")), (404, json!({"error": r#"there is no rollout "r""#})));
+    let (_, opening) = post("env/reset", &reset);
+    assert_eq!(
+        opening,
+        json!({"messages": tasks[0]["opening"], "tools": hotel::opening("", 0)["tools"], "sampling": {"temperature": 0}})
+    );
+    assert_eq!(post("env/score", &score).0, 409);
+    for _ in 0..2 {
+        assert_eq!(post("env/step", &step("lock")), (200, json!({"messages": [], "done": true})));
+        assert_eq!(post("env/reset", &reset), (200, opening.clone()));
+        assert_eq!(post("env/step", &step("dim")).0, 409);
+        assert_eq!(post("env/score", &score).1["reward"], 0.0);
+    }
+    assert_eq!(post("env/reset", &json!({"rollout": "r", "task": tasks[1]["id"]})).0, 409);
+    assert!(post("env/reset", &score).1["error"].as_str().unwrap().contains("missing field `task`"));
+}
+
+#[test]
+fn only_an_adapter_goes_in_and_only_its_files_come_out() {
+    let model = ScriptedModel::start();
+    let site = site_with_tasks(&model);
+    site.run(&["run", "calibrate"]);
+    site.run(&["run", "curate"]);
+    let sidecar = site.serve(&model.url);
+    let batch = trainer::lease(&sidecar);
+    let refusal = trainer::upload(&sidecar, &batch, &json!({}), b"PK a pickle in a zip file").text().unwrap();
+    assert!(refusal.contains("must hold a safetensors file"), "{refusal}");
+
+    let files = format!("/api/v1/checkpoints/{}/files", trainer::register(&sidecar, &batch, &json!({})));
+    assert_eq!(
+        sidecar.admin(&format!("{files}/adapter_model.safetensors")).bytes().unwrap(),
+        trainer::EMPTY_SAFETENSORS
+    );
+    assert_eq!(sidecar.admin(&format!("{files}/..%2F..%2Fowner.json")).status(), 404);
+    assert_eq!(sidecar.post("leases", &json!({"worker": "scripted"})).status(), 204);
+}

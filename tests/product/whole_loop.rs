@@ -1,0 +1,238 @@
+//! The loop from traffic to promotion, with a scripted model and trainer. All else is real.
+
+use std::sync::{Arc, Mutex};
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::common::v1::any_value;
+use opentelemetry_proto::tonic::trace::v1::Span;
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::support::scripted_model::ScriptedModel;
+use crate::support::{self, Sidecar, Site, call_id, eventually, hotel, scripted_trainer as trainer};
+
+const CONFIG: &str = "episodes.quiet = '0s'\nsplit.held_out = 0.5\ncurate.min_tasks = 4\n";
+const PROMOTE: &str = "gate.promote = true\n";
+
+fn traffic(sidecar: &Sidecar) {
+    for room in 0..120 {
+        hotel::visit(sidecar, hotel::TOOLS[room % 3], room as u64);
+    }
+}
+
+/// A site whose traffic has become a batch.
+struct Loop {
+    site: Site,
+    model: ScriptedModel,
+    sidecar: Sidecar,
+    batch: Value,
+}
+
+impl Loop {
+    fn up_to_a_batch(more_config: &str, environment: &[(&str, &str)]) -> Self {
+        let (site, model) = (Site::new(&format!("{CONFIG}{more_config}")), ScriptedModel::start());
+        let sidecar = site.start(&model.url, environment).ready();
+        traffic(&sidecar);
+        for job in ["mine", "draft", "synthesize", "calibrate", "curate"] {
+            site.run(&["run", job]);
+        }
+        Self { batch: trainer::lease(&sidecar), site, model, sidecar }
+    }
+
+    /// Registers a checkpoint with this behaviour, and gives its id and the gate's note.
+    fn gate(&self, table: &Value) -> (String, String) {
+        (trainer::register(&self.sidecar, &self.batch, table), self.site.run(&["run", "gate"]))
+    }
+
+    fn dims_at_once(&self) -> bool {
+        hotel::visit(&self.sidecar, "dim", 999)
+    }
+}
+
+#[test]
+fn traffic_becomes_a_promoted_checkpoint_that_answers_the_unchanged_agent() {
+    let running = Loop::up_to_a_batch(PROMOTE, &[]);
+    let Loop { site, model, sidecar, batch } = &running;
+
+    let episodes = site.rows("episodes");
+    assert_eq!(episodes.len(), 120);
+    assert_eq!(
+        episodes.iter().filter(|episode| episode["failure_score"].as_f64().unwrap() > 0.5).count(),
+        80
+    );
+    let rubric =
+        site.rows("rubrics").into_iter().find(|rubric| rubric["failure_mode"] == "missed dim").unwrap();
+    let room = json!({"rule": "argument-as-reference", "tool": "dim", "name": "room"});
+    assert_eq!(
+        rubric["criteria"],
+        json!([{"rule": "calls-tool", "tool": "dim"}, room, {"rule": "no-extra-calls"}])
+    );
+
+    let tasks = site.rows("tasks");
+    assert_eq!(tasks.len(), 120, "successes become tasks too");
+    for task in &tasks {
+        let (verb, _) = hotel::request(&task["opening"]);
+        assert_eq!(task["opening"].as_array().unwrap().len(), 1, "it starts at the first reply");
+        assert_eq!(task["reference"]["tool_calls"][0]["function"]["name"], verb);
+        let band = json!({"dim": "in-band", "lock": "too-easy", "warm": "too-hard"})[verb].take();
+        let trains = task["split"] == "train";
+        assert_eq!(task["calibration"]["band"], if trains { band } else { Value::Null });
+        assert_eq!(batch["tasks"].as_array().unwrap().contains(&task["id"]), trains && verb == "dim");
+        assert!(trains || !rubric.to_string().contains(task["source"].as_str().unwrap()));
+    }
+
+    assert!(!running.dims_at_once());
+    let (checkpoint, note) = running.gate(&trainer::learn(sidecar, batch, |_| ()));
+    assert!(note.ends_with("it is now live\n"), "{note}");
+    assert!(running.dims_at_once());
+
+    let mut request = hotel::opening("dim", 7);
+    let call = sidecar.call(&call_id(&sidecar.chat(&request)));
+    assert_eq!((&call["model"], &call["checkpoint"]), (&json!("base"), &json!(checkpoint)));
+    request["model"] = checkpoint.into();
+    assert_eq!(model.script().requests.last(), Some(&request));
+}
+
+#[test]
+fn cron_lines_alone_drive_the_loop() {
+    let jobs = ["mine", "draft", "synthesize", "calibrate", "curate", "gate"];
+    let schedule = jobs.map(|job| format!("schedule.{job} = '* * * * * *'\n")).concat();
+    let (site, model) = (Site::new(&format!("{CONFIG}{PROMOTE}{schedule}")), ScriptedModel::start());
+    let sidecar = site.serve(&model.url);
+    traffic(&sidecar);
+    let batch = trainer::lease(&sidecar);
+    let checkpoint = trainer::register(&sidecar, &batch, &trainer::learn(&sidecar, &batch, |_| ()));
+    eventually("the promotion", || (site.rows("status")[0]["live"]["base"] == checkpoint).then_some(()));
+    assert!(hotel::visit(&sidecar, "dim", 999));
+    assert!(site.rows("runs").iter().all(|run| run["scheduled"] == true && run["state"] != "failed"));
+}
+
+#[test]
+fn rewards_paid_to_the_wrong_rollouts_get_no_promotion() {
+    let running = Loop::up_to_a_batch(PROMOTE, &[]);
+    let (_, note) =
+        running.gate(&trainer::learn(&running.sidecar, &running.batch, |rewards| rewards.rotate_left(1)));
+    assert!(note.contains("undecided") && note.contains("show no gain"), "{note}");
+    assert_eq!(running.site.rows("status")[0]["live"], json!({}));
+    assert!(running.model.script().adapters.is_empty());
+}
+
+#[test]
+fn a_checkpoint_that_forgets_is_rejected_whatever_it_gains() {
+    let running = Loop::up_to_a_batch(PROMOTE, &[]);
+    let (_, note) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
+    assert!(note.contains(r#"reject, as the candidate is worse on slice "lock""#), "{note}");
+    assert!(!running.dims_at_once());
+}
+
+#[test]
+fn missing_scores_give_no_verdict_and_are_retried() {
+    let running = Loop::up_to_a_batch(PROMOTE, &[]);
+    running.model.script().refuses_adapters = true;
+    let (_, note) = running.gate(&json!({"dim": "dim"}));
+    assert!(note.contains("100.0% of the tasks lack a score") && note.contains("answered 422"), "{note}");
+    running.model.script().refuses_adapters = false;
+    assert!(running.site.run(&["run", "gate"]).contains("it is now live"));
+}
+
+#[test]
+fn nothing_goes_live_unless_promotion_is_on_and_repeated_jobs_add_nothing() {
+    let running = Loop::up_to_a_batch("", &[]);
+    let (_, note) = running.gate(&json!({"dim": "dim"}));
+    assert!(note.contains("promote, as") && note.contains("once gate.promote is true"), "{note}");
+
+    let state = || {
+        (
+            ["rubrics", "tasks", "batches"].map(|noun| running.site.rows(noun)),
+            running.model.script().requests.len(),
+        )
+    };
+    let before = state();
+    for job in ["mine", "draft", "synthesize", "calibrate", "curate", "gate"] {
+        running.site.run(&["run", job]);
+    }
+    assert_eq!(state(), before);
+    assert!(running.site.run(&["status"]).contains("0 of 4 new tasks in band"));
+    assert!(!running.dims_at_once());
+}
+
+#[test]
+fn a_promotion_survives_restarts_and_can_be_rolled_back() {
+    let mut running = Loop::up_to_a_batch(PROMOTE, &[]);
+    let (checkpoint, _) = running.gate(&json!({"dim": "dim"}));
+
+    running.model.script().adapters.clear();
+    let response = running.sidecar.chat(&hotel::opening("dim", 7)).error_for_status().unwrap();
+    assert_eq!(running.sidecar.call(&call_id(&response))["checkpoint"], Value::Null);
+    running.sidecar.await_metric("checkpoint_fallbacks", 1);
+
+    drop(running.sidecar);
+    running.sidecar = running.site.serve(&running.model.url);
+    eventually("the adapter's return", || running.model.script().adapters.get(&checkpoint).cloned());
+    assert!(running.dims_at_once());
+
+    assert_eq!(running.site.run(&["rollback", &checkpoint]), "the base model is live again\n");
+    assert!(running.site.fail(&["rollback", &checkpoint]).contains("is not live"));
+    assert!(running.site.run(&["run", "gate"]).contains("no checkpoint is waiting"));
+    assert!(!running.dims_at_once());
+}
+
+#[test]
+fn a_second_round_continues_from_the_live_checkpoint() {
+    let running = Loop::up_to_a_batch(PROMOTE, &[]);
+    let Loop { site, sidecar, model, .. } = &running;
+    let (first, _) = running.gate(&json!({"warm": "warm"}));
+    for room in 200..220 {
+        hotel::visit(sidecar, "dim", room);
+    }
+    model.script().requests.clear();
+    for job in ["mine", "draft", "synthesize", "calibrate", "curate"] {
+        site.run(&["run", job]);
+    }
+    assert!(model.script().requests.iter().all(|request| request["model"] == first));
+
+    let batch = trainer::lease(sidecar);
+    assert_eq!(batch["parent"], first);
+    let parent: Value =
+        sidecar.admin(&format!("/api/v1/checkpoints/{first}/files/adapter_config.json")).json().unwrap();
+    let second = trainer::register(sidecar, &batch, &json!({"warm": parent["warm"], "dim": "dim"}));
+    assert!(site.run(&["run", "gate"]).contains("it is now live"));
+    assert_eq!(site.run(&["rollback", &second]), format!("{first} is live again\n"));
+}
+
+#[test]
+fn each_run_is_one_trace_over_otlp() {
+    let spans = Arc::new(Mutex::new(Vec::<Span>::new()));
+    let received = spans.clone();
+    let receive = async move |body: bytes::Bytes| {
+        let resources = ExportTraceServiceRequest::decode(body).unwrap().resource_spans;
+        let scopes = resources.into_iter().flat_map(|resource| resource.scope_spans);
+        received.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
+    };
+    let collector = support::serve(axum::Router::new().route("/v1/traces", axum::routing::post(receive)));
+    let running = Loop::up_to_a_batch(PROMOTE, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &collector)]);
+    running.gate(&json!({"dim": "dim"}));
+    let runs = running.site.rows("runs");
+    running.sidecar.terminate();
+    running.sidecar.await_exit();
+
+    let spans = spans.lock().unwrap();
+    let trace = |run: &Value| {
+        spans.iter().filter(|span| run["trace_id"] == hex::encode(&span.trace_id)).collect::<Vec<_>>()
+    };
+    assert_eq!(runs.len(), 6);
+    for run in &runs {
+        let roots: Vec<_> = trace(run)
+            .into_iter()
+            .filter(|span| span.parent_span_id.is_empty())
+            .map(|span| &span.name)
+            .collect();
+        assert_eq!(roots, [&format!("run {}", run["job"].as_str().unwrap())]);
+    }
+    let gate = trace(&runs[5]);
+    let test = gate.iter().find(|span| span.name == "paired test").unwrap();
+    let attribute = |key| test.attributes.iter().find(|attribute| attribute.key == key)?.value.clone()?.value;
+    assert_eq!(attribute("outrigger.verdict"), Some(any_value::Value::StringValue("promote".into())));
+    assert!(matches!(attribute("outrigger.e_value"), Some(any_value::Value::DoubleValue(20.0..))));
+    assert!(gate.iter().any(|span| span.name == "promote"));
+}
