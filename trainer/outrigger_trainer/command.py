@@ -27,6 +27,8 @@ def command() -> Iterator[Callable[..., None]]:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # By default torch's idle threads spin for milliseconds, which is ruinous on shared cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     try:
         with redirect_stdout(sys.stderr):
             yield emit

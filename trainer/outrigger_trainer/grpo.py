@@ -106,6 +106,8 @@ def make_trainer(
         temperature=recipe.temperature,
         learning_rate=recipe.learning_rate,
         lr_scheduler_type="linear",
+        # Over so few steps, the usual momentum swings the model from one answer to another.
+        adam_beta1=0.5,
         loss_type="dapo",
         beta=0.0,
         use_cpu=True,

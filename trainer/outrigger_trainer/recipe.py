@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 24
+    steps: int = 28
     tasks_per_step: int = 8
-    group_size: int = 8
+    group_size: int = 16
     temperature: float = 1.0
     learning_rate: float = 1e-3
     lora_rank: int = 8
-    lora_layers: int = 16
+    lora_layers: int = 12
     seed: int = 0
     shuffle_rewards: bool = False

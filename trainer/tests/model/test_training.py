@@ -113,7 +113,7 @@ def test_a_task_beyond_the_context_is_named(admin, client):
 
 def test_the_command_raises_the_reward_and_registers_a_checkpoint(admin, client, start):
     worker = start(
-        "train", "--admin-url", admin.url, "--once", "--steps", 20, "--learning-rate", 0.01
+        "train", "--admin-url", admin.url, "--once", "--steps", 20, "--learning-rate", 0.01, "--group-size", 8
     )
     stdout, stderr = worker.communicate(timeout=300)
     assert worker.returncode == 0, stderr
