@@ -1,17 +1,19 @@
 //! Chat messages, in the form that OpenAI's chat completions give them.
 
+use std::fmt;
+
+use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Message {
     pub role: String,
     /// Null, a string or a list of parts.
-    #[serde(default)]
     pub content: Value,
-    #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_call_id: Option<String>,
     /// Kept so that a task opens exactly as the agent's call did.
     #[serde(flatten)]
@@ -33,6 +35,54 @@ impl Message {
     }
 }
 
+/// Written out because the derived form buffers other fields, and every call reads its whole history.
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(MessageVisitor)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "snake_case")]
+enum MessageKey {
+    Role,
+    Content,
+    ToolCalls,
+    ToolCallId,
+    Other(String),
+}
+
+struct MessageVisitor;
+
+impl<'de> Visitor<'de> for MessageVisitor {
+    type Value = Message;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a message")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Message, A::Error> {
+        let (mut message, mut role) = (Message::default(), None);
+        while let Some(key) = fields.next_key()? {
+            match key {
+                MessageKey::Role => role = Some(fields.next_value()?),
+                MessageKey::Content => message.content = fields.next_value()?,
+                MessageKey::ToolCalls => {
+                    message.tool_calls = fields.next_value::<Option<_>>()?.unwrap_or_default();
+                }
+                MessageKey::ToolCallId => {
+                    message.tool_call_id = fields.next_value::<Option<Value>>()?.map(into_text);
+                }
+                MessageKey::Other(key) => {
+                    message.other_fields.insert(key, fields.next_value()?);
+                }
+            }
+        }
+        message.role = role.ok_or_else(|| de::Error::missing_field("role"))?;
+        Ok(message)
+    }
+}
+
 /// The text of a message's content, without its images, audio or reasoning.
 pub fn text_of(content: &Value) -> String {
     match content {
@@ -44,14 +94,32 @@ pub fn text_of(content: &Value) -> String {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "WrittenToolCall")]
 pub struct ToolCall {
-    #[serde(deserialize_with = "null_as_default")]
     pub id: String,
-    #[serde(rename = "type", skip_deserializing)]
+    #[serde(rename = "type")]
     pub kind: ToolKind,
-    #[serde(deserialize_with = "null_as_default")]
     pub function: Function,
+}
+
+/// A function call, a call of a custom tool, or the flat form that frameworks log.
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a tool call")]
+struct WrittenToolCall {
+    id: Value,
+    function: Option<Function>,
+    custom: Option<Function>,
+    name: Value,
+    #[serde(alias = "args")]
+    arguments: Value,
+}
+
+impl From<WrittenToolCall> for ToolCall {
+    fn from(call: WrittenToolCall) -> Self {
+        let flat = || Function { name: into_text(call.name), arguments: into_text(call.arguments) };
+        let function = call.function.or(call.custom).unwrap_or_else(flat);
+        Self { id: into_text(call.id), kind: ToolKind::Function, function }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -67,8 +135,15 @@ pub struct Function {
     #[serde(deserialize_with = "null_as_default")]
     pub name: String,
     /// JSON as the model wrote it, so it may not parse.
-    #[serde(deserialize_with = "json_as_text")]
+    #[serde(alias = "input", deserialize_with = "json_as_text")]
     pub arguments: String,
+}
+
+/// A count that the server did not give stays unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
 }
 
 pub fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
@@ -79,9 +154,13 @@ pub fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>
 
 /// Some servers send the arguments as an object, where the protocol asks for a string.
 fn json_as_text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    Ok(match Value::deserialize(input)? {
+    Value::deserialize(input).map(into_text)
+}
+
+fn into_text(value: Value) -> String {
+    match value {
         Value::String(text) => text,
         Value::Null => String::new(),
         other => other.to_string(),
-    })
+    }
 }

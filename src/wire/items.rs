@@ -1,0 +1,102 @@
+//! The items of OpenAI's Responses, as chat messages.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::content::{self, AssistantTurn};
+use super::json;
+use crate::model::{Message, text_of};
+
+/// Each run of items that the model wrote becomes one assistant message, as it was one reply.
+pub fn to_messages(items: Vec<Value>) -> Vec<Message> {
+    let mut messages = Vec::new();
+    let mut turn: Option<AssistantTurn> = None;
+    let mut hosted_calls = HashSet::new();
+    for mut item in items {
+        if is_hosted(&item) {
+            hosted_calls.extend(json::name(&item["call_id"]));
+        }
+        let kind = json::string(&item["type"]);
+        let is_result = kind.ends_with("_output") && !is_hosted(&item);
+        let message = if is_result && !hosted_calls.contains(json::string(&item["call_id"])) {
+            tool_result(item)
+        } else if kind == "mcp_approval_response" {
+            content::tool_result(
+                &item["approval_request_id"],
+                json::object([("approve", item["approve"].clone())]).into(),
+            )
+        } else if item["role"].as_str().is_some_and(|role| role != "assistant") {
+            let content = content::convert(json::take(&mut item, "content"), part);
+            content::message(json::string(&item["role"]), content)
+        } else if item.is_string() {
+            content::message("user", item)
+        } else {
+            // These two stand for content that only the provider can read.
+            if !matches!(kind, "item_reference" | "compaction") {
+                add_to_turn(turn.get_or_insert_default(), &item);
+            }
+            continue;
+        };
+        messages.extend(turn.take().map(AssistantTurn::into_message));
+        messages.push(message);
+    }
+    messages.extend(turn.map(AssistantTurn::into_message));
+    messages
+}
+
+/// Only a call that the agent has to answer is a tool call. Those that the provider runs are left out.
+pub fn add_to_turn(turn: &mut AssistantTurn, item: &Value) {
+    let arguments = json::first(item, &["arguments", "input", "action", "actions", "operation"]);
+    match json::string(&item["type"]) {
+        _ if is_hosted(item) => {}
+        "message" | "" => turn.add_content(&item["content"]),
+        "reasoning" => {
+            let has_full_text = !json::list(&item["content"]).is_empty();
+            for part in json::list(&item[if has_full_text { "content" } else { "summary" }]) {
+                if !turn.reasoning.is_empty() {
+                    turn.reasoning.push_str("\n\n");
+                }
+                turn.reasoning.push_str(&text_of(&part["text"]));
+            }
+        }
+        "function_call" | "custom_tool_call" | "mcp_approval_request" => {
+            turn.add_tool_call(json::first(item, &["call_id", "id"]), json::string(&item["name"]), arguments);
+        }
+        kind @ ("computer_call" | "local_shell_call" | "shell_call" | "apply_patch_call"
+        | "tool_search_call") => {
+            turn.add_tool_call(&item["call_id"], kind.trim_end_matches("_call"), arguments);
+        }
+        _ => {}
+    }
+}
+
+/// Some tools can run on either side, and their items say which.
+fn is_hosted(item: &Value) -> bool {
+    item["execution"] == "server" || item["environment"]["type"] == "container_reference"
+}
+
+fn tool_result(mut item: Value) -> Message {
+    let output = json::take(&mut item, "output");
+    let content = match output {
+        Value::Null => json::text(&item["tools"]).into(),
+        _ if output["type"] == "computer_screenshot" => vec![part(output)].into(),
+        _ if json::list(&output).iter().any(|part| part["type"].is_null()) => output.to_string().into(),
+        _ => content::convert(output, part),
+    };
+    content::tool_result(json::first(&item, &["call_id", "id"]), content)
+}
+
+fn part(mut part: Value) -> Value {
+    match json::string(&part["type"]) {
+        "input_text" | "output_text" | "text" => content::text_part(json::take(&mut part, "text")),
+        "input_image" | "computer_screenshot" if part["image_url"].is_string() => {
+            content::image_part(json::take(&mut part, "image_url"))
+        }
+        "input_image" | "computer_screenshot" | "input_file" => {
+            let fields = ["filename", "file_data", "file_id", "file_url"];
+            content::typed("file", json::object(fields.map(|key| (key, json::take(&mut part, key)))).into())
+        }
+        _ => part,
+    }
+}

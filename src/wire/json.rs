@@ -1,0 +1,121 @@
+//! JSON as programs really write it.
+
+use std::fmt::Write;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+/// Reads JSON whose strings may hold invalid UTF-8, lone surrogates or bare control characters.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    match str::from_utf8(bytes) {
+        Ok(text) => parse_text(text),
+        Err(_) => parse_text(&String::from_utf8_lossy(bytes)),
+    }
+}
+
+pub fn parse_text<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&repair_strings(text)))
+}
+
+fn repair_strings(text: &str) -> String {
+    let mut repaired = String::with_capacity(text.len());
+    let (mut rest, mut in_string) = (text, false);
+    while let Some(next) = rest.chars().next() {
+        let mut length = next.len_utf8();
+        match next {
+            '\\' if in_string => match (escaped_unit(rest), rest.get(6..).and_then(escaped_unit)) {
+                (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => {
+                    length = 12;
+                    repaired.push_str(&rest[..length]);
+                }
+                (Some(0xd800..=0xdfff), _) => {
+                    length = 6;
+                    repaired.push_str("\\ufffd");
+                }
+                _ => {
+                    length += rest[1..].chars().next().map_or(0, char::len_utf8);
+                    repaired.push_str(&rest[..length]);
+                }
+            },
+            '\0'..'\x20' if in_string => {
+                write!(repaired, "\\u{:04x}", u32::from(next)).expect("a string takes any text");
+            }
+            _ => {
+                in_string ^= next == '"';
+                repaired.push(next);
+            }
+        }
+        rest = &rest[length..];
+    }
+    repaired
+}
+
+fn escaped_unit(text: &str) -> Option<u16> {
+    u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()
+}
+
+/// The JSON that a string holds, or else the value as it is.
+pub fn unquoted(value: Value) -> Value {
+    value.as_str().and_then(|text| parse_text(text).ok()).unwrap_or(value)
+}
+
+/// Moves a field out. Unlike indexing, this is safe on a value that is not an object.
+pub fn take(object: &mut Value, key: &str) -> Value {
+    object.get_mut(key).map(Value::take).unwrap_or_default()
+}
+
+/// The first of the fields that is there and not null.
+pub fn first<'a>(object: &'a Value, keys: &[&str]) -> &'a Value {
+    keys.iter().map(|key| &object[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+}
+
+/// An object of the fields that are not null.
+pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Map<String, Value> {
+    fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)).collect()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn into_list(value: Value) -> Vec<Value> {
+    match value {
+        Value::Array(items) => items,
+        _ => Vec::new(),
+    }
+}
+
+/// Empty unless the value is a string.
+pub fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A string as it is, null as nothing, and any other value as JSON.
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+/// An id or a name, which may be written as a number. An empty one is none.
+pub fn name(value: &Value) -> Option<String> {
+    (value.is_string() || value.is_number()).then(|| text(value)).filter(|name| !name.is_empty())
+}
+
+/// A whole number, which may be written as a string.
+pub fn count(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_what_is_broken_in_a_string_is_replaced() {
+        let json = b"[\n\"\\ud83d\\ud83d\\ude00\\ude00 \\\\ud83d \\\" \0\\u0000 \xff\"]";
+        let [text]: [String; 1] = super::parse(json).unwrap();
+        assert_eq!(text, "\u{fffd}😀\u{fffd} \\ud83d \" \0\0 \u{fffd}");
+    }
+}

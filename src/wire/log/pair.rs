@@ -1,0 +1,92 @@
+//! A line that holds one request and its response.
+
+use chrono::{DateTime, NaiveDateTime, Utc};
+use serde_json::Value;
+
+use super::{LoggedCall, chat};
+use crate::wire::{Protocol, Reply, Request, blocks, json};
+
+pub fn read(mut line: Value) -> Result<LoggedCall, String> {
+    let (request_wrapper, request) = unwrap_body(line["request"].take());
+    let (response_wrapper, mut response) = unwrap_body(line["response"].take());
+    if response.is_null() {
+        response = line["body"].take();
+    }
+    let request = json::unquoted(request);
+    let path =
+        [&line, &request_wrapper].into_iter().find_map(|at| json::first(at, &["path", "url"]).as_str());
+    let protocol = match path {
+        Some(path) => Protocol::of_path(path).ok_or(
+            "the path is not that of a model call; it must end in /chat/completions, /responses or /messages",
+        )?,
+        None => protocol_by_shape(&request, &response),
+    };
+    let request = read_request(protocol, request)?;
+    let mut reply = Reply::parse(protocol, json::text(&response).as_bytes());
+    let status = [&line, &response_wrapper].into_iter().map(|at| json::first(at, &["status", "status_code"]));
+    reply.failed |= status.into_iter().any(|status| status == "error" || json::count(status) >= Some(400));
+    if reply.output.is_empty() && !reply.failed {
+        return Err("`response` holds no reply in the request's protocol; \
+                    give the body that the server sent, or the `status` of a call that failed"
+            .into());
+    }
+    let (id, label) = (json::name(&line["id"]), json::name(&line["episode"]));
+    Ok(LoggedCall { id, at: time(&line["at"])?, label, trace_id: None, request, reply })
+}
+
+/// Splits `{"status": …, "body": …}` into the wrapper and the body. Any other value is itself the body.
+fn unwrap_body(mut logged: Value) -> (Value, Value) {
+    match logged.get_mut("body").map(Value::take) {
+        Some(body) => (logged, body),
+        None => (Value::Null, logged),
+    }
+}
+
+pub fn protocol_by_shape(request: &Value, response: &Value) -> Protocol {
+    let has = |key| !request[key].is_null();
+    if !has("messages") && ["input", "previous_response_id", "prompt"].into_iter().any(has) {
+        return Protocol::Responses;
+    }
+    let answers_in = |protocol| !Reply::parse(protocol, json::text(response).as_bytes()).output.is_empty();
+    if answers_in(Protocol::Chat) {
+        return Protocol::Chat;
+    }
+    let asks_as_anthropic = has("system")
+        || json::list(&request["messages"]).iter().any(|message| blocks::are_in(&message["content"]))
+        || json::list(&request["tools"]).iter().any(|tool| tool["input_schema"].is_object());
+    if asks_as_anthropic || answers_in(Protocol::Messages) { Protocol::Messages } else { Protocol::Chat }
+}
+
+pub fn read_request(protocol: Protocol, mut body: Value) -> Result<Request, String> {
+    if protocol == Protocol::Chat {
+        let messages = chat::read_messages(json::take(&mut body, "messages"), "request.messages")?;
+        return Ok(Request::new(messages, body));
+    }
+    let mut request =
+        Request::parse(protocol, body.to_string().as_bytes()).map_err(|error| error.to_string())?;
+    for message in &mut request.messages {
+        message.role = chat::role(&message.role)?.into();
+    }
+    Ok(request)
+}
+
+fn time(at: &Value) -> Result<Option<DateTime<Utc>>, String> {
+    if at.is_null() || at == "" {
+        return Ok(None);
+    }
+    let text = json::text(at);
+    let without_zone = || NaiveDateTime::parse_from_str(&text.replace(' ', "T"), "%Y-%m-%dT%H:%M:%S%.f").ok();
+    let time = match text.parse::<f64>() {
+        Ok(number) => since_epoch(number),
+        Err(_) => text.parse().ok().or_else(|| Some(without_zone()?.and_utc())),
+    };
+    time.map(Some).ok_or_else(|| {
+        "`at` is not a time; write it as 2025-01-31T09:30:00Z, or in seconds since 1970".into()
+    })
+}
+
+/// The unit, from seconds to nanoseconds, is the one that gives a year from 1973 to 5138.
+fn since_epoch(number: f64) -> Option<DateTime<Utc>> {
+    let per_second = [1.0, 1e3, 1e6, 1e9].into_iter().find(|unit| (1e8..1e11).contains(&(number / unit)))?;
+    DateTime::from_timestamp_micros((number * (1e6 / per_second)).round() as i64)
+}

@@ -1,0 +1,106 @@
+//! A request in any of the protocols, brought to the form of chat completions.
+
+mod chat;
+mod messages;
+mod model_name;
+mod responses;
+
+use serde_json::{Map, Value};
+
+pub use self::model_name::model_name;
+use super::{Protocol, json};
+use crate::model::Message;
+
+/// The parameters that shape a reply, and so belong to a task made from the call.
+const SAMPLING_KEYS: [&str; 11] = [
+    "temperature",
+    "top_p",
+    "max_tokens",
+    "max_completion_tokens",
+    "stop",
+    "frequency_penalty",
+    "presence_penalty",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "reasoning_effort",
+];
+
+#[derive(Debug, Default)]
+pub struct Request {
+    pub model: Option<String>,
+    /// The leading system and developer messages, wherever the protocol puts them.
+    pub system: Vec<Message>,
+    /// The messages after those.
+    pub messages: Vec<Message>,
+    pub tools: Vec<Value>,
+    /// Under the names and in the shapes of chat completions.
+    pub sampling: Map<String, Value>,
+    /// The end user, if the agent names one.
+    pub user: Option<String>,
+    pub stream: bool,
+    /// In Responses, the reply that this goes on from. The provider then holds the history.
+    pub previous_response: Option<String>,
+    /// In Responses, the stored conversation that holds the history.
+    pub conversation: Option<String>,
+}
+
+/// Why a request could not be read. It is logged, so it never quotes the body.
+#[derive(Debug, thiserror::Error)]
+pub enum WireError {
+    #[error("the request is not JSON: {0}")]
+    Syntax(String),
+    #[error(
+        "the request has a missing or mistyped value at line {line} column {column}; \
+         it must be an object with a list of `messages`, each with a `role`"
+    )]
+    Shape { line: usize, column: usize },
+    #[error("in the request, {place} must be {expected}")]
+    Field { place: String, expected: &'static str },
+}
+
+impl WireError {
+    fn field(place: impl Into<String>, expected: &'static str) -> Self {
+        Self::Field { place: place.into(), expected }
+    }
+}
+
+impl From<serde_json::Error> for WireError {
+    fn from(error: serde_json::Error) -> Self {
+        // The text of a data error quotes the value.
+        if error.is_data() {
+            Self::Shape { line: error.line(), column: error.column() }
+        } else {
+            Self::Syntax(error.to_string())
+        }
+    }
+}
+
+impl Request {
+    pub fn parse(protocol: Protocol, body: &[u8]) -> Result<Self, WireError> {
+        match protocol {
+            Protocol::Chat => chat::parse(body),
+            Protocol::Responses => responses::read(json::parse(body)?),
+            Protocol::Messages => messages::read(json::parse(body)?),
+        }
+    }
+
+    /// From messages in chat form, and an object of the other fields under chat's names.
+    pub(super) fn new(mut messages: Vec<Message>, mut fields: Value) -> Self {
+        let is_system = |message: &&Message| matches!(message.role.as_str(), "system" | "developer");
+        let leading = messages.iter().take_while(is_system).count();
+        Self {
+            model: json::name(&fields["model"]),
+            system: messages.drain(..leading).collect(),
+            messages,
+            tools: json::into_list(json::take(&mut fields, "tools")),
+            user: json::name(&fields["safety_identifier"]).or_else(|| json::name(&fields["user"])),
+            stream: fields["stream"] == true,
+            sampling: json::object(SAMPLING_KEYS.map(|key| (key, json::take(&mut fields, key)))),
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
