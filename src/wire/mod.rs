@@ -8,7 +8,7 @@ mod json;
 mod log;
 mod reply;
 mod request;
-mod sse;
+pub(crate) mod sse;
 
 pub use encoding::decode;
 pub use log::{LogLine, LoggedCall};

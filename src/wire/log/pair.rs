@@ -4,6 +4,7 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 use serde_json::Value;
 
 use super::{LoggedCall, chat};
+use crate::wire::content::is_system;
 use crate::wire::{Protocol, Reply, Request, blocks, json};
 
 pub fn read(mut line: Value) -> Result<LoggedCall, String> {
@@ -51,10 +52,11 @@ pub fn protocol_by_shape(request: &Value, response: &Value) -> Protocol {
     if answers_in(Protocol::Chat) {
         return Protocol::Chat;
     }
-    let asks_as_anthropic = has("system")
+    let has_anthropic_marks = has("system")
+        || json::unquoted(response.clone())["type"] == "error"
         || json::list(&request["messages"]).iter().any(|message| blocks::are_in(&message["content"]))
         || json::list(&request["tools"]).iter().any(|tool| tool["input_schema"].is_object());
-    if asks_as_anthropic || answers_in(Protocol::Messages) { Protocol::Messages } else { Protocol::Chat }
+    if has_anthropic_marks || answers_in(Protocol::Messages) { Protocol::Messages } else { Protocol::Chat }
 }
 
 pub fn read_request(protocol: Protocol, mut body: Value) -> Result<Request, String> {
@@ -67,6 +69,9 @@ pub fn read_request(protocol: Protocol, mut body: Value) -> Result<Request, Stri
     for message in &mut request.messages {
         message.role = chat::role(&message.role)?.into();
     }
+    // A role that was in capitals may belong with the system messages after all.
+    let leading = request.messages.iter().take_while(|message| is_system(message)).count();
+    request.system.extend(request.messages.drain(..leading));
     Ok(request)
 }
 

@@ -94,6 +94,11 @@ impl Span {
         if !input.iter().any(has_content) || !(failed || output.iter().any(has_content)) {
             return Err(NO_CONTENT.into());
         }
+        if !output.iter().all(Message::is_assistant) {
+            return Err(
+                "its output has a message that is not the model's; give each the role `assistant`".into()
+            );
+        }
         if input[0].role != "system" {
             input.splice(..0, genai::instructions(&self.attributes));
         }

@@ -8,6 +8,7 @@ mod responses;
 use serde_json::{Map, Value};
 
 pub use self::model_name::model_name;
+use super::content::is_system;
 use super::{Protocol, json};
 use crate::model::Message;
 
@@ -87,8 +88,7 @@ impl Request {
 
     /// From messages in chat form, and an object of the other fields under chat's names.
     pub(super) fn new(mut messages: Vec<Message>, mut fields: Value) -> Self {
-        let is_system = |message: &&Message| matches!(message.role.as_str(), "system" | "developer");
-        let leading = messages.iter().take_while(is_system).count();
+        let leading = messages.iter().take_while(|message| is_system(message)).count();
         Self {
             model: json::name(&fields["model"]),
             system: messages.drain(..leading).collect(),

@@ -1,0 +1,9 @@
+//! The sidecar's parsers, and what must hold for them on any input.
+
+mod invariants;
+#[path = "../../src/model/message.rs"]
+pub mod model;
+#[path = "../../src/wire/mod.rs"]
+pub mod wire;
+
+pub use invariants::*;
