@@ -1,38 +1,16 @@
 //! Routes by which an operator acts.
 
 use axum::Json;
-use axum::extract::{Path, Query};
+use axum::extract::Path;
 use axum::http::StatusCode;
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Services};
 use crate::model::{CheckpointId, Job, Run};
-use crate::record::{self, Imported};
-use crate::{release, wire};
-
-pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
+use crate::release;
 
 pub async fn run(services: Services, Path(job): Path<Job>) -> Result<Json<Run>, ApiError> {
     Ok(Json(services.runner.run(job, false).await?))
-}
-
-#[derive(Deserialize)]
-pub struct ImportQuery {
-    first_line: Option<u32>,
-}
-
-pub async fn import(
-    services: Services,
-    Query(query): Query<ImportQuery>,
-    lines: Bytes,
-) -> Result<Json<Imported>, ApiError> {
-    let import = move |services: &Services| {
-        let imported = record::import(services.store(), &lines, query.first_line.unwrap_or(1) as usize)?;
-        services.store().flush()?;
-        Ok(imported)
-    };
-    services.blocking(import).await
 }
 
 #[derive(Deserialize)]

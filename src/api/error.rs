@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use crate::env::EnvError;
+use crate::record::FeedbackError;
 use crate::store::StoreError;
 use crate::train::TrainError;
 
@@ -54,6 +55,9 @@ impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Missing { .. } => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            StoreError::NotABackup(_) | StoreError::Format { .. } => {
+                Self::bad_request(format!("{:#}", anyhow::Error::from(error)))
+            }
             other => anyhow::Error::from(other).into(),
         }
     }
@@ -64,7 +68,7 @@ impl From<EnvError> for ApiError {
         match error {
             EnvError::OutOfOrder(message) => Self::new(StatusCode::CONFLICT, message),
             EnvError::Store(error) => error.into(),
-            EnvError::Scorer(error) => error.into(),
+            EnvError::Setup(error) => error.into(),
         }
     }
 }
@@ -76,6 +80,15 @@ impl From<TrainError> for ApiError {
             TrainError::BadAdapter(message) => Self::bad_request(message),
             TrainError::Store(error) => error.into(),
             TrainError::Disk(_) => anyhow::Error::from(error).into(),
+        }
+    }
+}
+
+impl From<FeedbackError> for ApiError {
+    fn from(error: FeedbackError) -> Self {
+        match error {
+            FeedbackError::Invalid(message) => Self::bad_request(message),
+            FeedbackError::Store(error) => error.into(),
         }
     }
 }

@@ -2,22 +2,25 @@
 
 mod access;
 mod actions;
+mod data;
 mod error;
 mod records;
 mod training;
 
 use std::sync::{Arc, OnceLock};
 
-pub use actions::{IMPORT_LIMIT_BYTES, RolledBack};
+pub use actions::RolledBack;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::routing::{get, post};
+pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
 pub use records::Page;
 
 use crate::model::{Batch, Checkpoint, Rollout, Rubric, Run, Task, Verdict};
+use crate::record::Recorder;
 use crate::schedule::Runner;
 use crate::store::Store;
 use crate::telemetry::Metrics;
@@ -34,6 +37,7 @@ pub struct Admin {
 #[derive(Clone)]
 pub struct Services {
     pub runner: Arc<Runner>,
+    pub recorder: Arc<Recorder>,
     pub leases: Arc<Leases>,
 }
 
@@ -81,7 +85,12 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .nest("/verdicts", records::routes::<Verdict>())
         .nest("/runs", records::routes::<Run>())
         .route("/jobs/{job}/runs", post(actions::run))
-        .route("/import", post(actions::import).layer(DefaultBodyLimit::max(IMPORT_LIMIT_BYTES)))
+        .route("/import", post(data::import).layer(DefaultBodyLimit::max(IMPORT_LIMIT_BYTES)))
+        .route("/export/{what}", get(data::export))
+        .route("/feedback", post(data::feedback))
+        .route("/forget", post(data::forget))
+        .route("/backup", get(data::backup))
+        .route("/restore", post(data::restore))
         .route("/rollback", post(actions::rollback))
         .route("/env/reset", post(training::reset))
         .route("/env/step", post(training::step))

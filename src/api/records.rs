@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Admin, ApiError, Services};
-use crate::model::{Calibration, Episode, Synthesized, Task};
+use crate::model::{Calibration, Call, Episode, Synthesized, Task};
 use crate::ops::{self, EpisodeSummary, Status};
-use crate::store::{self, Record, Store};
+use crate::store::{self, Record, State};
 use crate::telemetry::Tally;
 
 const PAGE_SIZE: usize = 200;
@@ -33,25 +33,26 @@ pub struct Cursor {
 
 /// One page of a table, with each record shown as any number of items.
 fn page<R: Record, Items: IntoIterator>(
-    store: &Store,
-    cursor: &Cursor,
+    records: impl Iterator<Item = store::Result<R>>,
     show: impl Fn(R) -> store::Result<Items>,
 ) -> Result<Page<Items::Item>, ApiError> {
-    let records = store.after(&cursor.after).take(PAGE_SIZE).collect::<store::Result<Vec<R>>>()?;
+    let records = records.take(PAGE_SIZE).collect::<store::Result<Vec<R>>>()?;
     let next = records.get(PAGE_SIZE - 1).map(Record::key);
     let items = records.into_iter().map(show).collect::<store::Result<Vec<_>>>()?;
     Ok(Page { items: items.into_iter().flatten().collect(), next })
 }
 
 /// Lists and shows a table's records as they are stored.
-pub fn routes<T: Record + Send + 'static>() -> Router<Arc<Admin>> {
-    let list = async |services: Services, Query(cursor)| {
-        services.blocking(move |services| page(services.store(), &cursor, |record: T| Ok([record]))).await
+pub fn routes<T: State + Send + 'static>() -> Router<Arc<Admin>> {
+    let list = async |services: Services, Query(cursor): Query<Cursor>| {
+        services
+            .blocking(move |services| page(services.store().after(&cursor.after), |record: T| Ok([record])))
+            .await
     };
     Router::new().route("/", get(list)).route("/{id}", get(one::<T>))
 }
 
-pub async fn one<T: Record + Send + 'static>(services: Services, Path(id): Path<String>) -> Answer<T> {
+pub async fn one<T: State + Send + 'static>(services: Services, Path(id): Path<String>) -> Answer<T> {
     services.blocking(|services| Ok(services.store().require(id)?)).await
 }
 
@@ -65,11 +66,14 @@ pub async fn progress(services: Services) -> Json<Option<Tally>> {
 
 pub async fn call(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
-        let call = services.store().call(&id)?;
+        let call: Call = services.store().archive().require(id)?;
         Ok(json!({
             "id": call.id,
             "episode": call.episode,
+            "previous": call.previous,
             "at": call.at,
+            "agent": call.setup.agent,
+            "upstream": call.setup.upstream,
             "model": call.setup.model,
             "checkpoint": call.checkpoint,
             "outcome": call.outcome,
@@ -82,18 +86,22 @@ pub async fn call(services: Services, Path(id): Path<String>) -> Answer<Value> {
 
 pub async fn episodes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<EpisodeSummary>> {
     let list = move |services: &Services| {
-        page(services.store(), &cursor, |episode| Ok([ops::summarize(services.store(), episode)?]))
+        page(services.store().archive().after(&cursor.after), |episode| {
+            Ok([ops::summarize(services.store(), episode)?])
+        })
     };
     services.blocking(list).await
 }
 
 pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
-        let episode: Episode = services.store().require(id)?;
-        let transcript = services.store().transcript(&episode.id, episode.calls)?;
+        let episode: Episode = services.store().archive().require(&id)?;
+        let transcript = services.store().archive().transcript(&episode.id, &episode.last_call)?;
+        let transcript = transcript.ok_or(store::StoreError::Missing { kind: Episode::TABLE, key: id })?;
         let mut shown = json!(ops::summarize(services.store(), episode)?);
         shown["messages"] = json!(transcript.messages);
-        shown["replies"] = transcript.replies.iter().map(|(turn, _)| *turn).collect();
+        shown["replies"] =
+            transcript.replies.iter().map(|(turn, call)| json!({"turn": turn, "call": call})).collect();
         Ok(shown)
     };
     services.blocking(show).await
@@ -108,7 +116,7 @@ pub async fn tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<P
             task["calibration"] = json!(store.get::<Calibration>(&id)?);
             Ok(task)
         };
-        page(store, &cursor, |source: Synthesized| {
+        page(store.after(&cursor.after), |source: Synthesized| {
             source.tasks.into_iter().map(show).collect::<store::Result<Vec<_>>>()
         })
     };

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Admin, Services};
 use crate::config::Config;
+use crate::record::Recorder;
 use crate::release::LiveRouting;
 use crate::schedule::Runner;
 use crate::store::{DataFolder, Store};
@@ -82,14 +83,15 @@ impl AdminServer {
         store: Store,
         folder: &DataFolder,
         routing: Arc<LiveRouting>,
-    ) -> anyhow::Result<Arc<Runner>> {
+    ) -> anyhow::Result<Services> {
         let leases = Arc::new(Leases::new(store.clone(), folder.clone(), config.train.lease));
+        let recorder = Arc::new(Recorder::new(store.clone(), &config.privacy));
         let runner = Arc::new(Runner::new(config, store, folder.clone(), routing)?);
         let path = folder.owner();
         folder
             .replace(&path, &serde_json::to_vec(&self.owner)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(self.admin.services.get_or_init(|| Services { runner, leases }).runner.clone())
+        Ok(self.admin.services.get_or_init(|| Services { runner, recorder, leases }).clone())
     }
 
     /// Gives requests in flight some time to finish, then flushes the store.

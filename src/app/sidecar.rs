@@ -10,11 +10,11 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::{AdminServer, Owner};
-use crate::config::Config;
-use crate::proxy::{self, Forwarder, Queued};
-use crate::record;
+use crate::api::Services;
+use crate::config::{Config, Destinations};
+use crate::proxy::{self, Queued};
 use crate::release::LiveRouting;
-use crate::schedule::{self, Runner};
+use crate::schedule;
 use crate::store::{DataFolder, Store};
 use crate::telemetry::Metrics;
 
@@ -27,17 +27,17 @@ pub struct Sidecar {
     pub proxy_address: SocketAddr,
     admin: Arc<AdminServer>,
     stop: CancellationToken,
-    proxy: std::thread::JoinHandle<()>,
+    proxy: Vec<std::thread::JoinHandle<()>>,
     learning: JoinHandle<()>,
 }
 
 impl Sidecar {
     /// Forwards at once. The rest starts when the store opens, and calls wait in the queue until then.
     pub async fn start(config: Config, folder: DataFolder) -> anyhow::Result<Self> {
-        let upstream = config
-            .upstream
-            .clone()
-            .context("no model server is set; pass --upstream URL, or set `upstream` in the config")?;
+        anyhow::ensure!(
+            config.upstream.is_some() || !config.upstreams.is_empty(),
+            "no model server is set; pass --upstream URL, or set `upstream` in the config"
+        );
         let listen = config.listen.unwrap_or((Ipv4Addr::LOCALHOST, PROXY_PORT).into());
         let listener = TcpListener::bind(listen)
             .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
@@ -50,7 +50,7 @@ impl Sidecar {
         let (captures, queue) = proxy::queue(metrics.clone());
         let stop = CancellationToken::new();
         let proxy =
-            proxy::start(listener, Forwarder::new(upstream, routing.snapshot(), captures)?, stop.clone())?;
+            proxy::start(&listener, Destinations::new(&config), &routing.snapshot(), &captures, &stop)?;
         let learning = Learning { config, folder, routing, metrics, admin: admin.clone() };
         let learning = tokio::spawn(Arc::new(learning).run(queue, stop.clone()));
         Ok(Self { proxy_address, admin, stop, proxy, learning })
@@ -63,7 +63,10 @@ impl Sidecar {
     /// Lets calls in flight finish, records them, and flushes the store.
     pub async fn shut_down(self) -> anyhow::Result<()> {
         self.stop.cancel();
-        anyhow::ensure!(spawn_blocking(|| self.proxy.join()).await?.is_ok(), "the proxy panicked");
+        anyhow::ensure!(
+            spawn_blocking(|| self.proxy.into_iter().all(|thread| thread.join().is_ok())).await?,
+            "the proxy panicked"
+        );
         if tokio::time::timeout(RECORDER_PATIENCE, self.learning).await.is_err() {
             tracing::warn!("calls still queued after {RECORDER_PATIENCE:?} were not recorded");
         }
@@ -83,25 +86,27 @@ struct Learning {
 impl Learning {
     /// Ends when the proxy has stopped and its last call is recorded.
     async fn run(self: Arc<Self>, queue: Receiver<Queued>, stop: CancellationToken) {
-        let Some(runner) = self.clone().open_when_possible(&stop).await else { return };
-        let (store, metrics) = (runner.store.clone(), self.metrics.clone());
-        let recording = spawn_blocking(move || record::record_all(queue, &store, &metrics));
-        stop.run_until_cancelled(async {
-            tokio::join!(schedule::follow(runner.clone()), schedule::keep_up(runner))
-        })
-        .await;
+        let Some(Services { runner, recorder, .. }) = self.clone().open_when_possible(&stop).await else {
+            return;
+        };
+        let metrics = self.metrics.clone();
+        let recording = spawn_blocking(move || recorder.record_all(&queue, &metrics));
+        let chores = async {
+            tokio::join!(schedule::follow(runner.clone()), schedule::keep_up(runner, &self.metrics))
+        };
+        stop.run_until_cancelled(chores).await;
         if let Err(error) = recording.await {
             tracing::error!("the recorder stopped early: {error}");
         }
     }
 
-    async fn open_when_possible(self: Arc<Self>, stop: &CancellationToken) -> Option<Arc<Runner>> {
+    async fn open_when_possible(self: Arc<Self>, stop: &CancellationToken) -> Option<Services> {
         let mut reported = String::new();
         loop {
             let learning = self.clone();
             let fault =
                 match spawn_blocking(move || learning.open()).await.map_err(anyhow::Error::from).flatten() {
-                    Ok(runner) => return Some(runner),
+                    Ok(services) => return Some(services),
                     Err(error) => format!("{error:#}"),
                 };
             if fault != reported {
@@ -115,7 +120,7 @@ impl Learning {
         }
     }
 
-    fn open(&self) -> anyhow::Result<Arc<Runner>> {
+    fn open(&self) -> anyhow::Result<Services> {
         let store = Store::open(&self.folder)?;
         // Whoever held the store until now may have promoted a checkpoint.
         self.routing.reload();

@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{Config, Upstream};
-use crate::model::Job;
+use crate::model::{DEFAULT_AGENT, Job};
 use crate::store::DataFolder;
 
 #[derive(Parser)]
@@ -35,7 +35,34 @@ pub enum Command {
     Status(View),
     /// Add episodes from a log
     Import {
-        /// JSON Lines of `id`, `tools` and `messages`
+        /// JSON Lines of chats, of request and response pairs, or of OTLP traces
+        file: PathBuf,
+        /// The agent whose log it is
+        #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
+        agent: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Print every episode as a line that `import` reads
+    Export {
+        /// Print a request and response pair for each call instead
+        #[arg(long)]
+        calls: bool,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Attach a score, a correction or an outcome to a call or an episode
+    Feedback(Feedback),
+    /// Erase a user or an episode from the disk, with all that was derived from it
+    Forget(Forget),
+    /// Write everything in the data folder to one file
+    Backup {
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Add what a backup holds and the data folder lacks
+    Restore {
         file: PathBuf,
         #[command(flatten)]
         place: Place,
@@ -64,7 +91,7 @@ pub enum Command {
     Runs(View),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Place {
     /// Where the store and the checkpoints are kept
     #[arg(long, value_name = "DIR", env = "OUTRIGGER_DATA_DIR", default_value = "outrigger-data")]
@@ -91,6 +118,47 @@ pub struct View {
     /// Print JSON, one object to a line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args, Clone)]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Feedback {
+    /// A call's id, from the `x-outrigger-call` header of its reply
+    #[arg(long, value_name = "ID", group = "subject")]
+    pub call: Option<String>,
+    /// An episode's id, or its label in `x-outrigger-episode`
+    #[arg(long, value_name = "ID", group = "subject")]
+    pub episode: Option<String>,
+    /// The agent whose label it is
+    #[arg(long, value_name = "NAME", requires = "episode")]
+    pub agent: Option<String>,
+    /// From 0 (bad) to 1 (good)
+    #[arg(long, allow_negative_numbers = true)]
+    pub score: Option<f64>,
+    /// The reply that was wanted: its text, or a JSON message with `content` or `tool_calls`
+    #[arg(long, value_name = "REPLY")]
+    pub correction: Option<String>,
+    /// What came of it, such as `ticket-reopened`; `[outcomes]` in the config gives it a score
+    #[arg(long, value_name = "NAME")]
+    pub outcome: Option<String>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Forget {
+    /// The user, as the agent's requests name them
+    #[arg(long, group = "subject")]
+    pub user: Option<String>,
+    /// An episode's id, or its label in `x-outrigger-episode`
+    #[arg(long, value_name = "ID", group = "subject")]
+    pub episode: Option<String>,
+    /// The agent whose label it is
+    #[arg(long, value_name = "NAME", requires = "episode")]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub view: View,
 }
 
 #[derive(Args)]

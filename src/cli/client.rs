@@ -36,7 +36,7 @@ impl Client {
     ) -> anyhow::Result<T> {
         let folder = place.folder()?;
         anyhow::ensure!(
-            folder.store().exists(),
+            folder.format().exists(),
             "{} holds no outrigger data; pass --data-dir, or start with `outrigger serve` or `outrigger import`",
             folder.path().display()
         );
@@ -102,19 +102,33 @@ impl Client {
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let response = request
-            .send()
-            .await
-            .context("the process that holds the data folder stopped answering; try again")?;
-        let status = response.status();
-        if !status.is_success() {
-            let body: Value = response.json().await.unwrap_or_default();
-            anyhow::bail!("{}", body["error"].as_str().unwrap_or(status.as_str()));
+        Ok(succeeded(request).await?.json().await?)
+    }
+
+    pub async fn download(&self, path: &str, output: &mut impl std::io::Write) -> anyhow::Result<()> {
+        let mut response = succeeded(self.request(Method::GET, path)).await?;
+        while let Some(chunk) =
+            response.chunk().await.context("the output was cut short; the store may be damaged")?
+        {
+            output.write_all(&chunk)?;
         }
-        Ok(response.json().await?)
+        Ok(())
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/api/v1/{path}", self.owner.url)).bearer_auth(&self.owner.token)
     }
+}
+
+async fn succeeded(request: RequestBuilder) -> anyhow::Result<reqwest::Response> {
+    let response = request
+        .send()
+        .await
+        .context("the process that holds the data folder stopped answering; try again")?;
+    let status = response.status();
+    if !status.is_success() {
+        let body: Value = response.json().await.unwrap_or_default();
+        anyhow::bail!("{}", body["error"].as_str().unwrap_or(status.as_str()));
+    }
+    Ok(response)
 }

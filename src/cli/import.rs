@@ -13,10 +13,10 @@ use crate::record::Imported;
 const PIECE_BYTES: usize = 4 << 20;
 const LINE_LIMIT_BYTES: usize = IMPORT_LIMIT_BYTES / 2;
 
-pub async fn run(client: &Client, path: &Path) -> anyhow::Result<()> {
+pub async fn run(client: &Client, path: &Path, agent: &str) -> anyhow::Result<()> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut log = BufReader::new(File::open(path).with_context(unreadable)?);
-    let (mut added, mut already_there, mut refused) = (0, 0, 0);
+    let (mut episodes, mut calls, mut already_there, mut refused) = (0, 0, 0, 0);
     let mut line = 1;
     while !log.fill_buf().with_context(unreadable)?.is_empty() {
         let (first_line, mut piece, mut faults) = (line, Vec::new(), Vec::new());
@@ -29,17 +29,30 @@ pub async fn run(client: &Client, path: &Path) -> anyhow::Result<()> {
             }
             line += 1;
         }
-        let imported: Imported =
-            client.send(client.post("import").query(&[("first_line", first_line)]).body(piece)).await?;
-        added += imported.added;
+        let imported: Imported = client
+            .send(
+                client
+                    .post("import")
+                    .query(&[("first_line", first_line)])
+                    .query(&[("agent", agent)])
+                    .body(piece),
+            )
+            .await?;
+        episodes += imported.episodes;
+        calls += imported.calls;
         already_there += imported.already_there;
         for fault in imported.refused.iter().chain(&faults) {
             refused += 1;
             eprintln!("{}: {}", path.display(), show::printable(fault));
         }
     }
-    show::line(&format!("{added} episodes added, {already_there} already there"))?;
-    anyhow::ensure!(refused == 0, "{refused} lines were left out; mend them and import the file again");
+    show::line(&format!(
+        "added {episodes} chats and {calls} single calls; {already_there} were there already"
+    ))?;
+    anyhow::ensure!(
+        refused == 0,
+        "{refused} lines or spans were left out; mend them and import the file again"
+    );
     Ok(())
 }
 

@@ -15,6 +15,7 @@ pub const EPISODES: Listing = Listing {
     path: "episodes",
     columns: &[
         ("/id", 40),
+        ("/agent", 10),
         ("/calls", 5),
         ("/split", 8),
         ("/failure_score", 13),
@@ -24,7 +25,7 @@ pub const EPISODES: Listing = Listing {
 };
 pub const RUBRICS: Listing = Listing {
     path: "rubrics",
-    columns: &[("/id", 39), ("/version", 7), ("/criteria", 8), ("/failure_mode", 0)],
+    columns: &[("/id", 39), ("/agent", 10), ("/version", 7), ("/criteria", 8), ("/failure_mode", 0)],
 };
 pub const TASKS: Listing = Listing {
     path: "tasks",

@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod data;
 mod demo;
 mod gate;
 mod import;
@@ -14,6 +15,7 @@ use std::process::ExitCode;
 use args::{Arguments, Command, Serve};
 use clap::Parser;
 use client::Client;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,6 +31,7 @@ const FAILED: u8 = 2;
 /// Runs the `outrigger` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command;
+    allow_many_files();
     let _telemetry =
         Telemetry::start(if matches!(command, Command::Serve(_)) { "warn,outrigger=info" } else { "error" });
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
@@ -46,6 +49,14 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// Each stream takes two sockets and each segment a file, and the usual soft limit is 1,024.
+fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(1 << 16).max(limit.current.unwrap_or(0));
+    // Where it is refused, the old limit stands.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.and(Some(wanted)), ..limit });
+}
+
 async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(options) => serve(options).await,
@@ -54,8 +65,23 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run { job, place, json } => {
             Client::with(&place, async |client| run(client, job, json).await).await
         }
-        Command::Import { file, place } => {
-            Client::with_created(&place, async |client| import::run(client, &file).await).await
+        Command::Import { file, agent, place } => {
+            Client::with_created(&place, async |client| import::run(client, &file, &agent).await).await
+        }
+        Command::Export { calls, place } => {
+            Client::with(&place, async |client| data::export(client, calls).await).await
+        }
+        Command::Feedback(options) => {
+            Client::with(&options.place, async |client| data::feedback(client, &options).await).await
+        }
+        Command::Forget(options) => {
+            Client::with(&options.view.place, async |client| data::forget(client, &options).await).await
+        }
+        Command::Backup { file, place } => {
+            Client::with(&place, async |client| data::backup(client, &file).await).await
+        }
+        Command::Restore { file, place } => {
+            Client::with_created(&place, async |client| data::restore(client, &file).await).await
         }
         Command::Rollback { checkpoint, place } => {
             Client::with(&place, async |client| rollback(client, &checkpoint).await).await

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::model::{Evidence, Job, RunState};
+use crate::model::{Evidence, Job, Route, RunState};
 use crate::ops::Status;
 
 /// Unlike `println!`, it does not panic when the reader has gone.
@@ -33,8 +33,8 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
     if live.is_empty() {
         line("no checkpoint is live")?;
     }
-    for (model, checkpoint) in live {
-        line(&format!("{checkpoint} is live for {model}"))?;
+    for Route { target, checkpoint } in live {
+        line(&format!("{checkpoint} is live: {target}"))?;
     }
     for job in Job::value_variants() {
         let said = last_runs.get(job).map_or("has not run".into(), |run| {

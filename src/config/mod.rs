@@ -1,6 +1,7 @@
 //! The TOML config. `docs/configuration.md` describes each key.
 
 mod cron_line;
+mod destinations;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 pub use cron_line::CronLine;
+use destinations::{AgentTable, UpstreamTable};
+pub use destinations::{Destination, Destinations, Server};
 use serde::Deserialize;
 pub use upstream::Upstream;
 
@@ -22,7 +25,13 @@ pub struct Config {
     pub upstream: Option<Upstream>,
     pub listen: Option<SocketAddr>,
     pub admin_listen: Option<SocketAddr>,
+    pub upstreams: BTreeMap<String, UpstreamTable>,
+    pub agents: BTreeMap<String, AgentTable>,
     pub episodes: Episodes,
+    pub retention: Retention,
+    pub privacy: Privacy,
+    /// The score that each named outcome stands for.
+    pub outcomes: BTreeMap<String, f64>,
     pub split: Split,
     pub plugins: Plugins,
     pub rollouts: Rollouts,
@@ -44,12 +53,18 @@ impl Config {
         for plugin in &mut config.plugins.paths {
             *plugin = path.with_file_name("").join(&plugin);
         }
-        anyhow::ensure!(
-            config.curate.min_tasks <= config.curate.max_tasks,
-            "{}: curate.min_tasks is above curate.max_tasks; lower the one or raise the other",
-            path.display()
-        );
+        config.check().map_err(|fault| anyhow::anyhow!("{}: {fault}", path.display()))?;
         Ok(config)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.curate.min_tasks > self.curate.max_tasks {
+            return Err("curate.min_tasks is above curate.max_tasks; lower the one or raise the other".into());
+        }
+        if let Some((name, _)) = self.outcomes.iter().find(|(_, score)| !(0.0..=1.0).contains(*score)) {
+            return Err(format!("outcomes.{name} is out of range; give a score from 0 (bad) to 1 (good)"));
+        }
+        Destinations::new(self).check()
     }
 }
 
@@ -74,6 +89,22 @@ table! {
     Episodes {
         #[serde(with = "humantime_serde")]
         quiet: Duration = Duration::from_mins(10),
+    }
+}
+
+table! {
+    Retention {
+        #[serde(with = "humantime_serde")]
+        max_age: Duration = Duration::from_hours(90 * 24),
+        max_size_mib: NonZeroUsize = count(10 * 1024),
+    }
+}
+
+table! {
+    Privacy {
+        secret_patterns: Vec<Pattern> = Vec::new(),
+        pseudonyms: bool = false,
+        personal_patterns: BTreeMap<String, Pattern> = BTreeMap::new(),
     }
 }
 
@@ -141,6 +172,19 @@ fn count(default: usize) -> NonZeroUsize {
 pub enum SplitBy {
     User,
     Episode,
+}
+
+/// A regular expression.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(pub regex::Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, regex::Error> {
+        text.parse().map(Self)
+    }
 }
 
 /// A number strictly between 0 and 1.

@@ -18,6 +18,11 @@ impl Upstream {
         let base = self.0.strip_suffix("/v1").filter(|_| versioned).unwrap_or(&self.0);
         format!("{base}{path_and_query}")
     }
+
+    pub fn host_and_port(&self) -> (String, u16) {
+        let url = Url::parse(&self.0).expect("it was parsed before");
+        (url.host_str().unwrap_or_default().into(), url.port_or_known_default().unwrap_or_default())
+    }
 }
 
 impl FromStr for Upstream {

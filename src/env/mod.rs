@@ -9,7 +9,7 @@ pub use sampler::{Policy, Sampler};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model::{CheckpointId, Message, Rollout, Rubric, Task, TaskId, TaskRubric, Tools};
+use crate::model::{CheckpointId, Message, Rollout, Rubric, Task, TaskId, TaskRubric};
 use crate::plugin::{Export, Plugins};
 use crate::store::{Store, StoreError};
 
@@ -20,7 +20,7 @@ pub enum EnvError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
-    Scorer(#[from] anyhow::Error),
+    Setup(#[from] anyhow::Error),
 }
 
 /// What the policy is given. It holds nothing of the reference or the rubric.
@@ -56,9 +56,8 @@ impl Environment {
         task: &TaskId,
         checkpoint: Option<CheckpointId>,
     ) -> Result<Opening, EnvError> {
-        let task: Task = self.store.require(task)?;
-        let opening = self.opening(&task)?;
         let _updating = self.updating.lock();
+        let task: Task = self.store.require(task)?;
         match self.store.get::<Rollout>(id)? {
             Some(rollout) if rollout.task == task.id => {}
             Some(rollout) => {
@@ -76,7 +75,7 @@ impl Environment {
                 scores: Vec::new(),
             })?,
         }
-        Ok(opening)
+        Ok(Opening { messages: task.opening, tools: task.tools, sampling: task.setup.sampling })
     }
 
     /// Every task ends after one turn, so no tool is ever run.
@@ -115,14 +114,5 @@ impl Environment {
             self.store.put(&rollout)?;
         }
         Ok(rollout)
-    }
-
-    fn opening(&self, task: &Task) -> Result<Opening, StoreError> {
-        let tools: Tools = self.store.require(&task.setup.tools)?;
-        Ok(Opening {
-            messages: task.opening.clone(),
-            tools: tools.schemas,
-            sampling: task.setup.sampling.clone(),
-        })
     }
 }

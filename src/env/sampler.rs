@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{EnvError, Environment, Opening};
-use crate::llm::ModelServer;
+use crate::llm::ModelServers;
 use crate::model::{CheckpointId, Rollout, Task, TaskId, digest};
 use crate::telemetry::Progress;
 
@@ -22,7 +22,7 @@ pub struct Policy<'a> {
 /// The rollouts of one run.
 pub struct Sampler<'a> {
     environment: &'a Environment,
-    server: &'a ModelServer,
+    servers: &'a ModelServers<'a>,
     concurrency: usize,
     progress: &'a Progress,
     first_failure: OnceLock<String>,
@@ -31,11 +31,11 @@ pub struct Sampler<'a> {
 impl<'a> Sampler<'a> {
     pub fn new(
         environment: &'a Environment,
-        server: &'a ModelServer,
+        servers: &'a ModelServers<'a>,
         concurrency: usize,
         progress: &'a Progress,
     ) -> Self {
-        Self { environment, server, concurrency, progress, first_failure: OnceLock::new() }
+        Self { environment, servers, concurrency, progress, first_failure: OnceLock::new() }
     }
 
     /// Does `work` on each task, several at a time, and gives the results in no set order.
@@ -75,10 +75,16 @@ impl<'a> Sampler<'a> {
         while let Some(first) = waiting.first() {
             let request =
                 chat_request(environment.reset(first, &task.id, policy.checkpoint.cloned())?, task, policy);
-            let replies = match self.server.sample(request, waiting.len()).await {
+            let replies = match self
+                .servers
+                .get(task.setup.upstream.as_deref())?
+                .sample(request, waiting.len())
+                .await
+            {
                 Ok(replies) => replies,
                 Err(error) => {
-                    self.first_failure.get_or_init(|| format!("{:#}", anyhow::Error::from(error)));
+                    self.first_failure
+                        .get_or_init(|| format!("{:#}, on {}", anyhow::Error::from(error), task.id));
                     break;
                 }
             };

@@ -22,7 +22,7 @@ pub fn draft(store: &Store, plugins: &Plugins) -> anyhow::Result<String> {
     let drafter = plugins.with(Export::Draft)?;
     let current = store.current_rubrics()?;
     let mut drafted = 0;
-    for (name, FailureMode { failed, good }) in &modes {
+    for (mode @ (agent, name), FailureMode { failed, good }) in &modes {
         let criteria = match drafter.draft(name, &examples(store, failed)?, &examples(store, good)?) {
             Ok(criteria) => criteria,
             Err(error) => {
@@ -30,13 +30,14 @@ pub fn draft(store: &Store, plugins: &Plugins) -> anyhow::Result<String> {
                 continue;
             }
         };
-        let previous = current.get(name);
+        let previous = current.get(mode);
         if criteria.is_empty() || previous.is_some_and(|rubric| rubric.criteria == criteria) {
             continue;
         }
         let version = previous.map_or(1, |rubric| rubric.version + 1);
         store.put(&Rubric {
-            id: RubricId::of(&(name, version, &criteria)),
+            id: RubricId::of(&(mode, version, &criteria)),
+            agent: agent.clone(),
             failure_mode: name.clone(),
             version,
             criteria,
@@ -52,24 +53,23 @@ pub fn draft(store: &Store, plugins: &Plugins) -> anyhow::Result<String> {
     }))
 }
 
-/// Each mode that has a failure, with its newest examples.
+/// By agent and name, each mode that has a failure, with its newest examples.
 fn failure_modes(
     store: &Store,
     plugins: &Plugins,
     failures: &mut PluginFailures,
-) -> anyhow::Result<BTreeMap<String, FailureMode>> {
+) -> anyhow::Result<BTreeMap<(String, String), FailureMode>> {
     let grouper = plugins.with(Export::Group)?;
-    let mut modes: BTreeMap<String, FailureMode> = BTreeMap::new();
+    let mut modes: BTreeMap<(String, String), FailureMode> = BTreeMap::new();
     for mined in store.all::<Mined>().rev() {
         let mined = mined?;
         if mined.side.split != Split::Train || mined.findings.is_empty() {
             continue;
         }
-        let assignments = grouper
-            .group(&with_transcript(store, &mined)?)
-            .inspect_err(|error| failures.add(&mined.episode, error));
+        let Some(source) = with_transcript(store, &mined)? else { continue };
+        let assignments = grouper.group(&source).inspect_err(|error| failures.add(&mined.episode, error));
         for (name, failed) in assignments.unwrap_or_default() {
-            let mode = modes.entry(name).or_default();
+            let mode = modes.entry((mined.agent.clone(), name)).or_default();
             let examples = if failed { &mut mode.failed } else { &mut mode.good };
             if examples.len() < EXAMPLES {
                 examples.push(mined.episode.clone());
@@ -81,5 +81,6 @@ fn failure_modes(
 }
 
 fn examples(store: &Store, episodes: &[EpisodeId]) -> store::Result<Vec<MinedTranscript>> {
-    episodes.iter().map(|episode| with_transcript(store, &store.require(episode)?)).collect()
+    let example = |episode| store.get(episode)?.map_or(Ok(None), |mined| with_transcript(store, &mined));
+    episodes.iter().filter_map(|episode| example(episode).transpose()).collect()
 }

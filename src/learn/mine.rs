@@ -12,10 +12,14 @@ pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result
     let now = chrono::Utc::now();
     let (mut open, mut done, mut failed, mut succeeded) = (0, 0, 0, 0);
     let mut failures = PluginFailures::default();
-    for episode in store.all::<Episode>() {
+    for episode in store.archive().all::<Episode>() {
         let episode = episode?;
+        let feedback = store.feedback(&episode.id)?;
         let earlier = store.get::<Mined>(&episode.id)?;
-        if earlier.as_ref().is_some_and(|mined| mined.calls == episode.calls && mined.miners == references) {
+        if earlier
+            .as_ref()
+            .is_some_and(|mined| mined.is_of(&episode.last_call, &feedback) && mined.miners == references)
+        {
             continue;
         }
         if episode
@@ -25,12 +29,12 @@ pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result
             open += 1;
             continue;
         }
-        let transcript = store.transcript(&episode.id, episode.calls)?;
+        let Some(transcript) = store.archive().transcript(&episode.id, &episode.last_call)? else { continue };
         let side =
             earlier.map_or_else(|| split::side_of(store, &config.split, &episode), |mined| Ok(mined.side))?;
         let (mut findings, mut errors) = (Vec::new(), Vec::new());
         for miner in &miners {
-            match miner.mine(&transcript) {
+            match miner.mine(&transcript, &feedback) {
                 Ok(found) => findings.extend(found),
                 Err(error) => {
                     failures.add(&episode.id, &error);
@@ -44,9 +48,13 @@ pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result
         } else if findings.iter().any(|finding| finding.weight < 0.0) {
             succeeded += 1;
         }
+        let Episode { id, agent, user, last_call, .. } = episode;
         store.put(&Mined {
-            episode: episode.id,
-            calls: episode.calls,
+            episode: id,
+            agent,
+            user,
+            last_call,
+            feedback,
             miners: references.clone(),
             findings,
             errors,

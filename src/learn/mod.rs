@@ -18,15 +18,18 @@ use crate::model::{Calibration, CheckpointId, Mined, Routing, Task};
 use crate::plugin::{MinedTranscript, PluginError};
 use crate::store::{self, Store};
 
-fn with_transcript(store: &Store, mined: &Mined) -> store::Result<MinedTranscript> {
-    Ok(MinedTranscript {
-        transcript: store.transcript(&mined.episode, mined.calls)?,
+/// None if retention has removed the episode.
+fn with_transcript(store: &Store, mined: &Mined) -> store::Result<Option<MinedTranscript>> {
+    let transcript = store.archive().transcript(&mined.episode, &mined.last_call)?;
+    Ok(transcript.map(|transcript| MinedTranscript {
+        transcript,
+        feedback: mined.feedback.clone(),
         findings: mined.findings.clone(),
-    })
+    }))
 }
 
 fn live_checkpoint<'a>(routing: &'a Routing, task: &Task) -> Option<&'a CheckpointId> {
-    routing.get(task.setup.model.as_ref()?)
+    routing.get(&task.setup.target()?)
 }
 
 /// The task's calibration, if the checkpoint that it measured is still the live one.

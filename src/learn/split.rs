@@ -7,7 +7,7 @@ use crate::store::{Result, Store};
 pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Result<Side> {
     let split_key = match &episode.user {
         Some(user) if settings.by == SplitBy::User => format!("user-{}", digest(user)),
-        _ => episode.id.to_string(),
+        _ => episode.root().to_string(),
     };
     if let Some(side) = store.get(&split_key)? {
         return Ok(side);
@@ -22,11 +22,11 @@ pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Re
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{EpisodeId, Id};
+    use crate::model::{CallId, EpisodeId, Id};
 
     #[test]
     fn a_user_keeps_their_side_when_the_share_changes() {
-        let store = Store::temporary();
+        let (store, _folder) = Store::temporary();
         let sides = |share: f64| -> Vec<Split> {
             let settings = config::Split { by: SplitBy::User, held_out: share.try_into().unwrap() };
             let episode = |user: u32| Episode {
@@ -35,7 +35,10 @@ mod tests {
                 user: Some(user.to_string()),
                 calls: 1,
                 last_call_at: None,
-                unanswered: Vec::new(),
+                agent: "agent".into(),
+                parent: None,
+                last_call: CallId::fresh(),
+                log_line: None,
             };
             (0..1000).map(|user| side_of(&store, &settings, &episode(user)).unwrap().split).collect()
         };

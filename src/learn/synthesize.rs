@@ -1,65 +1,98 @@
 //! Makes tasks from mined episodes, on both sides of the split.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{PluginFailures, with_transcript};
-use crate::model::{Criterion, Id, Mined, PluginRef, Split, Synthesized, Task, TaskId, TaskRubric, digest};
+use crate::model::*;
 use crate::plugin::{Export, Plugins, TaskDraft};
-use crate::store::{Changes, Store};
+use crate::store::{self, Changes, Store};
 
 pub fn synthesize(store: &Store, plugins: &Plugins) -> anyhow::Result<String> {
     let plugin = plugins.with(Export::Synthesize)?;
-    let rubrics: Vec<_> = store.current_rubrics()?.into_values().collect();
-    let recipe = digest(&(&plugin.reference, rubrics.iter().map(|rubric| &rubric.id).collect::<Vec<_>>()));
-    let (mut sources, mut made, mut held_out) = (0, 0, 0);
+    let mut rubrics: BTreeMap<String, Vec<Rubric>> = BTreeMap::new();
+    for ((agent, _), rubric) in store.current_rubrics()? {
+        rubrics.entry(agent).or_default().push(rubric);
+    }
+    let (mut sources, mut made, mut held_out, mut withdrawn) = (0, 0, 0, 0);
     let mut failures = PluginFailures::default();
     for mined in store.all::<Mined>() {
         let mined = mined?;
-        let inputs = digest(&(&recipe, &mined));
-        if store.get::<Synthesized>(&mined.episode)?.is_some_and(|earlier| earlier.inputs == inputs) {
+        let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
+        let inputs =
+            digest(&(&plugin.reference, rubrics.iter().map(|rubric| &rubric.id).collect::<Vec<_>>(), &mined));
+        let earlier = store.get::<Synthesized>(&mined.episode)?;
+        if earlier.as_ref().is_some_and(|earlier| earlier.inputs == inputs) {
             continue;
         }
+        let Some(source) = with_transcript(store, &mined)? else { continue };
         sources += 1;
-        let drafts = plugin
-            .synthesize(&with_transcript(store, &mined)?, &rubrics)
-            .inspect_err(|error| failures.add(&mined.episode, error));
-        let mut changes = Changes::default();
-        let mut tasks = Vec::new();
-        for task in drafts.unwrap_or_default().into_iter().map(|draft| task(draft, &mined, &plugin.reference))
-        {
-            if tasks.contains(&task.id) {
-                continue;
-            }
-            if store.get::<Task>(&task.id)?.is_none() {
+        let drafts =
+            plugin.synthesize(&source, rubrics).inspect_err(|error| failures.add(&mined.episode, error));
+        let (mut changes, mut tasks) = (Changes::default(), BTreeSet::new());
+        for draft in drafts.unwrap_or_default() {
+            let task = task(store, draft, &mined, &plugin.reference)?;
+            if tasks.insert(task.id.clone()) && store.get::<Task>(&task.id)?.is_none() {
                 made += 1;
                 held_out += usize::from(task.side.split == Split::HeldOut);
                 changes.put(&task);
             }
-            tasks.push(task.id);
         }
-        changes.put(&Synthesized { episode: mined.episode, inputs, tasks });
+        withdrawn += withdraw_batches_taught_wrong(store, earlier, &tasks, &mined)?;
+        changes.put(&Synthesized {
+            episode: mined.episode,
+            inputs,
+            findings: digest(&mined.findings),
+            tasks: tasks.into_iter().collect(),
+        });
         store.commit(changes)?;
     }
-    Ok(failures.appended_to(match sources {
+    let mut note = match sources {
         0 => "no mined episode is new or has changed".into(),
         _ => format!(
             "{made} new tasks from {sources} episodes: {} to train on, {held_out} held out",
             made - held_out
         ),
-    }))
+    };
+    if withdrawn > 0 {
+        note += &format!(
+            "; {withdrawn} untrained batches were withdrawn, since the evidence for their tasks changed"
+        );
+    }
+    Ok(failures.appended_to(note))
 }
 
-fn task(draft: TaskDraft, source: &Mined, plugin: &PluginRef) -> Task {
-    let TaskDraft { opening, setup, reference, rubric, slice } = draft;
+/// A task that is replaced only because its rubric has a new version is still sound, so its batch stays.
+fn withdraw_batches_taught_wrong(
+    store: &Store,
+    earlier: Option<Synthesized>,
+    tasks: &BTreeSet<TaskId>,
+    mined: &Mined,
+) -> store::Result<usize> {
+    let revised = earlier.filter(|earlier| earlier.findings != digest(&mined.findings));
+    let dropped: BTreeSet<_> =
+        revised.into_iter().flat_map(|earlier| earlier.tasks).filter(|task| !tasks.contains(task)).collect();
+    if dropped.is_empty() { Ok(0) } else { store.withdraw_batches(&dropped) }
+}
+
+/// A task copies all that it needs, so that it outlives its source's segment.
+fn task(store: &Store, draft: TaskDraft, source: &Mined, plugin: &PluginRef) -> store::Result<Task> {
+    let TaskDraft { call, reference, rubric, slice } = draft;
+    let call: Call = store.archive().require(call)?;
+    let Preamble { system: mut opening, tools, .. } = store.archive().require(&call.preamble)?;
+    opening.extend(store.archive().request(&call)?);
     let rubric =
         rubric.map_or(TaskRubric::Criteria(vec![Criterion::SameCallsAsReference]), TaskRubric::Drafted);
-    Task {
-        id: TaskId::of(&(&source.episode, &opening, &reference, &rubric, &slice)),
+    Ok(Task {
+        id: TaskId::of(&(&call.id, &reference, &rubric, &slice)),
         source: source.episode.clone(),
+        user: source.user.clone(),
         side: source.side.clone(),
         slice,
-        setup,
+        setup: call.setup,
+        tools,
         opening,
         reference,
         rubric,
         plugin: plugin.clone(),
-    }
+    })
 }

@@ -8,9 +8,9 @@ use anyhow::Context;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
-use crate::config::{Rollouts, Upstream};
+use crate::config::{Config, Upstream};
 use crate::model::Message;
-use crate::wire::{ChatReply, MAX_BODY_BYTES};
+use crate::wire::{MAX_BODY_BYTES, Protocol, Reply};
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(4)];
@@ -37,6 +37,49 @@ impl LlmError {
     }
 }
 
+/// The upstreams, as we call them ourselves.
+pub struct ModelServers<'a> {
+    client: reqwest::Client,
+    config: &'a Config,
+}
+
+impl<'a> ModelServers<'a> {
+    pub fn new(config: &'a Config) -> reqwest::Result<Self> {
+        // Like the proxy, it goes straight to the upstream.
+        Ok(Self {
+            client: reqwest::Client::builder().no_proxy().timeout(config.rollouts.timeout).build()?,
+            config,
+        })
+    }
+
+    /// The upstream of this name, or the default one.
+    pub fn get(&self, name: Option<&str>) -> anyhow::Result<ModelServer> {
+        let (upstream, key_variable) = match name {
+            Some(name) => {
+                let table = self
+                    .config
+                    .upstreams
+                    .get(name)
+                    .with_context(|| format!("the config has no upstreams.{name}; add it again"))?;
+                (&table.url, &table.api_key_env)
+            }
+            None => {
+                let unset =
+                    "no model server is set; pass --config with an `upstream`, or start `outrigger serve`";
+                (self.config.upstream.as_ref().context(unset)?, &self.config.rollouts.api_key_env)
+            }
+        };
+        let read_key = |name| {
+            std::env::var(name).with_context(|| format!("api_key_env names {name}; set that variable"))
+        };
+        Ok(ModelServer {
+            client: self.client.clone(),
+            upstream: upstream.clone(),
+            api_key: key_variable.as_ref().map(read_key).transpose()?,
+        })
+    }
+}
+
 pub struct ModelServer {
     client: reqwest::Client,
     upstream: Upstream,
@@ -44,22 +87,6 @@ pub struct ModelServer {
 }
 
 impl ModelServer {
-    pub fn new(upstream: Option<&Upstream>, settings: &Rollouts) -> anyhow::Result<Self> {
-        let upstream = upstream.context(
-            "no model server is set; pass --config with an `upstream`, or start `outrigger serve`",
-        )?;
-        let read_key = |name| {
-            std::env::var(name)
-                .with_context(|| format!("rollouts.api_key_env names {name}; set that variable"))
-        };
-        Ok(Self {
-            // Like the proxy, it goes straight to the upstream.
-            client: reqwest::Client::builder().no_proxy().timeout(settings.timeout).build()?,
-            upstream: upstream.clone(),
-            api_key: settings.api_key_env.as_ref().map(read_key).transpose()?,
-        })
-    }
-
     /// Up to `count` replies to one chat request. A server that lacks `n` gives one.
     pub async fn sample(&self, mut request: Value, count: usize) -> Result<Vec<Message>, LlmError> {
         request["n"] = count.into();
@@ -70,7 +97,7 @@ impl ModelServer {
             }
             other => other,
         };
-        let reply = ChatReply::parse(&body?);
+        let reply = Reply::parse(Protocol::Chat, &body?);
         if reply.complete && !reply.failed { Ok(reply.output) } else { Err(LlmError::Unreadable) }
     }
 
@@ -106,7 +133,7 @@ async fn send(request: RequestBuilder) -> Result<Vec<u8>, LlmError> {
         status if status.is_success() => return Ok(body),
         // Such a reply may quote the key, and ours are stored in runs' notes.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            "set rollouts.api_key_env to a variable that holds its key".into()
+            "set api_key_env to a variable that holds its key".into()
         }
         _ => String::from_utf8_lossy(&body).chars().take(QUOTED_CHARS).collect(),
     };

@@ -1,16 +1,15 @@
 //! What goes to the trainer, and what comes back.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::{BatchId, CheckpointId, TaskId, Time};
+use super::{BatchId, CheckpointId, Target, TaskId, Time};
 
 /// An immutable set of tasks for the trainer, named by its content.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Batch {
     pub id: BatchId,
-    pub model: String,
+    #[serde(flatten)]
+    pub target: Target,
     /// The checkpoint to continue from. None for the base model.
     pub parent: Option<CheckpointId>,
     pub tasks: Vec<TaskId>,
@@ -31,13 +30,11 @@ pub struct Lease {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub id: CheckpointId,
-    pub model: String,
+    #[serde(flatten)]
+    pub target: Target,
     pub parent: Option<CheckpointId>,
     pub batch: BatchId,
     pub created_at: Time,
     /// A checkpoint that was rolled back is not promoted again.
     pub rolled_back: bool,
 }
-
-/// The live checkpoint of each base model that has one.
-pub type Routing = BTreeMap<String, CheckpointId>;

@@ -3,43 +3,59 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, CheckpointId, EpisodeId, Message, Time, ToolsId};
+use super::{CallId, CheckpointId, EpisodeId, Message, PreambleId, Target, Time, Usage};
 
 /// One request to a model, its reply, and the checkpoint that answered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub id: CallId,
     pub episode: EpisodeId,
-    /// Its place in the episode, from 0.
-    pub position: u32,
+    /// The call that this one went on from. A retry has the same one as the call that it repeats.
+    pub previous: Option<CallId>,
     pub at: Time,
     pub setup: Setup,
+    pub preamble: PreambleId,
     /// None if the base model answered.
     pub checkpoint: Option<CheckpointId>,
-    /// The request's messages are the first `kept` of the request before it, then `added`.
+    /// After the preamble, the request is the first `kept` messages of the previous one, then `added`.
     pub kept: usize,
     pub added: Vec<Message>,
+    /// Where the request repeats the previous call's reply, if it does. What follows is new.
+    pub echo: Option<usize>,
     pub outcome: Outcome,
     /// One message for each choice.
     pub output: Vec<Message>,
     pub usage: Usage,
 }
 
-/// All that a request holds besides its messages.
+/// Who asked whom, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
+    pub agent: String,
+    /// None for the default upstream.
+    pub upstream: Option<String>,
     /// The model that the agent named. An imported episode may not say.
     pub model: Option<String>,
-    pub tools: ToolsId,
     /// Parameters such as `temperature`, as the agent set them.
     pub sampling: Map<String, Value>,
 }
 
-/// A list of tool schemas, stored once however many calls send it.
+impl Setup {
+    pub fn target(&self) -> Option<Target> {
+        Some(Target {
+            agent: self.agent.clone(),
+            upstream: self.upstream.clone(),
+            model: self.model.clone()?,
+        })
+    }
+}
+
+/// The system prompt and the tools, which many calls share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tools {
-    pub id: ToolsId,
-    pub schemas: Vec<Value>,
+pub struct Preamble {
+    pub id: PreambleId,
+    pub system: Vec<Message>,
+    pub tools: Vec<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,73 +66,72 @@ pub enum Outcome {
     Cancelled,
 }
 
-/// A count that the server did not give stays unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub input_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
-}
-
-/// The calls of one conversation or job, in order.
+/// The calls of one conversation or job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Episode {
     pub id: EpisodeId,
+    pub agent: String,
     /// The agent's or the imported log's own name for it.
     pub external_id: Option<String>,
     pub user: Option<String>,
-    /// How many calls it has. This is also its revision.
+    pub parent: Option<Parent>,
     pub calls: u32,
-    /// None for an imported episode, which cannot go on.
+    pub last_call: CallId,
+    /// None for an imported episode, which is closed from the start.
     pub last_call_at: Option<Time>,
-    /// In an imported episode, the messages after the last reply.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_line: Option<LogLine>,
+}
+
+impl Episode {
+    /// The first of its ancestors, or itself.
+    pub fn root(&self) -> &EpisodeId {
+        self.parent.as_ref().map_or(&self.id, |parent| &parent.root)
+    }
+}
+
+/// The call that an episode came out of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parent {
+    pub relation: Relation,
+    pub call: CallId,
+    pub episode: EpisodeId,
+    pub root: EpisodeId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Relation {
+    /// It went on from a call that another conversation had gone on from already.
+    Branch,
+    SubAgent,
+}
+
+/// What an imported chat held besides its calls.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogLine {
+    pub fields: Map<String, Value>,
+    /// The messages after the last reply.
     pub unanswered: Vec<Message>,
 }
 
-/// An episode read as one conversation. A turn is an index into `messages`.
-#[derive(Clone, Debug)]
-pub struct Transcript {
-    pub episode: EpisodeId,
-    pub messages: Vec<Message>,
-    /// The turns that the model wrote, ascending, each with the setup of its call.
-    pub replies: Vec<(u32, Setup)>,
-}
-
-impl Transcript {
-    pub fn new(episode: &Episode, calls: Vec<Call>) -> Self {
-        let mut messages: Vec<Message> = Vec::new();
-        let mut replies: Vec<(u32, Setup)> = Vec::new();
-        for call in calls {
-            // A reply stands only if the next request went on from it.
-            let goes_on = call.added.first().is_some_and(Message::is_assistant);
-            let standing = call.kept + usize::from(goes_on && call.kept > 0);
-            replies.truncate(replies.partition_point(|(turn, _)| (*turn as usize) < standing));
-            messages.truncate(call.kept);
-            messages.extend(call.added);
-            if let (Outcome::Ok, Some(reply)) = (call.outcome, call.output.into_iter().next()) {
-                replies.push((messages.len() as u32, call.setup));
-                messages.push(reply);
-            }
-        }
-        messages.extend(episode.unanswered.iter().cloned());
-        Self { episode: episode.id.clone(), messages, replies }
-    }
-
-    /// The setup of the call that wrote `turn`, if the model wrote it.
-    pub fn setup(&self, turn: u32) -> Option<&Setup> {
-        let index = self.replies.binary_search_by_key(&turn, |(turn, _)| *turn).ok()?;
-        Some(&self.replies[index].1)
-    }
-}
-
-/// An episode that a request would continue if it began with a certain history.
+/// What a later call needs to find this one. It holds digests, and no text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Continuation {
-    /// The digest of that history.
-    pub history: String,
-    pub episode: EpisodeId,
-    /// The episode's `calls` when this was written. A later call makes it stale.
-    pub calls: u32,
-    /// How many messages the episode's last request had.
-    pub asked: usize,
+pub struct Link {
+    /// When it was recorded, in microseconds since 1970. No two are equal.
+    pub order: i64,
+    /// The bits of the two ids, since many links are kept in memory.
+    pub call: u128,
+    pub episode: u128,
+    /// How many replies lead up to and include this call's.
+    pub depth: u32,
+    /// How many deltas its request is made of.
+    pub deltas: u16,
+    /// How many messages its request has, after the preamble.
+    pub asked: u32,
+    pub request: u64,
+    pub preamble: u32,
+    /// The request's last message, and its last few assistant messages from newest to oldest.
+    pub prompt: u32,
+    pub earlier_replies: [u32; 3],
+    pub keys: Box<[u64]>,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::EpisodeId;
+use super::{CallId, EpisodeId, Feedback};
 
 /// Evidence that one turn went badly or well.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,8 +25,11 @@ pub struct PluginRef {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mined {
     pub episode: EpisodeId,
-    /// The episode's `calls` when it was mined.
-    pub calls: u32,
+    pub agent: String,
+    pub user: Option<String>,
+    /// The episode's last call, and its feedback, when it was mined.
+    pub last_call: CallId,
+    pub feedback: Vec<Feedback>,
     pub miners: Vec<PluginRef>,
     pub findings: Vec<Finding>,
     /// One message for each miner that failed on it.
@@ -35,6 +38,10 @@ pub struct Mined {
 }
 
 impl Mined {
+    pub fn is_of(&self, last_call: &CallId, feedback: &[Feedback]) -> bool {
+        self.last_call == *last_call && self.feedback == feedback
+    }
+
     /// From 0 to 1, and 0.5 where the evidence is even. Unknown if every miner failed.
     pub fn failure_score(&self) -> Option<f64> {
         let log_odds: f64 = self.findings.iter().map(|finding| finding.weight).sum();

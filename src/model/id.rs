@@ -15,12 +15,21 @@ pub fn digest(content: &impl Serialize) -> String {
     digest_bytes(&serde_json::to_vec(content).expect("our records are valid JSON"))
 }
 
-pub trait Id: Sized {
+pub trait Id: Sized + AsRef<str> {
     fn with_suffix(suffix: &str) -> Self;
 
     /// An id that sorts after those made before it.
     fn fresh() -> Self {
         Self::with_suffix(&uuid::Uuid::now_v7().simple().to_string())
+    }
+
+    /// The number that an id of ours is written from.
+    fn bits(&self) -> u128 {
+        self.as_ref().rsplit('-').next().and_then(|hex| u128::from_str_radix(hex, 16).ok()).unwrap_or(0)
+    }
+
+    fn from_bits(bits: u128) -> Self {
+        Self::with_suffix(&format!("{bits:032x}"))
     }
 
     /// The same id for the same content, which is what makes a job safe to repeat.
@@ -46,6 +55,12 @@ macro_rules! ids {
             }
         }
 
+        impl std::borrow::Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
         impl fmt::Display for $name {
             fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
                 self.0.fmt(formatter)
@@ -55,6 +70,13 @@ macro_rules! ids {
 }
 
 ids!(
-    CallId "call", EpisodeId "episode", ToolsId "tools", RubricId "rubric", TaskId "task",
+    CallId "call", EpisodeId "episode", PreambleId "preamble", RubricId "rubric", TaskId "task",
     BatchId "batch", CheckpointId "checkpoint", RunId "run"
 );
+
+impl EpisodeId {
+    /// The id of the episode that an agent gives this label.
+    pub fn labelled(agent: &str, label: &str) -> Self {
+        Self::of(&(agent, label))
+    }
+}

@@ -2,24 +2,30 @@
 
 mod checkpoint;
 mod episode;
+mod feedback;
 mod finding;
 mod id;
 mod message;
 mod rollout;
+mod routing;
 mod rubric;
 mod run;
 mod task;
+mod transcript;
 mod verdict;
 
 pub use checkpoint::*;
 pub use episode::*;
+pub use feedback::*;
 pub use finding::*;
 pub use id::*;
 pub use message::*;
 pub use rollout::*;
+pub use routing::*;
 pub use rubric::*;
 pub use run::*;
 pub use task::*;
+pub use transcript::*;
 pub use verdict::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -9,6 +9,7 @@ use super::{EpisodeId, PluginRef, RubricId};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rubric {
     pub id: RubricId,
+    pub agent: String,
     pub failure_mode: String,
     /// Counts from 1 within the failure mode. The highest is the current one.
     pub version: u32,

@@ -9,10 +9,13 @@ use super::{CheckpointId, Criterion, EpisodeId, Message, PluginRef, RubricId, Se
 pub struct Task {
     pub id: TaskId,
     pub source: EpisodeId,
+    /// Kept so that the task can be erased after retention has removed its source.
+    pub user: Option<String>,
     #[serde(flatten)]
     pub side: Side,
     pub slice: String,
     pub setup: Setup,
+    pub tools: Vec<serde_json::Value>,
     pub opening: Vec<Message>,
     pub reference: Message,
     pub rubric: TaskRubric,
@@ -32,6 +35,8 @@ pub struct Synthesized {
     pub episode: EpisodeId,
     /// A digest of all that the tasks were made from.
     pub inputs: String,
+    /// A digest of the findings alone.
+    pub findings: String,
     pub tasks: Vec<TaskId>,
 }
 

@@ -2,7 +2,7 @@
 
 use super::MinedTranscript;
 use super::bindings::outrigger::plugin::types as wit;
-use crate::model::{Criterion, Finding, Function, Message, Rubric, ToolCall, Transcript};
+use crate::model::{Criterion, Feedback, Finding, Function, Message, Rubric, ToolCall, Transcript};
 
 impl From<&Message> for wit::Message {
     fn from(message: &Message) -> Self {
@@ -18,7 +18,8 @@ impl From<&Message> for wit::Message {
             arguments: call.function.arguments.clone(),
         };
         let tool_calls = message.tool_calls.iter().map(tool_call).collect();
-        Self { role, text: message.text(), tool_calls, tool_call_id: message.tool_call_id.clone() }
+        let is_error = message.other_fields.get("is_error").is_some_and(|flag| *flag == true);
+        Self { role, text: message.text(), tool_calls, tool_call_id: message.tool_call_id.clone(), is_error }
     }
 }
 
@@ -34,13 +35,25 @@ impl From<wit::Message> for Message {
     }
 }
 
-impl From<&Transcript> for wit::Episode {
-    fn from(transcript: &Transcript) -> Self {
-        Self {
-            id: transcript.episode.to_string(),
-            messages: transcript.messages.iter().map(Into::into).collect(),
-            replies: transcript.replies.iter().map(|(turn, _)| *turn).collect(),
-        }
+/// Feedback on a call that the agent did not go on from has no turn, and is left out.
+pub fn episode(transcript: &Transcript, feedback: &[Feedback]) -> wit::Episode {
+    let convert = |given: &Feedback| {
+        let turn = match &given.call {
+            Some(call) => Some(transcript.replies.iter().find(|(_, reply)| reply == call)?.0),
+            None => None,
+        };
+        Some(wit::Feedback {
+            turn,
+            score: given.score,
+            correction: given.correction.as_ref().map(Into::into),
+            outcome: given.outcome.clone(),
+        })
+    };
+    wit::Episode {
+        id: transcript.episode.to_string(),
+        messages: transcript.messages.iter().map(Into::into).collect(),
+        replies: transcript.replies.iter().map(|(turn, _)| *turn).collect(),
+        feedback: feedback.iter().filter_map(convert).collect(),
     }
 }
 
@@ -48,7 +61,7 @@ impl From<&MinedTranscript> for wit::MinedEpisode {
     fn from(source: &MinedTranscript) -> Self {
         let finding = |Finding { turn, kind, weight, quote, .. }| wit::Finding { turn, kind, weight, quote };
         Self {
-            episode: (&source.transcript).into(),
+            episode: episode(&source.transcript, &source.feedback),
             findings: source.findings.iter().cloned().map(finding).collect(),
         }
     }

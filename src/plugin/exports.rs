@@ -2,8 +2,11 @@
 
 use super::bindings::exports::outrigger::plugin::{calibrate, draft, group, mine, score, synthesize};
 use super::bindings::outrigger::plugin::types as wit;
+use super::convert;
 use super::sandbox::{Fault, Plugin, PluginError};
-use crate::model::{Band, Criterion, Finding, Message, Rubric, RubricId, Score, Setup, Transcript};
+use crate::model::{
+    Band, CallId, Criterion, Feedback, Finding, Message, Rubric, RubricId, Score, Transcript,
+};
 
 /// The most findings, assignments, criteria or tasks that one call may return.
 const MAX_RESULTS: usize = 10_000;
@@ -29,12 +32,13 @@ impl Export {
 
 pub struct MinedTranscript {
     pub transcript: Transcript,
+    pub feedback: Vec<Feedback>,
     pub findings: Vec<Finding>,
 }
 
 pub struct TaskDraft {
-    pub opening: Vec<Message>,
-    pub setup: Setup,
+    /// The call whose request is the opening.
+    pub call: CallId,
     pub reference: Message,
     pub rubric: Option<RubricId>,
     pub slice: String,
@@ -53,13 +57,13 @@ macro_rules! call {
 type Result<T> = std::result::Result<T, PluginError>;
 
 impl Plugin {
-    pub fn mine(&self, transcript: &Transcript) -> Result<Vec<Finding>> {
+    pub fn mine(&self, transcript: &Transcript, feedback: &[Feedback]) -> Result<Vec<Finding>> {
         let check = |wit::Finding { turn, kind, weight, quote }| {
-            self.setup_at(transcript, turn)?;
+            self.call_at(transcript, turn)?;
             self.expect(weight.is_finite(), || format!("a finding's weight is {weight}"))?;
             Ok(Finding { turn, kind, weight, quote, plugin: self.reference.clone() })
         };
-        self.few(call!(self, mine.call_mine(&transcript.into()))?)?.map(check).collect()
+        self.few(call!(self, mine.call_mine(&convert::episode(transcript, feedback)))?)?.map(check).collect()
     }
 
     /// Each failure mode that the episode bears on, and whether as a failed example.
@@ -80,7 +84,7 @@ impl Plugin {
 
     pub fn synthesize(&self, source: &MinedTranscript, rubrics: &[Rubric]) -> Result<Vec<TaskDraft>> {
         let check = |task: synthesize::Task| {
-            let setup = self.setup_at(&source.transcript, task.turn)?.clone();
+            let call = self.call_at(&source.transcript, task.turn)?.clone();
             let rubric = rubrics
                 .iter()
                 .map(|rubric| &rubric.id)
@@ -88,10 +92,9 @@ impl Plugin {
             self.expect(rubric.is_some() == task.rubric.is_some(), || {
                 "a task names a rubric that was not offered".into()
             })?;
-            let opening = source.transcript.messages[..task.turn as usize].to_vec();
+
             Ok(TaskDraft {
-                opening,
-                setup,
+                call,
                 reference: task.reference.into(),
                 rubric: rubric.cloned(),
                 slice: task.slice,
@@ -123,8 +126,8 @@ impl Plugin {
         Score { criterion: criterion.clone(), value, reason, plugin: self.reference.clone() }
     }
 
-    fn setup_at<'a>(&self, transcript: &'a Transcript, turn: u32) -> Result<&'a Setup> {
-        transcript.setup(turn).ok_or_else(|| {
+    fn call_at<'a>(&self, transcript: &'a Transcript, turn: u32) -> Result<&'a CallId> {
+        transcript.call_at(turn).ok_or_else(|| {
             self.error(Fault::Contract(format!("turn {turn} is not one of the episode's replies")))
         })
     }

@@ -1,34 +1,47 @@
 //! Copies of calls, on their way to the recorder.
 
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
+use http::request::Parts;
 use http::{HeaderMap, StatusCode};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::config::{Destination, Server};
 use crate::model::{CallId, CheckpointId, Id, Time};
-use crate::telemetry::Metrics;
-use crate::wire::MAX_BODY_BYTES;
+use crate::telemetry::{Dropped, Metrics};
+use crate::wire::{MAX_BODY_BYTES, Protocol};
 
-const EPISODE_HEADER: &str = "x-outrigger-episode";
-const QUEUE_BYTES: usize = 256 << 20;
+const QUEUE_BYTES: i64 = 256 << 20;
 /// What a queued call costs besides its bodies.
 const OVERHEAD_BYTES: usize = 1024;
+const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+const CREDENTIAL_PARAMETERS: [&str; 4] = ["key", "api_key", "api-key", "access_token"];
+/// A shorter key is a placeholder such as `EMPTY`, and masking it would spoil ordinary text.
+const CREDENTIAL_BYTES: usize = 12;
 
-/// A call's bodies, unparsed. It has no field that could hold a credential header or a query.
-#[derive(Clone, Debug)]
+/// A call's bodies, unparsed, and the few headers that the recorder reads.
 pub struct CapturedCall {
     pub id: CallId,
     pub at: Time,
-    pub episode_label: Option<String>,
+    pub protocol: Protocol,
+    pub agent: Arc<str>,
+    pub upstream: Arc<Server>,
     pub checkpoint: Option<CheckpointId>,
+    pub episode_label: Option<String>,
+    pub parent_call: Option<String>,
+    pub trace_parent: Option<String>,
+    /// The caller's keys, only so that they can be masked where a body repeats them.
+    pub credentials: Vec<String>,
     pub request: Bytes,
     pub request_encoding: Option<String>,
     /// None if the upstream never answered.
     pub status: Option<StatusCode>,
     pub reply: Vec<u8>,
     pub reply_encoding: Option<String>,
+    pub first_byte_after: Option<Duration>,
+    pub duration: Duration,
     pub ending: Ending,
 }
 
@@ -41,81 +54,131 @@ pub enum Ending {
 
 /// Holds the call's room in the queue until it is dropped.
 pub struct Queued {
-    pub call: CapturedCall,
-    _room: OwnedSemaphorePermit,
+    pub call: Box<CapturedCall>,
+    bytes: i64,
+    metrics: Arc<Metrics>,
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.metrics.queue_bytes.sub(self.bytes);
+    }
 }
 
 /// The sending end of a queue that is bounded in bytes. It never waits: what does not fit is counted and dropped.
 #[derive(Clone)]
 pub struct Captures {
     sender: mpsc::Sender<Queued>,
-    room: Arc<Semaphore>,
     pub(super) metrics: Arc<Metrics>,
 }
 
 pub fn queue(metrics: Arc<Metrics>) -> (Captures, mpsc::Receiver<Queued>) {
     let (sender, receiver) = mpsc::channel();
-    (Captures { sender, room: Arc::new(Semaphore::new(QUEUE_BYTES)), metrics }, receiver)
+    (Captures { sender, metrics }, receiver)
 }
 
 impl Captures {
-    pub(super) fn begin(&self, headers: &HeaderMap, request: Bytes) -> Capture {
+    pub(super) fn begin(
+        &self,
+        protocol: Protocol,
+        destination: &Destination,
+        head: &Parts,
+        request: Bytes,
+    ) -> Capture {
         let call = CapturedCall {
             id: CallId::fresh(),
             at: chrono::Utc::now(),
-            episode_label: text(headers, EPISODE_HEADER),
+            protocol,
+            agent: destination.agent.clone(),
+            upstream: destination.server.clone(),
             checkpoint: None,
+            episode_label: text(&head.headers, "x-outrigger-episode"),
+            parent_call: text(&head.headers, "x-outrigger-parent"),
+            trace_parent: text(&head.headers, "traceparent"),
+            credentials: credentials(head),
             request,
-            request_encoding: text(headers, CONTENT_ENCODING.as_str()),
+            request_encoding: text(&head.headers, CONTENT_ENCODING.as_str()),
             status: None,
             reply: Vec::new(),
             reply_encoding: None,
+            first_byte_after: None,
+            duration: Duration::ZERO,
             ending: Ending::AgentLeft,
         };
-        Capture { call, too_large: false, queue: self.clone() }
+        self.metrics.calls_in_flight.inc();
+        Capture { call: Some(Box::new(call)), started: Instant::now(), queue: self.clone() }
     }
 
-    fn send(&self, call: CapturedCall) -> Option<()> {
-        let bytes = call.request.len() + call.reply.capacity() + OVERHEAD_BYTES;
-        let room = self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
-        self.sender.send(Queued { call, _room: room }).ok()
+    fn send(&self, call: Box<CapturedCall>) {
+        let bytes = (call.request.len() + call.reply.capacity() + OVERHEAD_BYTES) as i64;
+        self.metrics.queue_bytes.add(bytes);
+        let queued = Queued { call, bytes, metrics: self.metrics.clone() };
+        if self.metrics.queue_bytes.get() > QUEUE_BYTES {
+            self.metrics.dropped(Dropped::QueueFull);
+        } else if self.sender.send(queued).is_err() {
+            self.metrics.dropped(Dropped::Store);
+        }
     }
 }
 
 /// A call in flight. Dropping it queues what has come, however the call ended.
 pub(super) struct Capture {
-    pub call: CapturedCall,
-    too_large: bool,
+    /// None once the reply is too large to record.
+    call: Option<Box<CapturedCall>>,
+    started: Instant,
     queue: Captures,
 }
 
 impl Capture {
+    pub fn id(&self) -> Option<&CallId> {
+        self.call.as_ref().map(|call| &call.id)
+    }
+
+    pub fn route_to(&mut self, checkpoint: Option<&CheckpointId>) {
+        if let Some(call) = &mut self.call {
+            call.checkpoint = checkpoint.cloned();
+        }
+    }
+
     pub fn begin_reply(&mut self, status: StatusCode, headers: &HeaderMap) {
-        self.call.status = Some(status);
-        self.call.reply_encoding = text(headers, CONTENT_ENCODING.as_str());
+        if let Some(call) = &mut self.call {
+            call.status = Some(status);
+            call.reply_encoding = text(headers, CONTENT_ENCODING.as_str());
+        }
     }
 
     pub fn extend_reply(&mut self, bytes: &[u8]) {
-        self.too_large |= self.call.reply.len() + bytes.len() > MAX_BODY_BYTES;
-        if self.too_large {
-            self.call.reply = Vec::new();
-        } else {
-            self.call.reply.extend_from_slice(bytes);
+        self.call.take_if(|call| call.reply.len() + bytes.len() > MAX_BODY_BYTES);
+        if let Some(call) = &mut self.call {
+            call.first_byte_after.get_or_insert_with(|| self.started.elapsed());
+            call.reply.extend_from_slice(bytes);
         }
     }
 
     pub fn end(mut self, ending: Ending) {
-        self.call.ending = ending;
+        if let Some(call) = &mut self.call {
+            call.ending = ending;
+        }
     }
 }
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        let reply = std::mem::take(&mut self.call.reply);
-        if self.too_large || self.queue.send(CapturedCall { reply, ..self.call.clone() }).is_none() {
-            self.queue.metrics.calls_dropped.increment();
-        }
+        self.queue.metrics.calls_in_flight.dec();
+        let Some(mut call) = self.call.take() else { return self.queue.metrics.dropped(Dropped::TooLarge) };
+        call.duration = self.started.elapsed();
+        self.queue.send(call);
     }
+}
+
+fn credentials(head: &Parts) -> Vec<String> {
+    let in_headers = CREDENTIAL_HEADERS
+        .iter()
+        .filter_map(|name| head.headers.get(*name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
+    let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+    let in_query =
+        query.filter(|(name, _)| CREDENTIAL_PARAMETERS.contains(&name.as_ref())).map(|(_, key)| key.into());
+    in_headers.chain(in_query).filter(|key| key.len() >= CREDENTIAL_BYTES).collect()
 }
 
 fn text(headers: &HeaderMap, name: &str) -> Option<String> {
@@ -133,12 +196,15 @@ mod tests {
     fn a_full_queue_drops_and_counts_until_there_is_room() {
         let metrics = Arc::<Metrics>::default();
         let (captures, receiver) = queue(metrics.clone());
-        let request = Bytes::from(vec![0; QUEUE_BYTES / 3]);
-        let call = || drop(captures.begin(&HeaderMap::new(), request.clone()));
+        let request = Bytes::from(vec![0; QUEUE_BYTES as usize / 3]);
+        let server = Arc::new(Server { name: None, url: "http://upstream".parse().unwrap() });
+        let destination = Destination { agent: &"agent".into(), server: &server, path: "/" };
+        let (head, ()) = http::Request::new(()).into_parts();
+        let call = || drop(captures.begin(Protocol::Chat, &destination, &head, request.clone()));
         (0..5).for_each(|_| call());
         assert_eq!(receiver.try_iter().count(), 2);
         call();
         assert_eq!(receiver.try_iter().count(), 1);
-        assert!(metrics.render().contains("outrigger_calls_dropped_total 3\n"));
+        assert!(metrics.render().contains("outrigger_calls_dropped_total{reason=\"queue_full\"} 3\n"));
     }
 }

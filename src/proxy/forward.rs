@@ -1,6 +1,7 @@
 //! One request's way to the upstream and back.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,13 +16,15 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls::crypto::aws_lc_rs;
+use rustls::ClientConfig;
+use rustls_platform_verifier::ConfigVerifierExt;
 
 use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
 use super::capture::{Capture, Captures, Ending};
-use crate::config::Upstream;
-use crate::model::Routing;
-use crate::wire;
+use crate::config::{Destination, Destinations};
+use crate::model::{CheckpointId, Routing};
+use crate::telemetry::Dropped;
+use crate::wire::{self, Protocol};
 
 const CALL_HEADER: &str = "x-outrigger-call";
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -33,7 +36,7 @@ const HOP_HEADERS: [&str; 6] =
 type UpstreamClient = Client<HttpsConnector<HttpConnector>, AnyBody>;
 
 pub struct Forwarder {
-    upstream: Upstream,
+    destinations: Arc<Destinations>,
     client: UpstreamClient,
     /// HTTP/2 cannot carry an upgrade.
     http1_client: UpstreamClient,
@@ -41,61 +44,77 @@ pub struct Forwarder {
     captures: Captures,
 }
 
+pub fn tls_config() -> anyhow::Result<ClientConfig> {
+    ClientConfig::with_platform_verifier().context("cannot load the system's CA certificates")
+}
+
 impl Forwarder {
     pub fn new(
-        upstream: Upstream,
+        destinations: Arc<Destinations>,
+        tls: &ClientConfig,
         routing: Arc<ArcSwap<Routing>>,
         captures: Captures,
-    ) -> anyhow::Result<Self> {
+    ) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_LIMIT));
-        let tls = || {
-            let verified = HttpsConnectorBuilder::new()
-                .with_provider_and_platform_verifier(aws_lc_rs::default_provider());
-            verified
-                .map(|tls| tls.https_or_http().enable_http1())
-                .context("cannot load the system's CA certificates")
-        };
+        let tls = || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
         let mut clients = Client::builder(TokioExecutor::new());
-        clients.pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_LIMIT);
-        let client = clients.build(tls()?.enable_http2().wrap_connector(tcp.clone()));
-        let http1_client = clients.build(tls()?.wrap_connector(tcp));
-        Ok(Self { upstream, client, http1_client, routing, captures })
+        clients.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_LIMIT);
+        let client = clients.build(tls().enable_http2().wrap_connector(tcp.clone()));
+        let http1_client = clients.build(tls().wrap_connector(tcp));
+        Self { destinations, client, http1_client, routing, captures }
     }
 
-    pub(super) async fn answer(
+    pub async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
     ) -> Result<Response<AnyBody>, Infallible> {
-        let answered = if request.method() == Method::POST && wire::is_chat_path(request.uri().path()) {
-            self.answer_chat(request).await
-        } else if request.headers().get(UPGRADE).is_some_and(|protocol| protocol != "h2c") {
-            self.upgrade(request).await
+        let answered = if request.headers().get(UPGRADE).is_some_and(|protocol| protocol != "h2c") {
+            Box::pin(self.upgrade(request)).await
         } else {
-            let (head, body) = request.into_parts();
-            self.pass(&head, body::boxed(body)).await
+            self.forward(request).await
         };
         Ok(answered.unwrap_or_else(bad_gateway))
     }
 
-    async fn pass(&self, head: &Parts, body: AnyBody) -> Result<Response<AnyBody>, BoxError> {
-        Ok(relay(send(&self.client, self.outgoing(head, body)?).await?, None))
-    }
-
-    async fn answer_chat(&self, request: Request<Incoming>) -> Result<Response<AnyBody>, BoxError> {
+    async fn forward(&self, request: Request<Incoming>) -> Result<Response<AnyBody>, BoxError> {
         let (head, body) = request.into_parts();
+        let protocol = Protocol::of_path(head.uri.path()).filter(|_| head.method == Method::POST);
+        let is_json = || {
+            head.headers
+                .get(CONTENT_TYPE)
+                .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"))
+        };
+        let reads_model = self.destinations.reads_model();
+        if protocol.is_none() && !(reads_model && is_json()) {
+            return self.pass(&head, None, body::boxed(body)).await;
+        }
         let request = match body::buffer(body).await? {
             Buffered::Whole(bytes) => bytes,
             Buffered::TooLarge(body) => {
-                self.captures.metrics.calls_dropped.increment();
-                return self.pass(&head, body).await;
+                protocol.inspect(|_| self.captures.metrics.dropped(Dropped::TooLarge));
+                // Without the model, the call could go to another vendor than the one it is meant for.
+                if self.destinations.needs_model(head.uri.path()) {
+                    return Err(
+                        "the request is too large to be routed by its model; use a path prefix".into()
+                    );
+                }
+                return self.pass(&head, None, body).await;
             }
         };
-        let mut capture = self.captures.begin(&head.headers, request.clone());
-        let id = HeaderValue::from_str(capture.call.id.as_ref())?;
-        let mut response = match self.send_routed(&head, request, &mut capture).await {
+        let routing = self.routing.load_full();
+        let model = (reads_model || !routing.is_empty()).then(|| wire::model_name(&request)).flatten();
+        let name = model.as_ref().map(|(name, _)| name.as_str());
+        let Some(protocol) = protocol else { return self.pass(&head, name, body::whole(request)).await };
+
+        let destination = self.destination(&head, name)?;
+        let live =
+            model.and_then(|(name, place)| Some((live_checkpoint(&routing, &destination, &name)?, place)));
+        let mut capture = self.captures.begin(protocol, &destination, &head, request.clone());
+        let id = capture.id().map(|id| HeaderValue::from_str(id.as_ref())).transpose()?;
+        let mut response = match self.send_routed(&destination, &head, request, live, &mut capture).await {
             Ok(response) => {
                 capture.begin_reply(response.status(), response.headers());
                 relay(response, Some(capture))
@@ -105,37 +124,53 @@ impl Forwarder {
                 bad_gateway(error)
             }
         };
-        response.headers_mut().insert(CALL_HEADER, id);
+        id.map(|id| response.headers_mut().insert(CALL_HEADER, id));
         Ok(response)
     }
 
-    /// Asks for the live checkpoint. If the upstream does not know it, sends the call as the agent wrote it.
-    async fn send_routed(
+    async fn pass(
         &self,
         head: &Parts,
+        model: Option<&str>,
+        body: AnyBody,
+    ) -> Result<Response<AnyBody>, BoxError> {
+        let request = outgoing(&self.destination(head, model)?, head, body)?;
+        Ok(relay(send(&self.client, request).await?, None))
+    }
+
+    /// Asks for the live checkpoint, by changing the bytes of the model's name and no others. If the
+    /// upstream does not know it, sends the call as the agent wrote it.
+    async fn send_routed(
+        &self,
+        destination: &Destination<'_>,
+        head: &Parts,
         request: Bytes,
+        live: Option<(&CheckpointId, Range<usize>)>,
         capture: &mut Capture,
     ) -> Result<Response<Incoming>, BoxError> {
-        let routing = self.routing.load_full();
-        if let Some((rerouted, checkpoint)) = wire::reroute(&request, &routing) {
-            capture.call.checkpoint = Some(checkpoint.clone());
-            let mut outgoing = self.outgoing(head, body::whole(rerouted))?;
-            outgoing.headers_mut().remove(CONTENT_LENGTH);
-            let response = send(&self.client, outgoing).await?;
+        if let Some((checkpoint, name)) = live {
+            capture.route_to(Some(checkpoint));
+            let rerouted =
+                [&request[..name.start], &serde_json::to_vec(checkpoint)?, &request[name.end..]].concat();
+            let mut rerouted = outgoing(destination, head, body::whole(rerouted))?;
+            rerouted.headers_mut().remove(CONTENT_LENGTH);
+            let response = send(&self.client, rerouted).await?;
             if response.status() != StatusCode::NOT_FOUND {
                 return Ok(response);
             }
-            capture.call.checkpoint = None;
-            self.captures.metrics.checkpoint_fallbacks.increment();
+            capture.route_to(None);
+            self.captures.metrics.checkpoint_fallbacks.inc();
         }
-        send(&self.client, self.outgoing(head, body::whole(request))?).await
+        send(&self.client, outgoing(destination, head, body::whole(request))?).await
     }
 
     /// Joins the two connections, if the upstream agrees to switch protocols.
     async fn upgrade(&self, mut request: Request<Incoming>) -> Result<Response<AnyBody>, BoxError> {
         let agent = hyper::upgrade::on(&mut request);
         let (head, body) = request.into_parts();
-        let mut outgoing = self.outgoing(&head, body::boxed(body))?;
+        let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let model = query.into_owned().find(|(name, _)| name == "model").map(|(_, model)| model);
+        let mut outgoing = outgoing(&self.destination(&head, model.as_deref())?, &head, body::boxed(body))?;
         outgoing.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
         outgoing.headers_mut().insert(UPGRADE, head.headers[UPGRADE].clone());
         let mut response = send(&self.http1_client, outgoing).await?;
@@ -150,14 +185,41 @@ impl Forwarder {
         Ok(response.map(body::boxed))
     }
 
-    fn outgoing(&self, head: &Parts, body: AnyBody) -> Result<Request<AnyBody>, BoxError> {
-        let url = self.upstream.url(head.uri.path_and_query().map_or("/", |path| path.as_str()));
-        let mut request = Request::builder().method(&head.method).uri(url).body(body)?;
-        *request.headers_mut() = head.headers.clone();
-        request.headers_mut().remove(HOST);
-        remove_hop_headers(request.headers_mut());
-        Ok(request)
+    fn destination<'a>(
+        &'a self,
+        head: &'a Parts,
+        model: Option<&str>,
+    ) -> Result<Destination<'a>, &'static str> {
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        self.destinations
+            .choose(path, model)
+            .ok_or("no upstream matches its path or model, and there is no default `upstream`")
     }
+}
+
+fn live_checkpoint<'a>(
+    routing: &'a Routing,
+    destination: &Destination,
+    model: &str,
+) -> Option<&'a CheckpointId> {
+    let mut live = routing.iter();
+    let found = live.find(|(target, _)| {
+        target.model == model
+            && *target.agent == **destination.agent
+            && target.upstream == destination.server.name
+    });
+    found.map(|(_, checkpoint)| checkpoint)
+}
+
+fn outgoing(destination: &Destination, head: &Parts, body: AnyBody) -> Result<Request<AnyBody>, BoxError> {
+    let mut request = Request::builder()
+        .method(&head.method)
+        .uri(destination.server.url.url(destination.path))
+        .body(body)?;
+    *request.headers_mut() = head.headers.clone();
+    request.headers_mut().remove(HOST);
+    remove_hop_headers(request.headers_mut());
+    Ok(request)
 }
 
 async fn send(client: &UpstreamClient, request: Request<AnyBody>) -> Result<Response<Incoming>, BoxError> {

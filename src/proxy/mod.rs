@@ -4,39 +4,61 @@ mod body;
 mod capture;
 mod forward;
 
+use std::net::TcpListener;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub use capture::{CapturedCall, Ending, Queued, queue};
-pub use forward::Forwarder;
+use arc_swap::ArcSwap;
+pub use capture::{CapturedCall, Captures, Ending, Queued, queue};
+use forward::Forwarder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+
+use crate::config::Destinations;
+use crate::model::Routing;
 
 /// How long calls in flight get to finish. Kubernetes allows 30 seconds in all.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+const MAX_THREADS: usize = 4;
+/// Room for a burst of new connections. The standard library's 128 would make some wait a second.
+const BACKLOG: i32 = 4096;
 
-/// Forwards until `stop`. The thread ends once the calls in flight have.
+/// Forwards until `stop`. Each thread ends once its calls in flight have.
+///
+/// A connection stays on one thread from the agent to the upstream, since waking another thread costs
+/// more than forwarding a call does.
 pub fn start(
-    listener: std::net::TcpListener,
-    forwarder: Forwarder,
-    stop: CancellationToken,
-) -> std::io::Result<std::thread::JoinHandle<()>> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("proxy").enable_all().build()?;
+    listener: &TcpListener,
+    destinations: Destinations,
+    routing: &Arc<ArcSwap<Routing>>,
+    captures: &Captures,
+    stop: &CancellationToken,
+) -> anyhow::Result<Vec<JoinHandle<()>>> {
     listener.set_nonblocking(true)?;
-    let listener = {
-        let _context = runtime.enter();
-        TcpListener::from_std(listener)?
+    rustix::net::listen(listener, BACKLOG)?;
+    let (destinations, tls) = (Arc::new(destinations), forward::tls_config()?);
+    let start_thread = |_| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _context = runtime.enter();
+            tokio::net::TcpListener::from_std(listener.try_clone()?)?
+        };
+        let forwarder =
+            Arc::new(Forwarder::new(destinations.clone(), &tls, routing.clone(), captures.clone()));
+        let stop = stop.clone();
+        Ok(thread::Builder::new()
+            .name("proxy".into())
+            .spawn(move || runtime.block_on(accept(listener, forwarder, stop)))?)
     };
-    std::thread::Builder::new()
-        .name("proxy".into())
-        .spawn(move || runtime.block_on(accept(listener, Arc::new(forwarder), stop)))
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    (0..(cores / 2).clamp(1, MAX_THREADS)).map(start_thread).collect()
 }
 
-async fn accept(listener: TcpListener, forwarder: Arc<Forwarder>, stop: CancellationToken) {
+async fn accept(listener: tokio::net::TcpListener, forwarder: Arc<Forwarder>, stop: CancellationToken) {
     let mut server = auto::Builder::new(TokioExecutor::new());
     // The default would close a kept-alive connection after 30 quiet seconds, which can race with a call.
     server.http1().auto_date_header(false).timer(TokioTimer::new()).header_read_timeout(body::IDLE_LIMIT);

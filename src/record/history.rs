@@ -1,29 +1,196 @@
-//! Digests of a conversation's beginnings, which is how a call is matched with the one before it.
+//! Digests of a call, and the keys under which other calls look for it.
+//!
+//! The system prompt is in none of the keys that continue an episode, so editing it breaks no link.
+//! Links are stored, so a change to any digest here breaks the episodes that are open during an upgrade.
 
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::model::{Message, digest};
+use super::Observed;
+use crate::model::{Id, Message, Outcome, PreambleId};
 
-/// One digest for each prefix of `messages`, from the empty one to the whole.
-/// Two users' histories never match, and neither do those under two labels.
-pub fn prefixes(user: Option<&str>, label: Option<&str>, messages: &[Message]) -> Vec<String> {
-    let mut prefixes = vec![digest(&(user, label))];
-    for (index, message) in messages.iter().enumerate() {
-        prefixes.push(extended(&prefixes[index], message));
+/// A tool's argument that is shorter than this is too common to be taken for a sub-agent's task.
+const TASK_CHARS: usize = 20;
+const MAX_KEYS: usize = 64;
+
+pub struct History {
+    pub preamble: PreambleId,
+    /// All of the request that a retry repeats.
+    pub request: u64,
+    agent: u64,
+    /// The agent, the user and the label. Calls that differ in these never continue each other.
+    scope: u64,
+    trace: Option<u64>,
+    /// Each message's digest, and whether it is the assistant's.
+    messages: Vec<(u64, bool)>,
+    /// One for each prefix of the messages, from the empty one to the whole.
+    prefixes: Vec<u64>,
+    keys: Vec<u64>,
+    has_failed: bool,
+}
+
+impl History {
+    pub fn of(call: &Observed) -> Self {
+        let request = &call.request;
+        let agent = mix_text(0, &call.agent);
+        let scope = [&request.user, &call.label]
+            .iter()
+            .fold(agent, |hash, part| mix_text(hash, part.as_deref().unwrap_or_default()));
+        let messages: Vec<_> =
+            request.messages.iter().map(|message| (fingerprint(message), message.is_assistant())).collect();
+        let mut prefixes = vec![scope];
+        for (index, (message, _)) in messages.iter().enumerate() {
+            prefixes.push(mix(prefixes[index], *message));
+        }
+        let preamble = PreambleId::of(&(&request.system, &request.tools));
+        let whole =
+            mix_text(prefixes[messages.len()], request.previous_response.as_deref().unwrap_or_default());
+        let mut history = Self {
+            request: mix_text(whole, preamble.as_ref()),
+            preamble,
+            agent,
+            scope,
+            trace: call.trace_id.as_ref().map(|trace| mix_text(0, trace)),
+            messages,
+            prefixes,
+            keys: Vec::new(),
+            has_failed: call.outcome != Outcome::Ok,
+        };
+        if !history.has_failed {
+            history.keys = history.keys_left_by(call);
+        }
+        history
     }
-    prefixes
+
+    pub fn len(&self) -> usize {
+        self.messages.len()
+    }
+
+    pub fn preamble_bits(&self) -> u32 {
+        self.preamble.bits() as u32
+    }
+
+    /// The keys of this call's link. A failed call needs one only if it is the first: the retry of a
+    /// later one finds the same link that it did.
+    pub fn take_keys(&mut self, is_first: bool) -> Box<[u64]> {
+        if self.has_failed && is_first {
+            [self.retry_key()].into()
+        } else {
+            std::mem::take(&mut self.keys).into()
+        }
+    }
+
+    /// The places of the assistant's messages, last first.
+    pub fn replies(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).rev().filter(|index| self.messages[*index].1)
+    }
+
+    pub fn prompt_before(&self, index: usize) -> u32 {
+        index.checked_sub(1).map_or(0, |last| self.messages[last].0 as u32)
+    }
+
+    /// The assistant's last few messages before `index`, last first. Zero stands for none.
+    pub fn replies_before(&self, index: usize) -> [u32; 3] {
+        let mut replies = self.messages[..index].iter().rev().filter(|(_, is_reply)| *is_reply);
+        std::array::from_fn(|_| replies.next().map_or(0, |(message, _)| *message as u32))
+    }
+
+    /// For a call whose request and reply were the messages up to `index`: within this trace, then in any.
+    pub fn exact_keys(&self, index: usize) -> impl Iterator<Item = u64> + use<> {
+        exact_keys(self.prefixes[index + 1], self.trace)
+    }
+
+    /// For a call whose reply was the message at `index`, whatever came before.
+    pub fn reply_key(&self, index: usize) -> u64 {
+        key("reply", self.scope, self.messages[index].0)
+    }
+
+    pub fn retry_key(&self) -> u64 {
+        key("retry", self.request, 0)
+    }
+
+    pub fn response_key(&self, id: &str) -> u64 {
+        key("response", self.agent, mix_text(0, id))
+    }
+
+    pub fn conversation_key(&self, id: &str) -> u64 {
+        key("conversation", self.agent, mix_text(0, id))
+    }
+
+    /// For a call in this trace whose tools are still running.
+    pub fn waiting_key(&self) -> Option<u64> {
+        self.trace.map(|trace| key("waiting", trace, 0))
+    }
+
+    /// For a call that handed this text to a tool.
+    pub fn task_key(text: &str) -> Option<u64> {
+        (text.trim().len() >= TASK_CHARS).then(|| key("task", mix_text(0, text.trim()), 0))
+    }
+
+    fn keys_left_by(&self, call: &Observed) -> Vec<u64> {
+        let mut keys = Vec::new();
+        keys.extend(call.reply.id.as_ref().map(|id| self.response_key(id)));
+        keys.extend(call.request.conversation.as_ref().map(|id| self.conversation_key(id)));
+        for choice in call.reply.output.iter().map(fingerprint) {
+            keys.extend(exact_keys(mix(self.prefixes[self.len()], choice), self.trace));
+            keys.push(key("reply", self.scope, choice));
+        }
+        for tool_call in call.reply.output.iter().flat_map(|choice| &choice.tool_calls) {
+            keys.extend(self.waiting_key().filter(|waiting| !keys.contains(waiting)));
+            let arguments: serde_json::Map<_, _> =
+                serde_json::from_str(&tool_call.function.arguments).unwrap_or_default();
+            keys.extend(arguments.values().filter_map(Value::as_str).filter_map(Self::task_key));
+        }
+        keys.truncate(MAX_KEYS);
+        keys
+    }
+}
+
+fn exact_keys(history: u64, trace: Option<u64>) -> impl Iterator<Item = u64> {
+    trace.into_iter().chain([0]).map(move |trace| key("exact", history, trace))
 }
 
 /// Ignores what SDKs change when they send a reply back: empty fields, outer spaces, the spacing of JSON.
-pub fn extended(history: &str, message: &Message) -> String {
+fn fingerprint(message: &Message) -> u64 {
+    let mut hash = match &message.content {
+        Value::String(text) => mix_text(mix_text(0, &message.role), text.trim()),
+        _ => mix_text(mix_text(0, &message.role), message.text().trim()),
+    };
     let parts = message.content.as_array().filter(|_| !message.is_assistant());
-    let media: Vec<_> = parts.into_iter().flatten().filter(|part| part["text"].is_null()).collect();
-    let tool_calls = message.tool_calls.iter().map(|call| {
-        let arguments = call.function.arguments.trim();
-        let mut arguments = serde_json::from_str(if arguments.is_empty() { "{}" } else { arguments })
-            .unwrap_or(Value::from(arguments));
-        arguments.sort_all_objects();
-        (&call.id, &call.function.name, arguments)
-    });
-    digest(&(history, &message.role, message.text().trim(), media, tool_calls.collect::<Vec<_>>()))
+    for media in parts.into_iter().flatten().filter(|part| part["text"].is_null()) {
+        hash = mix(hash, mix_value(media));
+    }
+    for call in &message.tool_calls {
+        let arguments = Some(call.function.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+        let arguments = serde_json::from_str(arguments)
+            .map_or_else(|_| mix_text(0, arguments), |value| mix_value(&value));
+        hash = mix(mix_text(mix_text(hash, &call.id), &call.function.name), arguments);
+    }
+    hash
+}
+
+/// The order of an object's keys does not count.
+fn mix_value(value: &Value) -> u64 {
+    match value {
+        Value::String(text) => mix_text(1, text),
+        Value::Array(items) => items.iter().map(mix_value).fold(2, mix),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| mix_text(mix_value(value), name)).fold(3, u64::wrapping_add)
+        }
+        Value::Number(number) => mix(4, number.as_f64().unwrap_or_default().to_bits()),
+        Value::Bool(truth) => mix(5, u64::from(*truth)),
+        Value::Null => 6,
+    }
+}
+
+fn key(kind: &str, first: u64, second: u64) -> u64 {
+    mix_text(mix(first, second), kind)
+}
+
+fn mix(hash: u64, next: u64) -> u64 {
+    xxh3_64_with_seed(&next.to_le_bytes(), hash)
+}
+
+fn mix_text(hash: u64, text: &str) -> u64 {
+    xxh3_64_with_seed(text.as_bytes(), hash)
 }

@@ -1,90 +1,171 @@
-//! Episodes from a log: JSON Lines of `id`, `tools` and `messages`.
+//! Episodes from a log: JSON Lines of chats, of request and response pairs, or of OTLP traces.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::model::{Call, CallId, Episode, EpisodeId, Id, Message, Outcome, Usage};
-use crate::store::{Changes, Result, Store};
-use crate::wire::ChatRequest;
-
-const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
+use super::{MAX_DELTAS, Observed, Recorder, put_preamble};
+use crate::model::*;
+use crate::store::Result;
+use crate::wire::{self, LoggedCall, Request};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Imported {
-    pub added: usize,
+    /// Whole chats.
+    pub episodes: usize,
+    /// Single calls, which were linked into episodes.
+    pub calls: usize,
     pub already_there: usize,
-    /// One message for each bad line.
+    /// One message for each line or span that was left out.
     pub refused: Vec<String>,
 }
 
-/// A bad line is reported and the rest go in. `first_line` is the number of the first in its file.
-pub fn import(store: &Store, lines: &[u8], first_line: usize) -> Result<Imported> {
-    let mut imported = Imported::default();
-    for (number, line) in (first_line..).zip(lines.split(|byte| *byte == b'\n')) {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii_end();
-        if line.is_empty() {
-            continue;
-        }
-        match parse(line) {
-            Ok(chat) => {
-                *if add(store, chat)? { &mut imported.added } else { &mut imported.already_there } += 1
+impl Recorder {
+    /// A bad line is reported and the rest go in. `first_line` is the number of the first in its file.
+    pub fn import(&self, lines: &[u8], first_line: usize, agent: &str) -> Result<Imported> {
+        let (mut imported, mut calls) = (Imported::default(), Vec::new());
+        for (number, line) in (first_line..).zip(lines.split(|byte| *byte == b'\n')) {
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            if line.is_empty() {
+                continue;
             }
-            Err(fault) => imported.refused.push(format!("line {number}: {fault}")),
+            let (parsed, faults) = wire::LogLine::parse(line)
+                .map_or_else(|fault| (None, vec![fault]), |(line, faults)| (Some(line), faults));
+            imported.refused.extend(faults.iter().map(|fault| format!("line {number}: {fault}")));
+            match parsed {
+                Some(wire::LogLine::Chat { request, line_fields })
+                    if self.add_chat(agent, &request, &line_fields)? =>
+                {
+                    imported.episodes += 1
+                }
+                Some(wire::LogLine::Chat { .. }) => imported.already_there += 1,
+                Some(wire::LogLine::Calls(logged)) => calls.extend(logged),
+                None => {}
+            }
         }
+        // Exporters write spans in no set order.
+        if calls.iter().all(|call| call.at.is_some()) {
+            calls.sort_by_key(|call| call.at);
+        }
+        for call in calls {
+            *if self.add_call(agent, call)? { &mut imported.calls } else { &mut imported.already_there } += 1;
+        }
+        Ok(imported)
     }
-    Ok(imported)
+
+    /// False if the call is there already.
+    fn add_call(&self, agent: &str, logged: LoggedCall) -> Result<bool> {
+        let LoggedCall { id: own_id, at, label, trace_id, request, reply } = logged;
+        let id = CallId::of(&(
+            agent,
+            &own_id,
+            at,
+            &label,
+            &request.system,
+            &request.messages,
+            &reply.id,
+            &reply.output,
+        ));
+        // An export names calls by our ids.
+        for known in own_id.iter().map(String::as_str).chain([id.as_ref()]) {
+            if self.store.archive().get::<Call>(known)?.is_some() {
+                return Ok(false);
+            }
+        }
+        self.record(Observed {
+            id,
+            at: at.unwrap_or_else(chrono::Utc::now),
+            is_live: false,
+            agent: agent.into(),
+            upstream: None,
+            checkpoint: None,
+            label,
+            trace_id,
+            parent_call: None,
+            credentials: Vec::new(),
+            outcome: if reply.complete && !reply.failed { Outcome::Ok } else { Outcome::Error },
+            request,
+            reply,
+        })?;
+        Ok(true)
+    }
+
+    /// Stores each assistant message as the reply of a call. False if the episode is there already.
+    fn add_chat(&self, agent: &str, chat: &Request, fields: &Map<String, Value>) -> Result<bool> {
+        let (archive, cleaner) = (self.store.archive(), self.redactor.cleaner(Vec::new())?);
+        let (mut system, mut messages, mut fields, mut sampling) =
+            (chat.system.clone(), chat.messages.clone(), fields.clone(), chat.sampling.clone());
+        cleaner.messages(&mut system);
+        cleaner.messages(&mut messages);
+        cleaner.fields(&mut sampling);
+        let user = chat.user.clone().map(|user| cleaner.user(user));
+        for named in fields
+            .values_mut()
+            .filter(|value| value.as_str().is_some_and(|name| chat.user.as_deref() == Some(name)))
+        {
+            *named = user.clone().into();
+        }
+        cleaner.fields(&mut fields);
+
+        let name = |id: &Value| id.as_str().map_or_else(|| id.to_string(), String::from);
+        let external_id = fields.get("id").filter(|id| !id.is_null()).map(name);
+        // From what is stored, so that importing an export adds nothing.
+        let id = EpisodeId::of(&(agent, &external_id, &system, &messages));
+        for known in external_id.iter().map(String::as_str).chain([id.as_ref()]) {
+            if archive.get::<Episode>(known)?.is_some() {
+                return Ok(false);
+            }
+        }
+
+        let preamble =
+            Preamble { id: PreambleId::of(&(&system, &chat.tools)), system, tools: chat.tools.clone() };
+        let setup = Setup { agent: agent.into(), upstream: None, model: chat.model.clone(), sampling };
+        let calls = calls_of(&id, &messages, &setup, &preamble.id);
+        let Some(last) = calls.last() else { return Ok(false) };
+        let log_line =
+            Some(LogLine { fields, unanswered: messages.split_off(last.kept + last.added.len() + 1) });
+        let (agent, last_call) = (setup.agent, last.id.clone());
+        let episode = Episode {
+            id,
+            agent,
+            external_id,
+            user,
+            parent: None,
+            calls: calls.len() as u32,
+            last_call,
+            last_call_at: None,
+            log_line,
+        };
+        archive.write(|span, changes| {
+            calls.iter().for_each(|call| changes.put(call));
+            changes.put(&episode);
+            put_preamble(span, changes, preamble, &cleaner)
+        })?;
+        Ok(true)
+    }
 }
 
-fn parse(line: &[u8]) -> std::result::Result<ChatRequest, String> {
-    let mut chat: ChatRequest = serde_json::from_slice(line).map_err(|error| {
-        let fault = error.to_string().replace(" at line 1 column ", " at column ");
-        format!("{fault}; each line must be one JSON object in UTF-8, with `messages`")
-    })?;
-    for message in &mut chat.messages {
-        message.role.make_ascii_lowercase();
-        if !ROLES.contains(&message.role.as_str()) {
-            return Err(format!("the role {:?} is unknown; use one of {}", message.role, ROLES.join(", ")));
-        }
-    }
-    if !chat.messages.iter().any(Message::is_assistant) {
-        return Err("no message has the role `assistant`, so there is nothing to learn from".into());
-    }
-    Ok(chat)
-}
-
-/// Stores each assistant message as the reply of a call. False if the episode is there already.
-fn add(store: &Store, chat: ChatRequest) -> Result<bool> {
-    let name = |id: &Value| id.as_str().map_or_else(|| id.to_string(), String::from);
-    let external_id = chat.other_fields.get("id").filter(|id| !id.is_null()).map(name);
-    let id = EpisodeId::of(&(&external_id, &chat.messages));
-    if store.get::<Episode>(&id)?.is_some() {
-        return Ok(false);
-    }
-    let user = chat.user();
-    let (messages, setup, tools) = chat.into_parts();
-    let mut episode = Episode { id, external_id, user, calls: 0, last_call_at: None, unanswered: Vec::new() };
-    let mut changes = Changes::default();
-    let mut kept = 0;
+fn calls_of(episode: &EpisodeId, messages: &[Message], setup: &Setup, preamble: &PreambleId) -> Vec<Call> {
+    let (mut calls, mut echo): (Vec<Call>, _) = (Vec::new(), None);
+    // Storing a long chat whole at every cap would take space that grows with its square.
+    let mut whole_at = usize::from(MAX_DELTAS);
     for (turn, reply) in messages.iter().enumerate().filter(|(_, message)| message.is_assistant()) {
-        changes.put_call(&Call {
-            id: CallId::of(&(&episode.id, turn)),
-            episode: episode.id.clone(),
-            position: episode.calls,
+        let kept = echo.filter(|_| calls.len() != whole_at).unwrap_or(0);
+        whole_at *= if calls.len() == whole_at { 2 } else { 1 };
+        calls.push(Call {
+            id: CallId::of(&(episode, turn)),
+            episode: episode.clone(),
+            previous: calls.last().map(|call| call.id.clone()),
             at: chrono::Utc::now(),
             setup: setup.clone(),
+            preamble: preamble.clone(),
             checkpoint: None,
             kept,
             added: messages[kept..turn].to_vec(),
+            echo: echo.replace(turn),
             outcome: Outcome::Ok,
             output: vec![reply.clone()],
             usage: Usage::default(),
         });
-        episode.calls += 1;
-        kept = turn;
     }
-    episode.unanswered = messages[kept + 1..].to_vec();
-    changes.put(&tools);
-    changes.put(&episode);
-    store.commit(changes)?;
-    Ok(true)
+    calls
 }

@@ -1,55 +1,175 @@
 //! Turns captured calls and imported logs into episodes.
 
+mod export;
+mod feedback;
 mod history;
 mod import;
-mod link;
+mod links;
+mod live;
+mod placement;
+mod redact;
 
-use std::sync::mpsc::Receiver;
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::Context;
-pub use import::{Imported, import};
+pub use export::{export_calls, export_episode};
+pub use feedback::{FeedbackError, Given};
+use history::History;
+pub use import::Imported;
+use links::Links;
+use placement::Placement;
+use redact::Redactor;
 
-use crate::model::Outcome;
-use crate::proxy::{CapturedCall, Ending, Queued};
-use crate::store::Store;
-use crate::telemetry::Metrics;
-use crate::wire::{self, ChatReply, ChatRequest};
+use crate::config::Privacy;
+use crate::model::*;
+use crate::store::{Changes, Result, Span, Store};
+use crate::wire::{Reply, Request};
 
-/// Stores each call, in the order in which they ended, until the proxy stops.
-pub fn record_all(queue: Receiver<Queued>, store: &Store, metrics: &Metrics) {
-    for queued in queue {
-        match record(store, &queued.call) {
-            Ok(()) => metrics.calls_recorded.increment(),
-            Err(error) => {
-                metrics.calls_dropped.increment();
-                tracing::warn!("{} was forwarded but not recorded: {error:#}", queued.call.id);
+/// Past this, a request is stored whole again, so that reading one call never takes long.
+const MAX_DELTAS: u16 = 128;
+
+/// A parsed call, from the proxy or from a log.
+struct Observed {
+    id: CallId,
+    at: Time,
+    is_live: bool,
+    agent: String,
+    upstream: Option<String>,
+    checkpoint: Option<CheckpointId>,
+    label: Option<String>,
+    trace_id: Option<String>,
+    parent_call: Option<String>,
+    /// The caller's own keys, to mask if a body repeats them.
+    credentials: Vec<String>,
+    request: Request,
+    reply: Reply,
+    outcome: Outcome,
+}
+
+pub struct Recorder {
+    store: Store,
+    redactor: Redactor,
+    /// Read from the archive at first use, so that opening the store does not wait for it.
+    links: Mutex<Option<Links>>,
+}
+
+impl Recorder {
+    pub fn new(store: Store, privacy: &Privacy) -> Self {
+        Self { redactor: Redactor::new(privacy, store.clone()), store, links: Mutex::default() }
+    }
+
+    /// The names under which this user's episodes may be stored.
+    pub fn names_of(&self, user: &str) -> Result<[String; 2]> {
+        Ok([user.into(), self.redactor.user_pseudonym(user)?])
+    }
+
+    /// Erases episodes from the archive, and gives how many calls they had. Calls queue meanwhile.
+    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
+        let mut links = self.links();
+        *links = None;
+        self.store.archive().erase(episodes)
+    }
+
+    /// Takes in what a restore has added.
+    pub fn reload(&self) {
+        *self.links() = None;
+        self.redactor.reload();
+    }
+
+    fn links(&self) -> MutexGuard<'_, Option<Links>> {
+        self.links.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Stores the call, and gives it as stored.
+    fn record(&self, mut observed: Observed) -> Result<Call> {
+        let archive = self.store.archive();
+        let mut history = History::of(&observed);
+        let cleaner = self.redactor.cleaner(std::mem::take(&mut observed.credentials))?;
+        observed.request.user = observed.request.user.take().map(|user| cleaner.user(user));
+
+        let mut links = self.links();
+        let links = match &mut *links {
+            Some(links) => links,
+            empty => empty.insert(Links::load(archive)?),
+        };
+        let placement = placement::place(archive, links, &history, &mut observed)?;
+        let Placement { mut episode, previous, echo, shared, depth } = placement;
+        let Observed { id, at, is_live, agent, upstream, checkpoint, request, reply, outcome, .. } = observed;
+        let Request { model, system, mut messages, tools, mut sampling, .. } = request;
+        episode.calls += 1;
+        episode.last_call = id.clone();
+        episode.last_call_at = is_live.then(chrono::Utc::now);
+        episode.external_id.iter_mut().for_each(|label| cleaner.text(label));
+        cleaner.fields(&mut sampling);
+        let mut output = reply.output;
+        cleaner.messages(&mut output);
+
+        let (call, link) = archive.write(|span, changes| {
+            let delta_of = match (&previous, shared) {
+                (Some(previous), Some(deltas)) if deltas < MAX_DELTAS && span.holds::<Call>(previous)? => {
+                    echo.zip(Some(deltas + 1))
+                }
+                _ => None,
+            };
+            let (kept, deltas) = delta_of.unwrap_or_default();
+            let link = Link {
+                order: links.next_order(),
+                call: id.bits(),
+                episode: episode.id.bits(),
+                depth: depth + u32::from(outcome == Outcome::Ok),
+                deltas,
+                asked: messages.len() as u32,
+                request: history.request,
+                preamble: history.preamble_bits(),
+                prompt: history.prompt_before(history.len()),
+                earlier_replies: history.replies_before(history.len()),
+                keys: history.take_keys(previous.is_none()),
+            };
+            let mut added = messages.split_off(kept);
+            cleaner.messages(&mut added);
+            let preamble = history.preamble.clone();
+            put_preamble(span, changes, Preamble { id: preamble.clone(), system, tools }, &cleaner)?;
+            let setup = Setup { agent, upstream, model, sampling };
+            let usage = reply.usage;
+            let call = Call {
+                id,
+                episode: episode.id.clone(),
+                previous,
+                at,
+                setup,
+                preamble,
+                checkpoint,
+                kept,
+                added,
+                echo,
+                outcome,
+                output,
+                usage,
+            };
+            changes.put(&call);
+            changes.put(&episode);
+            if !link.keys.is_empty() {
+                changes.put(&link);
             }
-        }
+            Ok((call, link))
+        })?;
+        links.add(link);
+        Ok(call)
     }
 }
 
-fn record(store: &Store, captured: &CapturedCall) -> anyhow::Result<()> {
-    let request = wire::decode(&captured.request, captured.request_encoding.as_deref())?;
-    // serde's own message can quote the body, which does not belong in a log.
-    let request: ChatRequest = serde_json::from_slice(&request)
-        .map_err(|error| anyhow::anyhow!("line {}, column {}", error.line(), error.column()))
-        .context("its request is not a chat completion")?;
-    let reply = ChatReply::parse(&wire::decode(&captured.reply, captured.reply_encoding.as_deref())?);
-    let outcome = outcome(captured, &reply);
-    Ok(link::store_call(store, captured, request, reply, outcome)?)
-}
-
-fn outcome(captured: &CapturedCall, reply: &ChatReply) -> Outcome {
-    if reply.failed || captured.status.is_some_and(|status| !status.is_success()) {
-        Outcome::Error
-    } else if reply.complete {
-        // SDKs hang up as soon as they have read the last event, so the ending says nothing here.
-        Outcome::Ok
-    } else if captured.ending == Ending::AgentLeft {
-        Outcome::Cancelled
-    } else {
-        Outcome::Error
+fn put_preamble(
+    span: &Span,
+    changes: &mut Changes,
+    mut preamble: Preamble,
+    cleaner: &redact::Cleaner,
+) -> Result<()> {
+    if !span.holds::<Preamble>(&preamble.id)? {
+        cleaner.messages(&mut preamble.system);
+        cleaner.schemas(&mut preamble.tools);
+        changes.put(&preamble);
     }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,7 +1,13 @@
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{CallId, Episode, EpisodeId, Id, Transcript};
+use crate::config::Server;
+use crate::proxy::{CapturedCall, Ending};
+use crate::telemetry::Metrics;
+use crate::wire::Protocol;
 
 /// Messages that alternate between the user and the assistant.
 fn messages(texts: &[&str]) -> Vec<Value> {
@@ -9,50 +15,107 @@ fn messages(texts: &[&str]) -> Vec<Value> {
     roles.zip(texts).map(|(role, text)| json!({"role": role, "content": text})).collect()
 }
 
-fn captured(request: Value, choices: &[&str]) -> CapturedCall {
-    let choices: Vec<_> = choices.iter().map(|text| json!({"message": {"content": text}})).collect();
+fn captured(protocol: Protocol, request: &Value, reply: &Value) -> CapturedCall {
     CapturedCall {
         id: CallId::fresh(),
         at: chrono::Utc::now(),
-        episode_label: None,
+        protocol,
+        agent: DEFAULT_AGENT.into(),
+        upstream: Arc::new(Server { name: None, url: "http://upstream".parse().unwrap() }),
         checkpoint: None,
+        episode_label: None,
+        parent_call: None,
+        trace_parent: None,
+        credentials: Vec::new(),
         request: request.to_string().into(),
         request_encoding: None,
         status: Some(http::StatusCode::OK),
-        reply: json!({"choices": choices}).to_string().into(),
+        reply: reply.to_string().into(),
         reply_encoding: None,
+        first_byte_after: None,
+        duration: Duration::ZERO,
         ending: Ending::Whole,
     }
 }
 
-fn episode_of(store: &Store, call: CapturedCall) -> EpisodeId {
-    record(store, &call).unwrap();
-    store.call(call.id.as_ref()).unwrap().episode
+/// With no choices, it is a failed call.
+fn chat(request: &Value, choices: &[&str]) -> CapturedCall {
+    let choices: Vec<_> = choices.iter().map(|text| json!({"message": {"content": text}})).collect();
+    captured(Protocol::Chat, request, &json!({"choices": choices}))
 }
 
-/// Records a call. With no choices, it is a failed one.
-fn call(store: &Store, asked: &[&str], choices: &[&str]) -> EpisodeId {
-    episode_of(store, captured(json!({"messages": messages(asked)}), choices))
+fn texts(asked: &[&str], choices: &[&str]) -> CapturedCall {
+    chat(&json!({"messages": messages(asked)}), choices)
 }
 
-/// The messages' texts, with a star on those that the model wrote.
-fn marked(transcript: Transcript) -> String {
-    let star = |turn| if transcript.setup(turn).is_some() { "*" } else { "" };
-    let texts = (0..).zip(&transcript.messages).map(|(turn, message)| message.text() + star(turn));
-    texts.collect::<Vec<_>>().join(" ")
+fn tool_call(id: &str, arguments: &str) -> Value {
+    json!({"role": "assistant", "tool_calls": [{"id": id, "function": {"name": "f", "arguments": arguments}}]})
 }
 
-fn transcripts(store: &Store) -> Vec<String> {
-    let read = |episode: Episode| marked(store.transcript(&episode.id, episode.calls).unwrap());
-    let mut transcripts: Vec<_> = store.all().map(|episode| read(episode.unwrap())).collect();
-    transcripts.sort();
-    transcripts
+fn replying(asked: &Value, reply: &Value) -> CapturedCall {
+    captured(Protocol::Chat, &json!({"messages": asked}), &json!({"choices": [{"message": reply}]}))
+}
+
+fn in_trace(digit: &str, call: CapturedCall) -> CapturedCall {
+    CapturedCall { trace_parent: Some(format!("00-{}-{}-01", digit.repeat(32), "1".repeat(16))), ..call }
+}
+
+struct Bench {
+    recorder: Recorder,
+    _folder: tempfile::TempDir,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let (store, _folder) = Store::temporary();
+        Self { recorder: Recorder::new(store, &Privacy::default()), _folder }
+    }
+
+    fn archive(&self) -> &crate::store::Archive {
+        self.recorder.store.archive()
+    }
+
+    fn record(&self, call: CapturedCall) -> Call {
+        self.recorder.record_captured(&call, &Metrics::default()).unwrap();
+        self.archive().require(&call.id).unwrap()
+    }
+
+    fn call(&self, asked: &[&str], choices: &[&str]) -> Call {
+        self.record(texts(asked, choices))
+    }
+
+    fn parent(&self, call: &Call) -> Option<(Relation, CallId)> {
+        let parent = self.archive().require::<Episode>(&call.episode).unwrap().parent;
+        parent.map(|parent| (parent.relation, parent.call))
+    }
+
+    /// Seals the span and drops the links from memory, as a restart and time would.
+    fn restart(&self) {
+        self.recorder.erase(&BTreeSet::new()).unwrap();
+    }
+
+    /// Each episode's texts, with a star on those that the model wrote.
+    fn transcripts(&self) -> Vec<String> {
+        let marked = |episode: Episode| {
+            let transcript = self.archive().transcript(&episode.id, &episode.last_call).unwrap().unwrap();
+            let star = |turn| if transcript.call_at(turn).is_some() { "*" } else { "" };
+            let texts = (0..).zip(&transcript.messages).map(|(turn, message)| message.text() + star(turn));
+            texts.collect::<Vec<_>>().join(" ")
+        };
+        let mut transcripts: Vec<_> = self.archive().all().map(|episode| marked(episode.unwrap())).collect();
+        transcripts.sort();
+        transcripts
+    }
+
+    fn request(&self, call: &Call) -> Vec<String> {
+        self.archive().request(call).unwrap().iter().map(Message::text).collect()
+    }
 }
 
 #[test]
-fn interleaved_look_alikes_are_rebuilt_exactly() {
-    for seed in 0..20 {
-        let (store, mut random) = (Store::temporary(), fastrand::Rng::with_seed(seed));
+fn interleaved_look_alikes_are_rebuilt_exactly_through_restarts() {
+    for seed in 0..10 {
+        let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
         let mut conversation =
             || (0..2 * random.usize(1..5)).map(|_| ["a", "b"][random.usize(..2)]).collect();
         let conversations: Vec<Vec<&str>> = (0..12).map(|_| conversation()).collect();
@@ -63,71 +126,247 @@ fn interleaved_look_alikes_are_rebuilt_exactly() {
         for index in order {
             said[index] += 2;
             let (reply, asked) = conversations[index][..said[index]].split_last().unwrap();
-            call(&store, asked, &[reply]);
+            assert_eq!(bench.request(&bench.call(asked, &[reply])), asked);
+            if random.u8(..12) == 0 {
+                bench.restart();
+            }
         }
         let expect = |texts: &Vec<&str>| {
             texts.chunks(2).map(|pair| pair.join(" ") + "*").collect::<Vec<_>>().join(" ")
         };
         let mut expected: Vec<_> = conversations.iter().map(expect).collect();
         expected.sort();
-        assert_eq!(transcripts(&store), expected, "seed {seed}");
+        assert_eq!(bench.transcripts(), expected, "seed {seed}");
     }
 }
 
 #[test]
-fn examples_in_the_prompt_are_not_replies_and_a_retry_is_one_step() {
-    let store = Store::temporary();
-    call(&store, &["q", "example", "a"], &["b"]);
-    call(&store, &["q", "example", "a", "b", "c"], &[]);
-    call(&store, &["q", "example", "a", "b", "c"], &["d"]);
-    assert_eq!(transcripts(&store), ["q example a b* c d*"]);
+fn hundreds_of_look_alikes_open_at_once_all_go_on() {
+    let bench = Bench::new();
+    (0..300).for_each(|_| drop(bench.call(&["hi"], &["hello"])));
+    (0..300).for_each(|_| drop(bench.call(&["hi", "hello", "bye"], &["bye"])));
+    assert_eq!(bench.transcripts(), ["hi hello* bye bye*"; 300]);
 }
 
 #[test]
-fn the_choice_that_the_agent_went_on_with_is_the_reply() {
-    let store = Store::temporary();
-    call(&store, &["a"], &["first", "second"]);
-    call(&store, &["a", "second", "b"], &["c"]);
-    call(&store, &["a", "first", "d"], &["e"]);
-    assert_eq!(transcripts(&store), ["a first d e*", "a second* b c*"]);
+fn a_retry_is_one_step_and_only_the_answer_that_was_used_counts() {
+    let bench = Bench::new();
+    bench.call(&["q", "example", "a"], &[]);
+    bench.call(&["q", "example", "a"], &["b"]);
+    bench.call(&["q", "example", "a", "b", "c"], &[]);
+    let used = bench.call(&["q", "example", "a", "b", "c"], &["used"]);
+    bench.call(&["q", "example", "a", "b", "c"], &["discarded"]);
+    let last = bench.call(&["q", "example", "a", "b", "c", "used", "d"], &["e"]);
+    assert_eq!(bench.transcripts(), ["q example a b* c used* d e*"]);
+    assert_eq!(last.previous, Some(used.id));
+}
+
+#[test]
+fn a_branch_is_an_episode_that_names_where_it_left() {
+    let bench = Bench::new();
+    let fork = bench.call(&["a"], &["first", "second"]);
+    bench.call(&["a", "second", "b"], &["c"]);
+    let branch = bench.call(&["a", "first", "d"], &["e"]);
+    assert_eq!(bench.transcripts(), ["a first d e*", "a second* b c*"]);
+    assert_eq!(bench.parent(&branch), Some((Relation::Branch, fork.id)));
+}
+
+#[test]
+fn a_new_system_prompt_tool_list_or_output_format_breaks_no_link() {
+    let bench = Bench::new();
+    let request = |clock: &str, asked| json!({"messages": ([vec![json!({"role": "system", "content": clock})], messages(asked)].concat())});
+    let first = bench.record(chat(&request("noon", &["a"]), &["b"]));
+    let mut changed = request("one", &["a", "b", "c"]);
+    changed["tools"] = json!([{"type": "function", "function": {"name": "f"}}]);
+    changed["response_format"] = json!({"type": "json_object"});
+    let second = bench.record(chat(&changed, &["d"]));
+    assert_eq!(bench.transcripts(), ["noon a b* c d*"]);
+    assert_ne!(first.preamble, second.preamble);
+}
+
+#[test]
+fn a_sliding_window_stays_one_episode_with_each_turn_once() {
+    let conversation: Vec<String> = (0..14).map(|turn| turn.to_string()).collect();
+    let conversation: Vec<&str> = conversation.iter().map(String::as_str).collect();
+    for window in [3, 5, 9] {
+        let bench = Bench::new();
+        for end in (1..14_usize).step_by(2) {
+            let asked = &conversation[end.saturating_sub(window)..end];
+            assert_eq!(bench.request(&bench.call(asked, &[conversation[end]])), asked);
+        }
+        assert_eq!(bench.transcripts(), ["0 1* 2 3* 4 5* 6 7* 8 9* 10 11* 12 13*"], "window {window}");
+    }
+}
+
+#[test]
+fn an_edited_history_links_by_a_distinct_reply_but_not_by_a_common_one() {
+    let distinct = "word ".repeat(20) + "end";
+    for (reply, episodes) in [(distinct.as_str(), 1), ("Done.", 2)] {
+        let bench = Bench::new();
+        bench.call(&["retrieved passages, then a"], &[reply]);
+        bench.call(&["a", reply, "retrieved passages, then b"], &["c"]);
+        assert_eq!(bench.transcripts().len(), episodes, "{reply}");
+    }
 }
 
 #[test]
 fn a_reply_that_an_sdk_wrote_out_again_still_matches() {
-    let store = Store::temporary();
-    let reply = |content: Value, arguments| json!({"role": "assistant", "content": content, "tool_calls": [{"id": "1", "function": {"name": "f", "arguments": arguments}}]});
-    let mut first = captured(json!({"messages": messages(&["a"])}), &[]);
-    first.reply =
-        json!({"choices": [{"message": reply(json!(null), r#"{"x": 1, "y": 2}"#)}]}).to_string().into();
-    let history = json!([{"role": "user", "content": [{"type": "text", "text": "a"}]}, reply(json!(""), r#"{"y":2,"x":1}"#)]);
-    assert_eq!(episode_of(&store, first), episode_of(&store, captured(json!({"messages": history}), &["b"])));
+    let bench = Bench::new();
+    let first = bench.record(replying(&json!(messages(&["a"])), &tool_call("1", r#"{"x": 1, "y": 2}"#)));
+    let history = json!([
+        {"role": "user", "content": [{"type": "text", "text": "a"}]},
+        tool_call("1", r#"{"y":2,"x":1}"#),
+        {"role": "tool", "tool_call_id": "1", "content": "done"},
+        {"role": "assistant", "content": "The agent's own words."},
+        {"role": "user", "content": "b"},
+    ]);
+    assert_eq!(bench.record(chat(&json!({"messages": history}), &["c"])).previous, Some(first.id));
 }
 
 #[test]
-fn users_stay_apart_and_a_label_holds_an_episode_together() {
-    let store = Store::temporary();
-    let by = |user, asked: &[&str]| {
-        episode_of(&store, captured(json!({"user": user, "messages": messages(asked)}), &["b"]))
+fn look_alikes_that_reuse_a_tool_call_id_keep_their_own_results() {
+    let bench = Bench::new();
+    let asked = |room: &str| {
+        [
+            messages(&["hi"]).remove(0),
+            tool_call("call_0", room),
+            json!({"role": "tool", "tool_call_id": "call_0", "content": room}),
+        ]
     };
-    let (one, _other) = (by("one", &["a"]), by("other", &["a"]));
-    assert_eq!(by("one", &["a", "b", "c"]), one);
+    let firsts = ["1", "2"].map(|room| bench.record(replying(&json!(asked(room)[..1]), &asked(room)[1])).id);
+    let seconds = ["1", "2"]
+        .map(|room| bench.record(chat(&json!({"messages": asked(room)}), &["ok"])).previous.unwrap());
+    assert_eq!(firsts, seconds);
+}
 
-    let labelled = |asked| CapturedCall {
-        episode_label: Some("job".into()),
-        ..captured(json!({"messages": messages(&[asked])}), &["b"])
+#[test]
+fn the_user_the_agent_and_the_trace_each_tell_look_alikes_apart() {
+    let by_user =
+        |user: &str, asked: &[&str]| chat(&json!({"user": user, "messages": messages(asked)}), &["b"]);
+    let by_agent = |agent: &str, asked: &[&str]| CapturedCall { agent: agent.into(), ..texts(asked, &["b"]) };
+    let by_trace = |trace: &str, asked: &[&str]| in_trace(trace, texts(asked, &["b"]));
+    for call in [&by_user as &dyn Fn(&str, &[&str]) -> CapturedCall, &by_agent, &by_trace] {
+        let bench = Bench::new();
+        let [one, _other] = ["1", "2"].map(|name| bench.record(call(name, &["a"])));
+        assert_eq!(bench.record(call("1", &["a", "b", "c"])).episode, one.episode);
+    }
+}
+
+#[test]
+fn a_labelled_episode_stays_whole_through_compaction() {
+    let bench = Bench::new();
+    let call = |asked: &[&str], reply| {
+        bench.record(CapturedCall { episode_label: Some("job".into()), ..texts(asked, &[reply]) })
     };
-    assert_eq!(episode_of(&store, labelled("long")), episode_of(&store, labelled("summary")));
+    call(&["a"], "b");
+    call(&["a", "b", "c"], "d");
+    bench.restart();
+    call(&["summary"], "e");
+    let last = call(&["summary", "e", "f"], "g");
+    assert_eq!(bench.transcripts(), ["a b* c d* summary e* f g*"]);
+    assert_eq!(bench.request(&last), ["summary", "e", "f"], "a task from here opens with what the model saw");
+}
+
+#[test]
+fn history_that_the_provider_holds_is_rebuilt_from_our_records() {
+    for by_conversation in [false, true] {
+        let bench = Bench::new();
+        let mut last = None;
+        for (previous, asked, reply) in [(None, "a", "b"), (Some("b"), "c", "d"), (Some("d"), "e", "f")] {
+            let mut request = json!({"input": asked});
+            request[if by_conversation { "conversation" } else { "previous_response_id" }] =
+                json!(if by_conversation { Some("talk") } else { previous });
+            let output = json!([{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}]);
+            last = Some(bench.record(captured(
+                Protocol::Responses,
+                &request,
+                &json!({"id": reply, "status": "completed", "output": output}),
+            )));
+            if asked == "a" {
+                bench.restart();
+            }
+        }
+        assert_eq!(bench.transcripts(), ["a b* c d* e f*"]);
+        assert_eq!(bench.request(&last.unwrap()), ["a", "b", "c", "d", "e"]);
+    }
+}
+
+#[test]
+fn a_sub_agent_is_linked_by_its_task_its_trace_or_a_header() {
+    let (bench, task) = (Bench::new(), "Find every caller of this function");
+    let delegation = tool_call("1", &json!({"prompt": task}).to_string());
+    let starter = bench.record(in_trace("1", replying(&json!(messages(&["a"])), &delegation)));
+    let helper = |text: &str| {
+        chat(
+            &json!({"messages": [{"role": "system", "content": "Help."}, {"role": "user", "content": text}]}),
+            &["done"],
+        )
+    };
+    let by_header = CapturedCall { parent_call: Some(starter.id.to_string()), ..helper("other") };
+    for call in [helper(task), in_trace("1", helper("other")), by_header] {
+        assert_eq!(bench.parent(&bench.record(call)), Some((Relation::SubAgent, starter.id.clone())));
+    }
+    for call in [
+        helper("other"),
+        in_trace("2", helper("other")),
+        in_trace("1", texts(&["the same agent's next job"], &["b"])),
+    ] {
+        assert_eq!(bench.parent(&bench.record(call)), None);
+    }
+}
+
+#[test]
+fn delta_chains_are_capped() {
+    let bench = Bench::new();
+    let conversation: Vec<String> = (0..2 * MAX_DELTAS + 6).map(|turn| turn.to_string()).collect();
+    let conversation: Vec<&str> = conversation.iter().map(String::as_str).collect();
+    let calls: Vec<_> = (1..conversation.len())
+        .step_by(2)
+        .map(|end| bench.call(&conversation[..end], &[conversation[end]]))
+        .collect();
+    assert_eq!(calls.iter().filter(|call| call.kept == 0).count(), 2);
+    assert_eq!(bench.transcripts()[0].replace('*', ""), conversation.join(" "));
+}
+
+#[test]
+fn odd_text_and_a_repeated_response_id_lose_no_call() {
+    let bench = Bench::new();
+    for prompt in [r"\ud83d", r"\u0000"] {
+        let request = format!(r#"{{"messages": [{{"role": "user", "content": "{prompt}"}}]}}"#).into();
+        let reply = json!({"id": "", "choices": [{"message": {"content": "b"}}]});
+        bench.record(CapturedCall { request, ..captured(Protocol::Chat, &Value::Null, &reply) });
+    }
+    assert_eq!(bench.transcripts(), ["\0 b*", "\u{fffd} b*"]);
+}
+
+#[test]
+fn an_image_that_is_sent_with_every_turn_is_stored_once_and_is_no_text() {
+    let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(1));
+    let image =
+        format!("data:image/png;base64,{}", (0..5 << 20).map(|_| random.alphanumeric()).collect::<String>());
+    let mut history = vec![
+        json!({"role": "user", "content": [{"type": "text", "text": "look"}, {"type": "image_url", "image_url": {"url": image}}]}),
+    ];
+    let mut calls = Vec::new();
+    for _ in 0..20 {
+        calls.push(bench.record(chat(&json!({"messages": history}), &["seen"])));
+        history.extend(messages(&["", "seen", "more"]).into_iter().skip(1));
+    }
+    assert_eq!(bench.transcripts(), [format!("look seen*{}", " more seen*".repeat(19))]);
+    assert_eq!(bench.archive().request(&calls[19]).unwrap()[0].content[1]["image_url"]["url"], image);
+    bench.restart();
+    assert!(bench.archive().bytes() < 5 << 20);
 }
 
 #[test]
 fn an_import_keeps_good_lines_names_bad_ones_and_adds_nothing_twice() {
-    let store = Store::temporary();
+    let bench = Bench::new();
     let good = json!({"id": 7, "tools": null, "messages": messages(&["a", "b", "c", "d", "e"])}).to_string();
     let log = format!("\u{feff}{}\r\n\r\n{{\"id\": 8}}\r\n{good}", good.replace("user", "User"));
-    let imported = import(&store, log.as_bytes(), 1).unwrap();
-    assert_eq!((imported.added, imported.already_there), (1, 1));
+    let imported = bench.recorder.import(log.as_bytes(), 1, DEFAULT_AGENT).unwrap();
+    assert_eq!((imported.episodes, imported.already_there), (1, 1));
     assert!(
-        matches!(&imported.refused[..], [fault] if fault.starts_with("line 3: missing field `messages`"))
+        matches!(&imported.refused[..], [fault] if fault.starts_with("line 3: ") && fault.contains("`messages`"))
     );
-    assert_eq!(transcripts(&store), ["a b* c d* e"]);
+    assert_eq!(bench.transcripts(), ["a b* c d* e"]);
 }

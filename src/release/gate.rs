@@ -1,4 +1,4 @@
-//! Compares each model's newest checkpoint with its live one, on held-out tasks.
+//! Compares each target's newest checkpoint with its live one, on held-out tasks.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use tracing::{Instrument, info_span};
 
 use super::{LiveRouting, load};
 use crate::env::{Policy, Sampler};
-use crate::llm::ModelServer;
+use crate::llm::ModelServers;
 use crate::model::{Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, Verdict};
 use crate::store::{self, DataFolder, Store};
 use crate::{config, stats};
@@ -15,7 +15,7 @@ pub struct Gate<'a> {
     pub store: &'a Store,
     pub folder: &'a DataFolder,
     pub routing: &'a LiveRouting,
-    pub server: &'a ModelServer,
+    pub servers: &'a ModelServers<'a>,
     pub sampler: &'a Sampler<'a>,
     pub settings: &'a config::Gate,
     pub run: &'a RunId,
@@ -25,7 +25,7 @@ impl Gate<'_> {
     pub async fn run(&self) -> anyhow::Result<String> {
         let mut notes = Vec::new();
         for candidate in self.candidates()? {
-            let span = info_span!("gate", outrigger.candidate = %candidate.id, outrigger.batch = %candidate.batch, outrigger.model = candidate.model);
+            let span = info_span!("gate", outrigger.candidate = %candidate.id, outrigger.batch = %candidate.batch, outrigger.agent = candidate.target.agent, outrigger.model = candidate.target.model);
             notes.push(format!("{}: {}", candidate.id, self.judge(&candidate).instrument(span).await?));
         }
         Ok(if notes.is_empty() { "no checkpoint is waiting for a verdict".into() } else { notes.join("; ") })
@@ -36,14 +36,14 @@ impl Gate<'_> {
         let mut checkpoints = self.store.all().collect::<store::Result<Vec<Checkpoint>>>()?;
         checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
         let newest: BTreeMap<_, _> =
-            checkpoints.into_iter().map(|checkpoint| (checkpoint.model.clone(), checkpoint)).collect();
+            checkpoints.into_iter().map(|checkpoint| (checkpoint.target.clone(), checkpoint)).collect();
         let mut candidates = Vec::new();
-        for (model, checkpoint) in newest {
+        for (target, checkpoint) in newest {
             let verdict = self.store.get::<Verdict>(&checkpoint.id)?;
             let rejected = verdict.is_some_and(|verdict| verdict.evidence.verdict == Decision::Reject);
             if !rejected
                 && !checkpoint.rolled_back
-                && self.routing.current().get(&model) != Some(&checkpoint.id)
+                && self.routing.current().get(&target) != Some(&checkpoint.id)
             {
                 candidates.push(checkpoint);
             }
@@ -52,8 +52,9 @@ impl Gate<'_> {
     }
 
     async fn judge(&self, candidate: &Checkpoint) -> anyhow::Result<String> {
-        let incumbent = self.routing.current().get(&candidate.model).cloned();
-        load(self.server, self.folder, &candidate.id).instrument(info_span!("load checkpoint")).await?;
+        let incumbent = self.routing.current().get(&candidate.target).cloned();
+        let server = self.servers.get(candidate.target.upstream.as_deref())?;
+        load(&server, self.folder, &candidate.id).instrument(info_span!("load checkpoint")).await?;
         let pairs =
             self.pairs(candidate, incumbent.as_ref()).instrument(info_span!("sample held-out tasks")).await?;
         let evidence = stats::compare(&pairs, self.settings.alpha.get());
@@ -73,11 +74,11 @@ impl Gate<'_> {
         if decision == Decision::Promote && self.settings.promote {
             self.store.flush()?;
             info_span!("promote").in_scope(|| {
-                self.routing.switch(&candidate.model, incumbent.as_ref(), Some(candidate.id.clone()))
+                self.routing.switch(&candidate.target, incumbent.as_ref(), Some(candidate.id.clone()))
             })?;
             return Ok(note + "; it is now live");
         }
-        if let Err(error) = self.server.unload_adapter(&candidate.id).await {
+        if let Err(error) = server.unload_adapter(&candidate.id).await {
             tracing::warn!("{} stays loaded in the model server: {error}", candidate.id);
         }
         if decision == Decision::Promote {
@@ -94,7 +95,7 @@ impl Gate<'_> {
         let mut held_out = Vec::new();
         for task in self.store.current_tasks()? {
             let task = task?;
-            if task.side.split == Split::HeldOut && task.setup.model.as_ref() == Some(&candidate.model) {
+            if task.side.split == Split::HeldOut && task.setup.target().as_ref() == Some(&candidate.target) {
                 held_out.push(task.id);
             }
         }

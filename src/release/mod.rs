@@ -7,20 +7,23 @@ use anyhow::Context;
 pub use gate::Gate;
 pub use routing::LiveRouting;
 
-use crate::llm::ModelServer;
+use crate::llm::{ModelServer, ModelServers};
 use crate::model::{Checkpoint, CheckpointId, Verdict};
 use crate::store::{DataFolder, Store};
 
-/// Makes sure that the model server has every live checkpoint. It forgets them when it restarts.
+/// Makes sure that the model servers have their live checkpoints. They forget them when they restart.
 pub async fn load_live(
-    server: &ModelServer,
+    servers: &ModelServers<'_>,
     folder: &DataFolder,
     routing: &LiveRouting,
 ) -> anyhow::Result<()> {
-    for checkpoint in routing.current().values() {
-        load(server, folder, checkpoint).await?;
+    // One server that is down must not keep the others from getting theirs.
+    let mut outcome = Ok(());
+    for (target, checkpoint) in routing.current().iter() {
+        let loaded = async { load(&servers.get(target.upstream.as_deref())?, folder, checkpoint).await };
+        outcome = outcome.and(loaded.await);
     }
-    Ok(())
+    outcome
 }
 
 async fn load(server: &ModelServer, folder: &DataFolder, checkpoint: &CheckpointId) -> anyhow::Result<()> {
@@ -41,7 +44,7 @@ pub fn roll_back(
     checkpoint.rolled_back = true;
     store.put(&checkpoint)?;
     store.flush()?;
-    routing.switch(&checkpoint.model, Some(&checkpoint.id), incumbent.clone())?;
+    routing.switch(&checkpoint.target, Some(&checkpoint.id), incumbent.clone())?;
     tracing::info!("rolled back {}", checkpoint.id);
     Ok(incumbent)
 }

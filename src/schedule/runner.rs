@@ -4,17 +4,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tracing::field::Empty;
 
 use crate::config::Config;
 use crate::env::{Environment, Sampler};
 use crate::learn;
-use crate::llm::ModelServer;
-use crate::model::{Id, Job, Run, RunId, RunState};
+use crate::llm::ModelServers;
+use crate::model::{Episode, Feedback, Id, Job, Mined, Run, RunId, RunState};
 use crate::plugin::Plugins;
 use crate::release::{self, Gate, LiveRouting};
-use crate::store::{self, DataFolder, Store};
+use crate::store::{self, DataFolder, Limits, Store};
 use crate::telemetry::{self, Progress};
 
 /// Everything that the jobs work with.
@@ -62,9 +62,29 @@ impl Runner {
 
     /// Waits for any run in progress. A job's own failure is in the run that this gives.
     pub async fn run(self: Arc<Self>, job: Job, scheduled: bool) -> anyhow::Result<Run> {
-        let turn = self.turn.clone().lock_owned().await;
+        let turn = self.take_turn().await;
         // The thread holds the turn, because it goes on even if the caller stops waiting.
         Ok(tokio::task::spawn_blocking(move || (self.run_and_store(job, scheduled), turn)).await?.0?)
+    }
+
+    /// No job runs while the result is held.
+    pub async fn take_turn(&self) -> OwnedMutexGuard<()> {
+        self.turn.clone().lock_owned().await
+    }
+
+    /// Seals finished spans and applies retention. Findings and feedback go with their episode; tasks stay.
+    pub fn tend(&self) -> store::Result<()> {
+        let (store, retention) = (&self.store, &self.config.retention);
+        let age = chrono::TimeDelta::from_std(retention.max_age).unwrap_or(chrono::TimeDelta::MAX);
+        if store
+            .archive()
+            .tend(Limits { age, bytes: (retention.max_size_mib.get() as u64).saturating_mul(1 << 20) })?
+        {
+            let is_gone = |episode: &_| Ok(store.archive().get::<Episode>(episode)?.is_none());
+            store.remove_if(|mined: &Mined| is_gone(&mined.episode))?;
+            store.remove_if(|feedback: &Feedback| is_gone(&feedback.episode))?;
+        }
+        Ok(())
     }
 
     fn run_and_store(&self, job: Job, scheduled: bool) -> store::Result<Run> {
@@ -117,11 +137,11 @@ impl Runner {
             Job::Draft => learn::draft(store, plugins),
             Job::Synthesize => learn::synthesize(store, plugins),
             Job::Calibrate => {
-                let server = self.server_with_live_checkpoints().await?;
+                let servers = self.servers_with_live_checkpoints().await?;
                 learn::calibrate(
                     store,
                     plugins,
-                    &self.sampler(&server),
+                    &self.sampler(&servers),
                     &routing.current(),
                     &config.calibrate,
                 )
@@ -129,13 +149,13 @@ impl Runner {
             }
             Job::Curate => learn::curate(store, &routing.current(), &config.curate),
             Job::Gate => {
-                let server = &self.server_with_live_checkpoints().await?;
+                let servers = &self.servers_with_live_checkpoints().await?;
                 Gate {
                     store,
                     folder,
                     routing,
-                    server,
-                    sampler: &self.sampler(server),
+                    servers,
+                    sampler: &self.sampler(servers),
                     settings: &config.gate,
                     run,
                 }
@@ -145,13 +165,13 @@ impl Runner {
         }
     }
 
-    pub async fn server_with_live_checkpoints(&self) -> anyhow::Result<ModelServer> {
-        let server = ModelServer::new(self.config.upstream.as_ref(), &self.config.rollouts)?;
-        release::load_live(&server, &self.folder, &self.routing).await?;
-        Ok(server)
+    pub async fn servers_with_live_checkpoints(&self) -> anyhow::Result<ModelServers<'_>> {
+        let servers = ModelServers::new(&self.config)?;
+        release::load_live(&servers, &self.folder, &self.routing).await?;
+        Ok(servers)
     }
 
-    fn sampler<'a>(&'a self, server: &'a ModelServer) -> Sampler<'a> {
-        Sampler::new(&self.environment, server, self.config.rollouts.concurrency.get(), &self.progress)
+    fn sampler<'a>(&'a self, servers: &'a ModelServers) -> Sampler<'a> {
+        Sampler::new(&self.environment, servers, self.config.rollouts.concurrency.get(), &self.progress)
     }
 }

@@ -7,18 +7,38 @@ use chrono::TimeDelta;
 
 use super::Runner;
 use crate::model::{Rollout, Run, Time};
-use crate::store::{self, Record, Store};
+use crate::store::{self, Store};
+use crate::telemetry::Metrics;
 
+const TEND_EVERY: Duration = Duration::from_millis(500);
+const TEND_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const RELOAD_EVERY: Duration = Duration::from_secs(30);
 const EXPIRE_EVERY: Duration = Duration::from_hours(6);
 const KEEP_FOR: TimeDelta = TimeDelta::days(30);
 
-/// Loads live checkpoints into a model server that has restarted, and removes old rollouts and runs.
-pub async fn keep_up(runner: Arc<Runner>) {
+/// Tends the archive, loads live checkpoints into a model server that has restarted, and removes old
+/// rollouts and runs.
+pub async fn keep_up(runner: Arc<Runner>, metrics: &Metrics) {
+    let tend = async {
+        loop {
+            let runner = runner.clone();
+            match tokio::task::spawn_blocking(move || runner.tend().map(|()| runner.store.archive().bytes()))
+                .await
+            {
+                Ok(Ok(bytes)) => metrics.archive_bytes.set(bytes.cast_signed()),
+                Ok(Err(error)) => {
+                    tracing::warn!("cannot seal or remove old calls: {:#}", anyhow::Error::from(error));
+                    tokio::time::sleep(TEND_AGAIN_AFTER_FAILURE).await;
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(TEND_EVERY).await;
+        }
+    };
     let reload = async {
         loop {
             if !runner.routing.current().is_empty()
-                && let Err(error) = runner.server_with_live_checkpoints().await
+                && let Err(error) = runner.servers_with_live_checkpoints().await
             {
                 tracing::warn!("{error:#}");
             }
@@ -36,18 +56,12 @@ pub async fn keep_up(runner: Arc<Runner>) {
             tokio::time::sleep(EXPIRE_EVERY).await;
         }
     };
-    tokio::join!(reload, expire);
+    tokio::join!(tend, reload, expire);
 }
 
 fn expire(store: &Store, before: Time) -> store::Result<()> {
-    remove_if(store, |rollout: &Rollout| rollout.started_at < before)?;
-    remove_if(store, |run: &Run| run.started_at < before)
-}
-
-fn remove_if<T: Record>(store: &Store, is_old: impl Fn(&T) -> bool) -> store::Result<()> {
-    store.all().try_for_each(|record| {
-        record.and_then(|record| if is_old(&record) { store.remove(&record) } else { Ok(()) })
-    })
+    store.remove_if(|rollout: &Rollout| Ok(rollout.started_at < before))?;
+    store.remove_if(|run: &Run| Ok(run.started_at < before)).map(drop)
 }
 
 #[cfg(test)]
@@ -57,7 +71,7 @@ mod tests {
 
     #[test]
     fn only_old_rollouts_expire() {
-        let (store, now) = (Store::temporary(), chrono::Utc::now());
+        let ((store, _folder), now) = (Store::temporary(), chrono::Utc::now());
         for (id, started_at) in [("old", now - TimeDelta::days(31)), ("new", now - TimeDelta::days(29))] {
             let (transcript, scores) = Default::default();
             store

@@ -1,6 +1,6 @@
 //! Where things are in the data folder.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,28 @@ use crate::model::CheckpointId;
 #[derive(Clone, Debug)]
 pub struct DataFolder(PathBuf);
 
+macro_rules! places {
+    ($($visibility:vis $name:ident: $path:literal,)*) => {$(
+        $visibility fn $name(&self) -> PathBuf {
+            self.0.join($path)
+        }
+    )*};
+}
+
 impl DataFolder {
+    places! {
+        pub format: "format",
+        pub owner: "owner.json",
+        pub routing: "routing.json",
+        pub(super) lock: "lock",
+        pub(super) states: "state",
+        pub(super) current_state: "state/current",
+        pub(super) spans: "spans",
+        pub(super) segments: "segments",
+        pub(super) checkpoints: "checkpoints",
+        pub(super) scratch: "scratch",
+    }
+
     /// The path is made absolute, since a model server opens checkpoints by it.
     pub fn new(path: &Path) -> io::Result<Self> {
         std::path::absolute(path).map(Self)
@@ -20,34 +41,50 @@ impl DataFolder {
         &self.0
     }
 
-    pub fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)
-    }
-
-    pub fn store(&self) -> PathBuf {
-        self.0.join("store")
-    }
-
-    pub fn owner(&self) -> PathBuf {
-        self.0.join("owner.json")
-    }
-
-    pub fn routing(&self) -> PathBuf {
-        self.0.join("routing.json")
-    }
-
     pub fn checkpoint(&self, id: &CheckpointId) -> PathBuf {
-        self.0.join("checkpoints").join(id.as_ref())
+        self.checkpoints().join(id.as_ref())
+    }
+
+    pub fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.scratch())
+    }
+
+    /// Removes the half-written files of a process that crashed.
+    pub(super) fn clear_scratch(&self) -> io::Result<()> {
+        let ours = entries(&self.scratch())?
+            .into_iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")));
+        ours.map(|path| if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
+            .collect()
     }
 
     /// Replaces a file in the folder with one that only its owner can read. A crash leaves the old or the new.
     pub fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let parent = path.parent().unwrap_or(&self.0);
-        std::fs::create_dir_all(parent)?;
-        let mut file = tempfile::NamedTempFile::new_in(parent)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(parent)?.sync_all()
+        self.replace_with(path, |mut file| file.write_all(content))
     }
+
+    pub(super) fn replace_with<E: From<io::Error>>(
+        &self,
+        path: &Path,
+        write: impl FnOnce(&File) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let file = tempfile::NamedTempFile::new_in(self.scratch())?;
+        write(file.as_file())?;
+        file.as_file().sync_all()?;
+        let parent = path.parent().unwrap_or(&self.0);
+        fs::create_dir_all(parent)?;
+        file.persist(path).map_err(io::Error::from)?;
+        Ok(File::open(parent)?.sync_all()?)
+    }
+}
+
+/// What a folder holds. One that does not exist holds nothing.
+pub(super) fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .or_else(ignore_missing)
+}
+
+pub(super) fn ignore_missing<T: Default>(error: io::Error) -> io::Result<T> {
+    if error.kind() == io::ErrorKind::NotFound { Ok(T::default()) } else { Err(error) }
 }

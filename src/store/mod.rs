@@ -1,23 +1,36 @@
 //! The data folder. This is the only module that names sled.
 //!
-//! Every record lives in one tree, under `TABLE/KEY`, as zstd-compressed JSON. So any set of changes
-//! commits together.
+//! Calls and episodes are in the [`Archive`]. All that is derived from them, and the rest, is in one
+//! small database: the state.
 
+mod archive;
+mod backup;
+mod codec;
+mod conversations;
 mod folder;
 mod queries;
+mod segment;
+mod span;
 mod tables;
 
-use std::ops::Bound;
-use std::path::PathBuf;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, RwLock};
 
+use arc_swap::ArcSwap;
+pub use archive::{Archive, Limits};
+pub use backup::Restored;
+pub use codec::Changes;
+use codec::{decode_entry, full_key, table_after};
 pub use folder::DataFolder;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use span::Span;
+pub use tables::Secret;
 
 /// Raise it, with a migration, whenever a released build could misread what a newer one writes.
 const FORMAT: &str = "1";
-const FORMAT_KEY: &str = "format";
-const CACHE_BYTES: u64 = 16 << 20;
+const STATE_CACHE_BYTES: u64 = 8 << 20;
 const FLUSH_MILLISECONDS: u64 = 250;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,13 +38,17 @@ pub enum StoreError {
     #[error("another outrigger process holds {0}")]
     Locked(PathBuf),
     #[error(
-        "{path} has format {found}, and this build reads format {FORMAT}; use the newer outrigger that wrote it"
+        "{path} has format {found:?}, and this build reads format {FORMAT}; use the newer outrigger that wrote it"
     )]
     Format { path: PathBuf, found: String },
     #[error("the store failed")]
     Database(#[from] sled::Error),
-    #[error("the stored record {key} is damaged")]
-    Damaged { key: String, source: std::io::Error },
+    #[error("the store failed")]
+    Disk(#[from] std::io::Error),
+    #[error("{what} is damaged; restore it from a backup, or move it away to go on without it")]
+    Damaged { what: String, source: std::io::Error },
+    #[error("this is not a whole backup made by `outrigger backup`, so nothing was restored")]
+    NotABackup(#[source] std::io::Error),
     #[error("there is no {kind} {key:?}")]
     Missing { kind: &'static str, key: String },
 }
@@ -45,170 +62,194 @@ pub trait Record: Serialize + DeserializeOwned {
     fn key(&self) -> String;
 }
 
+/// A record of the state.
+pub trait State: Record {}
+
+/// A record of the archive.
+pub trait Archived: Record {}
+
 #[derive(Clone)]
-pub struct Store(sled::Db);
+pub struct Store(Arc<Parts>);
+
+struct Parts {
+    folder: DataFolder,
+    archive: Archive,
+    state: ArcSwap<sled::Db>,
+    /// Writers share it. Whoever copies the whole state has it alone.
+    writing: RwLock<()>,
+    _lock: File,
+}
 
 impl Store {
     pub fn open(folder: &DataFolder) -> Result<Self> {
-        let path = folder.store();
-        folder.create().map_err(sled::Error::Io)?;
-        let config = sled::Config::new()
-            .path(&path)
-            .cache_capacity(CACHE_BYTES)
-            .flush_every_ms(Some(FLUSH_MILLISECONDS));
-        let database = config.open().map_err(|error| match error {
-            // sled gives this case no type of its own.
-            sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => {
-                StoreError::Locked(path.clone())
-            }
-            other => other.into(),
+        folder.create()?;
+        let lock = File::create(folder.lock())?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::Locked(folder.path().into()),
+            TryLockError::Error(error) => error.into(),
         })?;
-        Self::check_format(database, path)
-    }
-
-    fn check_format(database: sled::Db, path: PathBuf) -> Result<Self> {
-        match database.get(FORMAT_KEY)? {
-            None => drop(database.insert(FORMAT_KEY, FORMAT)?),
-            Some(found) if found == FORMAT => {}
-            Some(found) => {
-                return Err(StoreError::Format { path, found: String::from_utf8_lossy(&found).into() });
-            }
+        if !fs::exists(folder.format())? {
+            folder.replace(&folder.format(), FORMAT.as_bytes())?;
         }
-        Ok(Self(database))
+        check_format(&folder.format())?;
+        folder.clear_scratch()?;
+        let state = match fs::exists(folder.current_state())? {
+            true => open_state(folder)?,
+            false => new_state(folder, std::iter::empty())?,
+        };
+        let (archive, state) = (Archive::open(folder)?, ArcSwap::from_pointee(state));
+        Ok(Self(Arc::new(Parts {
+            folder: folder.clone(),
+            archive,
+            state,
+            writing: RwLock::default(),
+            _lock: lock,
+        })))
     }
 
     #[cfg(test)]
-    pub fn temporary() -> Self {
-        Self(sled::Config::new().temporary(true).open().unwrap())
+    pub fn temporary() -> (Self, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        (Self::open(&DataFolder::new(folder.path()).unwrap()).unwrap(), folder)
     }
 
-    pub fn get<T: Record>(&self, key: impl AsRef<str>) -> Result<Option<T>> {
+    pub fn archive(&self) -> &Archive {
+        &self.0.archive
+    }
+
+    pub fn get<T: State>(&self, key: impl AsRef<str>) -> Result<Option<T>> {
         let key = full_key::<T>(key.as_ref());
-        self.0.get(&key)?.map(|value| decode(key.as_bytes(), &value)).transpose()
+        self.0.state.load().get(&key)?.map(|value| codec::decode(key.as_bytes(), &value)).transpose()
     }
 
-    pub fn require<T: Record>(&self, key: impl AsRef<str>) -> Result<T> {
-        self.get(&key)?.ok_or_else(|| StoreError::Missing { kind: T::TABLE, key: key.as_ref().into() })
+    pub fn require<T: State>(&self, key: impl AsRef<str>) -> Result<T> {
+        required(self.get(&key)?, key.as_ref())
     }
 
     /// The whole table, in the order of its keys.
-    pub fn all<T: Record>(&self) -> impl DoubleEndedIterator<Item = Result<T>> + use<T> {
+    pub fn all<T: State>(&self) -> impl DoubleEndedIterator<Item = Result<T>> + use<T> {
         self.with_prefix("")
     }
 
-    pub fn with_prefix<T: Record>(
-        &self,
-        prefix: &str,
-    ) -> impl DoubleEndedIterator<Item = Result<T>> + use<T> {
-        records(self.0.scan_prefix(full_key::<T>(prefix)))
+    pub fn with_prefix<T: State>(&self, prefix: &str) -> impl DoubleEndedIterator<Item = Result<T>> + use<T> {
+        self.0.state.load().scan_prefix(full_key::<T>(prefix)).map(|entry| decode_entry(entry?))
     }
 
     /// The records whose keys follow `key`.
-    pub fn after<T: Record>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
-        // '0' is the character after '/'.
-        let table_end = format!("{}0", T::TABLE);
-        records(self.0.range((Bound::Excluded(full_key::<T>(key)), Bound::Excluded(table_end))))
+    pub fn after<T: State>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
+        self.0.state.load().range(table_after::<T>(key)).map(|entry| decode_entry(entry?))
     }
 
-    pub fn count<T: Record>(&self) -> usize {
-        self.0.scan_prefix(full_key::<T>("")).count()
+    pub fn count<T: State>(&self) -> usize {
+        self.0.state.load().scan_prefix(full_key::<T>("")).count()
     }
 
-    pub fn put<T: Record>(&self, record: &T) -> Result<()> {
-        self.0.insert(full_key::<T>(&record.key()), encode(record))?;
+    pub fn put<T: State>(&self, record: &T) -> Result<()> {
+        let _writing = self.0.writing.read();
+        self.0.state.load().insert(full_key::<T>(&record.key()), codec::encode(record))?;
         Ok(())
     }
 
-    pub fn remove<T: Record>(&self, record: &T) -> Result<()> {
-        self.0.remove(full_key::<T>(&record.key()))?;
+    pub fn remove<T: State>(&self, key: impl AsRef<str>) -> Result<()> {
+        let _writing = self.0.writing.read();
+        self.0.state.load().remove(full_key::<T>(key.as_ref()))?;
         Ok(())
+    }
+
+    /// Gives how many it removed.
+    pub fn remove_if<T: State>(&self, mut is_unwanted: impl FnMut(&T) -> Result<bool>) -> Result<usize> {
+        let mut removed = 0;
+        for record in self.all::<T>() {
+            let record = record?;
+            if is_unwanted(&record)? {
+                self.remove::<T>(record.key())?;
+                removed += 1;
+            }
+        }
+        Ok(removed)
     }
 
     pub fn commit(&self, changes: Changes) -> Result<()> {
-        Ok(self.0.apply_batch(changes.0)?)
+        let _writing = self.0.writing.read();
+        Ok(self.0.state.load().apply_batch(changes.batch)?)
     }
 
     pub fn flush(&self) -> Result<()> {
-        self.0.flush()?;
+        self.0.state.load().flush()?;
+        self.0.archive.flush()
+    }
+
+    /// Copies the state into new files and deletes the old, in which sled keeps removed values.
+    pub fn scrub(&self) -> Result<()> {
+        let _alone = self.0.writing.write();
+        self.0.state.store(Arc::new(new_state(&self.0.folder, self.0.state.load().iter())?));
         Ok(())
     }
 }
 
-/// Writes that happen together or not at all.
-#[derive(Default)]
-pub struct Changes(sled::Batch);
+fn required<T: Record>(record: Option<T>, key: &str) -> Result<T> {
+    record.ok_or_else(|| StoreError::Missing { kind: T::TABLE, key: key.into() })
+}
 
-impl Changes {
-    pub fn put<T: Record>(&mut self, record: &T) {
-        self.0.insert(full_key::<T>(&record.key()).as_bytes(), encode(record));
-    }
-
-    pub fn remove<T: Record>(&mut self, record: &T) {
-        self.0.remove(full_key::<T>(&record.key()).as_bytes());
+fn check_format(path: &Path) -> Result<()> {
+    match fs::read_to_string(path)?.trim() {
+        FORMAT => Ok(()),
+        found => Err(StoreError::Format { path: path.into(), found: found.into() }),
     }
 }
 
-fn full_key<T: Record>(key: &str) -> String {
-    format!("{}/{key}", T::TABLE)
+fn open_database(path: &Path, cache_bytes: u64) -> Result<sled::Db> {
+    let config =
+        sled::Config::new().path(path).cache_capacity(cache_bytes).flush_every_ms(Some(FLUSH_MILLISECONDS));
+    config.open().map_err(|error| match error {
+        // A process that is exiting can let go of our lock before sled's. sled gives this no type of its own.
+        sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => {
+            StoreError::Locked(path.into())
+        }
+        sled::Error::Io(cause) => cause.into(),
+        other => {
+            StoreError::Damaged { what: path.display().to_string(), source: std::io::Error::other(other) }
+        }
+    })
 }
 
-fn records<T: Record>(entries: sled::Iter) -> impl DoubleEndedIterator<Item = Result<T>> {
-    entries.map(|entry| entry.map_err(StoreError::from).and_then(|(key, value)| decode(&key, &value)))
+fn open_state(folder: &DataFolder) -> Result<sled::Db> {
+    let current = folder.states().join(fs::read_to_string(folder.current_state())?.trim());
+    // sled would make an empty database here, and the real one would then be cleared away.
+    fs::metadata(current.join("db"))
+        .map_err(|source| StoreError::Damaged { what: folder.states().display().to_string(), source })?;
+    let state = open_database(&current, STATE_CACHE_BYTES)?;
+    remove_other_states(folder, &current)?;
+    Ok(state)
 }
 
-fn encode(record: &impl Serialize) -> Vec<u8> {
-    let json = serde_json::to_vec(record).expect("our records are valid JSON");
-    zstd::bulk::compress(&json, 1).expect("compressing in memory cannot fail")
+/// Makes a database of these entries the current state. A crash leaves the old one current.
+fn new_state(
+    folder: &DataFolder,
+    entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>>,
+) -> Result<sled::Db> {
+    let name = uuid::Uuid::now_v7().simple().to_string();
+    let path = folder.states().join(&name);
+    let state = open_database(&path, STATE_CACHE_BYTES)?;
+    for entry in entries {
+        let (key, value) = entry?;
+        state.insert(key, value)?;
+    }
+    state.flush()?;
+    // sled keeps large values in files of their own, and does not sync those.
+    for blob in fs::read_dir(path.join("blobs"))? {
+        File::open(blob?.path()).and_then(|blob| blob.sync_all()).or_else(folder::ignore_missing)?;
+    }
+    folder.replace(&folder.current_state(), name.as_bytes())?;
+    remove_other_states(folder, &path)?;
+    Ok(state)
 }
 
-fn decode<T: Record>(key: &[u8], value: &[u8]) -> Result<T> {
-    let record = zstd::decode_all(value).and_then(|json| {
-        // A record nests a few levels deeper than the input it holds, whose depth was limited.
-        let mut reader = serde_json::Deserializer::from_slice(&json);
-        reader.disable_recursion_limit();
-        Ok(T::deserialize(&mut reader)?)
-    });
-    record.map_err(|source| StoreError::Damaged { key: String::from_utf8_lossy(key).into(), source })
+fn remove_other_states(folder: &DataFolder, current: &Path) -> Result<()> {
+    let others =
+        folder::entries(&folder.states())?.into_iter().filter(|path| path.is_dir() && path != current);
+    Ok(others.map(fs::remove_dir_all).collect::<std::io::Result<_>>()?)
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use super::*;
-    use crate::model::{Side, Split};
-
-    #[test]
-    fn a_table_behaves_like_a_sorted_map() {
-        let (store, mut expected) = (Store::temporary(), BTreeMap::new());
-        for neighbour in ["side", "side.", "side0", "sides/a"] {
-            store.0.insert(neighbour, "not ours").unwrap();
-        }
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let key: String =
-                (0..random.usize(1..4)).map(|_| ['a', '/', '\0', '🦀'][random.usize(..4)]).collect();
-            let side =
-                Side { split_key: key.clone(), split: [Split::Train, Split::HeldOut][random.usize(..2)] };
-            if random.bool() {
-                store.put(&side).unwrap();
-                expected.insert(key.clone(), side.split);
-            } else {
-                store.remove(&side).unwrap();
-                expected.remove(&key);
-            }
-            assert_eq!(store.get::<Side>(&key).unwrap().map(|side| side.split), expected.get(&key).copied());
-            assert_eq!(store.count::<Side>(), expected.len());
-            let later: Vec<_> = store.after::<Side>(&key).map(|side| side.unwrap().split_key).collect();
-            assert_eq!(later, expected.keys().filter(|other| **other > key).cloned().collect::<Vec<_>>());
-        }
-    }
-
-    #[test]
-    fn a_newer_format_is_refused() {
-        let Store(database) = Store::check_format(Store::temporary().0, "data".into()).unwrap();
-        assert_eq!(database.insert(FORMAT_KEY, "2").unwrap().unwrap(), FORMAT);
-        let error = Store::check_format(database, "data".into()).err().unwrap();
-        assert!(error.to_string().starts_with("data has format 2"));
-    }
-}
+mod tests;

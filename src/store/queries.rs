@@ -1,34 +1,23 @@
-//! Reads and writes that span tables.
+//! Reads and writes that span the state's tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::tables::CallPlace;
-use super::{Changes, Record, Result, Store};
-use crate::model::{Call, Episode, EpisodeId, Rubric, Synthesized, Task, TaskId, Transcript};
-
-impl Changes {
-    pub fn put_call(&mut self, call: &Call) {
-        self.put(call);
-        self.put(&CallPlace { id: call.id.clone(), key: call.key() });
-    }
-}
+use super::{Result, Store};
+use crate::model::{Batch, EpisodeId, Feedback, Lease, Rubric, Synthesized, Task, TaskId};
 
 impl Store {
-    pub fn call(&self, id: &str) -> Result<Call> {
-        self.require(self.require::<CallPlace>(id)?.key)
+    pub fn feedback(&self, episode: &EpisodeId) -> Result<Vec<Feedback>> {
+        self.with_prefix(&format!("{episode}/")).collect()
     }
 
-    /// The episode as it stood after its first `calls` calls.
-    pub fn transcript(&self, id: &EpisodeId, calls: u32) -> Result<Transcript> {
-        let calls = self.with_prefix(&format!("{id}/")).take(calls as usize).collect::<Result<_>>()?;
-        Ok(Transcript::new(&self.require::<Episode>(id)?, calls))
-    }
-
-    /// The highest version of each failure mode's rubric.
-    pub fn current_rubrics(&self) -> Result<BTreeMap<String, Rubric>> {
+    /// The highest version of each rubric, by agent and failure mode.
+    pub fn current_rubrics(&self) -> Result<BTreeMap<(String, String), Rubric>> {
         let mut rubrics = self.all().collect::<Result<Vec<Rubric>>>()?;
         rubrics.sort_by_key(|rubric| rubric.version);
-        Ok(rubrics.into_iter().map(|rubric| (rubric.failure_mode.clone(), rubric)).collect())
+        Ok(rubrics
+            .into_iter()
+            .map(|rubric| ((rubric.agent.clone(), rubric.failure_mode.clone()), rubric))
+            .collect())
     }
 
     /// The tasks in use, those of the newest recorded episodes first.
@@ -42,5 +31,17 @@ impl Store {
 
     pub fn current_tasks(&self) -> Result<impl Iterator<Item = Result<Task>>> {
         Ok(self.current_task_ids()?.into_iter().map(|id| self.require(id)))
+    }
+
+    /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.
+    pub fn withdraw_batches(&self, tasks: &BTreeSet<TaskId>) -> Result<usize> {
+        self.remove_if(|batch: &Batch| {
+            let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
+            let is_withdrawn = !is_trained && batch.tasks.iter().any(|task| tasks.contains(task));
+            if is_withdrawn {
+                self.remove::<Lease>(&batch.id)?;
+            }
+            Ok(is_withdrawn)
+        })
     }
 }

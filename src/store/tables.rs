@@ -1,10 +1,12 @@
 //! Each record's table and key. These are part of the stored format.
 
-use super::Record;
+use super::{Archived, Record, State};
 use crate::model::*;
 
 macro_rules! tables {
-    ($($kind:ty: $table:literal, |$record:ident| $key:expr;)*) => {$(
+    ($place:ident { $($kind:ty: $table:literal, |$record:ident| $key:expr;)* }) => {$(
+        impl $place for $kind {}
+
         impl Record for $kind {
             const TABLE: &'static str = $table;
 
@@ -17,28 +19,37 @@ macro_rules! tables {
 }
 
 tables! {
-    Call: "episode-call", |call| format_args!("{}/{:010}", call.episode, call.position);
-    CallPlace: "call", |place| place.id;
-    Continuation: "continuation", |open| format_args!("{}/{}", open.history, open.episode);
-    Episode: "episode", |episode| episode.id;
-    Tools: "tools", |tools| tools.id;
-    Side: "side", |side| side.split_key;
-    Mined: "mined", |mined| mined.episode;
-    Rubric: "rubric", |rubric| rubric.id;
-    Synthesized: "synthesized", |synthesized| synthesized.episode;
-    Task: "task", |task| task.id;
-    Calibration: "calibration", |calibration| calibration.task;
-    Rollout: "rollout", |rollout| rollout.id;
-    Batch: "batch", |batch| batch.id;
-    Lease: "lease", |lease| lease.batch;
-    Checkpoint: "checkpoint", |checkpoint| checkpoint.id;
-    Verdict: "verdict", |verdict| verdict.candidate;
-    Run: "run", |run| run.id;
+    Archived {
+        Call: "call", |call| call.id;
+        Episode: "episode", |episode| episode.id;
+        Link: "link", |link| format_args!("{:020}", link.order);
+        Preamble: "preamble", |preamble| preamble.id;
+    }
 }
 
-/// Finds a call by its id. Calls themselves are keyed by episode, so that one scan reads an episode.
+tables! {
+    State {
+        Feedback: "feedback", |it| format_args!("{}/{}", it.episode, digest(&(&it.call, &it.outcome)));
+        Erasure: "erasure", |erasure| erasure.episode;
+        Secret: "secret", |secret| secret.name;
+        Side: "side", |side| side.split_key;
+        Mined: "mined", |mined| mined.episode;
+        Rubric: "rubric", |rubric| rubric.id;
+        Synthesized: "synthesized", |synthesized| synthesized.episode;
+        Task: "task", |task| task.id;
+        Calibration: "calibration", |calibration| calibration.task;
+        Rollout: "rollout", |rollout| rollout.id;
+        Batch: "batch", |batch| batch.id;
+        Lease: "lease", |lease| lease.batch;
+        Checkpoint: "checkpoint", |checkpoint| checkpoint.id;
+        Verdict: "verdict", |verdict| verdict.candidate;
+        Run: "run", |run| run.id;
+    }
+}
+
+/// A random key that belongs to this store.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub(super) struct CallPlace {
-    pub id: CallId,
-    pub key: String,
+pub struct Secret {
+    pub name: String,
+    pub value: String,
 }

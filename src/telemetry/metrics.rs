@@ -1,38 +1,94 @@
-//! Counters, in Prometheus's text format.
+//! Prometheus metrics.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-#[derive(Default)]
-pub struct Metrics {
-    pub calls_recorded: Counter,
-    pub calls_dropped: Counter,
-    pub checkpoint_fallbacks: Counter,
+use prometheus::core::Collector;
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
+};
+
+use crate::model::{Outcome, Usage};
+
+/// Why a call was forwarded but not recorded.
+#[derive(Clone, Copy, Debug)]
+pub enum Dropped {
+    QueueFull,
+    TooLarge,
+    Unreadable,
+    Store,
 }
 
-#[derive(Default)]
-pub struct Counter(AtomicU64);
+impl Dropped {
+    const LABELS: [&str; 4] = ["queue_full", "too_large", "unreadable", "store"];
+}
 
-impl Counter {
-    pub fn increment(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
+pub struct Metrics {
+    registry: Registry,
+    pub calls_recorded: IntCounter,
+    pub checkpoint_fallbacks: IntCounter,
+    pub calls_in_flight: IntGauge,
+    pub queue_bytes: IntGauge,
+    pub archive_bytes: IntGauge,
+    calls_dropped: [IntCounter; 4],
+    call_duration: HistogramVec,
+    tokens: IntCounterVec,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self::new().expect("the names are valid and distinct")
     }
 }
 
 impl Metrics {
-    pub fn render(&self) -> String {
-        let counters = [
-            ("calls_recorded", "Calls written to the store.", &self.calls_recorded),
-            ("calls_dropped", "Calls forwarded but not recorded.", &self.calls_dropped),
-            (
-                "checkpoint_fallbacks",
+    fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("outrigger".into()), None)?;
+        let counter = |name, help| add(&registry, IntCounter::new(name, help)?);
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help)?);
+        let counters =
+            |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let dropped = counters("calls_dropped_total", "Calls forwarded but not recorded.", &["reason"])?;
+        let duration =
+            HistogramOpts::new("call_duration_seconds", "From a request's last byte to its reply's.");
+        // The buckets of OpenTelemetry's GenAI conventions.
+        let duration = duration.buckets(prometheus::exponential_buckets(0.01, 2.0, 14)?);
+        Ok(Self {
+            calls_recorded: counter("calls_recorded_total", "Calls written to the store.")?,
+            checkpoint_fallbacks: counter(
+                "checkpoint_fallbacks_total",
                 "Calls sent again because the upstream lacked the live checkpoint.",
-                &self.checkpoint_fallbacks,
-            ),
-        ];
-        let render = |(name, help, counter): (&str, &str, &Counter)| {
-            let (name, value) = (format!("outrigger_{name}_total"), counter.0.load(Ordering::Relaxed));
-            format!("# HELP {name} {help}\n# TYPE {name} counter\n{name} {value}\n")
-        };
-        counters.map(render).concat()
+            )?,
+            calls_in_flight: gauge("calls_in_flight", "Calls whose reply has not ended.")?,
+            queue_bytes: gauge("queue_bytes", "Size of the calls that wait for the recorder.")?,
+            archive_bytes: gauge("archive_bytes", "Size of the stored calls on disk.")?,
+            calls_dropped: Dropped::LABELS.map(|reason| dropped.with_label_values(&[reason])),
+            call_duration: add(&registry, HistogramVec::new(duration, &["agent", "outcome"])?)?,
+            tokens: counters("tokens_total", "Tokens, where the upstream counted them.", &["agent", "type"])?,
+            registry,
+        })
     }
+
+    pub fn dropped(&self, reason: Dropped) {
+        self.calls_dropped[reason as usize].inc();
+    }
+
+    pub fn observe_call(&self, agent: &str, outcome: Outcome, duration: Duration, usage: Usage) {
+        let outcome = match outcome {
+            Outcome::Ok => "ok",
+            Outcome::Error => "error",
+            Outcome::Cancelled => "cancelled",
+        };
+        self.call_duration.with_label_values(&[agent, outcome]).observe(duration.as_secs_f64());
+        for (kind, count) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
+            self.tokens.with_label_values(&[agent, kind]).inc_by(count.unwrap_or(0));
+        }
+    }
+
+    pub fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+fn add<T: Collector + Clone + 'static>(registry: &Registry, metric: T) -> prometheus::Result<T> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
 }

@@ -1,9 +1,11 @@
-//! Logs, traces and counters.
+//! Logs, traces and metrics.
 
+mod call_span;
 mod metrics;
 mod progress;
 mod traces;
 
-pub use metrics::Metrics;
+pub use call_span::{CallFacts, CallSpan, TraceParent};
+pub use metrics::{Dropped, Metrics};
 pub use progress::{Progress, Tally};
-pub use traces::{Telemetry, trace_id};
+pub use traces::{Telemetry, captures_content, is_exporting, trace_id};

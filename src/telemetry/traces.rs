@@ -2,15 +2,19 @@
 
 use std::env;
 use std::io::{self, IsTerminal};
+use std::sync::{LazyLock, OnceLock};
 
 use opentelemetry::trace::{TraceContextExt, TracerProvider};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use tracing::Level;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
+
+/// Set if spans are exported.
+pub(super) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
 /// Sends the spans that are still waiting when it is dropped.
 pub struct Telemetry(Option<SdkTracerProvider>);
@@ -23,14 +27,19 @@ impl Telemetry {
             Err(error) => (None, Some(error)),
         };
         let spans = provider.as_ref().map(|provider| {
-            let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("outrigger"));
+            let layer = tracing_opentelemetry::layer()
+                .with_tracer(TRACER.get_or_init(|| provider.tracer("outrigger")).clone());
             let layer = layer.with_location(false).with_threads(false).with_tracked_inactivity(false);
             layer.with_filter(Targets::new().with_target("outrigger", Level::INFO))
         });
         let filter = EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| default_log_filter.into());
         let coloured = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
-        let logs =
-            fmt::layer().with_writer(io::stderr).with_ansi(coloured).with_target(false).with_filter(filter);
+        let logs = fmt::layer()
+            .with_writer(io::stderr)
+            .with_ansi(coloured)
+            .with_target(false)
+            .log_internal_errors(false)
+            .with_filter(filter);
         tracing_subscriber::registry().with(spans).with(logs).init();
         if let Some(error) = fault {
             tracing::warn!("no traces will be exported; check the OTEL_EXPORTER_OTLP_* variables: {error}");
@@ -53,9 +62,16 @@ fn tracer_provider() -> anyhow::Result<Option<SdkTracerProvider>> {
     if disabled || !(is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")) {
         return Ok(None);
     }
+    let protocol =
+        env::var("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or_else(|_| env::var("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    if let Some(other) = protocol.ok().filter(|protocol| !["", "http/protobuf"].contains(&protocol.as_str()))
+    {
+        anyhow::bail!("the protocol is {other}; set it to http/protobuf, which collectors take on port 4318");
+    }
     let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
     let mut resource = Resource::builder();
-    if !is_set("OTEL_SERVICE_NAME") {
+    let is_named = env::var("OTEL_RESOURCE_ATTRIBUTES").is_ok_and(|list| list.contains("service.name="));
+    if !is_set("OTEL_SERVICE_NAME") && !is_named {
         resource = resource.with_service_name("outrigger");
     }
     Ok(Some(
@@ -67,4 +83,17 @@ fn tracer_provider() -> anyhow::Result<Option<SdkTracerProvider>> {
 pub fn trace_id(span: &tracing::Span) -> Option<String> {
     let context = span.context().span().span_context().clone();
     context.is_sampled().then(|| context.trace_id().to_string())
+}
+
+pub fn is_exporting() -> bool {
+    TRACER.get().is_some()
+}
+
+/// Whether the operator asked for messages on spans.
+pub fn captures_content() -> bool {
+    static ASKED: LazyLock<bool> = LazyLock::new(|| {
+        let setting = env::var("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
+        ["true", "span_only", "span_and_event"].contains(&setting.to_lowercase().as_str())
+    });
+    *ASKED
 }

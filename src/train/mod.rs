@@ -86,9 +86,9 @@ impl Leases {
         for (name, content) in adapter.files() {
             self.folder.replace(&self.folder.checkpoint(&id).join(name), content)?;
         }
-        let Batch { id: batch, model, parent, .. } = batch;
+        let Batch { id: batch, target, parent, .. } = batch;
         let checkpoint =
-            Checkpoint { id, model, parent, batch, created_at: chrono::Utc::now(), rolled_back: false };
+            Checkpoint { id, target, parent, batch, created_at: chrono::Utc::now(), rolled_back: false };
         let mut changes = Changes::default();
         changes.put(&checkpoint);
         changes.put(&lease);
@@ -108,16 +108,11 @@ mod tests {
 
     #[test]
     fn a_batch_has_one_holder_at_a_time_and_one_checkpoint() {
-        let (store, folder) = (Store::temporary(), tempfile::tempdir().unwrap());
+        let (store, folder) = Store::temporary();
+        let target = crate::model::Target { agent: "agent".into(), upstream: None, model: "base".into() };
         let (id, start) = (BatchId::fresh(), chrono::Utc::now());
         store
-            .put(&Batch {
-                id: id.clone(),
-                model: "base".into(),
-                parent: None,
-                tasks: Vec::new(),
-                created_at: start,
-            })
+            .put(&Batch { id: id.clone(), target, parent: None, tasks: Vec::new(), created_at: start })
             .unwrap();
         let leases = Leases::new(store, DataFolder::new(folder.path()).unwrap(), Duration::from_secs(10));
         let gets =

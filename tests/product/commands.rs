@@ -57,9 +57,7 @@ fn a_new_rubric_version_replaces_the_tasks_that_used_the_old() {
     let site = Site::new("split.held_out = 0.001");
     let learn = |episode| {
         site.import(&[episode]);
-        for job in ["mine", "draft", "synthesize"] {
-            site.run(&["run", job]);
-        }
+        site.run_jobs(&["mine", "draft", "synthesize"]);
     };
     learn(hotel::corrected_episode("dim", 1));
     let mut with_level = hotel::corrected_episode("dim", 2);

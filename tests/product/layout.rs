@@ -30,16 +30,9 @@ const LAYERS: [&str; 19] = [
 
 /// The files under a folder of the repository, each with its text.
 fn files(folder: impl AsRef<Path>) -> Vec<(PathBuf, String)> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_file() {
-            found.push((path.clone(), String::from_utf8_lossy(&fs::read(path).unwrap()).into()));
-        } else if !path.ends_with("target") {
-            found.extend(files(path));
-        }
-    }
-    found
+    let found = crate::support::disk::files(folder);
+    assert!(!found.is_empty());
+    found.into_iter().map(|(path, bytes)| (path, String::from_utf8_lossy(&bytes).into())).collect()
 }
 
 /// The top-level modules that a file names, through `crate::` or through enough `super::`.

@@ -5,8 +5,7 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::{Value, json};
 
-use crate::support::scripted_model::ScriptedModel;
-use crate::support::{PATIENCE, Sidecar, Site, call_id, eventually, hotel};
+use crate::support::{PATIENCE, Sidecar, Site, eventually};
 
 const REQUEST: &str = r#"{ "model":"base",  "messages":[{"role":"user","content":"Hi"}], "new_field":1.50 }"#;
 const TEXT_EVENT: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"Hé 🦀\"}}]}\n\n";
@@ -99,6 +98,12 @@ impl Bench {
     }
 }
 
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
 fn id_in(head: &str) -> String {
     head.lines().find_map(|line| line.strip_prefix("x-outrigger-call: ")).unwrap().into()
 }
@@ -113,9 +118,7 @@ fn a_compressed_call_passes_byte_for_byte_and_is_recorded_as_text() {
     assert!(head.contains(&format!("host: {}\n", bench.listener.local_addr().unwrap())), "{head}");
 
     let reply = json!({"choices": [{"message": {"content": "Hé 🦀"}}], "usage": {"prompt_tokens": 3}});
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(reply.to_string().as_bytes()).unwrap();
-    let gzip = gzip.finish().unwrap();
+    let gzip = gzip(&reply.to_string());
     let reply_head =
         format!("HTTP/1.1 200 OK\ncontent-encoding: gzip\nretry-after: 3\ncontent-length: {}\n", gzip.len());
     upstream.send([format!("{reply_head}\n").replace('\n', "\r\n").as_bytes(), &gzip].concat());
@@ -220,24 +223,43 @@ fn sigterm_lets_a_stream_finish_and_keeps_its_record() {
 }
 
 #[test]
-fn calls_are_forwarded_while_the_store_is_locked_and_recorded_once_it_opens() {
-    let (site, model) = (Site::new(""), ScriptedModel::start());
-    let holder = site.serve(&model.url);
-    let waiting = site.start(&model.url, &[]);
-    let response = waiting.chat(&hotel::opening("dim", 1)).error_for_status().unwrap();
-    assert_eq!([waiting.admin("/healthz").status(), waiting.admin("/readyz").status()], [200, 503]);
-    drop(holder);
-    assert_eq!(waiting.call(&call_id(&response))["outcome"], "ok");
+fn an_error_event_after_a_200_passes_on_and_keeps_the_text_before_it() {
+    let bench = Bench::new();
+    let (mut agent, mut upstream, id) = bench.begin_stream();
+    let error = "data: {\"error\":{\"message\":\"overloaded\"}}\n\n";
+    upstream.send_chunk(error);
+    upstream.send_chunk("");
+    assert_eq!(agent.chunked(error.len()), error.as_bytes());
+    bench.assert_recorded(&id, "error");
 }
 
 #[test]
-fn calls_are_forwarded_when_the_data_folder_is_damaged() {
-    let (site, model) = (Site::new(""), ScriptedModel::start());
-    std::fs::create_dir(site.path("outrigger-data")).unwrap();
-    site.write("outrigger-data/store", "not a database");
-    site.write("outrigger-data/routing.json", "not JSON");
-    let sidecar = site.start(&model.url, &[]);
-    assert_eq!(sidecar.chat(&hotel::opening("dim", 1)).status(), 200);
-    eventually("a warning", || sidecar.log().find("calls are forwarded, but not recorded"));
-    assert!(sidecar.log().contains("base models answer every call"));
+fn a_huge_event_arrives_intact_and_later_events_are_still_read() {
+    let bench = Bench::new();
+    let (mut agent, mut upstream, id) = bench.begin_stream();
+    let text = "x".repeat(8 << 20);
+    let events =
+        format!("data: {}\n\n{TEXT_EVENT}{DONE_EVENT}", json!({"choices": [{"delta": {"content": text}}]}));
+    std::thread::scope(|scope| {
+        scope.spawn(|| [events.as_str(), ""].map(|piece| upstream.send_chunk(piece)));
+        assert!(agent.chunked(events.len()) == events.as_bytes());
+    });
+    let call = bench.sidecar.call(&id);
+    assert!(call["outcome"] == "ok" && call["output"][0]["content"] == format!("Hé 🦀{text}Hé 🦀"));
+}
+
+#[test]
+fn a_compressed_stream_or_error_in_small_pieces_is_recorded_as_text() {
+    for (status, outcome) in [("200 OK", "ok"), ("429 Too Many Requests", "error")] {
+        let bench = Bench::new();
+        let (mut agent, mut upstream, _) = bench.begin("POST /v1/chat/completions HTTP/1.1", REQUEST);
+        let packed = gzip(&format!("{TEXT_EVENT}{DONE_EVENT}"));
+        upstream.send(format!(
+            "HTTP/1.1 {status}\r\ncontent-encoding: gzip\r\ntransfer-encoding: chunked\r\n\r\n"
+        ));
+        packed.chunks(3).chain([&[][..]]).for_each(|piece| upstream.send_chunk(piece));
+        let head = agent.head();
+        assert!(head.contains("content-encoding: gzip\n") && agent.chunked(packed.len()) == packed);
+        bench.assert_recorded(&id_in(&head), outcome);
+    }
 }

@@ -8,9 +8,7 @@ use crate::support::{Site, hotel, scripted_trainer as trainer};
 fn site_with_tasks(model: &ScriptedModel) -> Site {
     let site = Site::new(&format!("upstream = '{}'\ncurate.min_tasks = 1", model.url));
     site.import(&(0..10).map(|room| hotel::corrected_episode("dim", room)).collect::<Vec<_>>());
-    for job in ["mine", "draft", "synthesize"] {
-        site.run(&["run", job]);
-    }
+    site.run_jobs(&["mine", "draft", "synthesize"]);
     site
 }
 

@@ -1,53 +1,10 @@
 //! The loop from traffic to promotion, with a scripted model and trainer. All else is real.
 
-use std::sync::{Arc, Mutex};
-
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::any_value;
-use opentelemetry_proto::tonic::trace::v1::Span;
-use prost::Message;
 use serde_json::{Value, json};
 
+use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, traffic};
 use crate::support::scripted_model::ScriptedModel;
-use crate::support::{self, Sidecar, Site, call_id, eventually, hotel, scripted_trainer as trainer};
-
-const CONFIG: &str = "episodes.quiet = '0s'\nsplit.held_out = 0.5\ncurate.min_tasks = 4\n";
-const PROMOTE: &str = "gate.promote = true\n";
-
-fn traffic(sidecar: &Sidecar) {
-    for room in 0..120 {
-        hotel::visit(sidecar, hotel::TOOLS[room % 3], room as u64);
-    }
-}
-
-/// A site whose traffic has become a batch.
-struct Loop {
-    site: Site,
-    model: ScriptedModel,
-    sidecar: Sidecar,
-    batch: Value,
-}
-
-impl Loop {
-    fn up_to_a_batch(more_config: &str, environment: &[(&str, &str)]) -> Self {
-        let (site, model) = (Site::new(&format!("{CONFIG}{more_config}")), ScriptedModel::start());
-        let sidecar = site.start(&model.url, environment).ready();
-        traffic(&sidecar);
-        for job in ["mine", "draft", "synthesize", "calibrate", "curate"] {
-            site.run(&["run", job]);
-        }
-        Self { batch: trainer::lease(&sidecar), site, model, sidecar }
-    }
-
-    /// Registers a checkpoint with this behaviour, and gives its id and the gate's note.
-    fn gate(&self, table: &Value) -> (String, String) {
-        (trainer::register(&self.sidecar, &self.batch, table), self.site.run(&["run", "gate"]))
-    }
-
-    fn dims_at_once(&self) -> bool {
-        hotel::visit(&self.sidecar, "dim", 999)
-    }
-}
+use crate::support::{Site, call_id, eventually, hotel, scripted_trainer as trainer};
 
 #[test]
 fn traffic_becomes_a_promoted_checkpoint_that_answers_the_unchanged_agent() {
@@ -102,7 +59,7 @@ fn cron_lines_alone_drive_the_loop() {
     traffic(&sidecar);
     let batch = trainer::lease(&sidecar);
     let checkpoint = trainer::register(&sidecar, &batch, &trainer::learn(&sidecar, &batch, |_| ()));
-    eventually("the promotion", || (site.rows("status")[0]["live"]["base"] == checkpoint).then_some(()));
+    eventually("the promotion", || (site.live() == [checkpoint.as_str()]).then_some(()));
     assert!(hotel::visit(&sidecar, "dim", 999));
     assert!(site.rows("runs").iter().all(|run| run["scheduled"] == true && run["state"] != "failed"));
 }
@@ -113,7 +70,7 @@ fn rewards_paid_to_the_wrong_rollouts_get_no_promotion() {
     let (_, note) =
         running.gate(&trainer::learn(&running.sidecar, &running.batch, |rewards| rewards.rotate_left(1)));
     assert!(note.contains("undecided") && note.contains("show no gain"), "{note}");
-    assert_eq!(running.site.rows("status")[0]["live"], json!({}));
+    assert!(running.site.live().is_empty());
     assert!(running.model.script().adapters.is_empty());
 }
 
@@ -148,9 +105,7 @@ fn nothing_goes_live_unless_promotion_is_on_and_repeated_jobs_add_nothing() {
         )
     };
     let before = state();
-    for job in ["mine", "draft", "synthesize", "calibrate", "curate", "gate"] {
-        running.site.run(&["run", job]);
-    }
+    running.site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate", "gate"]);
     assert_eq!(state(), before);
     assert!(running.site.run(&["status"]).contains("0 of 4 new tasks in band"));
     assert!(!running.dims_at_once());
@@ -186,9 +141,7 @@ fn a_second_round_continues_from_the_live_checkpoint() {
         hotel::visit(sidecar, "dim", room);
     }
     model.script().requests.clear();
-    for job in ["mine", "draft", "synthesize", "calibrate", "curate"] {
-        site.run(&["run", job]);
-    }
+    site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
     assert!(model.script().requests.iter().all(|request| request["model"] == first));
 
     let batch = trainer::lease(sidecar);
@@ -198,41 +151,4 @@ fn a_second_round_continues_from_the_live_checkpoint() {
     let second = trainer::register(sidecar, &batch, &json!({"warm": parent["warm"], "dim": "dim"}));
     assert!(site.run(&["run", "gate"]).contains("it is now live"));
     assert_eq!(site.run(&["rollback", &second]), format!("{first} is live again\n"));
-}
-
-#[test]
-fn each_run_is_one_trace_over_otlp() {
-    let spans = Arc::new(Mutex::new(Vec::<Span>::new()));
-    let received = spans.clone();
-    let receive = async move |body: bytes::Bytes| {
-        let resources = ExportTraceServiceRequest::decode(body).unwrap().resource_spans;
-        let scopes = resources.into_iter().flat_map(|resource| resource.scope_spans);
-        received.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
-    };
-    let collector = support::serve(axum::Router::new().route("/v1/traces", axum::routing::post(receive)));
-    let running = Loop::up_to_a_batch(PROMOTE, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &collector)]);
-    running.gate(&json!({"dim": "dim"}));
-    let runs = running.site.rows("runs");
-    running.sidecar.terminate();
-    running.sidecar.await_exit();
-
-    let spans = spans.lock().unwrap();
-    let trace = |run: &Value| {
-        spans.iter().filter(|span| run["trace_id"] == hex::encode(&span.trace_id)).collect::<Vec<_>>()
-    };
-    assert_eq!(runs.len(), 6);
-    for run in &runs {
-        let roots: Vec<_> = trace(run)
-            .into_iter()
-            .filter(|span| span.parent_span_id.is_empty())
-            .map(|span| &span.name)
-            .collect();
-        assert_eq!(roots, [&format!("run {}", run["job"].as_str().unwrap())]);
-    }
-    let gate = trace(&runs[5]);
-    let test = gate.iter().find(|span| span.name == "paired test").unwrap();
-    let attribute = |key| test.attributes.iter().find(|attribute| attribute.key == key)?.value.clone()?.value;
-    assert_eq!(attribute("outrigger.verdict"), Some(any_value::Value::StringValue("promote".into())));
-    assert!(matches!(attribute("outrigger.e_value"), Some(any_value::Value::DoubleValue(20.0..))));
-    assert!(gate.iter().any(|span| span.name == "promote"));
 }

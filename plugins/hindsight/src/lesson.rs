@@ -1,6 +1,6 @@
 //! What one episode teaches: at this turn, that action was wanted.
 
-use outrigger_plugin::{Exchange, Finding, Message, MinedEpisode, Role, ToolCall, plain};
+use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall, plain};
 use serde_json::Value;
 
 pub struct Lesson<'a> {
@@ -8,15 +8,29 @@ pub struct Lesson<'a> {
     pub turn: u32,
     /// The messages before that turn.
     pub opening: &'a [Message],
-    /// The reply that the user accepted. It calls at least one tool.
+    /// The reply that the user accepted, or that the team gave as a correction. It calls at least one tool.
     pub action: &'a Message,
     /// Whether the agent first did something else.
     pub failed: bool,
 }
 
 impl<'a> Lesson<'a> {
-    /// There is none unless the user accepted a tool call: rules cannot judge prose.
+    /// There is none unless a tool call was wanted: rules cannot judge prose.
     pub fn of(source: &'a MinedEpisode) -> Option<Self> {
+        Self::from_correction(source).or_else(|| Self::from_acceptance(source))
+    }
+
+    fn from_correction(source: &'a MinedEpisode) -> Option<Self> {
+        let episode = &source.episode;
+        let lesson = |feedback: &'a Feedback| {
+            let action = feedback.correction.as_ref().filter(|reply| !reply.tool_calls.is_empty())?;
+            let turn = episode.turn_of(feedback)?;
+            Some(Self { turn, opening: &episode.messages[..turn as usize], action, failed: true })
+        };
+        episode.feedback.iter().filter_map(lesson).min_by_key(|lesson| lesson.turn)
+    }
+
+    fn from_acceptance(source: &'a MinedEpisode) -> Option<Self> {
         let messages = &source.episode.messages;
         let accepted = source
             .findings

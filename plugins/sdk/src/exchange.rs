@@ -1,6 +1,6 @@
 //! An episode as the user lived it: ask, watch the agent work, react.
 
-use crate::{Episode, Message, Role};
+use crate::{Episode, Feedback, Message, Role};
 
 /// What the model did between one user message and the next.
 pub struct Exchange<'a> {
@@ -42,6 +42,13 @@ impl Episode {
             set_reaction(&mut exchanges, unanswered.join("\n"));
         }
         exchanges
+    }
+
+    /// The reply that feedback is about. For a whole episode, that is the last action, or else the last reply.
+    pub fn turn_of(&self, feedback: &Feedback) -> Option<u32> {
+        let last_action =
+            || self.replies.iter().rfind(|turn| !self.messages[**turn as usize].tool_calls.is_empty());
+        feedback.turn.or_else(|| last_action().or(self.replies.last()).copied())
     }
 
     /// The tool results that answer the reply at `turn`. Ids repeat, so they are paired by position.

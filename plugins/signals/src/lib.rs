@@ -1,10 +1,10 @@
-//! Mines outcomes from what happened next: tool errors, and how the user reacted.
+//! Mines outcomes from what happened next: tool errors, how the user reacted, and feedback.
 
 mod reaction;
 mod tool_result;
 
 use exports::outrigger::plugin::mine::Guest;
-use outrigger_plugin::{Episode, Exchange, Finding};
+use outrigger_plugin::{Episode, Exchange, Feedback, Finding};
 use reaction::Reaction;
 
 outrigger_plugin::plugin!(
@@ -18,6 +18,8 @@ const TOOL_ERROR: f64 = 1.0;
 const CORRECTED: f64 = 1.5;
 const REPEATED: f64 = 1.25;
 const ACCEPTED: f64 = -1.0;
+/// For the worst score; the best has its opposite. The team knows more than any cue does.
+const FEEDBACK: f64 = 4.0;
 
 const QUOTE_CHARS: usize = 240;
 
@@ -29,14 +31,32 @@ impl Guest for Signals {
         let mut findings = tool_errors(&episode);
         findings.extend(exchanges.iter().filter_map(objection));
         findings.extend(acceptance(&exchanges, &findings));
+        for told in episode.feedback.iter().filter_map(|feedback| told(&episode, feedback)) {
+            // What the team says of a reply overrules what was inferred of it.
+            findings.retain(|found| {
+                found.turn != told.turn || found.kind == told.kind || found.weight * told.weight >= 0.0
+            });
+            findings.push(told);
+        }
         findings.sort_by_key(|finding| finding.turn);
         Ok(findings)
     }
 }
 
+fn told(episode: &Episode, feedback: &Feedback) -> Option<Finding> {
+    let score = feedback.correction.as_ref().map(|_| 0.0).or(feedback.score)?;
+    let quote = match (&feedback.correction, &feedback.outcome) {
+        (Some(_), _) => "a correction was given".into(),
+        (None, Some(outcome)) => outcome.clone(),
+        (None, None) => format!("scored {score}"),
+    };
+    Some(finding(episode.turn_of(feedback)?, "feedback", FEEDBACK * (1.0 - 2.0 * score), &quote))
+}
+
 fn tool_errors(episode: &Episode) -> Vec<Finding> {
     let error_at = |&turn: &u32| {
-        let error = episode.results(turn).find(|result| tool_result::is_error(&result.text))?;
+        let error =
+            episode.results(turn).find(|result| result.is_error || tool_result::is_error(&result.text))?;
         Some(finding(turn, "tool-error", TOOL_ERROR, &error.text))
     };
     episode.replies.iter().filter_map(error_at).collect()
@@ -130,6 +150,19 @@ mod tests {
     #[test]
     fn last_words_count_though_nobody_answered_them() {
         check(&["user: Dim the hall", "call: dim {}", "tool: done", "user: Thanks"], &[(1, "accepted")]);
+    }
+
+    #[test]
+    fn feedback_overrules_the_users_thanks() {
+        let mut thanked =
+            episode(&["user: Dim the hall", "call: off {}", "tool: done", "user: Thanks", "say: Bye."]);
+        thanked.feedback.push(Feedback {
+            turn: None,
+            score: Some(0.0),
+            correction: None,
+            outcome: Some("complaint".into()),
+        });
+        assert_eq!(Signals::mine(thanked).unwrap(), [finding(1, "feedback", FEEDBACK, "complaint")]);
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! The binary under test, and scripted stand-ins for what is around it.
 
+pub mod collector;
+pub mod disk;
 pub mod hotel;
+pub mod learning_loop;
 pub mod scripted_model;
 pub mod scripted_trainer;
 
@@ -83,14 +86,29 @@ impl Site {
         self.run(&["import", "log.jsonl"]);
     }
 
+    pub fn run_jobs(&self, jobs: &[&str]) {
+        for job in jobs {
+            self.run(&["run", job]);
+        }
+    }
+
+    /// The ids of the live checkpoints.
+    pub fn live(&self) -> Vec<String> {
+        let routes = self.rows("status")[0]["live"].take();
+        routes.as_array().unwrap().iter().map(|route| route["checkpoint"].as_str().unwrap().into()).collect()
+    }
+
     pub fn serve(&self, upstream: &str) -> Sidecar {
         self.start(upstream, &[]).ready()
     }
 
     /// Returns once it listens, which may be before its store is open.
     pub fn start(&self, upstream: &str, environment: &[(&str, &str)]) -> Sidecar {
-        let log = tempfile::NamedTempFile::new_in(&self.0).unwrap();
-        let mut command = self.command(&[
+        self.spawn(self.serve_command(upstream).envs(environment.iter().copied()))
+    }
+
+    pub fn serve_command(&self, upstream: &str) -> Command {
+        self.command(&[
             "serve",
             "--upstream",
             upstream,
@@ -98,13 +116,12 @@ impl Site {
             "127.0.0.1:0",
             "--admin-listen",
             "127.0.0.1:0",
-        ]);
-        let process = command
-            .envs(environment.iter().copied())
-            .stdout(Stdio::null())
-            .stderr(log.reopen().unwrap())
-            .spawn()
-            .unwrap();
+        ])
+    }
+
+    pub fn spawn(&self, serve: &mut Command) -> Sidecar {
+        let log = tempfile::NamedTempFile::new_in(&self.0).unwrap();
+        let process = serve.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
         let mut sidecar =
             Sidecar { process, log, http: client(), base_url: String::new(), admin_url: String::new() };
         let announced = |words| {
@@ -154,17 +171,23 @@ impl Sidecar {
         eventually(id, || self.admin(&format!("/api/v1/calls/{id}")).error_for_status().ok()).json().unwrap()
     }
 
+    /// A counter's sum over its labels.
+    pub fn metric(&self, name: &str) -> u32 {
+        let text = self.admin("/metrics").text().unwrap();
+        let lines = text.lines().filter(|line| line.starts_with(&format!("outrigger_{name}_total")));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum()
+    }
+
     pub fn await_metric(&self, name: &str, value: u32) {
-        let line = format!("\noutrigger_{name}_total {value}\n");
-        eventually(&line, || self.admin("/metrics").text().unwrap().contains(&line).then_some(()));
+        eventually(name, || (self.metric(name) == value).then_some(()));
+    }
+
+    pub fn pid(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_child(&self.process)
     }
 
     pub fn terminate(&self) {
-        rustix::process::kill_process(
-            rustix::process::Pid::from_child(&self.process),
-            rustix::process::Signal::TERM,
-        )
-        .unwrap();
+        rustix::process::kill_process(self.pid(), rustix::process::Signal::TERM).unwrap();
     }
 
     pub fn await_exit(mut self) {

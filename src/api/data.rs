@@ -1,0 +1,154 @@
+//! Routes that move data in and out, or erase it.
+
+use std::io;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::IntoResponse;
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
+use serde::Deserialize;
+use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+
+use super::{ApiError, Services};
+use crate::model::{DEFAULT_AGENT, EpisodeId, Feedback};
+use crate::ops::{self, Forgotten};
+use crate::record::{self, FeedbackError, Given, Imported};
+use crate::store::{self, Restored, Store, StoreError};
+use crate::wire;
+
+pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
+/// Feedback can come before the recorder has stored its call.
+const FEEDBACK_DELAYS: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+
+#[derive(Deserialize)]
+pub struct ImportQuery {
+    first_line: Option<u32>,
+    agent: Option<String>,
+}
+
+pub async fn import(
+    services: Services,
+    Query(query): Query<ImportQuery>,
+    lines: Bytes,
+) -> Result<Json<Imported>, ApiError> {
+    let import = move |services: &Services| {
+        let agent = query.agent.as_deref().unwrap_or(DEFAULT_AGENT);
+        let imported = services.recorder.import(&lines, query.first_line.unwrap_or(1) as usize, agent)?;
+        services.runner.tend()?;
+        services.store().flush()?;
+        Ok(imported)
+    };
+    services.blocking(import).await
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Exported {
+    Episodes,
+    Calls,
+}
+
+/// Streams JSON Lines. A failure part-way breaks the stream.
+pub async fn export(services: Services, Path(what): Path<Exported>) -> impl IntoResponse {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(2);
+    tokio::task::spawn_blocking(move || {
+        exported(services.store(), &what)
+            .try_for_each(|line| sender.blocking_send(line.map(|line| format!("{line}\n"))).ok())
+    });
+    (
+        [(CONTENT_TYPE, "application/jsonl")],
+        Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context))),
+    )
+}
+
+fn exported<'a>(
+    store: &'a Store,
+    what: &Exported,
+) -> Box<dyn Iterator<Item = store::Result<serde_json::Value>> + 'a> {
+    let archive = store.archive();
+    match what {
+        Exported::Episodes => Box::new(
+            archive
+                .all()
+                .filter_map(|episode| episode.and_then(|it| record::export_episode(archive, it)).transpose()),
+        ),
+        Exported::Calls => Box::new(record::export_calls(archive)),
+    }
+}
+
+pub async fn feedback(services: Services, Json(mut given): Json<Given>) -> Result<Json<Feedback>, ApiError> {
+    let outcome_score =
+        given.outcome.as_ref().and_then(|outcome| services.runner.config.outcomes.get(outcome));
+    given.score = given.score.or(outcome_score.copied());
+    let give = move |services: &Services| {
+        let mut delays = FEEDBACK_DELAYS.into_iter();
+        loop {
+            match (services.recorder.give_feedback(&given), delays.next()) {
+                (Err(FeedbackError::Store(StoreError::Missing { .. })), Some(delay)) => {
+                    std::thread::sleep(delay)
+                }
+                (result, _) => return Ok(result?),
+            }
+        }
+    };
+    services.blocking(give).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Forget {
+    user: Option<String>,
+    episode: Option<String>,
+    agent: Option<String>,
+}
+
+pub async fn forget(services: Services, Json(request): Json<Forget>) -> Result<Json<Forgotten>, ApiError> {
+    let turn = services.runner.take_turn().await;
+    let forget = move |services: &Services| {
+        let (_turn, store, recorder) = (turn, services.store(), &services.recorder);
+        let episodes = match (request.user, request.episode) {
+            (Some(user), None) => ops::episodes_of_user(store, recorder, &user)?,
+            (None, Some(name)) => [episode_or_source(services, &name, request.agent.as_deref())?].into(),
+            _ => return Err(ApiError::bad_request("name either a `user` or an `episode` to forget")),
+        };
+        Ok(ops::forget(store, recorder, episodes)?)
+    };
+    services.blocking(forget).await
+}
+
+/// An episode that retention has removed may still have tasks.
+fn episode_or_source(services: &Services, name: &str, agent: Option<&str>) -> store::Result<EpisodeId> {
+    let labelled = EpisodeId::labelled(agent.unwrap_or(DEFAULT_AGENT), name);
+    let synthesized =
+        services.store().get(labelled)?.or(services.store().get::<crate::model::Synthesized>(name)?);
+    synthesized.map_or_else(
+        || Ok(services.recorder.find_episode(name, agent)?.id),
+        |synthesized| Ok(synthesized.episode),
+    )
+}
+
+pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {
+    let file =
+        tokio::fs::File::from_std(services.blocking(|services| Ok(services.store().back_up()?)).await?.0);
+    let length = file.metadata().await.map_err(anyhow::Error::from)?.len();
+    let headers = [(CONTENT_TYPE, "application/x-tar".into()), (CONTENT_LENGTH, length.to_string())];
+    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 20))))
+}
+
+pub async fn restore(services: Services, body: Body) -> Result<Json<Restored>, ApiError> {
+    let turn = services.runner.take_turn().await;
+    let mut backup = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    let restore = move |services: &Services| {
+        let _turn = turn;
+        let restored = ops::restore(&services.runner, &services.recorder, &mut backup);
+        // A client that is still sending would see a broken connection, and not the answer.
+        let _ = io::copy(&mut backup, &mut io::sink());
+        restored.map_err(|error| error.downcast::<StoreError>().map_or_else(Into::into, Into::into))
+    };
+    services.blocking(restore).await
+}

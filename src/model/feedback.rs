@@ -1,0 +1,26 @@
+//! What a team tells us about a call or an episode.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallId, EpisodeId, Message, Time};
+
+/// Later feedback on the same call or episode, with the same `outcome`, updates the earlier.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Feedback {
+    pub episode: EpisodeId,
+    /// None if it is about the whole episode.
+    pub call: Option<CallId>,
+    /// From 0 (bad) to 1 (good).
+    pub score: Option<f64>,
+    /// What the reply should have been.
+    pub correction: Option<Message>,
+    /// The team's own name for what came of it, such as `ticket-reopened`.
+    pub outcome: Option<String>,
+    pub at: Time,
+}
+
+/// Notes that an episode was erased, so that a restore does not bring it back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Erasure {
+    pub episode: EpisodeId,
+}

@@ -1,0 +1,47 @@
+//! Which checkpoint answers whom.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::CheckpointId;
+
+pub const DEFAULT_AGENT: &str = "default";
+
+/// One agent's use of one base model. Each learns on its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Target {
+    pub agent: String,
+    /// None for the default upstream.
+    pub upstream: Option<String>,
+    pub model: String,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.model)?;
+        if let Some(upstream) = &self.upstream {
+            write!(formatter, " at {upstream}")?;
+        }
+        if self.agent != DEFAULT_AGENT {
+            write!(formatter, " for {}", self.agent)?;
+        }
+        Ok(())
+    }
+}
+
+/// The live checkpoint of each target that has one.
+pub type Routing = BTreeMap<Target, CheckpointId>;
+
+/// An entry of the routing, as JSON holds it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Route {
+    #[serde(flatten)]
+    pub target: Target,
+    pub checkpoint: CheckpointId,
+}
+
+pub fn routes(routing: &Routing) -> Vec<Route> {
+    routing.clone().into_iter().map(|(target, checkpoint)| Route { target, checkpoint }).collect()
+}

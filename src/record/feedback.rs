@@ -1,0 +1,90 @@
+//! Attaches what a team learns later to a call or an episode.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Recorder;
+use crate::model::{Call, CallId, DEFAULT_AGENT, Episode, EpisodeId, Feedback, Message};
+use crate::store::{self, Record, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum FeedbackError {
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Given {
+    pub call: Option<String>,
+    /// An episode's id, or its label in `x-outrigger-episode`.
+    pub episode: Option<String>,
+    /// Whose label it is.
+    pub agent: Option<String>,
+    pub score: Option<f64>,
+    /// The reply that was wanted: its text, or a whole message.
+    pub correction: Option<Value>,
+    pub outcome: Option<String>,
+}
+
+impl Recorder {
+    pub fn give_feedback(&self, given: &Given) -> Result<Feedback, FeedbackError> {
+        if given.score.is_some_and(|score| !(0.0..=1.0).contains(&score)) {
+            return Err(FeedbackError::Invalid(
+                "the score is out of range; scale it to between 0 (bad) and 1 (good)",
+            ));
+        }
+        if given.score.is_none() && given.correction.is_none() && given.outcome.is_none() {
+            return Err(FeedbackError::Invalid("feedback needs a score, a correction or an outcome"));
+        }
+        let (episode, call) = self.subject(given)?;
+        let mut correction = given.correction.clone().map(correction).transpose()?;
+        let mut outcome = given.outcome.clone();
+        let cleaner = self.redactor.cleaner(Vec::new())?;
+        cleaner.messages(correction.as_mut_slice());
+        outcome.iter_mut().for_each(|outcome| cleaner.text(outcome));
+        let mut feedback =
+            Feedback { episode, call, score: given.score, correction, outcome, at: chrono::Utc::now() };
+        if let Some(earlier) = self.store.get::<Feedback>(feedback.key())? {
+            feedback.score = feedback.score.or(earlier.score);
+            feedback.correction = feedback.correction.or(earlier.correction);
+        }
+        self.store.put(&feedback)?;
+        self.store.flush()?;
+        Ok(feedback)
+    }
+
+    /// The episode with this id, or with this label of the agent's.
+    pub fn find_episode(&self, name: &str, agent: Option<&str>) -> store::Result<Episode> {
+        let labelled = self.store.archive().get(EpisodeId::labelled(agent.unwrap_or(DEFAULT_AGENT), name))?;
+        labelled.map_or_else(|| self.store.archive().require(name), Ok)
+    }
+
+    fn subject(&self, given: &Given) -> Result<(EpisodeId, Option<CallId>), FeedbackError> {
+        match (&given.call, &given.episode) {
+            (Some(call), None) => {
+                Ok(self.store.archive().require(call).map(|call: Call| (call.episode, Some(call.id)))?)
+            }
+            (None, Some(episode)) => Ok((self.find_episode(episode, given.agent.as_deref())?.id, None)),
+            _ => Err(FeedbackError::Invalid("feedback names either a `call` or an `episode`")),
+        }
+    }
+}
+
+fn correction(given: Value) -> Result<Message, FeedbackError> {
+    let message = match given {
+        Value::String(text) => Some(Message::assistant(text, Vec::new())),
+        Value::Object(mut fields) => {
+            fields.entry("role").or_insert("assistant".into());
+            serde_json::from_value(fields.into()).ok()
+        }
+        _ => None,
+    };
+    let says_something = |message: &Message| !message.text().is_empty() || !message.tool_calls.is_empty();
+    let message = message.filter(|message| message.is_assistant() && says_something(message));
+    message.ok_or(FeedbackError::Invalid(
+        "a correction is the wanted reply's text, or an assistant message with `content` or `tool_calls`",
+    ))
+}

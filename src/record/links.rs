@@ -1,0 +1,130 @@
+//! The latest calls' links, in memory, by key.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::model::Link;
+use crate::store::{Archive, Result};
+
+/// How far back a call can be continued without a label.
+const MAX_LINKS: usize = 50_000;
+/// How many look-alikes are compared.
+const MAX_CANDIDATES: usize = 64;
+
+/// Where an episode stands, by its newest link.
+struct Front {
+    order: i64,
+    depth: u32,
+    request: u64,
+}
+
+#[derive(Default)]
+pub struct Links {
+    by_order: BTreeMap<i64, Link>,
+    /// Pairs of a key and an order. Once its episode has moved past a link, the key is inverted, so
+    /// that thousands of finished look-alikes do not hide the few that wait.
+    by_key: BTreeSet<(u64, i64)>,
+    fronts: HashMap<u128, Front>,
+}
+
+impl Links {
+    pub fn load(archive: &Archive) -> Result<Self> {
+        let mut stored = archive.latest::<Link>(MAX_LINKS)?;
+        stored.sort_unstable_by_key(|link| link.order);
+        let mut links = Self::default();
+        stored.into_iter().for_each(|link| links.add(link));
+        Ok(links)
+    }
+
+    pub fn next_order(&self) -> i64 {
+        let last = self.by_order.last_key_value().map_or(0, |(order, _)| *order);
+        chrono::Utc::now().timestamp_micros().max(last + 1)
+    }
+
+    pub fn add(&mut self, link: Link) {
+        if link.keys.is_empty() {
+            return;
+        }
+        self.by_key.extend(link.keys.iter().map(|key| (*key, link.order)));
+        self.fronts
+            .insert(link.episode, Front { order: link.order, depth: link.depth, request: link.request });
+        self.by_order.insert(link.order, link);
+        if self.by_order.len() > MAX_LINKS
+            && let Some((order, oldest)) = self.by_order.pop_first()
+        {
+            for key in oldest.keys {
+                let _ = self.by_key.remove(&(key, order)) || self.by_key.remove(&(!key, order));
+            }
+            if self.fronts.get(&oldest.episode).is_some_and(|front| front.order == order) {
+                self.fronts.remove(&oldest.episode);
+            }
+        }
+    }
+
+    /// The links under `key` that no call has gone on from, newest first.
+    pub fn waiting(&mut self, key: u64) -> impl Iterator<Item = &Link> {
+        let (mut waiting, mut passed) = (Vec::new(), Vec::new());
+        for link in self.under(key) {
+            if self.depth(link.episode) == link.depth { &mut waiting } else { &mut passed }.push(link.order);
+            if waiting.len() == MAX_CANDIDATES {
+                break;
+            }
+        }
+        for order in passed {
+            self.by_key.remove(&(key, order));
+            self.by_key.insert((!key, order));
+        }
+        waiting.into_iter().filter_map(|order| self.by_order.get(&order))
+    }
+
+    /// The links that `waiting` last found to have been gone on from, newest first.
+    pub fn passed(&self, key: u64) -> impl Iterator<Item = &Link> {
+        self.under(!key).take(MAX_CANDIDATES)
+    }
+
+    /// Whether the episode's last step went on from `link` with this very request.
+    pub fn is_repeated(&self, link: &Link, request: u64) -> bool {
+        self.fronts
+            .get(&link.episode)
+            .is_some_and(|front| front.depth == link.depth + 1 && front.request == request)
+    }
+
+    pub fn depth(&self, episode: u128) -> u32 {
+        self.fronts.get(&episode).map_or(0, |front| front.depth)
+    }
+
+    fn under(&self, key: u64) -> impl Iterator<Item = &Link> {
+        self.by_key
+            .range((key, i64::MIN)..=(key, i64::MAX))
+            .rev()
+            .filter_map(|(_, order)| self.by_order.get(order))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_bounded_and_the_oldest_links_go_first() {
+        let mut links = Links::default();
+        for order in 0..MAX_LINKS as i64 + 10 {
+            let (episode, keys) = (order as u128, [order as u64].into());
+            let (call, deltas, asked, request, preamble, prompt, earlier_replies) = Default::default();
+            links.add(Link {
+                order,
+                call,
+                episode,
+                depth: 1,
+                deltas,
+                asked,
+                request,
+                preamble,
+                prompt,
+                earlier_replies,
+                keys,
+            });
+        }
+        assert_eq!([links.by_order.len(), links.by_key.len(), links.fronts.len()], [MAX_LINKS; 3]);
+        assert_eq!([links.waiting(9).count(), links.waiting(10).count()], [0, 1]);
+    }
+}

@@ -1,0 +1,141 @@
+//! The recorder's thread, which takes calls from the proxy's queue.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use super::{Observed, Recorder};
+use crate::model::Outcome;
+use crate::proxy::{CapturedCall, Ending, Queued};
+use crate::telemetry::{self, CallSpan, Dropped, Metrics, TraceParent};
+use crate::wire::{self, Reply, Request};
+
+/// While calls keep coming they are collected at this pace, so that the proxy need not wake this thread.
+const COLLECT_EVERY: Duration = Duration::from_millis(10);
+const WARN_EVERY: Duration = Duration::from_secs(10);
+
+impl Recorder {
+    /// Stores each call, in the order in which they ended, until the proxy stops.
+    pub fn record_all(&self, queue: &Receiver<Queued>, metrics: &Metrics) {
+        let mut warned_at: Option<Instant> = None;
+        while let Ok(first) = queue.recv() {
+            let mut next = Some(first);
+            while let Some(queued) = next {
+                let recorded = catch_unwind(AssertUnwindSafe(|| self.record_captured(&queued.call, metrics)));
+                if let Err((reason, error)) = recorded
+                    .unwrap_or_else(|_| Err((Dropped::Store, anyhow::anyhow!("the recorder panicked"))))
+                {
+                    metrics.dropped(reason);
+                    if warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+                        tracing::warn!("{} was forwarded but not recorded: {error:#}", queued.call.id);
+                        warned_at = Some(Instant::now());
+                    }
+                }
+                drop(queued);
+                next = queue.try_recv().ok().or_else(|| {
+                    std::thread::sleep(COLLECT_EVERY);
+                    queue.try_recv().ok()
+                });
+            }
+        }
+    }
+
+    pub(super) fn record_captured(
+        &self,
+        captured: &CapturedCall,
+        metrics: &Metrics,
+    ) -> Result<(), (Dropped, anyhow::Error)> {
+        let trace_parent = captured.trace_parent.as_deref().and_then(TraceParent::parse);
+        let observed =
+            observe(captured, trace_parent.as_ref()).map_err(|error| (Dropped::Unreadable, error))?;
+        metrics.observe_call(&observed.agent, observed.outcome, captured.duration, observed.reply.usage);
+        let span = telemetry::is_exporting().then(|| self.span(captured, &observed, trace_parent)).flatten();
+        let recorded = self.record(observed);
+        if let Some(span) = span {
+            span.end(recorded.as_ref().ok().map(|call| &call.episode));
+        }
+        recorded.map_err(|error| (Dropped::Store, error.into()))?;
+        metrics.calls_recorded.inc();
+        Ok(())
+    }
+
+    fn span(
+        &self,
+        captured: &CapturedCall,
+        call: &Observed,
+        parent: Option<TraceParent>,
+    ) -> Option<CallSpan> {
+        let cleaner = self.redactor.cleaner(call.credentials.clone()).ok();
+        let conversation =
+            call.label.clone().or_else(|| call.request.conversation.clone()).zip(cleaner.as_ref());
+        let error = match (call.outcome, captured.status) {
+            (Outcome::Ok, _) => None,
+            (Outcome::Cancelled, _) => Some("cancelled".into()),
+            (Outcome::Error, Some(status)) if !status.is_success() => Some(status.as_str().into()),
+            (Outcome::Error, _) => Some("upstream_error".into()),
+        };
+        let mut span = CallSpan::start(&telemetry::CallFacts {
+            id: &call.id,
+            agent: &call.agent,
+            checkpoint: call.checkpoint.as_ref(),
+            protocol: captured.protocol,
+            upstream: &captured.upstream,
+            parent,
+            conversation: conversation.map(|(mut id, cleaner)| {
+                cleaner.text(&mut id);
+                id
+            }),
+            request: &call.request,
+            reply: &call.reply,
+            error,
+            at: call.at,
+            first_byte_after: captured.first_byte_after,
+            duration: captured.duration,
+        })?;
+        if let Some(cleaner) = cleaner.filter(|_| telemetry::captures_content()) {
+            let (mut input, mut output) =
+                ([&call.request.system[..], &call.request.messages].concat(), call.reply.output.clone());
+            cleaner.messages(&mut input);
+            cleaner.messages(&mut output);
+            span.add_content(&input, &output);
+        }
+        Some(span)
+    }
+}
+
+fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyhow::Result<Observed> {
+    let request = Request::parse(
+        captured.protocol,
+        &wire::decode(&captured.request, captured.request_encoding.as_deref())?,
+    )?;
+    let reply =
+        Reply::parse(captured.protocol, &wire::decode(&captured.reply, captured.reply_encoding.as_deref())?);
+    Ok(Observed {
+        id: captured.id.clone(),
+        at: captured.at,
+        is_live: true,
+        agent: captured.agent.to_string(),
+        upstream: captured.upstream.name.clone(),
+        checkpoint: captured.checkpoint.clone(),
+        label: captured.episode_label.clone(),
+        trace_id: trace_parent.map(TraceParent::trace_id),
+        parent_call: captured.parent_call.clone(),
+        credentials: captured.credentials.clone(),
+        outcome: outcome(captured, &reply),
+        request,
+        reply,
+    })
+}
+
+fn outcome(captured: &CapturedCall, reply: &Reply) -> Outcome {
+    if reply.failed || captured.status.is_some_and(|status| !status.is_success()) {
+        Outcome::Error
+    } else if reply.complete {
+        // SDKs hang up as soon as they have read the last event, so the ending says nothing here.
+        Outcome::Ok
+    } else if captured.ending == Ending::AgentLeft {
+        Outcome::Cancelled
+    } else {
+        Outcome::Error
+    }
+}

@@ -1,0 +1,315 @@
+//! Calls and episodes: one open span, over sealed segments. Where two hold a key, the newer counts.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, iter};
+
+use arc_swap::ArcSwap;
+use bytes::Bytes;
+use chrono::TimeDelta;
+
+use super::codec::{decode, decode_entry, full_key, table_after};
+use super::segment::{Entries, Entry, Segment};
+use super::{Archived, Changes, DataFolder, Result, Span, folder, required};
+
+/// How long to wait before trying again to start a span, when the disk refused one.
+const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// What retention keeps.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub age: TimeDelta,
+    pub bytes: u64,
+}
+
+#[derive(Clone)]
+enum Layer {
+    Span(Arc<Span>),
+    Segment(Arc<Segment>),
+}
+
+impl Layer {
+    fn path(&self) -> &Path {
+        match self {
+            Self::Span(span) => &span.path,
+            Self::Segment(segment) => &segment.path,
+        }
+    }
+
+    fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        match self {
+            Self::Span(span) => span.get(key),
+            Self::Segment(segment) => segment.get(key),
+        }
+    }
+
+    fn range(&self, keys: Range<String>) -> Entries {
+        match self {
+            Self::Span(span) => span.range(keys),
+            Self::Segment(segment) => segment.clone().range(keys),
+        }
+    }
+}
+
+struct Writer {
+    /// None until the first write, so that reading leaves no empty span behind.
+    open: Option<Arc<Span>>,
+    refused_at: Option<Instant>,
+}
+
+pub struct Archive {
+    folder: DataFolder,
+    /// Newest first.
+    layers: ArcSwap<Vec<Layer>>,
+    writer: Mutex<Writer>,
+    /// Held by whoever makes, replaces or removes segments.
+    tending: Mutex<()>,
+}
+
+impl Archive {
+    pub(super) fn open(folder: &DataFolder) -> Result<Self> {
+        let mut layers = Vec::new();
+        for path in folder::entries(&folder.segments())? {
+            layers.push(Layer::Segment(Arc::new(Segment::open(&path)?)));
+        }
+        for path in folder::entries(&folder.spans())? {
+            // A crash can come between sealing a span and removing it.
+            if fs::exists(segment_path(folder, &path))? {
+                fs::remove_dir_all(path)?;
+            } else {
+                layers.push(Layer::Span(Arc::new(Span::open(&path)?)));
+            }
+        }
+        sort(&mut layers);
+        let open = if let Some(Layer::Span(newest)) = layers.first() { Some(newest.clone()) } else { None };
+        let writer = Mutex::new(Writer { open, refused_at: None });
+        Ok(Self {
+            folder: folder.clone(),
+            layers: ArcSwap::from_pointee(layers),
+            writer,
+            tending: Mutex::default(),
+        })
+    }
+
+    pub fn get<T: Archived>(&self, key: impl AsRef<str>) -> Result<Option<T>> {
+        let key = full_key::<T>(key.as_ref());
+        let found = self.layers.load_full().iter().find_map(|layer| layer.get(&key).transpose());
+        found.map(|value| decode(key.as_bytes(), &value?)).transpose()
+    }
+
+    pub fn require<T: Archived>(&self, key: impl AsRef<str>) -> Result<T> {
+        required(self.get(&key)?, key.as_ref())
+    }
+
+    pub fn all<T: Archived>(&self) -> impl Iterator<Item = Result<T>> + use<T> {
+        self.after("")
+    }
+
+    /// The records whose keys follow `key`, in order.
+    pub fn after<T: Archived>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
+        merged(self.layers.load().iter().map(|layer| layer.range(table_after::<T>(key))).collect())
+            .map(|entry| decode_entry(entry?))
+    }
+
+    /// At least the `count` last written records of a table, if there are so many, in no set order.
+    pub fn latest<T: Archived>(&self, count: usize) -> Result<Vec<T>> {
+        let mut records = Vec::new();
+        for layer in self.layers.load_full().iter() {
+            if records.len() >= count {
+                break;
+            }
+            for entry in layer.range(table_after::<T>("")) {
+                records.push(decode_entry(entry?)?);
+            }
+        }
+        Ok(records)
+    }
+
+    /// For a table whose records are written once.
+    pub fn count<T: Archived>(&self) -> usize {
+        let count = |layer: &Layer| match layer {
+            Layer::Span(span) => span.range(table_after::<T>("")).count(),
+            Layer::Segment(segment) => segment.count(T::TABLE),
+        };
+        self.layers.load_full().iter().map(count).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        let bytes = |layer: &Layer| match layer {
+            Layer::Span(span) => span.bytes_on_disk(),
+            Layer::Segment(segment) => segment.bytes,
+        };
+        self.layers.load_full().iter().map(bytes).sum()
+    }
+
+    /// Commits the changes that `prepare` makes for the open span. It sees that span, since no record
+    /// may lean on one in another.
+    pub fn write<T>(&self, prepare: impl FnOnce(&Span, &mut Changes) -> Result<T>) -> Result<T> {
+        let mut writer = lock(&self.writer);
+        let span = match writer.open.clone() {
+            Some(span) if !span.is_full() => span,
+            _ => self.start_span(&mut writer)?,
+        };
+        let mut changes = Changes::default();
+        let prepared = prepare(&span, &mut changes)?;
+        span.commit(changes).inspect_err(|_| writer.refused_at = Some(Instant::now()))?;
+        Ok(prepared)
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        let layers = self.layers.load_full();
+        layers.iter().try_for_each(|layer| if let Layer::Span(span) = layer { span.flush() } else { Ok(()) })
+    }
+
+    /// Seals finished spans, and removes the oldest segments that are past the limits. True if it removed any.
+    pub fn tend(&self, limits: Limits) -> Result<bool> {
+        let _tending = lock(&self.tending);
+        // Removing comes first, since it makes the room that sealing may need.
+        let (mut bytes, mut removed) = (self.bytes(), false);
+        for segment in self.segments().into_iter().rev() {
+            if bytes > limits.bytes || chrono::Utc::now() - segment.sealed_at() > limits.age {
+                fs::remove_file(&segment.path).or_else(folder::ignore_missing)?;
+                self.swap(&segment.path, None);
+                (bytes, removed) = (bytes.saturating_sub(segment.bytes), true);
+            }
+        }
+        let over_size = bytes > limits.bytes;
+        self.seal(|open| {
+            over_size || open.is_full() || !open.is_empty() && open.is_older_than(limits.age / 4)
+        })?;
+        Ok(removed)
+    }
+
+    /// Seals everything written so far, and keeps the segments as they are while `work` runs.
+    pub(super) fn with_all_sealed<T>(&self, work: impl FnOnce(Vec<Arc<Segment>>) -> Result<T>) -> Result<T> {
+        let _tending = lock(&self.tending);
+        self.seal(|_| true)?;
+        work(self.segments())
+    }
+
+    /// Puts a segment of these entries at `path`, in place of any that is there.
+    pub(super) fn write_segment(
+        &self,
+        path: &Path,
+        sealed_at: crate::model::Time,
+        entries: impl Iterator<Item = Result<Entry>>,
+    ) -> Result<()> {
+        self.folder.replace_with(path, |file| Segment::write(file, sealed_at, entries))?;
+        self.swap(path, Some(Layer::Segment(Arc::new(Segment::open(path)?))));
+        Ok(())
+    }
+
+    fn seal(&self, finishes_open: impl Fn(&Span) -> bool) -> Result<()> {
+        let finished: Vec<_> = {
+            let mut writer = lock(&self.writer);
+            writer.open.take_if(|open| finishes_open(open));
+            let is_open = |span| writer.open.as_ref().is_some_and(|open| Arc::ptr_eq(open, span));
+            let layers = self.layers.load_full();
+            layers
+                .iter()
+                .filter_map(|layer| {
+                    if let Layer::Span(span) = layer
+                        && !is_open(span)
+                    {
+                        Some(span.clone())
+                    } else {
+                        None
+                    }
+                })
+                .collect()
+        };
+        for span in finished {
+            let path = span.path.clone();
+            // A span that failed a write cannot be read either, until it is opened again.
+            let span = if span.flush().is_ok() { span } else { self.reopen(span)? };
+            if span.entries().next().is_some() {
+                self.write_segment(&segment_path(&self.folder, &path), chrono::Utc::now(), span.entries())?;
+            }
+            self.swap(&path, None);
+            drop(span);
+            fs::remove_dir_all(path)?;
+        }
+        Ok(())
+    }
+
+    /// Through a copy, since sled holds on to a failed database's lock.
+    fn reopen(&self, span: Arc<Span>) -> Result<Arc<Span>> {
+        let log = span.path.join("db");
+        self.folder
+            .replace_with(&log, |mut copy| std::io::copy(&mut fs::File::open(&log)?, &mut copy).map(drop))?;
+        let reopened = Arc::new(Span::open(&span.path)?);
+        self.swap(&span.path, Some(Layer::Span(reopened.clone())));
+        Ok(reopened)
+    }
+
+    fn start_span(&self, writer: &mut Writer) -> Result<Arc<Span>> {
+        if writer.refused_at.is_some_and(|at| at.elapsed() < START_AGAIN_AFTER) {
+            return Err(std::io::Error::other("the disk refused a write a moment ago").into());
+        }
+        let path = self.folder.spans().join(Span::name_after(self.layers.load().first().map(Layer::path)));
+        let span = Arc::new(Span::open(&path).inspect_err(|_| {
+            writer.refused_at = Some(Instant::now());
+            let _ = fs::remove_dir_all(&path);
+        })?);
+        self.swap(&path, Some(Layer::Span(span.clone())));
+        Ok(writer.open.insert(span).clone())
+    }
+
+    fn segments(&self) -> Vec<Arc<Segment>> {
+        let layers = self.layers.load();
+        layers
+            .iter()
+            .filter_map(
+                |layer| if let Layer::Segment(segment) = layer { Some(segment.clone()) } else { None },
+            )
+            .collect()
+    }
+
+    /// Takes out the layer at `path`, if any, and puts in another.
+    fn swap(&self, path: &Path, new: Option<Layer>) {
+        self.layers.rcu(|layers| {
+            let mut layers: Vec<_> =
+                layers.iter().filter(|layer| layer.path() != path).cloned().chain(new.clone()).collect();
+            sort(&mut layers);
+            layers
+        });
+    }
+}
+
+fn sort(layers: &mut [Layer]) {
+    layers.sort_by(|left, right| right.path().file_name().cmp(&left.path().file_name()));
+}
+
+fn segment_path(folder: &DataFolder, span: &Path) -> PathBuf {
+    folder.segments().join(span.file_name().unwrap_or_default()).with_extension("segment")
+}
+
+/// What these locks guard is whole after each step, so a panic elsewhere does not spoil it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Merges sorted sources. Of equal keys, it gives that of the earliest source.
+fn merged(mut sources: Vec<Entries>) -> impl Iterator<Item = Result<Entry>> {
+    let mut heads = BinaryHeap::new();
+    let mut to_advance: Vec<usize> = (0..sources.len()).collect();
+    iter::from_fn(move || {
+        while let Some(source) = to_advance.pop() {
+            match sources[source].next() {
+                Some(Ok((key, value))) => heads.push(Reverse((key, source, value))),
+                Some(Err(error)) => return Some(Err(error)),
+                None => {}
+            }
+        }
+        let Reverse((key, source, value)) = heads.pop()?;
+        to_advance.push(source);
+        while heads.peek().is_some_and(|Reverse((next, ..))| *next == key) {
+            to_advance.extend(heads.pop().map(|Reverse((_, source, _))| source));
+        }
+        Some(Ok((key, value)))
+    })
+}

@@ -1,0 +1,122 @@
+//! A backup is a tar file of `format`, the state as one segment, the archive's segments, the
+//! checkpoints' files and the routing.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::segment::Segment;
+use super::{DataFolder, Result, Store, StoreError, check_format, folder, span};
+
+const STATE_FILE: &str = "state.segment";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Restored {
+    pub segments: usize,
+    pub records: usize,
+}
+
+impl Store {
+    /// Gives a nameless file that holds everything written so far. Recording goes on meanwhile.
+    pub fn back_up(&self) -> Result<File> {
+        let folder = &self.0.folder;
+        let mut state = tempfile::tempfile_in(folder.scratch())?;
+        {
+            let _alone = self.0.writing.write();
+            Segment::write(&state, chrono::Utc::now(), span::entries(self.0.state.load().iter()))?;
+        }
+        state.rewind()?;
+        let mut backup = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder.scratch())?));
+        let mut append = |path: &Path| {
+            backup.append_path_with_name(path, path.strip_prefix(folder.path()).unwrap_or(path))
+        };
+        append(&folder.format())?;
+        append(&folder.routing()).or_else(folder::ignore_missing)?;
+        for checkpoint in folder::entries(&folder.checkpoints())? {
+            folder::entries(&checkpoint)?.iter().try_for_each(|file| append(file))?;
+        }
+        self.archive().with_all_sealed(|segments| {
+            Ok(segments.iter().try_for_each(|segment| append(&segment.path))?)
+        })?;
+        // Last, so that a backup that was cut short is seen to be.
+        backup.append_file(STATE_FILE, &mut state)?;
+        let mut file = backup.into_inner()?;
+        file.flush()?;
+        let mut file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+        file.rewind()?;
+        Ok(file)
+    }
+
+    /// Adds what the backup has and the store lacks, and changes nothing that is here. `then` sees the
+    /// unpacked backup.
+    pub fn restore<T>(
+        &self,
+        backup: impl Read,
+        then: impl FnOnce(&DataFolder) -> T,
+    ) -> Result<(Restored, T)> {
+        let folder = &self.0.folder;
+        let scratch = tempfile::tempdir_in(folder.scratch())?;
+        let unpacked = DataFolder::new(scratch.path())?;
+        let state = unpack(backup, &unpacked).map_err(|error| match error {
+            StoreError::Disk(source) | StoreError::Damaged { source, .. }
+                if source.kind() != io::ErrorKind::StorageFull =>
+            {
+                StoreError::NotABackup(source)
+            }
+            other => other,
+        })?;
+
+        let mut restored = Restored::default();
+        for checkpoint in folder::entries(&unpacked.checkpoints())? {
+            let place = folder.checkpoints().join(checkpoint.file_name().unwrap_or_default());
+            if !fs::exists(&place)? {
+                fs::create_dir_all(folder.checkpoints())?;
+                fs::rename(checkpoint, place)?;
+            }
+        }
+        self.archive().with_all_sealed(|_| {
+            for path in folder::entries(&unpacked.segments())? {
+                let (segment, place) = (
+                    Arc::new(Segment::open(&path)?),
+                    folder.segments().join(path.file_name().unwrap_or_default()),
+                );
+                if !fs::exists(&place)? {
+                    self.archive().write_segment(&place, segment.sealed_at(), segment.entries())?;
+                    restored.segments += 1;
+                }
+                fs::remove_file(path)?;
+            }
+            Ok(())
+        })?;
+        let _writing = self.0.writing.read();
+        for entry in state.entries() {
+            let (key, value) = entry?;
+            let added = self.0.state.load().compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
+            restored.records += usize::from(added.is_ok());
+        }
+        self.flush()?;
+        Ok((restored, then(&unpacked)))
+    }
+}
+
+/// Unpacks plain files only, checks every segment, and gives the state.
+fn unpack(backup: impl Read, into: &DataFolder) -> Result<Arc<Segment>> {
+    for entry in tar::Archive::new(backup).entries()? {
+        let mut entry = entry?;
+        let is_inside = entry.path()?.components().all(|part| matches!(part, Component::Normal(_)));
+        if !is_inside || !entry.header().entry_type().is_file() {
+            return Err(io::Error::other("it holds more than plain files").into());
+        }
+        entry.unpack_in(into.path())?;
+    }
+    check_format(&into.format())?;
+    let checked = |path: &Path| {
+        let segment = Arc::new(Segment::open(path)?);
+        segment.clone().entries().try_for_each(|entry| entry.map(drop)).map(|()| segment)
+    };
+    folder::entries(&into.segments())?.iter().try_for_each(|path| checked(path).map(drop))?;
+    checked(&into.path().join(STATE_FILE))
+}

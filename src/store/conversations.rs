@@ -1,0 +1,87 @@
+//! Conversations, put together from the archive's calls, and taken out of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::codec::{decode, decode_entry, full_key, table_after};
+use super::segment::{Entry, Segment};
+use super::{Archive, Record, Result};
+use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Preamble, Transcript};
+
+impl Archive {
+    /// The messages of a call's request, after its preamble.
+    pub fn request(&self, call: &Call) -> Result<Vec<Message>> {
+        let mut deltas = vec![call.clone()];
+        while let Some(Call { kept: 1.., previous: Some(previous), .. }) = deltas.last() {
+            deltas.push(self.require(previous)?);
+        }
+        let mut messages = Vec::new();
+        for delta in deltas.into_iter().rev() {
+            messages.truncate(delta.kept);
+            messages.extend(delta.added);
+        }
+        Ok(messages)
+    }
+
+    /// The episode as it stood at `last_call`, from as far back as retention has kept. None if that call is gone.
+    pub fn transcript(&self, episode: &EpisodeId, last_call: &CallId) -> Result<Option<Transcript>> {
+        let (mut path, mut next) = (Vec::new(), Some(last_call.clone()));
+        while let Some(call) = next.take().map(|id| self.get::<Call>(id)).transpose()?.flatten() {
+            next = call.previous.clone();
+            path.push(call);
+        }
+        path.reverse();
+        let Some(first) = path.first() else { return Ok(None) };
+        let mut transcript =
+            Transcript::new(episode.clone(), self.require::<Preamble>(&first.preamble)?.system, path);
+        let log_line = self.require::<Episode>(episode)?.log_line;
+        transcript.messages.extend(log_line.into_iter().flat_map(|line| line.unanswered));
+        Ok(Some(transcript))
+    }
+
+    /// Rewrites the segments that hold any of these episodes, without them. Gives how many calls they had.
+    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
+        self.with_all_sealed(|segments| {
+            let mut calls = 0;
+            // Oldest first: after a crash, the episode is still there to be erased again.
+            for segment in segments.into_iter().rev() {
+                // Each call is written together with its episode.
+                let found =
+                    episodes.iter().find_map(|id| segment.get(&full_key::<Episode>(id.as_ref())).transpose());
+                if found.transpose()?.is_some() {
+                    calls += self.rewrite_without(segment, episodes)?;
+                }
+            }
+            Ok(calls)
+        })
+    }
+
+    fn rewrite_without(&self, segment: Arc<Segment>, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
+        let (mut calls, mut preambles_in_use) = (BTreeSet::new(), BTreeSet::new());
+        for entry in segment.clone().range(table_after::<Call>("")) {
+            let call: Call = decode_entry(entry?)?;
+            if episodes.contains(&call.episode) {
+                calls.insert(call.id);
+            } else {
+                preambles_in_use.insert(call.preamble);
+            }
+        }
+        let stays = |(key, value): &Entry| {
+            let text = String::from_utf8_lossy(key);
+            Ok(match text.split_once('/').unwrap_or_default() {
+                (Call::TABLE, id) => !calls.contains(id),
+                (Episode::TABLE, id) => !episodes.contains(id),
+                (Preamble::TABLE, id) => preambles_in_use.contains(id),
+                (Link::TABLE, _) => {
+                    !episodes.contains(&EpisodeId::from_bits(decode::<Link>(key, value)?.episode))
+                }
+                _ => true,
+            })
+        };
+        let kept = segment.clone().entries().filter_map(|entry| {
+            entry.and_then(|entry| stays(&entry).map(|stays: bool| stays.then_some(entry))).transpose()
+        });
+        self.write_segment(&segment.path, segment.sealed_at(), kept)?;
+        Ok(calls.len())
+    }
+}

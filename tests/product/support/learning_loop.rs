@@ -1,0 +1,42 @@
+//! The hotel's traffic, taken through the loop.
+
+use serde_json::Value;
+
+use super::scripted_model::ScriptedModel;
+use super::{Sidecar, Site, hotel, scripted_trainer as trainer};
+
+pub const CONFIG: &str = "episodes.quiet = '0s'\nsplit.held_out = 0.5\ncurate.min_tasks = 4\n";
+pub const PROMOTE: &str = "gate.promote = true\n";
+
+pub fn traffic(sidecar: &Sidecar) {
+    for room in 0..120 {
+        hotel::visit(sidecar, hotel::TOOLS[room % 3], room as u64);
+    }
+}
+
+/// A site whose traffic has become a batch.
+pub struct Loop {
+    pub site: Site,
+    pub model: ScriptedModel,
+    pub sidecar: Sidecar,
+    pub batch: Value,
+}
+
+impl Loop {
+    pub fn up_to_a_batch(more_config: &str, environment: &[(&str, &str)]) -> Self {
+        let (site, model) = (Site::new(&format!("{CONFIG}{more_config}")), ScriptedModel::start());
+        let sidecar = site.start(&model.url, environment).ready();
+        traffic(&sidecar);
+        site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+        Self { batch: trainer::lease(&sidecar), site, model, sidecar }
+    }
+
+    /// Registers a checkpoint with this behaviour, and gives its id and the gate's note.
+    pub fn gate(&self, table: &Value) -> (String, String) {
+        (trainer::register(&self.sidecar, &self.batch, table), self.site.run(&["run", "gate"]))
+    }
+
+    pub fn dims_at_once(&self) -> bool {
+        hotel::visit(&self.sidecar, "dim", 999)
+    }
+}
