@@ -70,10 +70,13 @@ fn an_agent_learns_on_its_own_and_through_its_own_upstream() {
 /// Serves HTTP over TLS, offering one protocol, and replies with the version that it was called in.
 fn tls_upstream(protocol: &str, certified: &rcgen::CertifiedKey<rcgen::KeyPair>) -> String {
     let key = certified.signing_key.serialize_der().try_into().unwrap();
-    let mut config = rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![certified.cert.der().clone()], key)
-        .unwrap();
+    let mut config =
+        rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certified.cert.der().clone()], key)
+            .unwrap();
     config.alpn_protocols = vec![protocol.into()];
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
     let answer = async |request: http::Request<hyper::body::Incoming>| {

@@ -71,7 +71,7 @@ fn a_disk_that_refuses_writes_loses_counted_records_until_it_has_room() {
         |current| prlimit(Some(sidecar.pid()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
     let early = calls(&sidecar, 1).remove(0);
     sidecar.call(&early);
-    site.import(&[]);
+    site.flush();
 
     limit_files(Some(4096));
     let mut made = 1;

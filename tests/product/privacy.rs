@@ -47,7 +47,7 @@ fn a_planted_key_is_in_no_file_log_line_span_or_export() {
             );
         }
     };
-    site.import(&[]);
+    site.flush();
     look(&exports);
     site.run(&["backup", "backup.tar"]);
     sidecar.terminate();
@@ -65,7 +65,7 @@ fn pseudonyms_are_stable_across_restarts_and_a_user_is_forgotten_by_their_real_n
         request["user"] = "guest-of-note".into();
         request["messages"].as_array_mut().unwrap().push(says("Write to guest@hotel.example"));
         sidecar.call(&call_id(&sidecar.chat(&request)));
-        site.import(&[]);
+        site.flush();
     }
     let exported: Vec<Value> =
         site.run(&["export"]).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -128,7 +128,7 @@ fn forget_erases_a_user_with_all_that_came_of_them_and_no_restore_brings_them_ba
         let (user, marker) = users.iter().find(|(user, _)| is_on_this_side(user)).unwrap();
         // Once more, so that the open span holds some too.
         marked_visit(&sidecar, user, marker);
-        site.import(&[]);
+        site.flush();
         assert!(
             ["segments", "spans", "state"]
                 .iter()

@@ -92,6 +92,11 @@ impl Site {
         }
     }
 
+    /// Every run ends by writing the store to the disk.
+    pub fn flush(&self) {
+        self.run_jobs(&["curate"]);
+    }
+
     /// The ids of the live checkpoints.
     pub fn live(&self) -> Vec<String> {
         let routes = self.rows("status")[0]["live"].take();
