@@ -40,7 +40,7 @@ def _example(request: str, tool: str, **arguments: object) -> list[ChatCompletio
 PROMPT: list[ChatCompletionMessageParam] = [
     {"role": "system", "content": SYSTEM_PROMPT},
     *_example("I want to cancel order 2417.", "cancel_order", order=2417),
-    *_example("Ship order 5830 to 9 Elm Road.", "ship_order", order=5830, address="9 Elm Road"),
+    *_example("Please ship order 5830 today.", "ship_order", order=5830),
     *_example("Can I have the invoice for order 7062?", "send_invoice", order=7062),
     *_example("Order 3951 is broken, please refund it.", "refund_order", order=3951),
 ]

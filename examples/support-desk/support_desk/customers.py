@@ -26,15 +26,11 @@ class Customer:
         self._requests_made = 1
 
         number, other_number = self._random.sample(range(1000, 10000), 2)
-        home, new_address = (
-            f"{self._random.randint(1, 99)} {street}"
-            for street in self._random.sample(PHRASES["streets"], 2)
-        )
-        self.orders = [Order(name, number, home), Order(name, other_number, home)]
+        self.orders = [Order(name, number), Order(name, other_number)]
         self.wanted = {
             "cancel": replace(self.orders[0], cancelled=True),
             "refund": replace(self.orders[0], refunded=True),
-            "address": replace(self.orders[0], address=new_address),
+            "express": replace(self.orders[0], express=True),
             "invoice": replace(self.orders[0], invoiced=True),
         }[goal]
         self.request = self._say(request_templates(goal, wordings))
@@ -76,7 +72,7 @@ class Customer:
 
     def _say(self, templates: list[str]) -> str:
         template = self._random.choice(templates)
-        return template.format(order=self.wanted.number, address=self.wanted.address)
+        return template.format(order=self.wanted.number)
 
 
 def make_customers(count: int, seed: int, wordings: str) -> list[Customer]:

@@ -9,9 +9,9 @@ _SCHEMA = """
 CREATE TABLE orders (
     customer TEXT NOT NULL,
     number INTEGER NOT NULL,
-    address TEXT NOT NULL,
     cancelled INTEGER NOT NULL,
     refunded INTEGER NOT NULL,
+    express INTEGER NOT NULL,
     invoiced INTEGER NOT NULL,
     PRIMARY KEY (customer, number)
 )
@@ -22,9 +22,9 @@ CREATE TABLE orders (
 class Order:
     customer: str
     number: int
-    address: str
     cancelled: bool = False
     refunded: bool = False
+    express: bool = False
     invoiced: bool = False
 
 
@@ -42,10 +42,7 @@ class OrderBook:
 
     def of_customer(self, customer: str) -> dict[int, Order]:
         rows = self._db.execute("SELECT * FROM orders WHERE customer = ?", (customer,))
-        return {
-            number: Order(customer, number, address, *map(bool, flags))
-            for _, number, address, *flags in rows
-        }
+        return {number: Order(customer, number, *map(bool, flags)) for _, number, *flags in rows}
 
     def close(self) -> None:
         self._db.close()

@@ -12,9 +12,8 @@ from support_desk.orders import Order, OrderBook
 @dataclass(frozen=True)
 class Tool:
     description: str
-    change: Callable[..., Order]
+    change: Callable[[Order], Order]
     confirmation: str
-    text_arguments: tuple[str, ...] = ()
 
 
 TOOLS = {
@@ -29,10 +28,9 @@ TOOLS = {
         "Refund issued.",
     ),
     "ship_order": Tool(
-        "Ship an order to a different address.",
-        lambda order, address: replace(order, address=address),
-        "Address changed.",
-        text_arguments=("address",),
+        "Ship an order right away, by express.",
+        lambda order: replace(order, express=True),
+        "Order shipped.",
     ),
     "send_invoice": Tool(
         "Email the invoice or receipt.",
@@ -49,11 +47,8 @@ SCHEMAS: list[ChatCompletionFunctionToolParam] = [
             "description": tool.description,
             "parameters": {
                 "type": "object",
-                "properties": {
-                    "order": {"type": "integer"},
-                    **{argument: {"type": "string"} for argument in tool.text_arguments},
-                },
-                "required": ["order", *tool.text_arguments],
+                "properties": {"order": {"type": "integer"}},
+                "required": ["order"],
             },
         },
     }
@@ -70,15 +65,12 @@ def run_tool(book: OrderBook, customer: str, name: str, arguments_json: str) -> 
         arguments = json.loads(arguments_json)
     except ValueError:
         return "Error: invalid arguments."
-    if not isinstance(arguments, dict) or set(arguments) != {"order", *tool.text_arguments}:
-        return "Error: invalid arguments."
-    texts = [arguments[argument] for argument in tool.text_arguments]
-    if not all(isinstance(text, str) and text.strip() for text in texts):
+    if not isinstance(arguments, dict) or set(arguments) != {"order"}:
         return "Error: invalid arguments."
 
     orders = {str(number): order for number, order in book.of_customer(customer).items()}
     order = orders.get(str(arguments["order"]))
     if order is None:
         return "Error: order not found."
-    book.save(tool.change(order, *(text.strip() for text in texts)))
+    book.save(tool.change(order))
     return tool.confirmation

@@ -23,12 +23,10 @@ def act(book, customer, goal, **overrides):
     tools = {
         "cancel": "cancel_order",
         "refund": "refund_order",
-        "address": "ship_order",
+        "express": "ship_order",
         "invoice": "send_invoice",
     }
     arguments = {"order": customer.wanted.number}
-    if goal == "address":
-        arguments["address"] = customer.wanted.address
     return run_tool(book, customer.name, tools[goal], json.dumps(arguments | overrides))
 
 
@@ -44,7 +42,6 @@ def test_fresh_wordings_appear_nowhere_in_regular_traffic():
 def test_customers_use_only_their_own_wordings(wordings):
     for customer in make_customers(100, 2, wordings):
         template = customer.request.replace(str(customer.wanted.number), "{order}")
-        template = template.replace(customer.wanted.address, "{address}")
         assert template in request_templates(customer.goal, wordings)
 
 
@@ -97,8 +94,8 @@ def test_a_tool_cannot_reach_another_customers_order(book, customers):
         ("cancel_order", "{"),
         ("cancel_order", "[N]"),
         ("cancel_order", '{"order": N, "why": "because"}'),
-        ("ship_order", '{"order": N}'),
-        ("ship_order", '{"order": N, "address": 5}'),
+        ("ship_order", "{}"),
+        ("ship_order", '{"order": [N]}'),
     ],
 )
 def test_a_bad_call_is_an_error_and_changes_nothing(book, customers, name, arguments):
