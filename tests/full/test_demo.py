@@ -95,5 +95,5 @@ def test_an_unreachable_hub_is_named(tmp_path):
         )
 
     assert failed.returncode == 2
-    assert "cannot reach" in failed.stderr.lower()
+    assert "cannot download" in failed.stderr.lower()
     assert "Traceback" not in failed.stderr

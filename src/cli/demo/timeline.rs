@@ -52,9 +52,9 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(options: &Demo) -> Self {
         let (cases, customers) = (f64::from(options.cases), f64::from(options.customers));
-        let training = 15.0 + options.steps.map_or(200.0, |steps| 5.0 * f64::from(steps));
+        let training = 15.0 + options.steps.map_or(220.0, |steps| 8.0 * f64::from(steps));
         let costs =
-            [10.0, 0.4 * cases, 0.4 * customers, 0.1 * customers, training, 0.1 * customers, 0.3 * cases];
+            [10.0, 0.3 * cases, 0.3 * customers, 0.1 * customers, training, 0.15 * customers, 0.3 * cases];
         let style = ProgressStyle::with_template("{bar:24} {wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new(costs.iter().sum::<f64>() as u64)
             .with_style(style)
