@@ -36,7 +36,8 @@ pub enum Buffered {
 }
 
 pub async fn buffer(mut body: Incoming) -> Result<Buffered, BoxError> {
-    let mut start = Vec::new();
+    // A length that a request only claims must not reserve much.
+    let mut start = Vec::with_capacity(body.size_hint().lower().min(1 << 20) as usize);
     while let Some(frame) = tokio::time::timeout(IDLE_LIMIT, body.frame()).await? {
         start.extend_from_slice(&frame?.into_data().unwrap_or_default());
         if start.len() > MAX_BODY_BYTES {

@@ -42,7 +42,7 @@ impl Recorder {
         let (episode, call) = self.subject(given)?;
         let mut correction = given.correction.clone().map(correction).transpose()?;
         let mut outcome = given.outcome.clone();
-        let cleaner = self.redactor.cleaner(Vec::new())?;
+        let cleaner = self.redactor.cleaner(&[])?;
         cleaner.messages(correction.as_mut_slice());
         outcome.iter_mut().for_each(|outcome| cleaner.text(outcome));
         let mut feedback =

@@ -42,7 +42,10 @@ impl History {
         for (index, (message, _)) in messages.iter().enumerate() {
             prefixes.push(mix(prefixes[index], *message));
         }
-        let preamble = PreambleId::of(&(&request.system, &request.tools));
+        let system =
+            request.system.iter().map(|message| mix_text(mix_value(&message.content), &message.role));
+        let preamble =
+            PreambleId::from_bits(system.chain(request.tools.iter().map(mix_value)).fold(agent, mix).into());
         let whole =
             mix_text(prefixes[messages.len()], request.previous_response.as_deref().unwrap_or_default());
         let mut history = Self {

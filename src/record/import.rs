@@ -91,7 +91,7 @@ impl Recorder {
 
     /// Stores each assistant message as the reply of a call. False if the episode is there already.
     fn add_chat(&self, agent: &str, chat: &Request, fields: &Map<String, Value>) -> Result<bool> {
-        let (archive, cleaner) = (self.store.archive(), self.redactor.cleaner(Vec::new())?);
+        let (archive, cleaner) = (self.store.archive(), self.redactor.cleaner(&[])?);
         let (mut system, mut messages, mut fields, mut sampling) =
             (chat.system.clone(), chat.messages.clone(), fields.clone(), chat.sampling.clone());
         cleaner.messages(&mut system);
@@ -138,7 +138,8 @@ impl Recorder {
         archive.write(|span, changes| {
             calls.iter().for_each(|call| changes.put(call));
             changes.put(&episode);
-            put_preamble(span, changes, preamble, &cleaner)
+            put_preamble(span, changes, preamble, &cleaner);
+            Ok(())
         })?;
         Ok(true)
     }

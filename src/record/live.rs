@@ -11,7 +11,7 @@ use crate::telemetry::{self, CallSpan, Dropped, Metrics, TraceParent};
 use crate::wire::{self, Reply, Request};
 
 /// While calls keep coming they are collected at this pace, so that the proxy need not wake this thread.
-const COLLECT_EVERY: Duration = Duration::from_millis(10);
+const COLLECT_EVERY: Duration = Duration::from_millis(20);
 const WARN_EVERY: Duration = Duration::from_secs(10);
 
 impl Recorder {
@@ -33,6 +33,7 @@ impl Recorder {
                 }
                 drop(queued);
                 next = queue.try_recv().ok().or_else(|| {
+                    self.store.archive().settle();
                     std::thread::sleep(COLLECT_EVERY);
                     queue.try_recv().ok()
                 });
@@ -65,7 +66,7 @@ impl Recorder {
         call: &Observed,
         parent: Option<TraceParent>,
     ) -> Option<CallSpan> {
-        let cleaner = self.redactor.cleaner(call.credentials.clone()).ok();
+        let cleaner = self.redactor.cleaner(&call.credentials).ok();
         let conversation =
             call.label.clone().or_else(|| call.request.conversation.clone()).zip(cleaner.as_ref());
         let error = match (call.outcome, captured.status) {

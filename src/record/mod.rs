@@ -84,7 +84,7 @@ impl Recorder {
     fn record(&self, mut observed: Observed) -> Result<Call> {
         let archive = self.store.archive();
         let mut history = History::of(&observed);
-        let cleaner = self.redactor.cleaner(std::mem::take(&mut observed.credentials))?;
+        let cleaner = self.redactor.cleaner(&observed.credentials)?;
         observed.request.user = observed.request.user.take().map(|user| cleaner.user(user));
 
         let mut links = self.links();
@@ -106,7 +106,7 @@ impl Recorder {
 
         let (call, link) = archive.write(|span, changes| {
             let delta_of = match (&previous, shared) {
-                (Some(previous), Some(deltas)) if deltas < MAX_DELTAS && span.holds::<Call>(previous)? => {
+                (Some(previous), Some(deltas)) if deltas < MAX_DELTAS && span.holds::<Call>(previous) => {
                     echo.zip(Some(deltas + 1))
                 }
                 _ => None,
@@ -128,7 +128,7 @@ impl Recorder {
             let mut added = messages.split_off(kept);
             cleaner.messages(&mut added);
             let preamble = history.preamble.clone();
-            put_preamble(span, changes, Preamble { id: preamble.clone(), system, tools }, &cleaner)?;
+            put_preamble(span, changes, Preamble { id: preamble.clone(), system, tools }, &cleaner);
             let setup = Setup { agent, upstream, model, sampling };
             let usage = reply.usage;
             let call = Call {
@@ -158,18 +158,12 @@ impl Recorder {
     }
 }
 
-fn put_preamble(
-    span: &Span,
-    changes: &mut Changes,
-    mut preamble: Preamble,
-    cleaner: &redact::Cleaner,
-) -> Result<()> {
-    if !span.holds::<Preamble>(&preamble.id)? {
+fn put_preamble(span: &Span, changes: &mut Changes, mut preamble: Preamble, cleaner: &redact::Cleaner) {
+    if !span.holds::<Preamble>(&preamble.id) {
         cleaner.messages(&mut preamble.system);
         cleaner.schemas(&mut preamble.tools);
         changes.put(&preamble);
     }
-    Ok(())
 }
 
 #[cfg(test)]

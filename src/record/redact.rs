@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use hmac::{Hmac, KeyInit, Mac};
+use memchr::memmem::Finder;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
@@ -75,7 +76,7 @@ pub struct Redactor {
 /// Redacts the parts of one call.
 pub struct Cleaner<'a> {
     settings: &'a Privacy,
-    credentials: Vec<String>,
+    credentials: Vec<Finder<'static>>,
     /// Set if personal data is swapped.
     key: Option<Hmac<sha2::Sha256>>,
 }
@@ -85,7 +86,8 @@ impl Redactor {
         Self { settings: settings.clone(), store, key: Mutex::default() }
     }
 
-    pub fn cleaner(&self, credentials: Vec<String>) -> Result<Cleaner<'_>> {
+    pub fn cleaner(&self, credentials: &[String]) -> Result<Cleaner<'_>> {
+        let credentials = credentials.iter().map(|key| Finder::new(key).into_owned()).collect();
         let swaps = self.settings.pseudonyms || !self.settings.personal_patterns.is_empty();
         Ok(Cleaner { settings: &self.settings, credentials, key: swaps.then(|| self.key()).transpose()? })
     }
@@ -169,8 +171,8 @@ impl Cleaner<'_> {
 
     fn mask(&self, text: &mut String) {
         for credential in &self.credentials {
-            if text.contains(credential) {
-                *text = text.replace(credential, MASK);
+            if credential.find(text.as_bytes()).is_some() {
+                *text = text.replace(&*String::from_utf8_lossy(credential.needle()), MASK);
             }
         }
         for pattern in [&*SECRETS]

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, iter};
 
@@ -12,12 +12,15 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use chrono::TimeDelta;
 
-use super::codec::{decode, decode_entry, full_key, table_after};
-use super::segment::{Entries, Entry, Segment};
-use super::{Archived, Changes, DataFolder, Result, Span, folder, required};
+use super::codec::{Entries, Entry, decode, decode_entry, every_key, full_key, table_after};
+use super::segment::Segment;
+use super::{Archived, Changes, DataFolder, Result, Span, folder, lock, required};
 
 /// How long to wait before trying again to start a span, when the disk refused one.
 const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// Spans are in memory, so only a few may wait to be sealed.
+const MAX_UNSEALED: usize = 4;
 
 /// What retention keeps.
 #[derive(Clone, Copy)]
@@ -33,6 +36,10 @@ enum Layer {
 }
 
 impl Layer {
+    fn span(&self) -> Option<&Arc<Span>> {
+        if let Self::Span(span) = self { Some(span) } else { None }
+    }
+
     fn path(&self) -> &Path {
         match self {
             Self::Span(span) => &span.path,
@@ -42,14 +49,14 @@ impl Layer {
 
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
         match self {
-            Self::Span(span) => span.get(key),
+            Self::Span(span) => Ok(span.get(key)),
             Self::Segment(segment) => segment.get(key),
         }
     }
 
     fn range(&self, keys: Range<String>) -> Entries {
         match self {
-            Self::Span(span) => span.range(keys),
+            Self::Span(span) => span.clone().range(keys),
             Self::Segment(segment) => segment.clone().range(keys),
         }
     }
@@ -85,7 +92,7 @@ impl Archive {
             }
         }
         sort(&mut layers);
-        let open = if let Some(Layer::Span(newest)) = layers.first() { Some(newest.clone()) } else { None };
+        let open = layers.first().and_then(Layer::span).cloned();
         let writer = Mutex::new(Writer { open, refused_at: None });
         Ok(Self {
             folder: folder.clone(),
@@ -132,7 +139,7 @@ impl Archive {
     /// For a table whose records are written once.
     pub fn count<T: Archived>(&self) -> usize {
         let count = |layer: &Layer| match layer {
-            Layer::Span(span) => span.range(table_after::<T>("")).count(),
+            Layer::Span(span) => span.clone().range(table_after::<T>("")).count(),
             Layer::Segment(segment) => segment.count(T::TABLE),
         };
         self.layers.load_full().iter().map(count).sum()
@@ -151,18 +158,22 @@ impl Archive {
     pub fn write<T>(&self, prepare: impl FnOnce(&Span, &mut Changes) -> Result<T>) -> Result<T> {
         let mut writer = lock(&self.writer);
         let span = match writer.open.clone() {
-            Some(span) if !span.is_full() => span,
+            Some(span) if !span.is_full() && !span.has_failed() => span,
             _ => self.start_span(&mut writer)?,
         };
         let mut changes = Changes::default();
         let prepared = prepare(&span, &mut changes)?;
-        span.commit(changes).inspect_err(|_| writer.refused_at = Some(Instant::now()))?;
+        span.commit(changes);
         Ok(prepared)
     }
 
+    /// A writer calls this when it has no more for now. Until then, its last writes may be only in memory.
+    pub fn settle(&self) {
+        lock(&self.writer).open.iter().for_each(|span| span.settle());
+    }
+
     pub(super) fn flush(&self) -> Result<()> {
-        let layers = self.layers.load_full();
-        layers.iter().try_for_each(|layer| if let Layer::Span(span) = layer { span.flush() } else { Ok(()) })
+        self.layers.load_full().iter().filter_map(Layer::span).try_for_each(|span| span.flush())
     }
 
     /// Seals finished spans, and removes the oldest segments that are past the limits. True if it removed any.
@@ -179,7 +190,10 @@ impl Archive {
         }
         let over_size = bytes > limits.bytes;
         self.seal(|open| {
-            over_size || open.is_full() || !open.is_empty() && open.is_older_than(limits.age / 4)
+            over_size
+                || open.is_full()
+                || open.has_failed()
+                || !open.is_empty() && open.is_older_than(limits.age / 4)
         })?;
         Ok(removed)
     }
@@ -206,28 +220,18 @@ impl Archive {
     fn seal(&self, finishes_open: impl Fn(&Span) -> bool) -> Result<()> {
         let finished: Vec<_> = {
             let mut writer = lock(&self.writer);
-            writer.open.take_if(|open| finishes_open(open));
-            let is_open = |span| writer.open.as_ref().is_some_and(|open| Arc::ptr_eq(open, span));
-            let layers = self.layers.load_full();
-            layers
-                .iter()
-                .filter_map(|layer| {
-                    if let Layer::Span(span) = layer
-                        && !is_open(span)
-                    {
-                        Some(span.clone())
-                    } else {
-                        None
-                    }
-                })
-                .collect()
+            writer.open.take_if(|open| finishes_open(open)).inspect(|span| span.settle());
+            let is_open = |span: &Arc<Span>| writer.open.as_ref().is_some_and(|open| Arc::ptr_eq(open, span));
+            self.layers.load().iter().filter_map(Layer::span).filter(|span| !is_open(span)).cloned().collect()
         };
         for span in finished {
             let path = span.path.clone();
-            // A span that failed a write cannot be read either, until it is opened again.
-            let span = if span.flush().is_ok() { span } else { self.reopen(span)? };
-            if span.entries().next().is_some() {
-                self.write_segment(&segment_path(&self.folder, &path), chrono::Utc::now(), span.entries())?;
+            if !span.is_empty() {
+                self.write_segment(
+                    &segment_path(&self.folder, &path),
+                    chrono::Utc::now(),
+                    span.clone().range(every_key()),
+                )?;
             }
             self.swap(&path, None);
             drop(span);
@@ -236,19 +240,13 @@ impl Archive {
         Ok(())
     }
 
-    /// Through a copy, since sled holds on to a failed database's lock.
-    fn reopen(&self, span: Arc<Span>) -> Result<Arc<Span>> {
-        let log = span.path.join("db");
-        self.folder
-            .replace_with(&log, |mut copy| std::io::copy(&mut fs::File::open(&log)?, &mut copy).map(drop))?;
-        let reopened = Arc::new(Span::open(&span.path)?);
-        self.swap(&span.path, Some(Layer::Span(reopened.clone())));
-        Ok(reopened)
-    }
-
     fn start_span(&self, writer: &mut Writer) -> Result<Arc<Span>> {
-        if writer.refused_at.is_some_and(|at| at.elapsed() < START_AGAIN_AFTER) {
-            return Err(std::io::Error::other("the disk refused a write a moment ago").into());
+        writer.open.take().inspect(|span| span.settle());
+        let layers = self.layers.load();
+        let unsealed: Vec<_> = layers.iter().filter_map(Layer::span).collect();
+        let is_refusing = writer.refused_at.is_some_and(|at| at.elapsed() < START_AGAIN_AFTER);
+        if is_refusing || unsealed.len() >= MAX_UNSEALED || unsealed.iter().any(|span| span.has_failed()) {
+            return Err(std::io::Error::other("the disk is full, failing or too slow").into());
         }
         let path = self.folder.spans().join(Span::name_after(self.layers.load().first().map(Layer::path)));
         let span = Arc::new(Span::open(&path).inspect_err(|_| {
@@ -286,11 +284,6 @@ fn sort(layers: &mut [Layer]) {
 
 fn segment_path(folder: &DataFolder, span: &Path) -> PathBuf {
     folder.segments().join(span.file_name().unwrap_or_default()).with_extension("segment")
-}
-
-/// What these locks guard is whole after each step, so a panic elsewhere does not spoil it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Merges sorted sources. Of equal keys, it gives that of the earliest source.

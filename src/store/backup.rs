@@ -6,10 +6,11 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Component, Path};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::segment::Segment;
-use super::{DataFolder, Result, Store, StoreError, check_format, folder, span};
+use super::{DataFolder, Result, Store, StoreError, check_format, folder};
 
 const STATE_FILE: &str = "state.segment";
 
@@ -26,7 +27,12 @@ impl Store {
         let mut state = tempfile::tempfile_in(folder.scratch())?;
         {
             let _alone = self.0.writing.write();
-            Segment::write(&state, chrono::Utc::now(), span::entries(self.0.state.load().iter()))?;
+            let entry = |(key, value)| (Bytes::from_owner(key), Bytes::from_owner(value));
+            Segment::write(
+                &state,
+                chrono::Utc::now(),
+                self.0.state.load().iter().map(|pair| Ok(entry(pair?))),
+            )?;
         }
         state.rewind()?;
         let mut backup = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder.scratch())?));

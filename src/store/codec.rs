@@ -1,8 +1,10 @@
 //! A record is stored under `TABLE/KEY`, as JSON that is zstd-compressed unless it is short.
 
 use std::cell::RefCell;
+use std::io;
 use std::ops::Range;
 
+use bytes::{Buf, Bytes};
 use serde::Serialize;
 
 use super::{Record, Result, StoreError};
@@ -14,19 +16,44 @@ thread_local! {
     static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::new(zstd::bulk::Compressor::new(1).expect("level 1 exists"));
 }
 
+/// A key and a value.
+pub type Entry = (Bytes, Bytes);
+pub type Entries = Box<dyn Iterator<Item = Result<Entry>> + Send>;
+
 /// Writes that happen together or not at all.
 #[derive(Default)]
 pub struct Changes {
-    pub(super) batch: sled::Batch,
-    pub(super) bytes: usize,
+    pub(super) entries: Vec<Entry>,
 }
 
 impl Changes {
     pub fn put<T: Record>(&mut self, record: &T) {
-        let (key, value) = (full_key::<T>(&record.key()), encode(record));
-        self.bytes += key.len() + value.len();
-        self.batch.insert(key.as_bytes(), value);
+        self.entries.push((full_key::<T>(&record.key()).into(), encode(record)));
     }
+}
+
+/// Appends the key and the value, each after its length as a little-endian u64.
+pub fn pack((key, value): &Entry, packed: &mut Vec<u8>) {
+    for part in [key, value] {
+        packed.extend((part.len() as u64).to_le_bytes());
+        packed.extend_from_slice(part);
+    }
+}
+
+pub fn unpack(mut packed: Bytes) -> io::Result<Vec<Entry>> {
+    let take = |packed: &mut Bytes| {
+        let length = usize::try_from(packed.try_get_u64_le()?).ok().filter(|length| *length <= packed.len());
+        length.map(|length| packed.split_to(length)).ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))
+    };
+    let mut entries = Vec::new();
+    while !packed.is_empty() {
+        entries.push((take(&mut packed)?, take(&mut packed)?));
+    }
+    Ok(entries)
+}
+
+pub fn every_key() -> Range<String> {
+    String::new()..char::MAX.into()
 }
 
 pub fn full_key<T: Record>(key: &str) -> String {
@@ -39,14 +66,16 @@ pub fn table_after<T: Record>(key: &str) -> Range<String> {
     full_key::<T>(key) + "\0"..format!("{}0", T::TABLE)
 }
 
-pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    let json = serde_json::to_vec(record).expect("our records are valid JSON");
-    if json.len() < COMPRESS_FROM_BYTES {
-        return json;
+pub fn encode(record: &impl Serialize) -> Bytes {
+    let mut json = Vec::with_capacity(16 << 10);
+    serde_json::to_writer(&mut json, record).expect("our records are valid JSON");
+    if json.len() >= COMPRESS_FROM_BYTES {
+        json = COMPRESSOR
+            .with_borrow_mut(|compressor| compressor.compress(&json))
+            .expect("compressing in memory cannot fail");
     }
-    COMPRESSOR
-        .with_borrow_mut(|compressor| compressor.compress(&json))
-        .expect("compressing in memory cannot fail")
+    // A copy, because the buffer's spare room would stay in memory with the span.
+    Bytes::copy_from_slice(&json)
 }
 
 pub fn decode<T: Record>(key: &[u8], value: &[u8]) -> Result<T> {

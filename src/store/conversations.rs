@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::codec::{decode, decode_entry, full_key, table_after};
-use super::segment::{Entry, Segment};
+use super::codec::{Entry, decode, decode_entry, full_key, table_after};
+use super::segment::Segment;
 use super::{Archive, Record, Result};
 use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Preamble, Transcript};
 

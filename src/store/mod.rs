@@ -15,7 +15,7 @@ mod tables;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use arc_swap::ArcSwap;
 pub use archive::{Archive, Limits};
@@ -146,7 +146,7 @@ impl Store {
 
     pub fn put<T: State>(&self, record: &T) -> Result<()> {
         let _writing = self.0.writing.read();
-        self.0.state.load().insert(full_key::<T>(&record.key()), codec::encode(record))?;
+        self.0.state.load().insert(full_key::<T>(&record.key()), &codec::encode(record)[..])?;
         Ok(())
     }
 
@@ -171,7 +171,9 @@ impl Store {
 
     pub fn commit(&self, changes: Changes) -> Result<()> {
         let _writing = self.0.writing.read();
-        Ok(self.0.state.load().apply_batch(changes.batch)?)
+        let mut batch = sled::Batch::default();
+        changes.entries.iter().for_each(|(key, value)| batch.insert(&key[..], &value[..]));
+        Ok(self.0.state.load().apply_batch(batch)?)
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -185,6 +187,11 @@ impl Store {
         self.0.state.store(Arc::new(new_state(&self.0.folder, self.0.state.load().iter())?));
         Ok(())
     }
+}
+
+/// What our locks guard is whole after each step, so a panic elsewhere does not spoil it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn required<T: Record>(record: Option<T>, key: &str) -> Result<T> {

@@ -1,8 +1,7 @@
 //! An immutable file of entries, sorted by key.
 //!
-//! It is `MAGIC`, then zstd frames with checksums, then the footer's place as two u64. The frames are
-//! blocks of entries, a Bloom filter of the keys, and the footer, which is JSON. An entry is its key and
-//! its value, each after its length as a u32. Numbers are little-endian.
+//! It is `MAGIC`, then zstd frames with checksums, then the footer's place as two little-endian u64.
+//! The frames are blocks of packed entries, a Bloom filter of the keys, and the footer, which is JSON.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,6 +14,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
+use super::codec::{Entries, Entry, every_key, pack, unpack};
 use super::{Result, StoreError};
 use crate::model::Time;
 
@@ -24,9 +24,6 @@ const BLOCK_BYTES: usize = 32 << 10;
 /// With 8 probes, about one lookup in 300 reads a block in vain.
 const FILTER_BITS_PER_KEY: usize = 12;
 const FILTER_PROBES: u64 = 8;
-
-pub type Entry = (Bytes, Bytes);
-pub type Entries = Box<dyn Iterator<Item = Result<Entry>> + Send>;
 
 /// An offset and a length.
 type Place = (u64, u64);
@@ -58,11 +55,9 @@ impl Segment {
             (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
         let mut entries = entries.peekable();
         while let Some(entry) = entries.next() {
-            let (key, value) = entry?;
-            for part in [&key, &value] {
-                block.extend(u32::try_from(part.len()).map_err(io::Error::other)?.to_le_bytes());
-                block.extend_from_slice(part);
-            }
+            let entry = entry?;
+            pack(&entry, &mut block);
+            let (key, _) = entry;
             hashes.push(xxhash_rust::xxh3::xxh3_64(&key));
             let key = String::from_utf8_lossy(&key);
             *counts.entry(key.split('/').take(1).collect()).or_default() += 1;
@@ -128,7 +123,7 @@ impl Segment {
     }
 
     pub fn entries(self: Arc<Self>) -> Entries {
-        self.range(String::new()..char::MAX.into())
+        self.range(every_key())
     }
 
     fn first_block_from(&self, key: &str) -> usize {
@@ -136,15 +131,8 @@ impl Segment {
     }
 
     fn block(&self, index: usize) -> Result<Vec<Entry>> {
-        let read = || {
-            let mut block = Bytes::from(read_frame(&self.file, self.footer.blocks[index].1)?);
-            let mut entries = Vec::new();
-            while !block.is_empty() {
-                entries.push((take_part(&mut block)?, take_part(&mut block)?));
-            }
-            Ok(entries)
-        };
-        read().map_err(|source| damaged(&self.path, source))
+        let block = read_frame(&self.file, self.footer.blocks[index].1);
+        block.and_then(|block| unpack(block.into())).map_err(|source| damaged(&self.path, source))
     }
 }
 
@@ -183,11 +171,6 @@ fn probes(hash: u64, filter_bytes: usize) -> impl Iterator<Item = (usize, u8)> {
         hash.wrapping_add(probe.wrapping_mul(hash.rotate_left(32) | 1)) % (8 * filter_bytes.max(1) as u64)
     };
     (0..FILTER_PROBES).map(bit).map(|bit| ((bit / 8) as usize, 1 << (bit % 8)))
-}
-
-fn take_part(block: &mut Bytes) -> io::Result<Bytes> {
-    let length = block.try_get_u32_le()? as usize;
-    if length > block.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(block.split_to(length)) }
 }
 
 fn read_frame(file: &File, place: Place) -> io::Result<Vec<u8>> {

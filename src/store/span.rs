@@ -1,33 +1,63 @@
-//! The calls of one stretch of time, in a sled database of their own until they are sealed.
+//! The calls of one stretch of time, until they are sealed into a segment.
+//!
+//! They are read from memory, and kept safe in a sled database of their own. It gets them in groups,
+//! each one value under the next number: a sled batch for every call costs a disk write for every call.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::ops::{Bound, Range};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use chrono::TimeDelta;
 
-use super::codec::full_key;
-use super::segment::Entries;
-use super::{Archived, Changes, Result, open_database};
+use super::codec::{Entries, Entry, full_key, pack, unpack};
+use super::{Archived, Changes, Result, StoreError, lock, open_database};
 use crate::model::Time;
 
-/// sled's memory and its time to open both grow with the database, so it is kept small.
 const FULL_BYTES: usize = 16 << 20;
+/// What an entry takes in memory besides its key and value.
+const ENTRY_BYTES: usize = 100;
+const GROUP_BYTES: usize = 64 << 10;
 const LONGEST: TimeDelta = TimeDelta::hours(6);
-const CACHE_BYTES: u64 = 4 << 20;
+/// The database is only read when the span is opened.
+const CACHE_BYTES: u64 = 256 << 10;
 
 pub struct Span {
     pub(super) path: PathBuf,
     database: sled::Db,
-    bytes: AtomicUsize,
+    content: Mutex<Content>,
+}
+
+#[derive(Default)]
+struct Content {
+    entries: BTreeMap<Bytes, Bytes>,
+    bytes: usize,
+    /// Packed entries that the database does not have yet.
+    group: Vec<u8>,
+    groups: u64,
+    /// A sled database that has failed once, as on a full disk, fails for good. What is in memory can still be sealed.
+    has_failed: bool,
+}
+
+impl Content {
+    fn insert(&mut self, (key, value): Entry) {
+        self.bytes += key.len() + value.len() + ENTRY_BYTES;
+        self.entries.insert(key, value);
+    }
 }
 
 impl Span {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let database = open_database(path, CACHE_BYTES)?;
-        let bytes = if database.is_empty() { 0 } else { database.size_on_disk()? as usize };
-        Ok(Self { path: path.into(), database, bytes: bytes.into() })
+        let (database, mut content) = (open_database(path, CACHE_BYTES)?, Content::default());
+        for group in database.iter().values() {
+            let entries = unpack(Bytes::copy_from_slice(&group?));
+            let entries =
+                entries.map_err(|source| StoreError::Damaged { what: path.display().to_string(), source })?;
+            entries.into_iter().for_each(|entry| content.insert(entry));
+            content.groups += 1;
+        }
+        Ok(Self { path: path.into(), database, content: content.into() })
     }
 
     /// A name that sorts after `last`, even if the clock has gone back, and is unique across machines.
@@ -40,23 +70,53 @@ impl Span {
         )
     }
 
-    pub fn holds<T: Archived>(&self, key: impl AsRef<str>) -> Result<bool> {
-        Ok(self.database.contains_key(full_key::<T>(key.as_ref()))?)
+    pub fn holds<T: Archived>(&self, key: impl AsRef<str>) -> bool {
+        self.get(&full_key::<T>(key.as_ref())).is_some()
     }
 
-    pub(super) fn commit(&self, changes: Changes) -> Result<()> {
-        self.bytes.fetch_add(changes.bytes, Relaxed);
-        // A span that has failed once, as on a full disk, fails for good.
-        self.database.apply_batch(changes.batch).inspect_err(|_| self.bytes.store(FULL_BYTES, Relaxed))?;
+    /// The changes are in one group, so a crash keeps all of them or none.
+    pub(super) fn commit(&self, changes: Changes) {
+        let mut content = lock(&self.content);
+        for entry in changes.entries {
+            pack(&entry, &mut content.group);
+            content.insert(entry);
+        }
+        if content.group.len() >= GROUP_BYTES {
+            self.write_group(&mut content);
+        }
+    }
+
+    /// Hands the last group to sled, which syncs it by itself within a moment.
+    pub(super) fn settle(&self) {
+        self.write_group(&mut lock(&self.content));
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        self.settle();
+        self.database.flush().inspect_err(|_| lock(&self.content).has_failed = true)?;
         Ok(())
     }
 
+    fn write_group(&self, content: &mut Content) {
+        if !content.group.is_empty() && !content.has_failed {
+            content.has_failed =
+                self.database.insert(content.groups.to_be_bytes(), &content.group[..]).is_err();
+            content.groups += 1;
+        }
+        content.group.clear();
+        content.group.shrink_to(2 * GROUP_BYTES);
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        self.bytes.load(Relaxed) == 0
+        lock(&self.content).entries.is_empty()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        lock(&self.content).has_failed
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.bytes.load(Relaxed) >= FULL_BYTES
+        lock(&self.content).bytes >= FULL_BYTES
     }
 
     pub(super) fn is_older_than(&self, age: TimeDelta) -> bool {
@@ -67,29 +127,24 @@ impl Span {
         self.database.size_on_disk().unwrap_or(0)
     }
 
-    pub(super) fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        Ok(self.database.get(key)?.map(Bytes::from_owner))
+    pub(super) fn get(&self, key: &str) -> Option<Bytes> {
+        lock(&self.content).entries.get(key.as_bytes()).cloned()
     }
 
-    pub(super) fn range(&self, keys: Range<String>) -> Entries {
-        entries(self.database.range(keys))
+    /// It takes the lock for one entry at a time, so a slow reader holds up no writer.
+    pub(super) fn range(self: Arc<Self>, keys: Range<String>) -> Entries {
+        let (mut start, end) = (Bound::Included(Bytes::from(keys.start)), Bytes::from(keys.end));
+        Box::new(std::iter::from_fn(move || {
+            let content = lock(&self.content);
+            let (key, value) = content
+                .entries
+                .range((start.clone(), Bound::Unbounded))
+                .next()
+                .filter(|(key, _)| **key < end)?;
+            start = Bound::Excluded(key.clone());
+            Some(Ok((key.clone(), value.clone())))
+        }))
     }
-
-    pub(super) fn entries(&self) -> Entries {
-        entries(self.database.iter())
-    }
-
-    pub(super) fn flush(&self) -> Result<()> {
-        self.database.flush()?;
-        Ok(())
-    }
-}
-
-pub(super) fn entries(entries: sled::Iter) -> Entries {
-    Box::new(
-        entries
-            .map(|entry| Ok(entry.map(|(key, value)| (Bytes::from_owner(key), Bytes::from_owner(value)))?)),
-    )
 }
 
 fn started_at(path: &Path) -> Option<Time> {

@@ -5,7 +5,7 @@ use super::*;
 fn cleaned(config: &str, texts: &[&str]) -> Vec<String> {
     let (store, _folder) = Store::temporary();
     let redactor = Redactor::new(&toml::from_str(config).unwrap(), store);
-    let cleaner = redactor.cleaner(vec!["callers-own-key".into()]).unwrap();
+    let cleaner = redactor.cleaner(&["callers-own-key".into()]).unwrap();
     let clean = |text: &&str| {
         let mut once = text.to_string();
         cleaner.text(&mut once);
@@ -88,7 +88,7 @@ fn tool_arguments_stay_json() {
     let calls = [call(r#"{"password": 1234, "card": 4111111111111111}"#), call(r#"{ "room" : 1 }"#)];
     let mut messages: [Message; 1] =
         serde_json::from_value(json!([{"role": "assistant", "tool_calls": calls}])).unwrap();
-    redactor.cleaner(Vec::new()).unwrap().messages(&mut messages);
+    redactor.cleaner(&[]).unwrap().messages(&mut messages);
     let [first, second] = [0, 1].map(|index| &messages[0].tool_calls[index].function.arguments);
     assert!(first.starts_with(r#"{"password":"[secret]","card":"[card:"#), "{first}");
     assert_eq!(second, r#"{ "room" : 1 }"#);
