@@ -108,6 +108,11 @@ impl History {
         key("reply", self.scope, self.messages[index].0)
     }
 
+    /// For a call whose request was the messages before `index`, whatever its reply.
+    pub fn request_key(&self, index: usize) -> u64 {
+        key("request", self.prefixes[index], 0)
+    }
+
     pub fn retry_key(&self) -> u64 {
         key("retry", self.request, 0)
     }
@@ -131,8 +136,10 @@ impl History {
     }
 
     fn keys_left_by(&self, call: &Observed) -> Vec<u64> {
-        let mut keys = Vec::new();
-        keys.extend(call.reply.id.as_ref().map(|id| self.response_key(id)));
+        let mut keys = vec![self.request_key(self.len())];
+        keys.extend(
+            call.reply.id.as_ref().filter(|_| call.is_continued_by_id).map(|id| self.response_key(id)),
+        );
         keys.extend(call.request.conversation.as_ref().map(|id| self.conversation_key(id)));
         for choice in call.reply.output.iter().map(fingerprint) {
             keys.extend(exact_keys(mix(self.prefixes[self.len()], choice), self.trace));

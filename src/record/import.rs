@@ -75,6 +75,7 @@ impl Recorder {
             id,
             at: at.unwrap_or_else(chrono::Utc::now),
             is_live: false,
+            is_continued_by_id: true,
             agent: agent.into(),
             upstream: None,
             checkpoint: None,

@@ -115,6 +115,7 @@ fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyho
         id: captured.id.clone(),
         at: captured.at,
         is_live: true,
+        is_continued_by_id: captured.protocol == wire::Protocol::Responses,
         agent: captured.agent.to_string(),
         upstream: captured.upstream.name.clone(),
         checkpoint: captured.checkpoint.clone(),

@@ -33,6 +33,8 @@ struct Observed {
     id: CallId,
     at: Time,
     is_live: bool,
+    /// Whether a later call might name this one's reply, and not repeat it.
+    is_continued_by_id: bool,
     agent: String,
     upstream: Option<String>,
     checkpoint: Option<CheckpointId>,

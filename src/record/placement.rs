@@ -120,7 +120,9 @@ fn by_history(links: &mut Links, history: &History, messages: &[Message]) -> Opt
     }
     history.replies().take(REPLIES_TRIED).find_map(|index| {
         let exact = history.exact_keys(index).find_map(|key| exactly(links, history, key, Some(index)));
-        exact.or_else(|| loosely(links, history, index, &messages[index]))
+        exact
+            .or_else(|| loosely(links, history, index, &messages[index]))
+            .or_else(|| rewritten(links, history, index))
     })
 }
 
@@ -135,6 +137,11 @@ fn exactly(links: &mut Links, history: &History, key: u64, echo: Option<usize>) 
     repeated
         .map(|link| found(link, false))
         .or_else(|| links.passed(key).find(fits).map(|link| found(link, true)))
+}
+
+/// For an agent that rewrites a reply before it sends it back, as one does that strips the reasoning.
+fn rewritten(links: &mut Links, history: &History, index: usize) -> Option<Found> {
+    exactly(links, history, history.request_key(index), Some(index)).filter(|found| !found.is_branch)
 }
 
 /// For a history that was trimmed or edited: the same reply, and enough else in common that it is no chance.

@@ -210,6 +210,15 @@ fn an_edited_history_links_by_a_distinct_reply_but_not_by_a_common_one() {
 }
 
 #[test]
+fn a_reply_that_the_agent_rewrote_is_still_followed() {
+    let bench = Bench::new();
+    bench.call(&["a"], &["<think>hm</think>b"]);
+    bench.call(&["a", "b", "c"], &["<think>hm</think>d"]);
+    bench.call(&["a", "b", "c", "d", "e"], &["f"]);
+    assert_eq!(bench.transcripts(), ["a b* c d* e f*"]);
+}
+
+#[test]
 fn a_reply_that_an_sdk_wrote_out_again_still_matches() {
     let bench = Bench::new();
     let first = bench.record(replying(&json!(messages(&["a"])), &tool_call("1", r#"{"x": 1, "y": 2}"#)));
