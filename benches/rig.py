@@ -46,7 +46,7 @@ async def upstream() -> AsyncIterator[int]:
     event = b'data: {"choices":[{"delta":{"content":"word "}}]}\n\n'
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+        with contextlib.suppress(EOFError, ConnectionError, asyncio.CancelledError):
             while reply := (await read_message(reader))[0].get("x-reply"):
                 writer.write(
                     f"HTTP/1.1 200 OK\r\ncontent-length: {len(reply)}\r\n\r\n{reply}".encode()

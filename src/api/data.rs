@@ -14,10 +14,10 @@ use serde::Deserialize;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{ApiError, Services};
-use crate::model::{DEFAULT_AGENT, EpisodeId, Feedback};
+use crate::model::{DEFAULT_AGENT, Feedback, UserKey};
 use crate::ops::{self, Forgotten};
 use crate::record::{self, FeedbackError, Given, Imported};
-use crate::store::{self, Restored, Store, StoreError};
+use crate::store::{self, Limits, Restored, Store, StoreError};
 use crate::wire;
 
 pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
@@ -39,7 +39,8 @@ pub async fn import(
     let import = move |services: &Services| {
         let agent = query.agent.as_deref().unwrap_or(DEFAULT_AGENT);
         let imported = services.recorder.import(&lines, query.first_line.unwrap_or(1) as usize, agent)?;
-        services.runner.tend()?;
+        // A command has no upkeep of its own, and retention is left to the sidecar.
+        services.store().archive().tend(Limits::NONE)?;
         services.store().flush()?;
         Ok(imported)
     };
@@ -111,25 +112,14 @@ pub async fn forget(services: Services, Json(request): Json<Forget>) -> Result<J
     let turn = services.runner.take_turn().await;
     let forget = move |services: &Services| {
         let (_turn, store, recorder) = (turn, services.store(), &services.recorder);
-        let episodes = match (request.user, request.episode) {
-            (Some(user), None) => ops::episodes_of_user(store, recorder, &user)?,
-            (None, Some(name)) => [episode_or_source(services, &name, request.agent.as_deref())?].into(),
+        let subjects = match (request.user, request.episode) {
+            (Some(user), None) => [UserKey::named(&user).to_string()].into(),
+            (None, Some(name)) => ops::episodes_named(store, recorder, &name, request.agent.as_deref())?,
             _ => return Err(ApiError::bad_request("name either a `user` or an `episode` to forget")),
         };
-        Ok(ops::forget(store, recorder, episodes)?)
+        Ok(ops::forget(store, recorder, &subjects)?)
     };
     services.blocking(forget).await
-}
-
-/// An episode that retention has removed may still have tasks.
-fn episode_or_source(services: &Services, name: &str, agent: Option<&str>) -> store::Result<EpisodeId> {
-    let labelled = EpisodeId::labelled(agent.unwrap_or(DEFAULT_AGENT), name);
-    let synthesized =
-        services.store().get(labelled)?.or(services.store().get::<crate::model::Synthesized>(name)?);
-    synthesized.map_or_else(
-        || Ok(services.recorder.find_episode(name, agent)?.id),
-        |synthesized| Ok(synthesized.episode),
-    )
 }
 
 pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {

@@ -86,7 +86,8 @@ impl AdminServer {
     ) -> anyhow::Result<Services> {
         let leases = Arc::new(Leases::new(store.clone(), folder.clone(), config.train.lease));
         let recorder = Arc::new(Recorder::new(store.clone(), &config.privacy));
-        let runner = Arc::new(Runner::new(config, store, folder.clone(), routing)?);
+        let runner =
+            Arc::new(Runner::new(config, store, folder.clone(), routing, self.admin.metrics.clone())?);
         let path = folder.owner();
         folder
             .replace(&path, &serde_json::to_vec(&self.owner)?)

@@ -91,9 +91,7 @@ impl Learning {
         };
         let metrics = self.metrics.clone();
         let recording = spawn_blocking(move || recorder.record_all(&queue, &metrics));
-        let chores = async {
-            tokio::join!(schedule::follow(runner.clone()), schedule::keep_up(runner, &self.metrics))
-        };
+        let chores = async { tokio::join!(schedule::follow(runner.clone()), schedule::keep_up(runner)) };
         stop.run_until_cancelled(chores).await;
         if let Err(error) = recording.await {
             tracing::error!("the recorder stopped early: {error}");
@@ -122,6 +120,8 @@ impl Learning {
 
     fn open(&self) -> anyhow::Result<Services> {
         let store = Store::open(&self.folder)?;
+        let config_path = self.config.path.clone().unwrap_or_default();
+        self.folder.replace(&self.folder.config_path(), config_path.as_os_str().as_encoded_bytes())?;
         // Whoever held the store until now may have promoted a checkpoint.
         self.routing.reload();
         self.admin.attach(self.config.clone(), store, &self.folder, self.routing.clone())

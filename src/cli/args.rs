@@ -1,8 +1,11 @@
 //! Commands and flags.
 
+use std::ffi::OsStr;
 use std::net::SocketAddr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{Config, Upstream};
@@ -96,9 +99,9 @@ pub struct Place {
     /// Where the store and the checkpoints are kept
     #[arg(long, value_name = "DIR", env = "OUTRIGGER_DATA_DIR", default_value = "outrigger-data")]
     data_dir: PathBuf,
-    /// A TOML config. While a sidecar runs on the data folder, its own config applies
+    /// A TOML config [default: the one that the data folder was last served with]. A running sidecar's own applies
     #[arg(long, value_name = "FILE", env = "OUTRIGGER_CONFIG")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 impl Place {
@@ -106,8 +109,14 @@ impl Place {
         DataFolder::new(&self.data_dir)
     }
 
+    /// Without the sidecar's config, an import would skip its privacy settings.
     pub fn config(&self) -> anyhow::Result<Config> {
-        Config::load(self.config.as_deref())
+        let served = std::fs::read(self.folder()?.config_path()).ok().filter(|path| !path.is_empty());
+        match (&self.config, served) {
+            (None, Some(path)) => Config::load(Some(OsStr::from_bytes(&path).as_ref()))
+                .context("this data folder was last served with that config; pass --config to use another"),
+            (given, _) => Config::load(given.as_deref()),
+        }
     }
 }
 

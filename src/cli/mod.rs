@@ -104,7 +104,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
 async fn serve(options: Serve) -> anyhow::Result<()> {
     let Serve { upstream, listen, admin_listen, place } = options;
     let stop = stop_signal()?;
-    let file = place.config()?;
+    let file = Config::load(place.config.as_deref())?;
     let config = Config {
         upstream: upstream.or(file.upstream),
         listen: listen.or(file.listen),

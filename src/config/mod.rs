@@ -22,6 +22,9 @@ use crate::model::Job;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Where it was read from.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
     pub upstream: Option<Upstream>,
     pub listen: Option<SocketAddr>,
     pub admin_listen: Option<SocketAddr>,
@@ -50,6 +53,7 @@ impl Config {
             .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
         let mut config: Self =
             toml::from_str(&text).with_context(|| format!("{} is not a valid config", path.display()))?;
+        config.path = Some(std::path::absolute(path)?);
         for plugin in &mut config.plugins.paths {
             *plugin = path.with_file_name("").join(&plugin);
         }
@@ -243,6 +247,6 @@ mod tests {
     fn the_documented_config_holds_the_defaults() {
         let page = include_str!("../../docs/configuration.md");
         let documented = load(page.split("```toml").nth(1).unwrap().split("```").next().unwrap()).unwrap();
-        assert_eq!(format!("{documented:?}"), format!("{:?}", Config::default()));
+        assert_eq!(format!("{:?}", Config { path: None, ..documented }), format!("{:?}", Config::default()));
     }
 }

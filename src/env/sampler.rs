@@ -75,16 +75,16 @@ impl<'a> Sampler<'a> {
         while let Some(first) = waiting.first() {
             let request =
                 chat_request(environment.reset(first, &task.id, policy.checkpoint.cloned())?, task, policy);
-            let replies = match self
-                .servers
-                .get(task.setup.upstream.as_deref())?
-                .sample(request, waiting.len())
-                .await
-            {
+            let sample = async {
+                let _turn = self.servers.yield_to_live_calls().await;
+                anyhow::Ok(
+                    self.servers.get(task.setup.upstream.as_deref())?.sample(request, waiting.len()).await?,
+                )
+            };
+            let replies = match sample.await {
                 Ok(replies) => replies,
                 Err(error) => {
-                    self.first_failure
-                        .get_or_init(|| format!("{:#}, on {}", anyhow::Error::from(error), task.id));
+                    self.first_failure.get_or_init(|| format!("{error:#}, on {}", task.id));
                     break;
                 }
             };

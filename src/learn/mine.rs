@@ -6,6 +6,8 @@ use crate::model::{Episode, Mined};
 use crate::plugin::{Export, Plugins};
 use crate::store::Store;
 
+const ATTEMPTS: u8 = 3;
+
 pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result<String> {
     let miners = plugins.all_with(Export::Mine)?;
     let references: Vec<_> = miners.iter().map(|miner| miner.reference.clone()).collect();
@@ -16,12 +18,13 @@ pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result
         let episode = episode?;
         let feedback = store.feedback(&episode.id)?;
         let earlier = store.get::<Mined>(&episode.id)?;
-        if earlier
+        let same = earlier
             .as_ref()
-            .is_some_and(|mined| mined.is_of(&episode.last_call, &feedback) && mined.miners == references)
-        {
+            .filter(|mined| mined.is_of(&episode.last_call, &feedback) && mined.miners == references);
+        if same.is_some_and(|mined| mined.errors.is_empty() || mined.attempts >= ATTEMPTS) {
             continue;
         }
+        let attempts = same.map_or(1, |mined| mined.attempts + 1);
         if episode
             .last_call_at
             .is_some_and(|at| (now - at).to_std().unwrap_or_default() < config.episodes.quiet)
@@ -48,11 +51,12 @@ pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result
         } else if findings.iter().any(|finding| finding.weight < 0.0) {
             succeeded += 1;
         }
-        let Episode { id, agent, user, last_call, .. } = episode;
+        let Episode { id, agent, user_keys, last_call, .. } = episode;
         store.put(&Mined {
             episode: id,
             agent,
-            user,
+            user_keys,
+            attempts,
             last_call,
             feedback,
             miners: references.clone(),

@@ -1,12 +1,16 @@
 //! Train or held-out. A key's side is stored before its first use, and no later config changes it.
 
 use crate::config::{self, SplitBy};
-use crate::model::{Episode, Side, Split, digest};
+use crate::model::{Episode, EpisodeId, Side, Split, digest};
 use crate::store::{Result, Store};
 
 pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Result<Side> {
-    let split_key = match &episode.user {
-        Some(user) if settings.by == SplitBy::User => format!("user-{}", digest(user)),
+    let split_key = match (episode.user_keys.first(), &episode.external_id) {
+        (Some(user), _) if settings.by == SplitBy::User => user.to_string(),
+        // A log can hold one conversation twice, the second time with more turns.
+        (_, Some(name)) if episode.log_line.is_some() => {
+            EpisodeId::labelled(&episode.agent, name).to_string()
+        }
         _ => episode.root().to_string(),
     };
     if let Some(side) = store.get(&split_key)? {
@@ -22,7 +26,7 @@ pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Re
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{CallId, EpisodeId, Id};
+    use crate::model::{CallId, Id, UserKey};
 
     #[test]
     fn a_user_keeps_their_side_when_the_share_changes() {
@@ -32,7 +36,8 @@ mod tests {
             let episode = |user: u32| Episode {
                 id: EpisodeId::fresh(),
                 external_id: None,
-                user: Some(user.to_string()),
+                user: None,
+                user_keys: vec![UserKey::of(&user)],
                 calls: 1,
                 last_call_at: None,
                 agent: "agent".into(),

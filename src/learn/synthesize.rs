@@ -28,8 +28,10 @@ pub fn synthesize(store: &Store, plugins: &Plugins) -> anyhow::Result<String> {
         sources += 1;
         let drafts =
             plugin.synthesize(&source, rubrics).inspect_err(|error| failures.add(&mined.episode, error));
+        // The episode keeps the tasks that it has, and the next run tries again.
+        let Ok(drafts) = drafts else { continue };
         let (mut changes, mut tasks) = (Changes::default(), BTreeSet::new());
-        for draft in drafts.unwrap_or_default() {
+        for draft in drafts {
             let task = task(store, draft, &mined, &plugin.reference)?;
             if tasks.insert(task.id.clone()) && store.get::<Task>(&task.id)?.is_none() {
                 made += 1;
@@ -85,7 +87,7 @@ fn task(store: &Store, draft: TaskDraft, source: &Mined, plugin: &PluginRef) -> 
     Ok(Task {
         id: TaskId::of(&(&call.id, &reference, &rubric, &slice)),
         source: source.episode.clone(),
-        user: source.user.clone(),
+        user_keys: source.user_keys.clone(),
         side: source.side.clone(),
         slice,
         setup: call.setup,

@@ -7,13 +7,16 @@ use std::time::Duration;
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::config::{Config, Upstream};
 use crate::model::Message;
+use crate::telemetry::Metrics;
 use crate::wire::{MAX_BODY_BYTES, Protocol, Reply};
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(4)];
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 const QUOTED_CHARS: usize = 300;
 
 #[derive(Debug, thiserror::Error)]
@@ -41,15 +44,30 @@ impl LlmError {
 pub struct ModelServers<'a> {
     client: reqwest::Client,
     config: &'a Config,
+    metrics: &'a Metrics,
+    beside_live_calls: Semaphore,
 }
 
 impl<'a> ModelServers<'a> {
-    pub fn new(config: &'a Config) -> reqwest::Result<Self> {
+    pub fn new(config: &'a Config, metrics: &'a Metrics) -> reqwest::Result<Self> {
         // Like the proxy, it goes straight to the upstream.
         Ok(Self {
             client: reqwest::Client::builder().no_proxy().timeout(config.rollouts.timeout).build()?,
+            metrics,
+            beside_live_calls: Semaphore::new(1),
             config,
         })
+    }
+
+    /// Hold the result during a request. While any live call is in flight, ours start one at a time.
+    pub async fn yield_to_live_calls(&self) -> Option<SemaphorePermit<'_>> {
+        while self.metrics.calls_in_flight.get() > 0 {
+            if let Ok(permit) = tokio::time::timeout(LOOK_AGAIN_AFTER, self.beside_live_calls.acquire()).await
+            {
+                return permit.ok();
+            }
+        }
+        None
     }
 
     /// The upstream of this name, or the default one.
@@ -138,4 +156,23 @@ async fn send(request: RequestBuilder) -> Result<Vec<u8>, LlmError> {
         _ => String::from_utf8_lossy(&body).chars().take(QUOTED_CHARS).collect(),
     };
     Err(LlmError::Refused { status: response.status(), body })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn our_calls_go_one_at_a_time_only_while_a_live_one_is_in_flight() {
+        let (config, metrics) = (Config::default(), Metrics::default());
+        let servers = ModelServers::new(&config, &metrics).unwrap();
+        let may_start = async || {
+            tokio::time::timeout(Duration::from_hours(1), servers.yield_to_live_calls()).await.is_ok()
+        };
+        metrics.calls_in_flight.inc();
+        let _first = servers.yield_to_live_calls().await;
+        assert!(!may_start().await);
+        metrics.calls_in_flight.dec();
+        assert!(may_start().await);
+    }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CallId, CheckpointId, EpisodeId, Message, PreambleId, Target, Time, Usage};
+use super::{CallId, CheckpointId, EpisodeId, Message, PreambleId, Target, Time, Usage, UserKey};
 
 /// One request to a model, its reply, and the checkpoint that answered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,7 +73,10 @@ pub struct Episode {
     pub agent: String,
     /// The agent's or the imported log's own name for it.
     pub external_id: Option<String>,
+    /// The first user that it named, as stored, which may be a pseudonym.
     pub user: Option<String>,
+    /// Every user that it named, the first one first.
+    pub user_keys: Vec<UserKey>,
     pub parent: Option<Parent>,
     pub calls: u32,
     pub last_call: CallId,

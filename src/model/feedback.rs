@@ -19,8 +19,10 @@ pub struct Feedback {
     pub at: Time,
 }
 
-/// Notes that an episode was erased, so that a restore does not bring it back.
+/// Notes that something was erased, so that the restore of an earlier backup does not bring it back.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Erasure {
-    pub episode: EpisodeId,
+    /// An episode's id or a user's key.
+    pub subject: String,
+    pub at: Time,
 }

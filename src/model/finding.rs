@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, EpisodeId, Feedback};
+use super::{CallId, EpisodeId, Feedback, UserKey};
 
 /// Evidence that one turn went badly or well.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct PluginRef {
 pub struct Mined {
     pub episode: EpisodeId,
     pub agent: String,
-    pub user: Option<String>,
+    pub user_keys: Vec<UserKey>,
     /// The episode's last call, and its feedback, when it was mined.
     pub last_call: CallId,
     pub feedback: Vec<Feedback>,
@@ -34,6 +34,8 @@ pub struct Mined {
     pub findings: Vec<Finding>,
     /// One message for each miner that failed on it.
     pub errors: Vec<String>,
+    /// How many times this revision was mined. A miner that failed may only have run out of time.
+    pub attempts: u8,
     pub side: Side,
 }
 

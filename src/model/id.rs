@@ -71,12 +71,19 @@ macro_rules! ids {
 
 ids!(
     CallId "call", EpisodeId "episode", PreambleId "preamble", RubricId "rubric", TaskId "task",
-    BatchId "batch", CheckpointId "checkpoint", RunId "run"
+    BatchId "batch", CheckpointId "checkpoint", RunId "run", UserKey "user"
 );
 
 impl EpisodeId {
     /// The id of the episode that an agent gives this label.
     pub fn labelled(agent: &str, label: &str) -> Self {
         Self::of(&(agent, label))
+    }
+}
+
+impl UserKey {
+    /// From the name that the agent gave, so that it does not change when pseudonyms are switched on.
+    pub fn named(user: &str) -> Self {
+        Self::of(&user)
     }
 }

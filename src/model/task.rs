@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Criterion, EpisodeId, Message, PluginRef, RubricId, Setup, Side, TaskId};
+use super::{CheckpointId, Criterion, EpisodeId, Message, PluginRef, RubricId, Setup, Side, TaskId, UserKey};
 
 /// An opening and a rubric, with the source it was made from and a reference solution. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -10,7 +10,7 @@ pub struct Task {
     pub id: TaskId,
     pub source: EpisodeId,
     /// Kept so that the task can be erased after retention has removed its source.
-    pub user: Option<String>,
+    pub user_keys: Vec<UserKey>,
     #[serde(flatten)]
     pub side: Side,
     pub slice: String,

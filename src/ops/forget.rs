@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::*;
 use crate::record::Recorder;
-use crate::store::{Result, Store};
+use crate::store::{Record, Result, Store, StoreError};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Forgotten {
@@ -17,25 +17,26 @@ pub struct Forgotten {
     pub checkpoints: Vec<CheckpointId>,
 }
 
-/// The user's episodes, and those of theirs that live on only as tasks.
-pub fn episodes_of_user(store: &Store, recorder: &Recorder, user: &str) -> Result<BTreeSet<EpisodeId>> {
-    let names = recorder.names_of(user)?;
-    let is_theirs = |user: &Option<String>| user.as_ref().is_some_and(|user| names.contains(user));
-    let mut episodes = BTreeSet::new();
-    for episode in store.archive().all::<Episode>() {
-        episodes.extend(Some(episode?).filter(|episode| is_theirs(&episode.user)).map(|episode| episode.id));
+/// The ids of the episodes of this name, and of one that retention has removed but that still has tasks.
+pub fn episodes_named(
+    store: &Store,
+    recorder: &Recorder,
+    name: &str,
+    agent: Option<&str>,
+) -> Result<BTreeSet<String>> {
+    let mut ids: BTreeSet<_> =
+        recorder.episodes_named(name, agent)?.iter().map(|episode| episode.id.to_string()).collect();
+    for id in [name, EpisodeId::labelled(agent.unwrap_or(DEFAULT_AGENT), name).as_ref()] {
+        ids.extend(store.get::<Synthesized>(id)?.map(|_| id.into()));
     }
-    for task in store.all::<Task>() {
-        episodes.extend(Some(task?).filter(|task| is_theirs(&task.user)).map(|task| task.source));
-    }
-    Ok(episodes)
+    if ids.is_empty() { Err(StoreError::Missing { kind: Episode::TABLE, key: name.into() }) } else { Ok(ids) }
 }
 
-/// Their branches and sub-agents go with them. No job may run meanwhile.
+/// Each subject is an episode's id or a user's key. No job may run meanwhile.
 ///
 /// The episodes themselves go last, so that after a crash the same request finds them and finishes.
-pub fn forget(store: &Store, recorder: &Recorder, episodes: BTreeSet<EpisodeId>) -> Result<Forgotten> {
-    let episodes = with_descendants(store, episodes)?;
+pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
+    let episodes = episodes_of(store, subjects)?;
     let mut tasks = BTreeSet::new();
     for task in store.all::<Task>() {
         tasks.extend(Some(task?).filter(|task| episodes.contains(&task.source)).map(|task| task.id));
@@ -47,8 +48,10 @@ pub fn forget(store: &Store, recorder: &Recorder, episodes: BTreeSet<EpisodeId>)
         checkpoints: trained_on(store, &tasks)?,
     };
 
+    for subject in subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)) {
+        store.put(&Erasure { subject, at: chrono::Utc::now() })?;
+    }
     for episode in &episodes {
-        store.put(&Erasure { episode: episode.clone() })?;
         store.remove::<Mined>(episode)?;
         store.remove::<Synthesized>(episode)?;
     }
@@ -63,12 +66,21 @@ pub fn forget(store: &Store, recorder: &Recorder, episodes: BTreeSet<EpisodeId>)
     Ok(Forgotten { calls: recorder.erase(&episodes)?, ..forgotten })
 }
 
-fn with_descendants(store: &Store, mut episodes: BTreeSet<EpisodeId>) -> Result<BTreeSet<EpisodeId>> {
-    let mut children = Vec::new();
+/// With their branches and sub-agents, and with those that live on only in what was derived from them.
+fn episodes_of(store: &Store, subjects: &BTreeSet<String>) -> Result<BTreeSet<EpisodeId>> {
+    let (mut episodes, mut children) = (BTreeSet::new(), Vec::new());
+    let mut consider = |episode: EpisodeId, users: &[UserKey]| {
+        if users.iter().map(AsRef::as_ref).chain([episode.as_ref()]).any(|name| subjects.contains(name)) {
+            episodes.insert(episode);
+        }
+    };
     for episode in store.archive().all::<Episode>() {
-        let Episode { id, parent, .. } = episode?;
-        children.extend(parent.map(|parent| (id, parent.episode)));
+        let Episode { id, parent, user_keys, .. } = episode?;
+        children.extend(parent.map(|parent| (id.clone(), parent.episode)));
+        consider(id, &user_keys);
     }
+    store.all().try_for_each(|mined| mined.map(|mined: Mined| consider(mined.episode, &mined.user_keys)))?;
+    store.all().try_for_each(|task| task.map(|task: Task| consider(task.source, &task.user_keys)))?;
     loop {
         let found = children
             .extract_if(.., |(_, parent)| episodes.contains(parent))
@@ -144,7 +156,11 @@ fn forget_tasks(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<()> {
 fn forget_in_notes(store: &Store, ids: BTreeSet<&str>) -> Result<()> {
     for run in store.all::<Run>() {
         let run = run?;
-        if run.note.split([' ', ':']).any(|word| ids.contains(word)) {
+        if run
+            .note
+            .split(|character: char| !character.is_alphanumeric() && character != '-')
+            .any(|word| ids.contains(word))
+        {
             store.put(&Run { note: "this note was erased with an episode".into(), ..run })?;
         }
     }

@@ -5,7 +5,7 @@ mod restore;
 
 use std::collections::BTreeMap;
 
-pub use forget::{Forgotten, episodes_of_user, forget};
+pub use forget::{Forgotten, episodes_named, forget};
 pub use restore::restore;
 use serde::{Deserialize, Serialize};
 

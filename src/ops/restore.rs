@@ -4,23 +4,38 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use super::forget;
+use crate::config::Privacy;
 use crate::model::Erasure;
 use crate::record::Recorder;
 use crate::release::LiveRouting;
 use crate::schedule::Runner;
-use crate::store::{self, Restored};
+use crate::store::{self, Backup, Restored, Store};
 
 /// No job may run meanwhile.
-pub fn restore(runner: &Runner, recorder: &Recorder, backup: impl Read) -> anyhow::Result<Restored> {
+pub fn restore(runner: &Runner, recorder: &Recorder, file: impl Read) -> anyhow::Result<Restored> {
     let Runner { store, routing, .. } = runner;
-    let (restored, its_routing) =
-        store.restore(backup, |unpacked| LiveRouting::open(unpacked.clone()).current())?;
+    let backup = store.unpack(file)?;
+    let its_routing = LiveRouting::open(backup.folder.clone()).current();
+    let restored = store.restore(without_what_was_erased_since(store, backup)?)?;
     recorder.reload();
-    let erased =
-        store.all::<Erasure>().map(|erasure| Ok(erasure?.episode)).collect::<store::Result<BTreeSet<_>>>()?;
-    if !erased.is_empty() {
-        forget(store, recorder, erased)?;
-    }
     routing.adopt(store, &its_routing)?;
     Ok(restored)
+}
+
+/// The erasing is done in a store of its own, since an erased user or label may have come back since.
+fn without_what_was_erased_since(store: &Store, backup: Backup) -> store::Result<Backup> {
+    let mut subjects = BTreeSet::new();
+    for erasure in store.all::<Erasure>() {
+        subjects.extend(
+            Some(erasure?).filter(|erasure| erasure.at >= backup.made_at()).map(|erasure| erasure.subject),
+        );
+    }
+    if subjects.is_empty() {
+        return Ok(backup);
+    }
+    let (_guard, folder) = store.scratch_folder()?;
+    let copy = Store::open(&folder)?;
+    copy.restore(backup)?;
+    forget(&copy, &Recorder::new(copy.clone(), &Privacy::default()), &subjects)?;
+    store.unpack(copy.back_up()?)
 }

@@ -56,10 +56,15 @@ impl Recorder {
         Ok(feedback)
     }
 
-    /// The episode with this id, or with this label of the agent's.
-    pub fn find_episode(&self, name: &str, agent: Option<&str>) -> store::Result<Episode> {
-        let labelled = self.store.archive().get(EpisodeId::labelled(agent.unwrap_or(DEFAULT_AGENT), name))?;
-        labelled.map_or_else(|| self.store.archive().require(name), Ok)
+    /// The agent's episodes of this name: an id, a label, or an imported chat's own id, which can repeat.
+    pub fn episodes_named(&self, name: &str, agent: Option<&str>) -> store::Result<Vec<Episode>> {
+        let (archive, agent) = (self.store.archive(), agent.unwrap_or(DEFAULT_AGENT));
+        if let Some(episode) = archive.get(EpisodeId::labelled(agent, name))?.or(archive.get(name)?) {
+            return Ok(vec![episode]);
+        }
+        let is_other =
+            |episode: &Episode| episode.agent != agent || episode.external_id.as_deref() != Some(name);
+        archive.all().filter(|episode| !episode.as_ref().is_ok_and(is_other)).collect()
     }
 
     fn subject(&self, given: &Given) -> Result<(EpisodeId, Option<CallId>), FeedbackError> {
@@ -67,7 +72,13 @@ impl Recorder {
             (Some(call), None) => {
                 Ok(self.store.archive().require(call).map(|call: Call| (call.episode, Some(call.id)))?)
             }
-            (None, Some(episode)) => Ok((self.find_episode(episode, given.agent.as_deref())?.id, None)),
+            (None, Some(name)) => {
+                let longest = self
+                    .episodes_named(name, given.agent.as_deref())?
+                    .into_iter()
+                    .max_by_key(|episode| episode.calls);
+                Ok((longest.ok_or(StoreError::Missing { kind: Episode::TABLE, key: name.clone() })?.id, None))
+            }
             _ => Err(FeedbackError::Invalid("feedback names either a `call` or an `episode`")),
         }
     }

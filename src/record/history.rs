@@ -18,7 +18,7 @@ pub struct History {
     /// All of the request that a retry repeats.
     pub request: u64,
     agent: u64,
-    /// The agent, the user and the label. Calls that differ in these never continue each other.
+    /// The agent, and the label or else the user. Calls that differ in these never continue each other.
     scope: u64,
     trace: Option<u64>,
     /// Each message's digest, and whether it is the assistant's.
@@ -33,9 +33,10 @@ impl History {
     pub fn of(call: &Observed) -> Self {
         let request = &call.request;
         let agent = mix_text(0, &call.agent);
-        let scope = [&request.user, &call.label]
-            .iter()
-            .fold(agent, |hash, part| mix_text(hash, part.as_deref().unwrap_or_default()));
+        let scope = match &call.label {
+            Some(label) => key("label", agent, mix_text(0, label)),
+            None => key("user", agent, mix_text(0, request.user.as_deref().unwrap_or_default())),
+        };
         let messages: Vec<_> =
             request.messages.iter().map(|message| (fingerprint(message), message.is_assistant())).collect();
         let mut prefixes = vec![scope];

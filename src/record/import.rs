@@ -28,6 +28,15 @@ impl Recorder {
             if line.is_empty() {
                 continue;
             }
+            if number == 1 && line.starts_with(b"[") {
+                imported.refused.push(
+                    "line 1: this is a JSON array; put one item on each line, as `jq -c '.[]'` does".into(),
+                );
+                if line == b"[" {
+                    break;
+                }
+                continue;
+            }
             let (parsed, faults) = wire::LogLine::parse(line)
                 .map_or_else(|fault| (None, vec![fault]), |(line, faults)| (Some(line), faults));
             imported.refused.extend(faults.iter().map(|fault| format!("line {number}: {fault}")));
@@ -60,6 +69,8 @@ impl Recorder {
             &own_id,
             at,
             &label,
+            &request.user,
+            &request.model,
             &request.system,
             &request.messages,
             &reply.id,
@@ -110,7 +121,7 @@ impl Recorder {
         let name = |id: &Value| id.as_str().map_or_else(|| id.to_string(), String::from);
         let external_id = fields.get("id").filter(|id| !id.is_null()).map(name);
         // From what is stored, so that importing an export adds nothing.
-        let id = EpisodeId::of(&(agent, &external_id, &system, &messages));
+        let id = EpisodeId::of(&(agent, &external_id, &user, &chat.model, &system, &messages));
         for known in external_id.iter().map(String::as_str).chain([id.as_ref()]) {
             if archive.get::<Episode>(known)?.is_some() {
                 return Ok(false);
@@ -130,6 +141,7 @@ impl Recorder {
             agent,
             external_id,
             user,
+            user_keys: chat.user.iter().map(|user| UserKey::named(user)).collect(),
             parent: None,
             calls: calls.len() as u32,
             last_call,

@@ -60,11 +60,6 @@ impl Recorder {
         Self { redactor: Redactor::new(privacy, store.clone()), store, links: Mutex::default() }
     }
 
-    /// The names under which this user's episodes may be stored.
-    pub fn names_of(&self, user: &str) -> Result<[String; 2]> {
-        Ok([user.into(), self.redactor.user_pseudonym(user)?])
-    }
-
     /// Erases episodes from the archive, and gives how many calls they had. Calls queue meanwhile.
     pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
         let mut links = self.links();
@@ -87,7 +82,6 @@ impl Recorder {
         let archive = self.store.archive();
         let mut history = History::of(&observed);
         let cleaner = self.redactor.cleaner(&observed.credentials)?;
-        observed.request.user = observed.request.user.take().map(|user| cleaner.user(user));
 
         let mut links = self.links();
         let links = match &mut *links {
@@ -97,7 +91,14 @@ impl Recorder {
         let placement = placement::place(archive, links, &history, &mut observed)?;
         let Placement { mut episode, previous, echo, shared, depth } = placement;
         let Observed { id, at, is_live, agent, upstream, checkpoint, request, reply, outcome, .. } = observed;
-        let Request { model, system, mut messages, tools, mut sampling, .. } = request;
+        let Request { model, system, mut messages, tools, mut sampling, user, .. } = request;
+        if let Some(user) = user {
+            let key = UserKey::named(&user);
+            if !episode.user_keys.contains(&key) {
+                episode.user_keys.push(key);
+            }
+            episode.user.get_or_insert_with(|| cleaner.user(user));
+        }
         episode.calls += 1;
         episode.last_call = id.clone();
         episode.last_call_at = is_live.then(chrono::Utc::now);

@@ -5,7 +5,7 @@
 use super::Observed;
 use super::history::History;
 use super::links::Links;
-use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Parent, Relation, text_of};
+use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Parent, Relation, UserKey, text_of};
 use crate::store::{Archive, Result};
 
 /// How many of the last assistant messages are tried, since an agent may add some of its own.
@@ -47,12 +47,17 @@ pub fn place(
         Some(found) => with_stored_history(archive, found, &mut call.request.messages)?,
         None => by_history(links, history, &call.request.messages),
     };
+    let id =
+        call.label.as_ref().map_or_else(EpisodeId::fresh, |label| EpisodeId::labelled(&call.agent, label));
     let mut parent = None;
     if let Some(Found { link, echo, shares_request, is_branch }) = found
         && let Some(episode) = archive.get::<Episode>(EpisodeId::from_bits(link.episode))?
     {
         let previous = CallId::from_bits(link.call);
-        if !is_branch || call.label.is_some() {
+        // A provider's id can lead into an episode of another label or another user.
+        let belongs =
+            if call.label.is_some() { episode.id == id } else { !is_branch && is_same_user(call, &episode) };
+        if belongs {
             let shared = shares_request.then_some(link.deltas);
             return Ok(Placement {
                 episode,
@@ -65,8 +70,6 @@ pub fn place(
         parent = Some((Relation::Branch, previous, episode));
     }
 
-    let id =
-        call.label.as_ref().map_or_else(EpisodeId::fresh, |label| EpisodeId::labelled(&call.agent, label));
     if call.label.is_some()
         && let Some(episode) = archive.get::<Episode>(&id)?
     {
@@ -76,11 +79,13 @@ pub fn place(
     if parent.is_none() {
         parent = starter(archive, links, history, call)?;
     }
+    let inherited = parent.as_ref().map(|(.., episode)| episode).filter(|_| call.request.user.is_none());
     let episode = Episode {
         id,
         agent: call.agent.clone(),
         external_id: call.label.clone(),
-        user: call.request.user.clone().or_else(|| parent.as_ref()?.2.user.clone()),
+        user: inherited.and_then(|episode| episode.user.clone()),
+        user_keys: inherited.map(|episode| episode.user_keys.clone()).unwrap_or_default(),
         parent: parent.map(|(relation, call, episode)| Parent {
             relation,
             call,
@@ -93,6 +98,13 @@ pub fn place(
         log_line: None,
     };
     Ok(Placement { episode, previous: None, echo: None, shared: None, depth: 0 })
+}
+
+fn is_same_user(call: &Observed, episode: &Episode) -> bool {
+    call.request
+        .user
+        .as_ref()
+        .is_none_or(|user| episode.user_keys.is_empty() || episode.user_keys.contains(&UserKey::named(user)))
 }
 
 fn by_provider_id(links: &mut Links, history: &History, call: &Observed) -> Option<Found> {
@@ -193,7 +205,7 @@ fn starter(
         if let Some(link) =
             links.waiting(key).find(|link| link.order > recent && link.preamble != history.preamble_bits())
             && let Some(episode) = archive.get::<Episode>(EpisodeId::from_bits(link.episode))?
-            && (call.request.user.is_none() || call.request.user == episode.user)
+            && is_same_user(call, &episode)
         {
             return Ok(Some((Relation::SubAgent, CallId::from_bits(link.call), episode)));
         }

@@ -17,6 +17,10 @@ const KEY_NAME: &str = "pseudonyms";
 const SECRET_NAMES: &str = "password|passwd|passphrase|secret|secret[_-]?key|secret[_-]?access[_-]?key|api[_-]?key|\
     access[_-]?token|auth[_-]?token|refresh[_-]?token|private[_-]?key";
 
+/// These also name harmless things, so only a long value is taken for a secret.
+const TOKEN_NAMES: &str = "token|account[_-]?key|authorization";
+const TOKEN_BYTES: usize = 16;
+
 /// In each pattern, the group is what gets replaced. A word may start after an escape such as `\n`,
 /// since tool arguments and results are JSON inside a string.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,7 +36,10 @@ static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         &format!(r"(?:(?-u:\b)|\\[nrt])({})", keys.join("|")),
         r"(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:(?s:.*?)-----END [A-Z ]*PRIVATE KEY-----|[A-Za-z0-9+/=\r\n]*))",
-        r"(?i-u:bearer|authorization: basic) ([A-Za-z0-9._~+/=-]{16,})",
+        &format!(r"(?i-u:bearer |authorization: [a-z]+ |[?&]key=)([A-Za-z0-9._~+/=-]{{{TOKEN_BYTES},}})"),
+        &format!(
+            r#"(?i-u:{TOKEN_NAMES}|{SECRET_NAMES})[\\"']*[ \t]*[:=][ \t]*[\\"']*([A-Za-z0-9._~+/=-]{{{TOKEN_BYTES},}})(?:[\s"'\\&,;]|$)"#
+        ),
         r#"://[A-Za-z0-9._%-]*:([^\s/@"\\]+)@"#,
         &format!(r#"(?i-u:{SECRET_NAMES})["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)')"#),
         &format!(r#"(?i-u:{SECRET_NAMES})\\"[ \t]*:[ \t]*\\"([^"\\\n]+)\\""#),
@@ -44,9 +51,11 @@ static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&patterns.join("|")).expect("the patterns are valid")
 });
 
-static SECRET_FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("(?i-u)(?:{SECRET_NAMES}|authorization)$")).expect("the pattern is valid")
-});
+static SECRET_FIELD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{SECRET_NAMES})$")).expect("the pattern is valid"));
+
+static TOKEN_FIELD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{TOKEN_NAMES})$")).expect("the pattern is valid"));
 
 static PERSONAL: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
     let word = |body| format!(r"(?:(?-u:\b)|\\[nrt])({body})(?-u:\b)");
@@ -92,10 +101,6 @@ impl Redactor {
         Ok(Cleaner { settings: &self.settings, credentials, key: swaps.then(|| self.key()).transpose()? })
     }
 
-    pub fn user_pseudonym(&self, user: &str) -> Result<String> {
-        Ok(pseudonym(&self.key()?, "user", user))
-    }
-
     pub fn reload(&self) {
         *self.key.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
@@ -139,11 +144,16 @@ impl Cleaner<'_> {
     }
 
     pub fn fields(&self, fields: &mut Map<String, Value>) {
-        for (name, value) in fields {
-            match value {
-                Value::String(_) | Value::Number(_) if SECRET_FIELD.is_match(name) => *value = MASK.into(),
-                _ => self.value(value),
+        for (mut name, mut value) in std::mem::take(fields) {
+            match &value {
+                Value::String(_) | Value::Number(_) if SECRET_FIELD.is_match(&name) => value = MASK.into(),
+                Value::String(text) if text.len() >= TOKEN_BYTES && TOKEN_FIELD.is_match(&name) => {
+                    value = MASK.into()
+                }
+                _ => self.value(&mut value),
             }
+            self.text(&mut name);
+            fields.insert(name, value);
         }
     }
 

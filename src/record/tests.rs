@@ -301,6 +301,23 @@ fn history_that_the_provider_holds_is_rebuilt_from_our_records() {
 }
 
 #[test]
+fn another_user_who_goes_on_from_a_response_starts_a_branch() {
+    let bench = Bench::new();
+    let output =
+        json!([{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "b"}]}]);
+    let call = |request, id| {
+        bench.record(captured(
+            Protocol::Responses,
+            &request,
+            &json!({"id": id, "status": "completed", "output": output}),
+        ))
+    };
+    let first = call(json!({"input": "a", "user": "one"}), "1");
+    let second = call(json!({"input": "c", "user": "other", "previous_response_id": "1"}), "2");
+    assert_eq!(bench.parent(&second), Some((Relation::Branch, first.id)));
+}
+
+#[test]
 fn a_sub_agent_is_linked_by_its_task_its_trace_or_a_header() {
     let (bench, task) = (Bench::new(), "Find every caller of this function");
     let delegation = tool_call("1", &json!({"prompt": task}).to_string());

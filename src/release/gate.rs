@@ -23,11 +23,14 @@ pub struct Gate<'a> {
 
 impl Gate<'_> {
     pub async fn run(&self) -> anyhow::Result<String> {
-        let mut notes = Vec::new();
+        let (mut notes, mut has_failed) = (Vec::new(), false);
         for candidate in self.candidates()? {
             let span = info_span!("gate", outrigger.candidate = %candidate.id, outrigger.batch = %candidate.batch, outrigger.agent = candidate.target.agent, outrigger.model = candidate.target.model);
-            notes.push(format!("{}: {}", candidate.id, self.judge(&candidate).instrument(span).await?));
+            // One agent's trouble must not keep the others from their verdicts.
+            let note = self.judge(&candidate).instrument(span).await.inspect_err(|_| has_failed = true);
+            notes.push(format!("{}: {}", candidate.id, note.unwrap_or_else(|error| format!("{error:#}"))));
         }
+        anyhow::ensure!(!has_failed, "{}", notes.join("; "));
         Ok(if notes.is_empty() { "no checkpoint is waiting for a verdict".into() } else { notes.join("; ") })
     }
 

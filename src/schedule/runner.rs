@@ -11,11 +11,11 @@ use crate::config::Config;
 use crate::env::{Environment, Sampler};
 use crate::learn;
 use crate::llm::ModelServers;
-use crate::model::{Episode, Feedback, Id, Job, Mined, Run, RunId, RunState};
+use crate::model::{Id, Job, Run, RunId, RunState};
 use crate::plugin::Plugins;
 use crate::release::{self, Gate, LiveRouting};
 use crate::store::{self, DataFolder, Limits, Store};
-use crate::telemetry::{self, Progress};
+use crate::telemetry::{self, Metrics, Progress};
 
 /// Everything that the jobs work with.
 pub struct Runner {
@@ -25,6 +25,7 @@ pub struct Runner {
     pub routing: Arc<LiveRouting>,
     pub environment: Environment,
     pub progress: Progress,
+    pub metrics: Arc<Metrics>,
     plugins: Arc<Plugins>,
     turn: Arc<Mutex<()>>,
 }
@@ -35,6 +36,7 @@ impl Runner {
         store: Store,
         folder: DataFolder,
         routing: Arc<LiveRouting>,
+        metrics: Arc<Metrics>,
     ) -> store::Result<Self> {
         // Runs never overlap, so only the last can have been cut short.
         if let Some(run) =
@@ -54,6 +56,7 @@ impl Runner {
             folder,
             routing,
             environment,
+            metrics,
             progress: Progress::default(),
             plugins,
             turn: Arc::default(),
@@ -80,9 +83,7 @@ impl Runner {
             .archive()
             .tend(Limits { age, bytes: (retention.max_size_mib.get() as u64).saturating_mul(1 << 20) })?
         {
-            let is_gone = |episode: &_| Ok(store.archive().get::<Episode>(episode)?.is_none());
-            store.remove_if(|mined: &Mined| is_gone(&mined.episode))?;
-            store.remove_if(|feedback: &Feedback| is_gone(&feedback.episode))?;
+            store.remove_orphans()?;
         }
         Ok(())
     }
@@ -166,8 +167,11 @@ impl Runner {
     }
 
     pub async fn servers_with_live_checkpoints(&self) -> anyhow::Result<ModelServers<'_>> {
-        let servers = ModelServers::new(&self.config)?;
-        release::load_live(&servers, &self.folder, &self.routing).await?;
+        let servers = ModelServers::new(&self.config, &self.metrics)?;
+        // Rollouts on a checkpoint that is missing stay unscored, and other targets go on.
+        if let Err(error) = release::load_live(&servers, &self.folder, &self.routing).await {
+            tracing::warn!("{error:#}");
+        }
         Ok(servers)
     }
 

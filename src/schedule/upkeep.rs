@@ -8,7 +8,6 @@ use chrono::TimeDelta;
 use super::Runner;
 use crate::model::{Rollout, Run, Time};
 use crate::store::{self, Store};
-use crate::telemetry::Metrics;
 
 const TEND_EVERY: Duration = Duration::from_millis(500);
 const TEND_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -18,7 +17,8 @@ const KEEP_FOR: TimeDelta = TimeDelta::days(30);
 
 /// Tends the archive, loads live checkpoints into a model server that has restarted, and removes old
 /// rollouts and runs.
-pub async fn keep_up(runner: Arc<Runner>, metrics: &Metrics) {
+pub async fn keep_up(runner: Arc<Runner>) {
+    let metrics = &runner.metrics;
     let tend = async {
         loop {
             let runner = runner.clone();
@@ -60,6 +60,8 @@ pub async fn keep_up(runner: Arc<Runner>, metrics: &Metrics) {
 }
 
 fn expire(store: &Store, before: Time) -> store::Result<()> {
+    // In case the sidecar stopped between removing a segment and doing this.
+    store.remove_orphans()?;
     store.remove_if(|rollout: &Rollout| Ok(rollout.started_at < before))?;
     store.remove_if(|run: &Run| Ok(run.started_at < before)).map(drop)
 }

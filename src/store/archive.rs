@@ -29,6 +29,10 @@ pub struct Limits {
     pub bytes: u64,
 }
 
+impl Limits {
+    pub const NONE: Self = Self { age: TimeDelta::MAX, bytes: u64::MAX };
+}
+
 #[derive(Clone)]
 enum Layer {
     Span(Arc<Span>),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::segment::Segment;
 use super::{DataFolder, Result, Store, StoreError, check_format, folder};
+use crate::model::Time;
 
 const STATE_FILE: &str = "state.segment";
 
@@ -20,7 +21,27 @@ pub struct Restored {
     pub records: usize,
 }
 
+/// A backup that was unpacked and checked. Its files are removed when it is dropped.
+pub struct Backup {
+    pub folder: DataFolder,
+    state: Arc<Segment>,
+    _guard: tempfile::TempDir,
+}
+
+impl Backup {
+    pub fn made_at(&self) -> Time {
+        self.state.sealed_at()
+    }
+}
+
 impl Store {
+    /// A folder that is removed with the first value.
+    pub fn scratch_folder(&self) -> Result<(tempfile::TempDir, DataFolder)> {
+        let guard = tempfile::tempdir_in(self.0.folder.scratch())?;
+        let folder = DataFolder::new(guard.path())?;
+        Ok((guard, folder))
+    }
+
     /// Gives a nameless file that holds everything written so far. Recording goes on meanwhile.
     pub fn back_up(&self) -> Result<File> {
         let folder = &self.0.folder;
@@ -56,16 +77,8 @@ impl Store {
         Ok(file)
     }
 
-    /// Adds what the backup has and the store lacks, and changes nothing that is here. `then` sees the
-    /// unpacked backup.
-    pub fn restore<T>(
-        &self,
-        backup: impl Read,
-        then: impl FnOnce(&DataFolder) -> T,
-    ) -> Result<(Restored, T)> {
-        let folder = &self.0.folder;
-        let scratch = tempfile::tempdir_in(folder.scratch())?;
-        let unpacked = DataFolder::new(scratch.path())?;
+    pub fn unpack(&self, backup: impl Read) -> Result<Backup> {
+        let (_guard, unpacked) = self.scratch_folder()?;
         let state = unpack(backup, &unpacked).map_err(|error| match error {
             StoreError::Disk(source) | StoreError::Damaged { source, .. }
                 if source.kind() != io::ErrorKind::StorageFull =>
@@ -75,6 +88,12 @@ impl Store {
             other => other,
         })?;
 
+        Ok(Backup { folder: unpacked, state, _guard })
+    }
+
+    /// Adds what the backup has and the store lacks, and changes nothing that is here.
+    pub fn restore(&self, backup: Backup) -> Result<Restored> {
+        let (folder, unpacked) = (&self.0.folder, &backup.folder);
         let mut restored = Restored::default();
         for checkpoint in folder::entries(&unpacked.checkpoints())? {
             let place = folder.checkpoints().join(checkpoint.file_name().unwrap_or_default());
@@ -98,13 +117,13 @@ impl Store {
             Ok(())
         })?;
         let _writing = self.0.writing.read();
-        for entry in state.entries() {
+        for entry in backup.state.entries() {
             let (key, value) = entry?;
             let added = self.0.state.load().compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
             restored.records += usize::from(added.is_ok());
         }
         self.flush()?;
-        Ok((restored, then(&unpacked)))
+        Ok(restored)
     }
 }
 

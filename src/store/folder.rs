@@ -21,6 +21,7 @@ macro_rules! places {
 impl DataFolder {
     places! {
         pub format: "format",
+        pub config_path: "config-path",
         pub owner: "owner.json",
         pub routing: "routing.json",
         pub(super) lock: "lock",

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use arc_swap::ArcSwap;
 pub use archive::{Archive, Limits};
-pub use backup::Restored;
+pub use backup::{Backup, Restored};
 pub use codec::Changes;
 use codec::{decode_entry, full_key, table_after};
 pub use folder::DataFolder;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Result, Store};
-use crate::model::{Batch, EpisodeId, Feedback, Lease, Rubric, Synthesized, Task, TaskId};
+use crate::model::{Batch, Episode, EpisodeId, Feedback, Lease, Mined, Rubric, Synthesized, Task, TaskId};
 
 impl Store {
     pub fn feedback(&self, episode: &EpisodeId) -> Result<Vec<Feedback>> {
@@ -31,6 +31,13 @@ impl Store {
 
     pub fn current_tasks(&self) -> Result<impl Iterator<Item = Result<Task>>> {
         Ok(self.current_task_ids()?.into_iter().map(|id| self.require(id)))
+    }
+
+    /// Removes the findings and feedback of episodes that retention has removed.
+    pub fn remove_orphans(&self) -> Result<()> {
+        let is_gone = |episode: &EpisodeId| Ok(self.archive().get::<Episode>(episode)?.is_none());
+        self.remove_if(|mined: &Mined| is_gone(&mined.episode))?;
+        self.remove_if(|feedback: &Feedback| is_gone(&feedback.episode)).map(drop)
     }
 
     /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.

@@ -30,7 +30,7 @@ tables! {
 tables! {
     State {
         Feedback: "feedback", |it| format_args!("{}/{}", it.episode, digest(&(&it.call, &it.outcome)));
-        Erasure: "erasure", |erasure| erasure.episode;
+        Erasure: "erasure", |erasure| erasure.subject;
         Secret: "secret", |secret| secret.name;
         Side: "side", |side| side.split_key;
         Mined: "mined", |mined| mined.episode;

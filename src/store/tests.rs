@@ -6,8 +6,6 @@ use super::segment::Segment;
 use super::*;
 use crate::model::{Id, Message, Preamble, PreambleId, Side, Split};
 
-const KEEP_ALL: Limits = Limits { age: TimeDelta::days(1), bytes: u64::MAX };
-
 fn write(store: &Store, key: &str, text: &str) {
     let record = Preamble {
         id: PreambleId::with_suffix(key),
@@ -112,9 +110,12 @@ fn retention_removes_the_oldest_segments_by_size_and_by_age() {
         assert_eq!(folder::entries(&store.0.folder.segments()).unwrap().len(), contents(&store, "").len());
         contents(&store, "").into_iter().map(|(key, _)| key).collect::<Vec<_>>()
     };
-    assert_eq!(left(KEEP_ALL).len(), 3);
-    assert_eq!(left(Limits { bytes: store.archive().bytes() - 1, ..KEEP_ALL }), ["preamble-b", "preamble-c"]);
-    assert_eq!(left(Limits { age: TimeDelta::zero(), ..KEEP_ALL }).len(), 0);
+    assert_eq!(left(Limits::NONE).len(), 3);
+    assert_eq!(
+        left(Limits { bytes: store.archive().bytes() - 1, ..Limits::NONE }),
+        ["preamble-b", "preamble-c"]
+    );
+    assert_eq!(left(Limits { age: TimeDelta::zero(), ..Limits::NONE }).len(), 0);
 }
 
 #[test]

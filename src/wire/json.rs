@@ -105,13 +105,25 @@ pub fn name(value: &Value) -> Option<String> {
     (value.is_string() || value.is_number()).then(|| text(value)).filter(|name| !name.is_empty())
 }
 
-/// A whole number, which may be written as a string.
+/// A whole number, which may be written as a string or, as pandas does, with a `.0`.
 pub fn count(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| value.as_str()?.parse().ok())
+    let whole = || {
+        value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64)
+    };
+    value.as_u64().or_else(whole).or_else(|| value.as_str()?.parse().ok())
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_count_is_whole_however_it_is_written() {
+        let counts: Vec<serde_json::Value> = serde_json::from_str(r#"[3, 3.0, "3", 3.5, -3]"#).unwrap();
+        assert_eq!(
+            counts.iter().map(super::count).collect::<Vec<_>>(),
+            [Some(3), Some(3), Some(3), None, None]
+        );
+    }
+
     #[test]
     fn only_what_is_broken_in_a_string_is_replaced() {
         let json = b"[\n\"\\ud83d\\ud83d\\ude00\\ude00 \\\\ud83d \\\" \0\\u0000 \xff\"]";

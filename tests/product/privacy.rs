@@ -121,10 +121,11 @@ fn forget_erases_a_user_with_all_that_came_of_them_and_no_restore_brings_them_ba
     site.run(&["backup", "before.tar"]);
 
     let (data, tasks) = (site.path("outrigger-data"), site.rows("tasks"));
+    let episodes = site.rows("episodes");
     let mut expected = site.run(&["export"]);
     for split in ["train", "held-out"] {
         let is_on_this_side =
-            |user: &str| tasks.iter().any(|task| task["user"] == user && task["split"] == split);
+            |user: &str| episodes.iter().any(|episode| episode["user"] == user && episode["split"] == split);
         let (user, marker) = users.iter().find(|(user, _)| is_on_this_side(user)).unwrap();
         // Once more, so that the open span holds some too.
         marked_visit(&sidecar, user, marker);
@@ -161,6 +162,48 @@ fn forgetting_an_episode_withdraws_its_untrained_batch_and_a_rubric_that_only_it
     let counts = || ["episodes", "rubrics", "tasks", "batches"].map(|noun| site.rows(noun).len());
     assert_eq!(counts(), [1; 4]);
     assert!(site.fail(&["forget", "--episode", "mistyped"]).contains(r#"there is no episode "mistyped""#));
-    site.run(&["forget", "--episode", site.rows("episodes")[0]["id"].as_str().unwrap()]);
+    site.run(&["forget", "--episode", "1"]);
     assert_eq!(counts(), [0; 4]);
+}
+
+#[test]
+fn a_user_named_late_is_forgotten_and_their_label_can_be_used_again() {
+    let (site, model) = (Site::new(""), ScriptedModel::start());
+    let sidecar = site.serve(&model.url);
+    let call = |user: Value, text| {
+        let request = json!({"model": "base", "user": user, "messages": [says("lock room 1"), says(text)]});
+        let request = sidecar.http.post(format!("{}/chat/completions", sidecar.base_url)).json(&request);
+        sidecar.call(&call_id(&request.header("x-outrigger-episode", "desk").send().unwrap()));
+    };
+    for user in [Value::Null, "first".into(), "second".into()] {
+        call(user, "before");
+    }
+    site.run(&["backup", "before.tar"]);
+    assert!(site.run(&["forget", "--user", "second"]).starts_with("erased 1 episodes, with 3 calls"));
+    call("second".into(), "afterwards");
+    site.run(&["restore", "before.tar"]);
+    let calls = site.run(&["export", "--calls"]);
+    assert!(calls.contains("afterwards") && !calls.contains("before"), "{calls}");
+}
+
+#[test]
+fn a_command_follows_the_sidecars_config_and_pseudonyms_move_nobody_across_the_split() {
+    let site = Site::new("");
+    let visits =
+        |verb| (0..20).map(|room| format!("{}\n", hotel::corrected_episode(verb, room))).collect::<String>();
+    site.write("log.jsonl", &visits("dim"));
+    site.run(&["import", "log.jsonl"]);
+    site.write("outrigger.toml", "privacy.pseudonyms = true");
+    drop(site.serve("http://127.0.0.1:0"));
+    site.write("log.jsonl", &visits("warm"));
+    assert!(site.command(&["import", "log.jsonl"]).env_clear().output().unwrap().status.success());
+    site.run_jobs(&["mine"]);
+    let episodes = site.rows("episodes");
+    for episode in &episodes {
+        let twin = episodes
+            .iter()
+            .find(|other| other["external_id"] == episode["external_id"] && other["id"] != episode["id"])
+            .unwrap();
+        assert!(twin["user"] != episode["user"] && twin["split"] == episode["split"]);
+    }
 }

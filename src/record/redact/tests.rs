@@ -32,6 +32,13 @@ fn secrets_are_masked_and_their_surroundings_kept() {
         ("my password is ", "hunter22".into(), ", sorry"),
         ("", "-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----".into(), "\nrest"),
         ("it said ", "callers-own-key".into(), " is wrong"),
+        ("aws_secret_access_key = ", made_up("w/", 38), "\n"),
+        ("GITLAB_TOKEN=", made_up("", 20), " make"),
+        (r#"{"token":""#, made_up("", 20), r#""}"#),
+        ("Authorization: Token ", made_up("", 20), ""),
+        ("GET /maps?key=", made_up("", 20), "&q=1"),
+        ("Name=a;AccountKey=", made_up("", 20), ";Suffix=b"),
+        ("password: ", "correcthorsebattery".into(), ""),
         ("badge ", "CORP-7".into(), ""),
     ] {
         let text = format!("{before}{secret}{after}");
@@ -43,6 +50,7 @@ fn secrets_are_masked_and_their_surroundings_kept() {
 fn ordinary_text_is_left_alone() {
     let texts = [
         "Reset your password: open Settings. The password is required.",
+        "token: next, max_token=4096, token = read_the_next_token(stream)",
         "task-management-and-planning-tool, risk-assessment-for-the-quarter",
         "if password == other: api_key = load_key(path)",
         "Order 4111111111111112 on 2026-01-05 at 10:30 cost 1,204.50; see http://shop.example:8080/a@b",
