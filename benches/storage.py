@@ -72,6 +72,7 @@ async def memory(binary: str, episodes: list[Json], port: int, data: Path) -> No
         stored = json.loads(sidecar.get("/api/v1/status"))["calls"]
         for writer in streams:
             writer.close()
+            await writer.wait_closed()
     print(
         f"{stored} calls stored in {disk_mb(data):.0f} MB: "
         f"ready in {sidecar.seconds_to_ready:.3f} s, "

@@ -60,7 +60,7 @@ pub async fn calibrate(
         0 => "no training task is waiting for calibration".into(),
         all => format!(
             "{} of {all} tasks in band; {} always passed, {} never",
-            count(Band::InBand),
+            count(Band::Within),
             count(Band::TooEasy),
             count(Band::TooHard)
         ),

@@ -12,7 +12,7 @@ pub fn curate(store: &Store, routing: &Routing, settings: &config::Curate) -> an
     for task in store.current_tasks()? {
         let task = task?;
         let band = live_calibration(store, routing, &task)?.map(|calibration| calibration.band);
-        if let (Split::Train, Some(Band::InBand), Some(target)) = (task.side.split, band, task.setup.target())
+        if let (Split::Train, Some(Band::Within), Some(target)) = (task.side.split, band, task.setup.target())
         {
             in_band.entry(target).or_default().push(task.id);
         }

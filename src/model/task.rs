@@ -54,7 +54,8 @@ pub struct Calibration {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Band {
-    InBand,
+    #[serde(rename = "in-band")]
+    Within,
     TooHard,
     TooEasy,
     Unclear,

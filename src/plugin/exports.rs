@@ -106,7 +106,7 @@ impl Plugin {
 
     pub fn calibrate(&self, rewards: &[Option<f64>]) -> Result<Band> {
         Ok(match call!(self, calibrate.call_calibrate(rewards))? {
-            calibrate::Decision::Keep => Band::InBand,
+            calibrate::Decision::Keep => Band::Within,
             calibrate::Decision::SampleMore => Band::Unclear,
             calibrate::Decision::Easier => Band::TooHard,
             calibrate::Decision::Harder => Band::TooEasy,

@@ -23,6 +23,8 @@ use crate::model::Routing;
 
 /// How long calls in flight get to finish. Kubernetes allows 30 seconds in all.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+/// Every open stream keeps a read buffer of up to this size. It is also the limit on a request's head.
+const BUFFER_BYTES: usize = 32 << 10;
 const MAX_THREADS: usize = 4;
 /// Room for a burst of new connections. The standard library's 128 would make some wait a second.
 const BACKLOG: i32 = 4096;
@@ -61,7 +63,12 @@ pub fn start(
 async fn accept(listener: tokio::net::TcpListener, forwarder: Arc<Forwarder>, stop: CancellationToken) {
     let mut server = auto::Builder::new(TokioExecutor::new());
     // The default would close a kept-alive connection after 30 quiet seconds, which can race with a call.
-    server.http1().auto_date_header(false).timer(TokioTimer::new()).header_read_timeout(body::IDLE_LIMIT);
+    server
+        .http1()
+        .max_buf_size(BUFFER_BYTES)
+        .auto_date_header(false)
+        .timer(TokioTimer::new())
+        .header_read_timeout(body::IDLE_LIMIT);
     let connections = GracefulShutdown::new();
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let stream = match accepted {

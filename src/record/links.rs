@@ -1,6 +1,6 @@
 //! The latest calls' links, in memory, by key.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use crate::model::Link;
 use crate::store::{Archive, Result};
@@ -19,7 +19,7 @@ struct Front {
 
 #[derive(Default)]
 pub struct Links {
-    by_order: BTreeMap<i64, Link>,
+    by_order: VecDeque<Link>,
     /// Pairs of a key and an order. Once its episode has moved past a link, the key is inverted, so
     /// that thousands of finished look-alikes do not hide the few that wait.
     by_key: BTreeSet<(u64, i64)>,
@@ -30,16 +30,18 @@ impl Links {
     pub fn load(archive: &Archive) -> Result<Self> {
         let mut stored = archive.latest::<Link>(MAX_LINKS)?;
         stored.sort_unstable_by_key(|link| link.order);
-        let mut links = Self::default();
+        stored.drain(..stored.len().saturating_sub(MAX_LINKS));
+        let mut links = Self { by_order: VecDeque::with_capacity(MAX_LINKS + 1), ..Self::default() };
         stored.into_iter().for_each(|link| links.add(link));
         Ok(links)
     }
 
     pub fn next_order(&self) -> i64 {
-        let last = self.by_order.last_key_value().map_or(0, |(order, _)| *order);
+        let last = self.by_order.back().map_or(0, |link| link.order);
         chrono::Utc::now().timestamp_micros().max(last + 1)
     }
 
+    /// Links must come in their order.
     pub fn add(&mut self, link: Link) {
         if link.keys.is_empty() {
             return;
@@ -47,15 +49,15 @@ impl Links {
         self.by_key.extend(link.keys.iter().map(|key| (*key, link.order)));
         self.fronts
             .insert(link.episode, Front { order: link.order, depth: link.depth, request: link.request });
-        self.by_order.insert(link.order, link);
+        self.by_order.push_back(link);
         if self.by_order.len() > MAX_LINKS
-            && let Some((order, oldest)) = self.by_order.pop_first()
+            && let Some(Link { order, episode, keys, .. }) = self.by_order.pop_front()
         {
-            for key in oldest.keys {
+            for key in keys {
                 let _ = self.by_key.remove(&(key, order)) || self.by_key.remove(&(!key, order));
             }
-            if self.fronts.get(&oldest.episode).is_some_and(|front| front.order == order) {
-                self.fronts.remove(&oldest.episode);
+            if self.fronts.get(&episode).is_some_and(|front| front.order == order) {
+                self.fronts.remove(&episode);
             }
         }
     }
@@ -73,7 +75,7 @@ impl Links {
             self.by_key.remove(&(key, order));
             self.by_key.insert((!key, order));
         }
-        waiting.into_iter().filter_map(|order| self.by_order.get(&order))
+        waiting.into_iter().filter_map(|order| self.get(order))
     }
 
     /// The links that `waiting` last found to have been gone on from, newest first.
@@ -92,11 +94,12 @@ impl Links {
         self.fronts.get(&episode).map_or(0, |front| front.depth)
     }
 
+    fn get(&self, order: i64) -> Option<&Link> {
+        self.by_order.get(self.by_order.binary_search_by_key(&order, |link| link.order).ok()?)
+    }
+
     fn under(&self, key: u64) -> impl Iterator<Item = &Link> {
-        self.by_key
-            .range((key, i64::MIN)..=(key, i64::MAX))
-            .rev()
-            .filter_map(|(_, order)| self.by_order.get(order))
+        self.by_key.range((key, i64::MIN)..=(key, i64::MAX)).rev().filter_map(|(_, order)| self.get(*order))
     }
 }
 

@@ -20,7 +20,7 @@ use super::{Archived, Changes, DataFolder, Result, Span, folder, lock, required}
 const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// Spans are in memory, so only a few may wait to be sealed.
-const MAX_UNSEALED: usize = 4;
+const MAX_UNSEALED: usize = 8;
 
 /// What retention keeps.
 #[derive(Clone, Copy)]

@@ -52,11 +52,10 @@ impl DataFolder {
 
     /// Removes the half-written files of a process that crashed.
     pub(super) fn clear_scratch(&self) -> io::Result<()> {
-        let ours = entries(&self.scratch())?
+        let mut ours = entries(&self.scratch())?
             .into_iter()
             .filter(|path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp")));
-        ours.map(|path| if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
-            .collect()
+        ours.try_for_each(|path| if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
     }
 
     /// Replaces a file in the folder with one that only its owner can read. A crash leaves the old or the new.

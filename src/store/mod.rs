@@ -253,9 +253,9 @@ fn new_state(
 }
 
 fn remove_other_states(folder: &DataFolder, current: &Path) -> Result<()> {
-    let others =
+    let mut others =
         folder::entries(&folder.states())?.into_iter().filter(|path| path.is_dir() && path != current);
-    Ok(others.map(fs::remove_dir_all).collect::<std::io::Result<_>>()?)
+    Ok(others.try_for_each(fs::remove_dir_all)?)
 }
 
 #[cfg(test)]

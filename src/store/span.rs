@@ -15,7 +15,7 @@ use super::codec::{Entries, Entry, full_key, pack, unpack};
 use super::{Archived, Changes, Result, StoreError, lock, open_database};
 use crate::model::Time;
 
-const FULL_BYTES: usize = 16 << 20;
+const FULL_BYTES: usize = 8 << 20;
 /// What an entry takes in memory besides its key and value.
 const ENTRY_BYTES: usize = 100;
 const GROUP_BYTES: usize = 64 << 10;
