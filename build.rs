@@ -27,7 +27,9 @@ fn list(path: &Path, entries: &mut Vec<String>) -> io::Result<()> {
         return fs::read_dir(path)?.try_for_each(|entry| list(&entry?.path(), entries));
     }
     if path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|kept| extension == *kept)) {
-        entries.push(format!("({path:?}, include_str!({:?})),", path.canonicalize()?));
+        entries.push(format!(
+            r#"({path:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?}))),"#
+        ));
     }
     Ok(())
 }
