@@ -16,6 +16,10 @@ use crate::wire::{MAX_BODY_BYTES, Protocol};
 const QUEUE_BYTES: i64 = 256 << 20;
 /// What a queued call costs besides its bodies.
 const OVERHEAD_BYTES: usize = 1024;
+/// A reply that has streamed this long will go on for a while, and its request is most of what it holds.
+const PACK_AFTER: Duration = Duration::from_millis(50);
+/// Compressing a larger request would hold up the other calls on this thread.
+const PACK_BYTES: usize = 256 << 10;
 const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 const CREDENTIAL_PARAMETERS: [&str; 4] = ["key", "api_key", "api-key", "access_token"];
 /// A shorter key is a placeholder such as `EMPTY`, and masking it would spoil ordinary text.
@@ -43,6 +47,17 @@ pub struct CapturedCall {
     pub first_byte_after: Option<Duration>,
     pub duration: Duration,
     pub ending: Ending,
+}
+
+impl CapturedCall {
+    fn pack_request(&mut self) {
+        if self.request_encoding.is_none()
+            && self.request.len() <= PACK_BYTES
+            && let Ok(packed) = zstd::bulk::compress(&self.request, 1)
+        {
+            (self.request, self.request_encoding) = (Bytes::copy_from_slice(&packed), Some("zstd".into()));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,7 +165,10 @@ impl Capture {
     pub fn extend_reply(&mut self, bytes: &[u8]) {
         self.call.take_if(|call| call.reply.len() + bytes.len() > MAX_BODY_BYTES);
         if let Some(call) = &mut self.call {
-            call.first_byte_after.get_or_insert_with(|| self.started.elapsed());
+            let elapsed = self.started.elapsed();
+            if elapsed - *call.first_byte_after.get_or_insert(elapsed) >= PACK_AFTER {
+                call.pack_request();
+            }
             call.reply.extend_from_slice(bytes);
         }
     }

@@ -135,6 +135,8 @@ fn a_compressed_call_passes_byte_for_byte_and_is_recorded_as_text() {
 fn a_stream_is_a_success_though_the_agent_hangs_up_at_its_last_event() {
     let bench = Bench::new();
     let (mut agent, mut upstream, id) = bench.begin_stream();
+    // Long enough for the proxy to compress its copy of the request.
+    std::thread::sleep(std::time::Duration::from_millis(100));
     upstream.send_chunk(DONE_EVENT);
     assert_eq!(agent.chunked(DONE_EVENT.len()), DONE_EVENT.as_bytes());
     drop(agent);
