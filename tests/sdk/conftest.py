@@ -57,6 +57,11 @@ def sidecar(upstream_url, tmp_path_factory):
 
 
 @pytest.fixture
+def http_responses():
+    return []
+
+
+@pytest.fixture
 def question(request):
     """Differs from test to test, so that no test's calls look like a retry of another's."""
     return {"role": "user", "content": f"What is the weather? ({request.node.name})"}

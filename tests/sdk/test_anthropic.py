@@ -15,11 +15,6 @@ from scripted_upstream import (
 
 
 @pytest.fixture
-def http_responses():
-    return []
-
-
-@pytest.fixture
 def client(sidecar, http_responses):
     hooks = {"response": [http_responses.append]}
     http = anthropic.DefaultHttpxClient(event_hooks=hooks, trust_env=False)
