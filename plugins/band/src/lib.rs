@@ -1,13 +1,8 @@
 //! Keeps the tasks whose rollouts differ in reward. GRPO learns nothing from a group that ties.
 
-use exports::outrigger::plugin::calibrate::{Decision, Guest};
+use outrigger_plugin::calibrate::{self, Decision, Guest};
 
-wit_bindgen::generate!({
-    path: "../../wit/since_v0.1.0",
-    inline: "package outrigger:band; world band { export outrigger:plugin/calibrate@0.1.0; }",
-    generate_all,
-});
-export!(Band);
+calibrate::export!(Band);
 
 struct Band;
 

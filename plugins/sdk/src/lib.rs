@@ -1,36 +1,35 @@
-//! Types and helpers that Rust plugins share.
+//! Write an outrigger plugin in Rust.
+//!
+//! Implement an export's `Guest` trait, such as [`mine::Guest`], for a type of yours, and name that
+//! type to the export's macro: `outrigger_plugin::mine::export!(Miner);`. The host's imports are
+//! [`log`], [`settings`], [`episodes`], [`llm`] and [`ambient`].
 
 mod arguments;
 mod exchange;
-#[doc(hidden)]
+mod exports;
 pub mod testing;
 
 mod bindings {
     wit_bindgen::generate!({
-        path: "../../wit/since_v0.1.0",
-        world: "library",
+        path: "wit",
+        world: "host",
         generate_unused_types: true,
         additional_derives: [PartialEq],
     });
 }
 
 pub use arguments::{plain, same_value};
-pub use bindings::outrigger::plugin::types;
+pub use bindings::outrigger::plugin::{ambient, episodes, llm, log, settings, types};
 pub use exchange::Exchange;
+pub use exports::*;
 pub use types::*;
 
-/// Generates the bindings of a plugin whose inline WIT world exports some of the contract.
-///
-/// Implement each `exports::outrigger::plugin::*::Guest` for `$plugin`.
-#[macro_export]
-macro_rules! plugin {
-    ($plugin:ident, $world:literal) => {
-        wit_bindgen::generate!({
-            path: "../../wit/since_v0.1.0",
-            inline: $world,
-            with: { "outrigger:plugin/types@0.1.0": outrigger_plugin::types },
-            generate_all,
-        });
-        export!($plugin);
-    };
+/// Why the host refused, in words for the operator.
+pub fn explain(refusal: Refusal) -> String {
+    match refusal {
+        Refusal::NotGranted(why)
+        | Refusal::OverBudget(why)
+        | Refusal::BadRequest(why)
+        | Refusal::Unavailable(why) => why,
+    }
 }

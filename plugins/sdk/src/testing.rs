@@ -8,6 +8,9 @@ pub fn episode(script: &[&str]) -> Episode {
     let is_reply = |line: &str| line.starts_with("say:") || line.starts_with("call:");
     Episode {
         id: "episode".into(),
+        agent: "default".into(),
+        tools: Vec::new(),
+        rules: Vec::new(),
         feedback: Vec::new(),
         messages: script.iter().map(|line| message(line)).collect(),
         replies: (0..).zip(script).filter(|(_, line)| is_reply(line)).map(|(turn, _)| turn).collect(),
@@ -22,8 +25,15 @@ pub fn message(line: &str) -> Message {
         "tool" => Role::Tool,
         _ => Role::Assistant,
     };
-    let mut message =
-        Message { role, text: text.into(), tool_calls: Vec::new(), tool_call_id: None, is_error: false };
+    let mut message = Message {
+        role,
+        text: text.into(),
+        tool_calls: Vec::new(),
+        tool_call_id: None,
+        is_error: false,
+        is_cut: false,
+        is_refusal: false,
+    };
     if speaker == "call" {
         let (name, arguments) = text.split_once(' ').unwrap_or((text, ""));
         message.text.clear();
