@@ -35,7 +35,7 @@ impl<'a> Lesson<'a> {
         let accepted = source
             .findings
             .iter()
-            .filter(|finding| finding.weight < 0.0)
+            .filter(|finding| finding.weight <= -1.0)
             .map(|finding| finding.turn)
             .max()?;
         let action = messages.get(accepted as usize).filter(|reply| !reply.tool_calls.is_empty())?;
@@ -75,7 +75,7 @@ fn failing_turns(exchanges: &[Exchange], findings: &[Finding], accepted: u32) ->
     let mut turns = Vec::new();
     for exchange in exchanges.iter().rev().skip_while(|exchange| !exchange.contains(accepted)) {
         let blames = |finding: &&Finding| {
-            finding.weight > 0.0 && finding.turn < accepted && exchange.contains(finding.turn)
+            finding.weight >= 1.0 && finding.turn < accepted && exchange.contains(finding.turn)
         };
         let before = turns.len();
         turns.extend(findings.iter().filter(blames).map(|finding| finding.turn));

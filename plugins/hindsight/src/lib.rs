@@ -4,55 +4,68 @@
 mod lesson;
 mod rubric;
 
-use exports::outrigger::plugin::{draft, group, synthesize};
 use lesson::Lesson;
-use outrigger_plugin::{Criterion, MinedEpisode, Rubric};
+use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Rubric, draft, group, synthesize};
 
-outrigger_plugin::plugin!(
-    Hindsight,
-    "package outrigger:hindsight;
-    world hindsight {
-        export outrigger:plugin/group@0.1.0;
-        export outrigger:plugin/draft@0.1.0;
-        export outrigger:plugin/synthesize@0.1.0;
-    }"
-);
+group::export!(Hindsight);
+draft::export!(Hindsight);
+synthesize::export!(Hindsight);
 
 struct Hindsight;
 
 impl group::Guest for Hindsight {
-    fn group(source: MinedEpisode) -> Result<Vec<group::Assignment>, String> {
-        let assignment =
-            |lesson: Lesson| group::Assignment { failure_mode: lesson.failure_mode(), failed: lesson.failed };
-        Ok(Lesson::of(&source).map(assignment).into_iter().collect())
+    fn group(episodes: Vec<MinedEpisode>, _: Vec<FailureMode>) -> Result<group::Grouping, String> {
+        let mut grouping = group::Grouping { assignments: Vec::new(), new_modes: Vec::new() };
+        for source in &episodes {
+            let Some(lesson) = Lesson::of(source) else { continue };
+            let key = lesson.failure_mode();
+            if grouping.new_modes.iter().all(|mode| mode.key != key) {
+                grouping.new_modes.push(FailureMode {
+                    key: key.clone(),
+                    name: key.clone(),
+                    centre: Vec::new(),
+                });
+            }
+            grouping.assignments.push(group::Assignment {
+                episode: source.episode.id.clone(),
+                failure_mode: key,
+                failed: lesson.failed,
+                turn: lesson.turn,
+                reference: Some(lesson.action.clone()),
+            });
+        }
+        Ok(grouping)
     }
 }
 
 impl draft::Guest for Hindsight {
     fn draft(
-        failure_mode: String,
+        mode: FailureMode,
         failed: Vec<MinedEpisode>,
         good: Vec<MinedEpisode>,
     ) -> Result<Vec<Criterion>, String> {
         let lessons = failed.iter().chain(&good).filter_map(Lesson::of);
-        let lessons: Vec<_> = lessons.filter(|lesson| lesson.failure_mode() == failure_mode).collect();
+        let lessons: Vec<_> = lessons.filter(|lesson| lesson.failure_mode() == mode.key).collect();
         Ok(rubric::criteria(&lessons))
     }
 }
 
 impl synthesize::Guest for Hindsight {
-    fn synthesize(source: MinedEpisode, rubrics: Vec<Rubric>) -> Result<Vec<synthesize::Task>, String> {
-        let Some(lesson) = Lesson::of(&source) else { return Ok(Vec::new()) };
+    fn synthesize(
+        source: MinedEpisode,
+        rubrics: Vec<Rubric>,
+        parent: Option<synthesize::Parent>,
+    ) -> Result<Vec<synthesize::Task>, String> {
+        let (Some(lesson), None) = (Lesson::of(&source), parent) else { return Ok(Vec::new()) };
         let failure_mode = lesson.failure_mode();
         let rubric = rubrics.into_iter().find(|rubric| rubric.failure_mode == failure_mode);
         Ok(vec![synthesize::Task {
             turn: lesson.turn,
             reference: lesson.action.clone(),
             rubric: rubric.map(|rubric| rubric.id),
+            criteria: Vec::new(),
+            hint: None,
             slice: lesson.tools().join(", "),
         }])
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -7,6 +7,7 @@
 mod arguments;
 mod exchange;
 mod exports;
+mod judgement;
 pub mod testing;
 
 mod bindings {
