@@ -3,14 +3,11 @@
 mod reaction;
 mod tool_result;
 
-use exports::outrigger::plugin::mine::Guest;
-use outrigger_plugin::{Episode, Exchange, Feedback, Finding};
+use outrigger_plugin::mine::Guest;
+use outrigger_plugin::{Basis, Episode, Exchange, Feedback, Finding};
 use reaction::Reaction;
 
-outrigger_plugin::plugin!(
-    Signals,
-    "package outrigger:signals; world signals { export outrigger:plugin/mine@0.1.0; }"
-);
+outrigger_plugin::mine::export!(Signals);
 
 // Log-odds of failure, chosen and not fitted. An acceptance is weaker than a correction,
 // so that an episode which needed one still ranks as failed.
@@ -31,13 +28,7 @@ impl Guest for Signals {
         let mut findings = tool_errors(&episode);
         findings.extend(exchanges.iter().filter_map(objection));
         findings.extend(acceptance(&exchanges, &findings));
-        for told in episode.feedback.iter().filter_map(|feedback| told(&episode, feedback)) {
-            // What the team says of a reply overrules what was inferred of it.
-            findings.retain(|found| {
-                found.turn != told.turn || found.kind == told.kind || found.weight * told.weight >= 0.0
-            });
-            findings.push(told);
-        }
+        findings.extend(episode.feedback.iter().filter_map(|feedback| told(&episode, feedback)));
         findings.sort_by_key(|finding| finding.turn);
         Ok(findings)
     }
@@ -99,7 +90,13 @@ fn acceptance(exchanges: &[Exchange], failures: &[Finding]) -> Option<Finding> {
 }
 
 fn finding(turn: u32, kind: &str, weight: f64, evidence: &str) -> Finding {
-    Finding { turn, kind: kind.into(), weight, quote: evidence.chars().take(QUOTE_CHARS).collect() }
+    let basis = match kind {
+        "feedback" => Basis::Feedback,
+        "tool-error" => Basis::Conduct,
+        _ => Basis::Reaction,
+    };
+    let quote = evidence.chars().take(QUOTE_CHARS).collect();
+    Finding { turn, kind: kind.into(), weight, quote, basis, advice: None }
 }
 
 #[cfg(test)]
@@ -153,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn feedback_overrules_the_users_thanks() {
+    fn feedback_stands_beside_the_users_thanks() {
         let mut thanked =
             episode(&["user: Dim the hall", "call: off {}", "tool: done", "user: Thanks", "say: Bye."]);
         thanked.feedback.push(Feedback {
@@ -162,7 +159,10 @@ mod tests {
             correction: None,
             outcome: Some("complaint".into()),
         });
-        assert_eq!(Signals::mine(thanked).unwrap(), [finding(1, "feedback", FEEDBACK, "complaint")]);
+        assert_eq!(
+            Signals::mine(thanked).unwrap(),
+            [finding(1, "accepted", ACCEPTED, "Thanks"), finding(1, "feedback", FEEDBACK, "complaint")]
+        );
     }
 
     #[test]
