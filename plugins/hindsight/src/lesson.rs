@@ -1,7 +1,11 @@
 //! What one episode teaches: at this turn, that action was wanted.
 
 use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall, plain};
+use rule_checks::{AppliedRule, KEPT_RULE};
 use serde_json::Value;
+
+/// From this weight outwards, a finding settles its turn.
+pub const HEAVY: f64 = 1.0;
 
 pub struct Lesson<'a> {
     /// Where the action should have come.
@@ -15,35 +19,41 @@ pub struct Lesson<'a> {
 }
 
 impl<'a> Lesson<'a> {
-    /// There is none unless a tool call was wanted: rules cannot judge prose.
+    /// There is none unless a tool call was wanted, since rules cannot judge prose, and none whose
+    /// action breaks a standing rule, or may do so because the rule cannot be read.
     pub fn of(source: &'a MinedEpisode) -> Option<Self> {
-        Self::from_correction(source).or_else(|| Self::from_acceptance(source))
+        let rules = AppliedRule::all(&source.episode).ok()?;
+        Self::from_correction(source, &rules).or_else(|| Self::from_acceptance(source, &rules))
     }
 
-    fn from_correction(source: &'a MinedEpisode) -> Option<Self> {
+    fn from_correction(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
         let episode = &source.episode;
         let lesson = |feedback: &'a Feedback| {
             let action = feedback.correction.as_ref().filter(|reply| !reply.tool_calls.is_empty())?;
-            let turn = episode.turn_of(feedback)?;
+            let turn = episode.turn_of(feedback).filter(|turn| is_allowed(rules, *turn, action))?;
             Some(Self { turn, opening: &episode.messages[..turn as usize], action, failed: true })
         };
         episode.feedback.iter().filter_map(lesson).min_by_key(|lesson| lesson.turn)
     }
 
-    fn from_acceptance(source: &'a MinedEpisode) -> Option<Self> {
+    fn from_acceptance(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
         let messages = &source.episode.messages;
         let accepted = source
             .findings
             .iter()
-            .filter(|finding| finding.weight <= -1.0)
+            .filter(|finding| finding.weight <= -HEAVY && finding.kind != KEPT_RULE)
             .map(|finding| finding.turn)
             .max()?;
         let action = messages.get(accepted as usize).filter(|reply| !reply.tool_calls.is_empty())?;
+        if !is_allowed(rules, accepted, action) {
+            return None;
+        }
         let could_have_acted = |&turn: &u32| {
             let (opening, later) = messages[..accepted as usize].split_at(turn as usize);
             // If it did act so, and that failed, then the action was not at fault.
             later[0].tool_calls.iter().map(signature).ne(action.tool_calls.iter().map(signature))
                 && !needs_later_facts(action, opening, later)
+                && is_allowed(rules, turn, action)
         };
         let failing = failing_turns(&source.episode.exchanges(), &source.findings, accepted)
             .into_iter()
@@ -65,6 +75,10 @@ impl<'a> Lesson<'a> {
     }
 }
 
+fn is_allowed(rules: &[AppliedRule], turn: u32, action: &Message) -> bool {
+    !rules.iter().any(|rule| rule.forbids(turn, action))
+}
+
 fn signature(call: &ToolCall) -> (&str, Option<serde_json::Map<String, Value>>) {
     (&call.name, call.parsed_arguments())
 }
@@ -75,7 +89,7 @@ fn failing_turns(exchanges: &[Exchange], findings: &[Finding], accepted: u32) ->
     let mut turns = Vec::new();
     for exchange in exchanges.iter().rev().skip_while(|exchange| !exchange.contains(accepted)) {
         let blames = |finding: &&Finding| {
-            finding.weight >= 1.0 && finding.turn < accepted && exchange.contains(finding.turn)
+            finding.weight >= HEAVY && finding.turn < accepted && exchange.contains(finding.turn)
         };
         let before = turns.len();
         turns.extend(findings.iter().filter(blames).map(|finding| finding.turn));
@@ -110,6 +124,11 @@ pub fn facts(value: &Value) -> Vec<String> {
         Value::Object(fields) => fields.values().flat_map(facts).collect(),
         Value::Null | Value::Bool(_) => Vec::new(),
     }
+}
+
+/// Whether a fact is short enough to be a name or a label, and not prose.
+pub fn is_label(fact: &str) -> bool {
+    fact.split(' ').count() <= 3
 }
 
 /// Whether `fact` stands in `text` other than as part of a longer word or number.

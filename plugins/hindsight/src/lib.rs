@@ -3,6 +3,7 @@
 
 mod lesson;
 mod rubric;
+mod tasks;
 
 use lesson::Lesson;
 use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Rubric, draft, group, synthesize};
@@ -56,16 +57,6 @@ impl synthesize::Guest for Hindsight {
         rubrics: Vec<Rubric>,
         parent: Option<synthesize::Parent>,
     ) -> Result<Vec<synthesize::Task>, String> {
-        let (Some(lesson), None) = (Lesson::of(&source), parent) else { return Ok(Vec::new()) };
-        let failure_mode = lesson.failure_mode();
-        let rubric = rubrics.into_iter().find(|rubric| rubric.failure_mode == failure_mode);
-        Ok(vec![synthesize::Task {
-            turn: lesson.turn,
-            reference: lesson.action.clone(),
-            rubric: rubric.map(|rubric| rubric.id),
-            criteria: Vec::new(),
-            hint: None,
-            slice: lesson.tools().join(", "),
-        }])
+        if parent.is_some() { Ok(Vec::new()) } else { tasks::of(&source, &rubrics) }
     }
 }

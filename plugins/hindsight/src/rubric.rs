@@ -4,17 +4,14 @@ use std::collections::BTreeMap;
 
 use outrigger_plugin::{Criterion, ToolArgument};
 
-use crate::lesson::{Lesson, facts, mentions, text_of};
+use crate::lesson::{Lesson, facts, is_label, mentions, text_of};
 
-/// A value of more words than this, unless copied from the conversation, is the model's own prose.
-const LABEL_WORDS: usize = 3;
-
-/// Asks for the accepted tools, for the arguments that have one right value, and for nothing more.
+/// Asks for the accepted tools, and for the arguments that have one right value.
 pub fn criteria(lessons: &[Lesson]) -> Vec<Criterion> {
     let Some(first) = lessons.first() else { return Vec::new() };
     let tools = first.tools().into_iter().map(|tool| Criterion::CallsTool(tool.into()));
     let arguments = exact_arguments(lessons).into_iter().map(Criterion::ArgumentAsReference);
-    tools.chain(arguments).chain([Criterion::NoExtraCalls]).collect()
+    tools.chain(arguments).collect()
 }
 
 /// Leaves out arguments that mostly hold prose, such as a summary, where other words would do as well.
@@ -24,8 +21,7 @@ fn exact_arguments(lessons: &[Lesson]) -> Vec<ToolArgument> {
         let known = text_of(lesson.opening.iter());
         for call in &lesson.action.tool_calls {
             for (name, value) in call.parsed_arguments().into_iter().flatten() {
-                let is_exact =
-                    |fact: &String| fact.split(' ').count() <= LABEL_WORDS || mentions(&known, fact);
+                let is_exact = |fact: &String| is_label(fact) || mentions(&known, fact);
                 *votes.entry((&call.name, name)).or_default() +=
                     if facts(&value).iter().all(is_exact) { 1 } else { -1 };
             }

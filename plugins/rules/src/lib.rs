@@ -1,14 +1,23 @@
-//! Checks that need no judge.
+//! Checks that need no judge: tool calls against a reference's, and against standing rules.
 
 mod reference;
+mod standing;
 
-use outrigger_plugin::Criterion;
 use outrigger_plugin::score::{self, Judgement, Method, Subject};
+use outrigger_plugin::{Criterion, Episode, Finding, mine};
 use reference::Comparison;
+use rule_checks::{AppliedRule, Check};
 
+mine::export!(Rules);
 score::export!(Rules);
 
 struct Rules;
+
+impl mine::Guest for Rules {
+    fn mine(episode: Episode) -> Result<Vec<Finding>, String> {
+        Ok(AppliedRule::all(&episode)?.iter().flat_map(standing::findings).collect())
+    }
+}
 
 impl score::Guest for Rules {
     fn score(
@@ -16,13 +25,20 @@ impl score::Guest for Rules {
         criterion: Criterion,
         _: Method,
     ) -> Result<Option<Vec<Judgement>>, String> {
-        let comparison = match &criterion {
-            Criterion::CallsTool(tool) => Comparison::CallsTool(tool),
-            Criterion::ArgumentAsReference(argument) => Comparison::Argument(argument),
-            Criterion::NoExtraCalls => Comparison::NoExtraCalls,
-            Criterion::SameCallsAsReference => Comparison::SameCalls,
-            _ => return Ok(None),
-        };
-        Ok(Some(subjects.iter().map(|subject| reference::judge(subject, &comparison)).collect()))
+        let each = |judge: &dyn Fn(&Subject) -> Judgement| subjects.iter().map(judge).collect();
+        let compare = |comparison| Some(each(&|subject| reference::judge(subject, &comparison)));
+        Ok(match &criterion {
+            Criterion::CallsTool(tool) => compare(Comparison::CallsTool(tool)),
+            Criterion::ArgumentAsReference(argument) => compare(Comparison::Argument(argument)),
+            Criterion::NoExtraCalls => compare(Comparison::NoExtraCalls),
+            Criterion::SameCallsAsReference => compare(Comparison::SameCalls),
+            _ => match Check::of(&criterion) {
+                Ok(check) => check.map(|check| each(&|subject| standing::judge(subject, &criterion, &check))),
+                Err(why) => Some(each(&|_| Judgement::abstain(&why))),
+            },
+        })
     }
 }
+
+#[cfg(test)]
+mod tests;

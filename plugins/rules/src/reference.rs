@@ -63,5 +63,5 @@ fn list(calls: &[ToolCall]) -> String {
     if calls.is_empty() {
         return "no tool call".into();
     }
-    calls.iter().map(|call| format!("{}({})", call.name, call.arguments)).collect::<Vec<_>>().join(", ")
+    calls.iter().map(ToolCall::written).collect::<Vec<_>>().join(", ")
 }

@@ -1,7 +1,7 @@
 //! What a scorer reads, and short ways to write what it gives.
 
 use crate::score::Judgement;
-use crate::{Episode, Message};
+use crate::{Episode, Message, ToolCall};
 
 impl Judgement {
     /// A value that no one reply decided.
@@ -19,5 +19,12 @@ impl Episode {
     /// The messages that `replies` names, with their turns.
     pub fn own_replies(&self) -> impl Iterator<Item = (u32, &Message)> {
         self.replies.iter().filter_map(|&turn| Some((turn, self.messages.get(turn as usize)?)))
+    }
+}
+
+impl ToolCall {
+    /// As `name(arguments)`, for a quote or a reason.
+    pub fn written(&self) -> String {
+        format!("{}({})", self.name, self.arguments)
     }
 }

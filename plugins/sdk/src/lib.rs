@@ -8,6 +8,7 @@ mod arguments;
 mod exchange;
 mod exports;
 mod judgement;
+mod models;
 pub mod testing;
 
 mod bindings {
@@ -23,6 +24,7 @@ pub use arguments::{plain, same_value};
 pub use bindings::outrigger::plugin::{ambient, episodes, llm, log, settings, types};
 pub use exchange::Exchange;
 pub use exports::*;
+pub use models::{HostModels, Models};
 pub use types::*;
 
 /// Why the host refused, in words for the operator.
