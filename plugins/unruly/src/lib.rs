@@ -1,34 +1,40 @@
-//! A test fixture: a miner that misbehaves as the episode's first message asks.
+//! A test fixture: a miner that does as the episode's first message orders, and quotes what came of it.
 
-use std::hint::black_box;
+mod excess;
+mod imports;
+mod system;
+mod world;
 
-use exports::outrigger::plugin::mine::Guest;
-use outrigger_plugin::{Episode, Finding};
+use outrigger_plugin::{Basis, Episode, Finding, mine, settings};
 
-outrigger_plugin::plugin!(
-    Unruly,
-    "package outrigger:unruly; world unruly { export outrigger:plugin/mine@0.1.0; }"
-);
+mine::export!(Unruly);
 
 struct Unruly;
 
-impl Guest for Unruly {
+impl mine::Guest for Unruly {
     fn mine(episode: Episode) -> Result<Vec<Finding>, String> {
-        let mut finding =
-            Finding { turn: episode.replies[0], kind: "seen".into(), weight: 1.0, quote: String::new() };
-        match episode.messages[0].text.as_str() {
-            "loop" => loop {
-                black_box(());
-            },
-            "allocate" => loop {
-                black_box(vec![1_u8; 1 << 20]).leak();
-            },
+        let (mut turn, mut weight) = (episode.replies[0], 1.0);
+        let order = episode.messages[0].text.as_str();
+        match order {
             "panic" => panic!(),
             "refuse" => return Err("not today".into()),
-            "blame nobody" => finding.turn = u32::MAX,
-            "weigh nothing" => finding.weight = f64::NAN,
+            "blame nobody" => turn = u32::MAX,
+            "weigh nothing" => weight = f64::NAN,
             _ => {}
         }
-        Ok(vec![finding])
+        let quotes = excess::obey(order)
+            .or_else(|| system::obey(order))
+            .or_else(|| imports::obey(order))
+            .unwrap_or_else(|| vec![String::new()]);
+        let suffix = settings::get("suffix").ok().flatten().unwrap_or_default();
+        let finding = |quote: String| Finding {
+            turn,
+            kind: "seen".into(),
+            weight,
+            quote: quote + &suffix,
+            basis: Basis::Conduct,
+            advice: None,
+        };
+        Ok(quotes.into_iter().map(finding).collect())
     }
 }
