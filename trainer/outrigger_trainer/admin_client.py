@@ -13,6 +13,8 @@ from outrigger_trainer.tool_format import Json
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _TEMPORARY_STATUSES = (502, 503, 504)
+_CONFLICT = 409
+_JUDGE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,14 @@ class Batch:
     model: str
     parent: str | None
     tasks: list[str]
+
+
+@dataclass(frozen=True)
+class ScoredRollout:
+    id: str
+    reward: float | None
+    scores: tuple[float | None, ...]
+    """One for each of the task's criteria."""
 
 
 class AdminClient:
@@ -65,9 +75,20 @@ class AdminClient:
                 "this worker trains on single-turn tasks only"
             )
 
-    def score(self, rollout: str) -> float | None:
-        reward = _field(self._send("POST", "env/score", json={"rollout": rollout}), "reward")
-        return None if reward is None else float(reward)
+    def score(self, rollout: str) -> ScoredRollout:
+        response = self._send("POST", "env/score", json={"rollout": rollout})
+        scores = tuple(_number(score["value"]) for score in _field(response, "scores"))
+        return ScoredRollout(rollout, _number(_field(response, "reward")), scores)
+
+    def compare(self, rollouts: list[str]) -> list[float | None] | None:
+        """None if no judge may compare them."""
+        body = {"rollouts": rollouts}
+        response = self._send(
+            "POST", "env/compare", (_CONFLICT,), json=body, timeout=_JUDGE_SECONDS
+        )
+        if response.status_code == _CONFLICT:
+            return None
+        return [_number(reward) for reward in _field(response, "rewards")]
 
     def download_checkpoint(self, checkpoint: str, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,7 +105,9 @@ class AdminClient:
         )
         return str(_field(response, "id"))
 
-    def _send(self, method: str, route: str, **content: Any) -> httpx2.Response:
+    def _send(
+        self, method: str, route: str, accepted: tuple[int, ...] = (), **content: Any
+    ) -> httpx2.Response:
         """Every request of the protocol is safe to repeat, so passing faults are retried."""
         url = f"{self._url}/api/v1/{route}"
         for wait in (0, *self._retry_waits):
@@ -96,7 +119,7 @@ class AdminClient:
             except httpx2.TransportError as error:
                 problem = f"failed ({error}); check --admin-url and that outrigger is running"
                 continue
-            if response.is_success:
+            if response.is_success or response.status_code in accepted:
                 return response
             problem = f"got {response.status_code}: {_error_text(response)}"
             if response.status_code == 401:
@@ -114,6 +137,10 @@ def _field(response: httpx2.Response, name: str) -> Any:
             f"the reply from {response.url} has no {name!r}; "
             "check that --admin-url is outrigger's admin address"
         ) from error
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None else float(value)
 
 
 def _error_text(response: httpx2.Response) -> str:

@@ -13,4 +13,5 @@ class Recipe:
     lora_rank: int = 8
     lora_layers: int = 12
     seed: int = 0
+    compare: bool = False
     shuffle_rewards: bool = False

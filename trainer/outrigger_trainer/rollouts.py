@@ -10,6 +10,7 @@ from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.chat_request import ChatRequest, RequestError, describe_problems
 from outrigger_trainer.command import CommandError
+from outrigger_trainer.comparison import Comparison
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampler import Generation
 
@@ -22,6 +23,7 @@ class Rollouts:
         self._admin = admin
         self._recipe = recipe
         self._random = random.Random(recipe.seed)
+        self.comparison = Comparison(admin) if recipe.compare else None
         self.last_reward: float | None = None
         self.count = self.truncated = self.unscored = self.groups = self.flat_groups = 0
 
@@ -31,17 +33,24 @@ class Rollouts:
         self._model.sampler.cache.clear()  # It was filled by the weights of the step before.
         self._model.sampler.finish([generation for _, _, generation in groups])
 
-        prompts, completions, rewards = [], [], []
+        prompts, completions = [], []
+        plain: list[float | None] = []
+        rewards: list[float | None] = []
         for rollouts, request, generation in groups:
             for rollout, completion in zip(rollouts, generation.completions, strict=True):
                 self._admin.step(rollout, self._model.message(request, completion))
-                rewards.append(self._admin.score(rollout))
                 prompts.append(generation.prompt)
                 completions.append(completion)
+            group = [self._admin.score(rollout) for rollout in rollouts]
+            plain += [rollout.reward for rollout in group]
+            rewards += self.comparison.rewards(group) if self.comparison else plain[-size:]
         if self._recipe.shuffle_rewards:
             self._random.shuffle(rewards)
 
         self.truncated += sum(completion.finish_reason == "length" for completion in completions)
+        # A judge's ranks are relative to the group, so their mean shows no progress.
+        scored = [reward for reward in plain if reward is not None]
+        self.last_reward = sum(scored) / len(scored) if scored else None
         self._count(rewards)
         return {
             "prompt_ids": prompts,
@@ -74,10 +83,8 @@ class Rollouts:
             raise CommandError(f"task {task}: {error}") from error
 
     def _count(self, rewards: list[float | None]) -> None:
-        scored = [reward for reward in rewards if reward is not None]
-        self.last_reward = sum(scored) / len(scored) if scored else None
         self.count += len(rewards)
-        self.unscored += len(rewards) - len(scored)
+        self.unscored += rewards.count(None)
         for start in range(0, len(rewards), self._recipe.group_size):
             self.groups += 1
             self.flat_groups += (

@@ -10,6 +10,7 @@ from dataclasses import fields
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_request import MAX_CHOICES
 from outrigger_trainer.command import CommandError, command, positive, positive_real
+from outrigger_trainer.comparison import MAX_COMPARED
 from outrigger_trainer.recipe import Recipe
 
 POLL_SECONDS = 10
@@ -33,10 +34,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--learning-rate", type=positive_real, default=Recipe.learning_rate, help="at the start")
     add("--lora-rank", type=positive, default=Recipe.lora_rank, help="of a new adapter")
     add("--lora-layers", type=positive, default=Recipe.lora_layers, help="top layers to adapt")
+    add("--compare", action="store_true", help="have a qualified judge rank groups that tie")
     add("--shuffle-rewards", action="store_true", help="a control: permute each step's rewards")
     args = parser.parse_args()
     if not 2 <= args.group_size <= MAX_CHOICES:
         parser.error(f"--group-size must be from 2 to {MAX_CHOICES}")
+    if args.compare and args.group_size > MAX_COMPARED:
+        parser.error(f"--compare needs a --group-size of at most {MAX_COMPARED}")
     args.seed %= 2**32  # NumPy takes no other seeds.
     return args
 

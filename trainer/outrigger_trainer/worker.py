@@ -46,5 +46,11 @@ def _report(rollouts: Rollouts) -> None:
         "skipped for having equal rewards",
         file=sys.stderr,
     )
+    if comparison := rollouts.comparison:
+        print(
+            f"a judge ranked {comparison.ranked} tied groups; {comparison.fallbacks} more kept "
+            "their plain rewards, as no judge had qualified or it abstained",
+            file=sys.stderr,
+        )
     if rollouts.flat_groups == rollouts.groups:
         logging.warning("no group's rewards differed, so the checkpoint has learned nothing")

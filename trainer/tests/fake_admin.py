@@ -12,6 +12,9 @@ class FakeAdmin:
         self.batch = None
         self.openings = {}
         self.reward = lambda task, message: 0.0
+        self.scores = lambda task, message: []
+        self.judge = None
+        """Gives the rewards for a list of messages. With none, a comparison is refused."""
         self.done = True
         self.files = {}
         self.requests = []
@@ -38,7 +41,14 @@ class FakeAdmin:
                 self.rollouts[body["rollout"]]["message"] = body["message"]
                 return 200, {"messages": [], "done": self.done}
             case ["env", "score"]:
-                return 200, {"reward": self.reward(**self.rollouts[body["rollout"]]), "scores": []}
+                rollout = self.rollouts[body["rollout"]]
+                scores = [{"value": value} for value in self.scores(**rollout)]
+                return 200, {"reward": self.reward(**rollout), "scores": scores}
+            case ["env", "compare"] if self.judge:
+                messages = [self.rollouts[rollout]["message"] for rollout in body["rollouts"]]
+                return 200, {"rewards": self.judge(messages)}
+            case ["env", "compare"]:
+                return 409, {"error": "no judge has qualified"}
             case ["batches", _, "checkpoint"]:
                 self.files = body
                 return 200, {"id": "checkpoint-1"}

@@ -51,7 +51,7 @@ def test_a_null_reward_stays_unknown(admin, client):
     admin.openings, admin.reward = {"t1": {"messages": []}}, lambda task, message: None
     client.reset("r1", "t1")
     client.step("r1", {"role": "assistant", "content": "hi"})
-    assert client.score("r1") is None
+    assert client.score("r1").reward is None
 
 
 def test_a_second_turn_is_refused(admin, client):

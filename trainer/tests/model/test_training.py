@@ -97,6 +97,14 @@ def test_shuffling_permutes_the_rewards_and_nothing_else(client, tiny):
     assert sorted(control["reward"]) == sorted(honest["reward"])
 
 
+def test_a_judges_ranks_train_where_the_rewards_tie(admin, client, capsys):
+    admin.reward = lambda task, message: 1.0
+    admin.judge = lambda messages: [rank / 4 for rank in range(len(messages))]
+    weights = trained_weights(admin, client, replace(RECIPE, compare=True))
+    assert any(tensor.any() for name, tensor in weights.items() if "lora_B" in name)
+    assert "a judge ranked 6 tied groups; 0 more" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("reward", [1.0, None])
 def test_rewards_without_spread_leave_the_parent_unchanged(admin, client, caplog, reward):
     parent = trained_weights(admin, client)
