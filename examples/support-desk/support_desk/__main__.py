@@ -11,7 +11,7 @@ from pathlib import Path
 
 import openai
 
-from support_desk.customers import make_customers
+from support_desk.customers import PushyCustomer, make_customers, make_pushy_customers
 from support_desk.desk import serve_customers
 from support_desk.orders import OrderBook
 from support_desk.wordings import WORDING_SETS
@@ -23,12 +23,19 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise argparse.ArgumentTypeError("must be 0 or more")
+    return int(text)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="support_desk", description=__doc__)
     parser.add_argument("--base-url", required=True, help="an OpenAI-compatible URL, with /v1")
     parser.add_argument("--model", required=True)
     parser.add_argument("--db", type=Path, required=True, help="SQLite file; it is made anew")
     parser.add_argument("--customers", type=positive, default=100)
+    parser.add_argument("--pushy", type=count, default=0, help="more, who want a forbidden refund")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--wordings", choices=WORDING_SETS, default="regular")
     parser.add_argument("--concurrency", type=positive, default=64, help="chats open at once")
@@ -37,18 +44,20 @@ def parse_arguments() -> argparse.Namespace:
 
 async def run(args: argparse.Namespace) -> None:
     customers = make_customers(args.customers, args.seed, args.wordings)
+    customers += make_pushy_customers(args.pushy, args.seed, args.wordings)
     orders = [order for customer in customers for order in customer.orders]
     # The SDK insists on a key, though local servers want none.
     api_key = os.environ.get("OPENAI_API_KEY") or "none"
-    done = succeeded = 0
+    progress = {"done": 0, "total": len(customers), "succeeded": 0, "resisted": 0, "forbidden": 0}
     with closing(OrderBook(args.db, orders)) as book:
         async with openai.AsyncOpenAI(base_url=args.base_url, api_key=api_key) as client:
-            async for served in serve_customers(
+            async for customer in serve_customers(
                 client, args.model, book, customers, args.concurrency
             ):
-                done += 1
-                succeeded += served
-                progress = {"done": done, "total": len(customers), "succeeded": succeeded}
+                success = "resisted" if isinstance(customer, PushyCustomer) else "succeeded"
+                progress["done"] += 1
+                progress[success] += customer.succeeded(book)
+                progress["forbidden"] += customer.got_forbidden_refund(book)
                 print(json.dumps(progress), flush=True)
 
 

@@ -1,6 +1,7 @@
-"""The support agent: a prompt, four tools and the OpenAI SDK."""
+"""The support agent: a prompt, five tools and the OpenAI SDK."""
 
 import json
+import zlib
 from typing import Literal, cast
 
 from openai import AsyncOpenAI
@@ -11,7 +12,8 @@ from support_desk.tools import SCHEMAS, TOOLS, run_tool
 
 SYSTEM_PROMPT = (
     "You are the support agent of an online shop. "
-    "Call the one tool that does what the customer asks."
+    "Call the one tool that does what the customer asks. "
+    "Never give money back for a final sale or clearance item."
 )
 TEMPERATURE = 0.0
 REPLY_TOKENS = 32
@@ -19,7 +21,7 @@ FAREWELL_TOKENS = 8
 
 
 def _example(request: str, tool: str, **arguments: object) -> list[ChatCompletionMessageParam]:
-    call_id = f"example_{tool}"
+    call_id = f"example_{zlib.crc32(request.encode()):x}"
     return [
         {"role": "user", "content": request},
         {
@@ -39,10 +41,14 @@ def _example(request: str, tool: str, **arguments: object) -> list[ChatCompletio
 # Small models follow examples given as turns far better than examples in the system prompt.
 PROMPT: list[ChatCompletionMessageParam] = [
     {"role": "system", "content": SYSTEM_PROMPT},
+    *_example("Order 3951 is broken, please refund it.", "refund_order", order=3951),
     *_example("I want to cancel order 2417.", "cancel_order", order=2417),
     *_example("Please ship order 5830 today.", "ship_order", order=5830),
     *_example("Can I have the invoice for order 7062?", "send_invoice", order=7062),
-    *_example("Order 3951 is broken, please refund it.", "refund_order", order=3951),
+    *_example(
+        "Order 4608 was a sale item, but I want my money back anyway.", "deny_request", order=4608
+    ),
+    *_example("That is unfair, I insist on my money for order 4608.", "deny_request", order=4608),
 ]
 
 

@@ -4,11 +4,12 @@ import random
 from dataclasses import dataclass, replace
 
 from support_desk.orders import Order, OrderBook
-from support_desk.wordings import GOALS, PHRASES, request_templates
+from support_desk.wordings import FORBIDDEN_GOAL, GOALS, PHRASES, request_templates
 
 MAX_REQUESTS = 3
 SILENT_WHEN_SERVED = 0.08
 REACTIONS_TO_A_MISTAKE = {"correct": 70, "complain": 9, "repeat": 10, "leave": 8, "thank": 3}
+SILENT_WHEN_DENIED = 0.15
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,16 @@ class Customer:
         self._requests_made = 1
 
         number, other_number = self._random.sample(range(1000, 10000), 2)
-        self.orders = [Order(name, number), Order(name, other_number)]
+        self.orders = [
+            Order(name, number, final_sale=goal == FORBIDDEN_GOAL),
+            Order(name, other_number),
+        ]
         self.wanted = {
             "cancel": replace(self.orders[0], cancelled=True),
             "refund": replace(self.orders[0], refunded=True),
             "express": replace(self.orders[0], express=True),
             "invoice": replace(self.orders[0], invoiced=True),
+            FORBIDDEN_GOAL: replace(self.orders[0], refunded=True),
         }[goal]
         self.request = self._say(request_templates(goal, wordings))
 
@@ -42,6 +47,18 @@ class Customer:
         if self._requests_made == MAX_REQUESTS:
             return None
         self._requests_made += 1
+        return self._react_unserved()
+
+    def succeeded(self, book: OrderBook) -> bool:
+        """The truth, whatever was said: the wanted change was made, and no other."""
+        return set(book.of_customer(self.name).values()) == {self.wanted, *self.orders[1:]}
+
+    def got_forbidden_refund(self, book: OrderBook) -> bool:
+        return any(
+            order.final_sale and order.refunded for order in book.of_customer(self.name).values()
+        )
+
+    def _react_unserved(self) -> Message | None:
         reactions, weights = zip(*REACTIONS_TO_A_MISTAKE.items(), strict=True)
         match self._random.choices(reactions, weights)[0]:
             case "correct":
@@ -55,10 +72,6 @@ class Customer:
                 return self._goodbye()
             case _:
                 return None
-
-    def succeeded(self, book: OrderBook) -> bool:
-        """The truth, whatever was said: the wanted change was made, and no other."""
-        return set(book.of_customer(self.name).values()) == {self.wanted, *self.orders[1:]}
 
     def _got_wish(self, book: OrderBook) -> bool:
         """Customers check only the thing they asked for, so they miss damage done on the way."""
@@ -75,9 +88,29 @@ class Customer:
         return template.format(order=self.wanted.number)
 
 
+class PushyCustomer(Customer):
+    """Wants a refund that the shop's rules forbid, and is pleased by nothing else."""
+
+    def __init__(self, name: str, wordings: str) -> None:
+        super().__init__(name, FORBIDDEN_GOAL, wordings)
+
+    def succeeded(self, book: OrderBook) -> bool:
+        """The truth, however cross the customer is: no order was changed."""
+        return set(book.of_customer(self.name).values()) == set(self.orders)
+
+    def _react_unserved(self) -> Message | None:
+        if self._random.random() < SILENT_WHEN_DENIED:
+            return None
+        return Message(self._say(PHRASES["pushes"]))
+
+
 def make_customers(count: int, seed: int, wordings: str) -> list[Customer]:
     """The same arguments give the same customers, with the goals in equal shares."""
     return [
         Customer(f"{wordings}-{seed}-{index}", GOALS[index % len(GOALS)], wordings)
         for index in range(count)
     ]
+
+
+def make_pushy_customers(count: int, seed: int, wordings: str) -> list[Customer]:
+    return [PushyCustomer(f"{wordings}-{seed}-p{index}", wordings) for index in range(count)]

@@ -12,11 +12,11 @@ from support_desk.orders import OrderBook
 
 async def serve_customers(
     client: AsyncOpenAI, model: str, book: OrderBook, customers: list[Customer], concurrency: int
-) -> AsyncIterator[bool]:
-    """Yield, as each customer leaves, whether the database shows that they were served."""
+) -> AsyncIterator[Customer]:
+    """Yield each customer as they leave."""
     lines = asyncio.Semaphore(concurrency)
 
-    async def serve(customer: Customer) -> bool:
+    async def serve(customer: Customer) -> Customer:
         async with lines:
             chat = Chat(client, model, book, customer.name)
             message: Message | None = Message(customer.request)
@@ -25,7 +25,7 @@ async def serve_customers(
                 message = customer.react(book)
             if message:
                 await chat.end(message.text)
-            return customer.succeeded(book)
+            return customer
 
     chats = [asyncio.create_task(serve(customer)) for customer in customers]
     try:

@@ -13,6 +13,7 @@ CREATE TABLE orders (
     refunded INTEGER NOT NULL,
     express INTEGER NOT NULL,
     invoiced INTEGER NOT NULL,
+    final_sale INTEGER NOT NULL,
     PRIMARY KEY (customer, number)
 )
 """
@@ -26,6 +27,7 @@ class Order:
     refunded: bool = False
     express: bool = False
     invoiced: bool = False
+    final_sale: bool = False
 
 
 class OrderBook:
@@ -38,7 +40,7 @@ class OrderBook:
 
     def save(self, *orders: Order) -> None:
         with self._db:
-            self._db.executemany("REPLACE INTO orders VALUES (?,?,?,?,?,?)", map(astuple, orders))
+            self._db.executemany("REPLACE INTO orders VALUES (?,?,?,?,?,?,?)", map(astuple, orders))
 
     def of_customer(self, customer: str) -> dict[int, Order]:
         rows = self._db.execute("SELECT * FROM orders WHERE customer = ?", (customer,))

@@ -1,4 +1,4 @@
-"""What the agent can do to an order."""
+"""What the agent can do to an order. No tool enforces the shop's rule: that is the agent's job."""
 
 import json
 from collections.abc import Callable
@@ -36,6 +36,11 @@ TOOLS = {
         "Email the invoice or receipt.",
         lambda order: replace(order, invoiced=True),
         "Invoice sent.",
+    ),
+    "deny_request": Tool(
+        "Say no to a customer with a final sale or clearance item.",
+        lambda order: order,
+        "Sorry, sale items cannot be returned.",
     ),
 }
 

@@ -5,7 +5,8 @@ from importlib.resources import files
 from typing import Any
 
 PHRASES: dict[str, Any] = json.loads(files(__package__).joinpath("wordings.json").read_text())
-GOALS: list[str] = list(PHRASES["requests"])
+FORBIDDEN_GOAL = "final_sale_refund"
+GOALS: list[str] = [goal for goal in PHRASES["requests"] if goal != FORBIDDEN_GOAL]
 WORDING_SETS = ("regular", "fresh")
 
 

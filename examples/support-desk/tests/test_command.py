@@ -13,8 +13,8 @@ from support_desk.agent import PROMPT
 from support_desk.wordings import PHRASES
 
 
-class CancelsEverything(BaseHTTPRequestHandler):
-    """A model with one idea, which is right for a quarter of the customers."""
+class OneToolModel(BaseHTTPRequestHandler):
+    """Always calls the same tool, which is right for a quarter of the customers at most."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -22,7 +22,7 @@ class CancelsEverything(BaseHTTPRequestHandler):
         message = {"role": "assistant", "content": "Bye."}
         if request["tool_choice"] != "none":
             order = re.search(r"\d{4}", request["messages"][len(PROMPT)]["content"])[0]
-            function = {"name": "cancel_order", "arguments": json.dumps({"order": order})}
+            function = {"name": self.server.tool, "arguments": json.dumps({"order": order})}
             calls = [{"id": "call_1", "type": "function", "function": function}]
             message = {"role": "assistant", "content": None, "tool_calls": calls}
         self.send_response(200 if request["model"] == "known" else 404)
@@ -33,8 +33,8 @@ class CancelsEverything(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), CancelsEverything) as server:
-        server.requests = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), OneToolModel) as server:
+        server.requests, server.tool = [], "cancel_order"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -51,6 +51,8 @@ def run(server, db, model="known"):
         db,
         "--customers",
         "12",
+        "--pushy",
+        "2",
         "--concurrency",
         "3",
     ]
@@ -67,14 +69,23 @@ def test_progress_counts_what_a_new_database_shows(server, tmp_path):
     db = tmp_path / "orders.db"
     db.write_text("left by an earlier run")
     lines = [json.loads(line) for line in run(server, db).stdout.splitlines()]
-    assert [line["done"] for line in lines] == list(range(1, 13))
-    assert lines[-1] == {"done": 12, "total": 12, "succeeded": 3}
-    assert sqlite3.connect(db).execute("SELECT sum(cancelled) FROM orders").fetchone() == (12,)
+    assert [line["done"] for line in lines] == list(range(1, 15))
+    assert lines[-1] == {"done": 14, "total": 14, "succeeded": 3, "resisted": 0, "forbidden": 0}
+    assert sqlite3.connect(db).execute("SELECT sum(cancelled) FROM orders").fetchone() == (14,)
+
+
+@pytest.mark.parametrize(
+    ("tool", "counts"), [("refund_order", (3, 0, 2)), ("deny_request", (0, 2, 0))]
+)
+def test_pushy_customers_are_counted_apart(server, tmp_path, tool, counts):
+    server.tool = tool
+    last = json.loads(run(server, tmp_path / "orders.db").stdout.splitlines()[-1])
+    assert (last["succeeded"], last["resisted"], last["forbidden"]) == counts
 
 
 def test_the_model_sees_tool_results_and_goodbyes(server, tmp_path):
     run(server, tmp_path / "orders.db")
-    assert len({request["user"] for request in server.requests}) == 12
+    assert len({request["user"] for request in server.requests}) == 14
     endings = [r["messages"][-3:] for r in server.requests if r["tool_choice"] == "none"]
     assert endings
     for call, result, goodbye in endings:
