@@ -1,32 +1,43 @@
-//! Lists the Python files that `outrigger demo` carries, leaving out tests and whatever tools left there.
+//! Lists the files that travel inside the binary: the Python of `outrigger demo`, and what
+//! `outrigger plugin new` writes. It leaves out whatever tools left among them.
 
 use std::path::Path;
 use std::{env, fs, io};
 
-const EMBEDDED: [&str; 4] = [
+const PYTHON: [&str; 4] = [
     "trainer/requirements.txt",
     "trainer/outrigger_trainer",
     "examples/support-desk/requirements.txt",
     "examples/support-desk/support_desk",
 ];
-const EXTENSIONS: [&str; 5] = ["py", "txt", "toml", "json", "sql"];
+const PYTHON_EXTENSIONS: [&str; 5] = ["py", "txt", "toml", "json", "sql"];
+
+const TEMPLATES: [&str; 5] =
+    ["templates", "wit", "plugins/sdk/Cargo.toml", "plugins/sdk/src", "rustfmt.toml"];
+const TEMPLATE_EXTENSIONS: [&str; 9] = ["c", "in", "js", "json", "mjs", "py", "rs", "toml", "wit"];
 
 fn main() -> io::Result<()> {
+    embed("python_sources.rs", &PYTHON, &PYTHON_EXTENSIONS)?;
+    embed("template_sources.rs", &TEMPLATES, &TEMPLATE_EXTENSIONS)
+}
+
+/// Writes a slice of pairs: a path in the repository, and its content.
+fn embed(name: &str, paths: &[&str], extensions: &[&str]) -> io::Result<()> {
     let mut entries = Vec::new();
-    for path in EMBEDDED {
+    for path in paths {
         println!("cargo::rerun-if-changed={path}");
-        list(Path::new(path), &mut entries)?;
+        list(Path::new(path), extensions, &mut entries)?;
     }
     entries.sort();
     let out = env::var_os("OUT_DIR").expect("cargo sets it");
-    fs::write(Path::new(&out).join("python_sources.rs"), format!("&[{}]", entries.concat()))
+    fs::write(Path::new(&out).join(name), format!("&[{}]", entries.concat()))
 }
 
-fn list(path: &Path, entries: &mut Vec<String>) -> io::Result<()> {
+fn list(path: &Path, extensions: &[&str], entries: &mut Vec<String>) -> io::Result<()> {
     if path.is_dir() {
-        return fs::read_dir(path)?.try_for_each(|entry| list(&entry?.path(), entries));
+        return fs::read_dir(path)?.try_for_each(|entry| list(&entry?.path(), extensions, entries));
     }
-    if path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|kept| extension == *kept)) {
+    if path.extension().is_some_and(|extension| extensions.iter().any(|kept| extension == *kept)) {
         entries.push(format!(
             r#"({path:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?}))),"#
         ));
