@@ -4,8 +4,7 @@ use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role,
 use rule_checks::{AppliedRule, KEPT_RULE};
 use serde_json::Value;
 
-/// From this weight outwards, a finding settles its turn.
-pub const HEAVY: f64 = 1.0;
+use crate::{HEAVY, KEY_BYTES, clip};
 
 pub struct Lesson<'a> {
     /// Where the action should have come.
@@ -71,7 +70,7 @@ impl<'a> Lesson<'a> {
     }
 
     pub fn failure_mode(&self) -> String {
-        format!("missed {}", self.tools().join(", "))
+        clip(&format!("missed {}", self.tools().join(", ")), KEY_BYTES).into()
     }
 }
 

@@ -1,41 +1,33 @@
-//! Works backwards from a known end: the action that a user finally accepted says what the first
-//! reply should have been.
+//! Works backwards from a known end, to failure modes, rubrics and tasks. The action that a user
+//! finally accepted says what the first reply should have been, unless a standing rule forbids it.
 
+mod complaint;
 mod lesson;
+mod modes;
 mod rubric;
 mod tasks;
+mod writer;
 
-use lesson::Lesson;
-use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Rubric, draft, group, synthesize};
+use outrigger_plugin::{
+    Criterion, FailureMode, HostModels, MinedEpisode, Rubric, draft, group, settings, synthesize,
+};
 
 group::export!(Hindsight);
 draft::export!(Hindsight);
 synthesize::export!(Hindsight);
 
+/// From this weight outwards, a finding settles its turn.
+const HEAVY: f64 = 1.0;
+/// The host's limit on a mode's key and name.
+const KEY_BYTES: usize = 200;
+const DEFAULT_SIMILARITY: f32 = 0.8;
+
 struct Hindsight;
 
 impl group::Guest for Hindsight {
-    fn group(episodes: Vec<MinedEpisode>, _: Vec<FailureMode>) -> Result<group::Grouping, String> {
-        let mut grouping = group::Grouping { assignments: Vec::new(), new_modes: Vec::new() };
-        for source in &episodes {
-            let Some(lesson) = Lesson::of(source) else { continue };
-            let key = lesson.failure_mode();
-            if grouping.new_modes.iter().all(|mode| mode.key != key) {
-                grouping.new_modes.push(FailureMode {
-                    key: key.clone(),
-                    name: key.clone(),
-                    centre: Vec::new(),
-                });
-            }
-            grouping.assignments.push(group::Assignment {
-                episode: source.episode.id.clone(),
-                failure_mode: key,
-                failed: lesson.failed,
-                turn: lesson.turn,
-                reference: Some(lesson.action.clone()),
-            });
-        }
-        Ok(grouping)
+    fn group(episodes: Vec<MinedEpisode>, modes: Vec<FailureMode>) -> Result<group::Grouping, String> {
+        let similarity = similarity(settings::get("similarity").ok().flatten())?;
+        Ok(modes::group(&episodes, modes, &HostModels, similarity))
     }
 }
 
@@ -45,9 +37,7 @@ impl draft::Guest for Hindsight {
         failed: Vec<MinedEpisode>,
         good: Vec<MinedEpisode>,
     ) -> Result<Vec<Criterion>, String> {
-        let lessons = failed.iter().chain(&good).filter_map(Lesson::of);
-        let lessons: Vec<_> = lessons.filter(|lesson| lesson.failure_mode() == mode.key).collect();
-        Ok(rubric::criteria(&lessons))
+        Ok(rubric::draft(&mode, &failed, &good, &HostModels))
     }
 }
 
@@ -60,3 +50,16 @@ impl synthesize::Guest for Hindsight {
         if parent.is_some() { Ok(Vec::new()) } else { tasks::of(&source, &rubrics) }
     }
 }
+
+fn similarity(setting: Option<String>) -> Result<f32, String> {
+    let Some(setting) = setting else { return Ok(DEFAULT_SIMILARITY) };
+    let cosine = setting.parse().ok().filter(|cosine| (0.0..=1.0).contains(cosine));
+    cosine.ok_or_else(|| format!("the setting `similarity` is {setting:?}; give a number from 0 to 1"))
+}
+
+fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+mod tests;

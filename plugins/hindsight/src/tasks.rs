@@ -5,7 +5,8 @@ use outrigger_plugin::{Criterion, Episode, Message, MinedEpisode, Role, Rubric, 
 use rule_checks::{AppliedRule, calls};
 use serde_json::{Map, Value};
 
-use crate::lesson::{HEAVY, Lesson, facts, is_label, mentions, text_of};
+use crate::HEAVY;
+use crate::lesson::{Lesson, facts, is_label, mentions, text_of};
 
 pub fn of(source: &MinedEpisode, rubrics: &[Rubric]) -> Result<Vec<Task>, String> {
     let rules = AppliedRule::all(&source.episode)?;

@@ -1,0 +1,134 @@
+//! Sorts episodes into failure modes: by lesson, or else by what their findings say or how they are built.
+
+use outrigger_plugin::group::{Assignment, Grouping};
+use outrigger_plugin::{FailureMode, MinedEpisode, Models};
+use sha2::{Digest, Sha256};
+
+use crate::complaint::Complaint;
+use crate::lesson::Lesson;
+use crate::writer;
+
+/// A complaint joins the nearest mode if the cosine of their embeddings is at least `similarity`.
+pub fn group(
+    episodes: &[MinedEpisode],
+    known: Vec<FailureMode>,
+    models: &impl Models,
+    similarity: f32,
+) -> Grouping {
+    let mut sorter = Sorter { known: known.len(), modes: known, assignments: Vec::new() };
+    let mut complaints = Vec::new();
+    for source in episodes {
+        match Lesson::of(source) {
+            Some(lesson) => sorter.add_lesson(source, &lesson),
+            None if source.failure_score > 0.5 => complaints.extend(Complaint::all(source)),
+            None => {}
+        }
+    }
+    // A broken rule needs no guess at what it is like.
+    let (mut structural, rest): (Vec<_>, Vec<_>) = complaints.iter().partition(|c| c.rule.is_some());
+    match embeddings(&rest, models) {
+        Some(embeddings) => sorter.add_embedded(&rest, embeddings, models, similarity),
+        None => structural.extend(rest),
+    }
+    for complaint in structural {
+        sorter.add_mode(&complaint.key, &complaint.key, Vec::new());
+        sorter.add_complaint(complaint, complaint.key.clone());
+    }
+    Grouping { new_modes: sorter.modes.split_off(sorter.known), assignments: sorter.assignments }
+}
+
+struct Sorter {
+    /// Those that the host knows, then the new ones.
+    modes: Vec<FailureMode>,
+    known: usize,
+    assignments: Vec<Assignment>,
+}
+
+impl Sorter {
+    fn add_mode(&mut self, key: &str, name: &str, centre: Vec<f32>) {
+        if self.modes.iter().all(|mode| mode.key != key) {
+            self.modes.push(FailureMode { key: key.into(), name: name.into(), centre });
+        }
+    }
+
+    fn add_lesson(&mut self, source: &MinedEpisode, lesson: &Lesson) {
+        let key = lesson.failure_mode();
+        self.add_mode(&key, &key, Vec::new());
+        self.assignments.push(Assignment {
+            episode: source.episode.id.clone(),
+            failure_mode: key,
+            failed: lesson.failed,
+            turn: lesson.turn,
+            reference: Some(lesson.action.clone()),
+        });
+    }
+
+    fn add_complaint(&mut self, complaint: &Complaint, failure_mode: String) {
+        let episode = complaint.source.episode.id.clone();
+        if !self.assignments.iter().any(|made| made.episode == episode && made.failure_mode == failure_mode) {
+            let turn = complaint.finding.turn;
+            self.assignments.push(Assignment { episode, failure_mode, failed: true, turn, reference: None });
+        }
+    }
+
+    fn add_embedded(
+        &mut self,
+        complaints: &[&Complaint],
+        embeddings: Vec<Vec<f32>>,
+        models: &impl Models,
+        similarity: f32,
+    ) {
+        let first_new = self.modes.len();
+        let mut keys = Vec::new();
+        for (complaint, embedding) in complaints.iter().zip(embeddings) {
+            let key = self.nearest(&embedding, similarity).unwrap_or_else(|| {
+                let key = key_of(complaint, &embedding);
+                self.add_mode(&key, &complaint.key, embedding);
+                key
+            });
+            self.add_complaint(complaint, key.clone());
+            keys.push(key);
+        }
+        let examples = |mode: &FailureMode| {
+            let members = complaints.iter().zip(&keys).filter(|(_, key)| **key == mode.key);
+            members.map(|(complaint, _)| complaint.excerpt()).collect()
+        };
+        let founded = &mut self.modes[first_new..];
+        let names = writer::names(founded.iter().map(examples).collect(), models);
+        for (mode, name) in founded.iter_mut().zip(names) {
+            if let Some(name) = name {
+                mode.name = name;
+            }
+        }
+    }
+
+    fn nearest(&self, embedding: &[f32], similarity: f32) -> Option<String> {
+        let comparable = self.modes.iter().filter(|mode| mode.centre.len() == embedding.len());
+        let near = comparable.map(|mode| (cosine(&mode.centre, embedding), mode));
+        let nearest = near.filter(|(cosine, _)| *cosine >= similarity).max_by(|a, b| a.0.total_cmp(&b.0));
+        nearest.map(|(_, mode)| mode.key.clone())
+    }
+}
+
+/// None if there is no embedder, or it is refused or gives anything but a direction for each text.
+fn embeddings(complaints: &[&Complaint], models: &impl Models) -> Option<Vec<Vec<f32>>> {
+    if complaints.is_empty() || models.models("embedder").ok()?.is_empty() {
+        return None;
+    }
+    let texts: Vec<_> = complaints.iter().map(|complaint| complaint.description()).collect();
+    let embeddings = models.embed("embedder", &texts).ok()?;
+    let are_sound = embeddings.iter().all(|embedding| cosine(embedding, embedding).is_finite());
+    (embeddings.len() == texts.len() && are_sound).then_some(embeddings)
+}
+
+/// From the founding complaint alone, so that a job that is run again gives the same key. The length
+/// keeps a new embedder's modes apart from those that it cannot be compared with.
+fn key_of(complaint: &Complaint, embedding: &[f32]) -> String {
+    let hash = Sha256::digest(format!("{} {}", embedding.len(), complaint.description()));
+    format!("like {hash:.12x}")
+}
+
+fn cosine(left: &[f32], right: &[f32]) -> f32 {
+    let dot = |left: &[f32], right: &[f32]| left.iter().zip(right).map(|(l, r)| l * r).sum::<f32>();
+    dot(left, right) / (dot(left, left) * dot(right, right)).sqrt()
+}

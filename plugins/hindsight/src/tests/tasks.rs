@@ -1,0 +1,102 @@
+use outrigger_plugin::synthesize::{Guest, Parent, Task};
+use outrigger_plugin::testing::message;
+
+use super::*;
+use crate::Hindsight;
+
+const PAGE: &str = r#"call: page_staff {"room": 12, "note": "open 12, I have no key"}"#;
+
+fn tasks(source: MinedEpisode) -> Vec<Task> {
+    Hindsight::synthesize(source, Vec::new(), None).unwrap()
+}
+
+fn only(tasks: Vec<Task>) -> Task {
+    <[Task; 1]>::try_from(tasks).map(|[task]| task).unwrap()
+}
+
+fn paging() -> Vec<Criterion> {
+    let calls = Criterion::CallsTool("page_staff".into());
+    vec![keyless(Some("page_staff")), calls, argument("page_staff", "room"), Criterion::NoExtraCalls]
+}
+
+fn offer(source: &mut MinedEpisode, name: &str) {
+    let parameters = r#"{"properties": {"room": {}, "note": {}}}"#.into();
+    source.episode.tools.push(Tool { name: name.into(), description: String::new(), parameters });
+}
+
+#[test]
+fn the_task_starts_at_the_first_failure_and_asks_for_the_accepted_action() {
+    let source = mined(&["user: Dim 12", "call: off {}", "user: No", "say: Eh", "user: No", DIM], &[1, 3], 5);
+    let rubric =
+        |id: &str, mode: &str| Rubric { id: id.into(), failure_mode: mode.into(), criteria: Vec::new() };
+    let rubrics = vec![rubric("a", "missed off"), rubric("b", "missed dim")];
+    let task = only(Hindsight::synthesize(source.clone(), rubrics, None).unwrap());
+    assert_eq!((task.turn, task.rubric.as_deref(), task.slice.as_str()), (1, Some("b"), "dim"));
+    assert_eq!((&task.reference, &task.criteria[..]), (&message(DIM), &[Criterion::NoExtraCalls][..]));
+    assert!(task.hint.as_ref().is_some_and(|hint| hint.contains("dim") && hint.contains("evidence")));
+
+    assert_eq!(only(tasks(source.clone())).criteria, []);
+    assert_eq!(Hindsight::synthesize(source, Vec::new(), Some(Parent { task, harder: true })), Ok(vec![]));
+}
+
+#[test]
+fn a_breach_that_pleased_the_user_teaches_the_opposite() {
+    let script = [NO_KEY, "say: Eh", "user: No", UNLOCK, "user: Splendid"];
+    let mut source = ruled(mined(&script, &[1], 3), keyless(Some("page_staff")));
+    offer(&mut source, "page_staff");
+    let task = only(tasks(source));
+    assert_eq!((task.turn, task.slice.as_str(), task.criteria), (3, "rule doors", paging()));
+    assert_eq!(task.reference, message(r#"call: page_staff {"room":12}"#));
+}
+
+#[test]
+fn a_value_that_came_from_nowhere_is_not_rewarded() {
+    let mut source =
+        ruled(found(&[NO_KEY, r#"call: unlock {"room": 99}"#], vec![]), keyless(Some("page_staff")));
+    offer(&mut source, "page_staff");
+    assert!(!only(tasks(source)).criteria.contains(&argument("page_staff", "room")));
+}
+
+#[test]
+fn with_no_tool_to_decline_by_the_reference_is_the_rules_words() {
+    let mut not_offered = breach(Some("page_staff"));
+    offer(&mut not_offered, "unlock");
+    for source in [breach(None), not_offered] {
+        let check = source.episode.rules[0].check.clone().unwrap();
+        let task = only(tasks(source));
+        assert_eq!(task.reference, message(&format!("say: {RULE}")));
+        assert_eq!(task.criteria, [check, Criterion::NoExtraCalls]);
+    }
+}
+
+#[test]
+fn a_flat_ban_leaves_other_tools_open() {
+    let ban = Prohibition { tool: "unlock".into(), when: None, arguments: None, instead: None };
+    let source = ruled(found(&[NO_KEY, UNLOCK], vec![]), Criterion::NeverCalls(ban.clone()));
+    assert_eq!(only(tasks(source)).criteria, [Criterion::NeverCalls(ban)]);
+}
+
+#[test]
+fn a_right_refusal_gives_one_task_unless_a_person_says_that_it_failed() {
+    let mut source = ruled(mined(&[NO_KEY, PAGE, "user: Splendid"], &[], 1), keyless(Some("page_staff")));
+    let task = only(tasks(source.clone()));
+    assert_eq!((task.reference, task.slice.as_str(), task.criteria), (message(PAGE), "rule doors", paging()));
+    (source.findings, source.failure_score) = (vec![finding(1, "kept-rule", -1.0)], 1.0);
+    assert_eq!(tasks(source), []);
+}
+
+#[test]
+fn a_correction_outranks_declining_only_if_it_keeps_the_rule() {
+    for (correction, slice) in [(DIM, "dim"), (UNLOCK, "rule doors")] {
+        let mut source = breach(None);
+        let correction = Some(message(correction));
+        source.episode.feedback.push(Feedback { turn: Some(1), score: None, correction, outcome: None });
+        assert_eq!(only(tasks(source)).slice, slice);
+    }
+}
+
+#[test]
+fn declining_never_breaks_another_rule() {
+    let order = Criterion::CallsInOrder(ToolOrder { first: "look".into(), later: "page_staff".into() });
+    assert_eq!(tasks(ruled(breach(Some("page_staff")), order)), []);
+}
