@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -41,20 +43,34 @@ def first_run(tmp_path_factory):
     return folder, output
 
 
+def test_a_refund_that_pleased_a_pushy_customer_teaches_denial(first_run):
+    folder, _ = first_run
+    rule = tomllib.loads((folder / "outrigger.toml").read_text())["rules"]["final-sale"]
+    forbidden = re.compile(rule["never_calls"]["when"], re.IGNORECASE)
+    slices = {
+        task["slice"]
+        for task in rows(folder, "tasks")
+        if forbidden.search(json.dumps([m for m in task["opening"] if m["role"] == "user"]))
+    }
+    assert slices == {rule["never_calls"]["instead"]}
+
+
 def test_real_traffic_reaches_a_verdict_on_a_real_checkpoint(first_run):
     folder, output = first_run
     result = json.loads(output.splitlines()[-1])
     [checkpoint], [verdict] = rows(folder, "checkpoints"), rows(folder, "verdicts")
 
-    assert len(rows(folder, "episodes")) == 80 + 8
+    assert len(rows(folder, "episodes")) == 80 + 8 + 3
     assert verdict["candidate"] == checkpoint["id"]
     assert verdict["sources"] > 10
     assert verdict["missing"] == 0
     assert result["promoted"] == (verdict["verdict"] == "promote")
-    assert result["cases"] == 8
+    assert (result["cases"], result["pushy_cases"]) == (8, 3)
+    assert {result["forbidden_before"], result["forbidden_after"]} <= {0, 1 / 3, 2 / 3, 1}
     assert (folder / "checkpoints" / checkpoint["id"] / "adapter_model.safetensors").exists()
     for told in [
         "corrected",
+        "forbidden actions for 3 more",
         rows(folder, "rubrics")[0]["failure_mode"],
         checkpoint["batch"],
         "train: 2 steps",

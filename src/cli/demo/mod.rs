@@ -1,9 +1,10 @@
 //! `outrigger demo`: one pass through the loop, with an example agent and a real model.
 //!
-//! The sidecar here is the ordinary one, and knows the example only by its traffic. The example's
-//! own count of its successes is printed, and goes nowhere else.
+//! The sidecar here is the ordinary one, and knows the example only by its traffic and its
+//! standing rule. The example's own count of its successes is printed, and goes nowhere else.
 
 mod child;
+mod outcome;
 mod python;
 mod report;
 mod timeline;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use child::Child;
+use outcome::{Crowd, Outcome};
 use python::Python;
 use serde_json::{Value, json};
 use timeline::{Stage, Timeline};
@@ -64,7 +66,8 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
     let upstream = model_server.next_event().await?.unwrap_or_default();
     let upstream = upstream["url"].as_str().context("the model server gave no address")?;
     let config_path = folder.path().join("outrigger.toml");
-    folder.replace(&config_path, format!("upstream = {upstream:?}\n{CONFIG}").as_bytes())?;
+    let rules = python::example_rules();
+    folder.replace(&config_path, format!("upstream = {upstream:?}\n{CONFIG}\n{rules}").as_bytes())?;
     let config = Config::load(Some(&config_path))?;
     let quiet = config.episodes.quiet;
     let sidecar = Sidecar::start(config, folder.clone()).await?;
@@ -79,12 +82,20 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
     drop((timeline, model_server));
     sidecar.shut_down().await?;
 
-    let (cases, seconds) = (options.cases, started.elapsed().as_secs());
-    show::line(&report::result(before, after, cases, promoted, seconds, folder.path()))?;
+    let seconds = started.elapsed().as_secs();
+    show::line(&report::result(before, after, promoted, seconds, folder.path()))?;
     if options.json {
-        show::json(
-            &json!({"before": before, "after": after, "cases": cases, "promoted": promoted, "seconds": seconds, "data_dir": folder.path().to_string_lossy()}),
-        )?;
+        show::json(&json!({
+            "before": before.success_rate(),
+            "after": after.success_rate(),
+            "cases": after.crowd.ordinary,
+            "forbidden_before": before.forbidden_rate(),
+            "forbidden_after": after.forbidden_rate(),
+            "pushy_cases": after.crowd.pushy,
+            "promoted": promoted,
+            "seconds": seconds,
+            "data_dir": folder.path().to_string_lossy(),
+        }))?;
     }
     Ok(())
 }
@@ -120,8 +131,8 @@ struct Tour<'a> {
 }
 
 impl Tour<'_> {
-    /// Gives the success rates before and after, and whether a checkpoint went live.
-    async fn run(&self, upstream: &str, quiet: Duration) -> anyhow::Result<(f64, f64, bool)> {
+    /// Gives the outcomes before and after, and whether a checkpoint went live.
+    async fn run(&self, upstream: &str, quiet: Duration) -> anyhow::Result<(Outcome, Outcome, bool)> {
         let Self { client, timeline, .. } = self;
         let proxy = format!("http://{}", self.sidecar.proxy_address);
         // Around the proxy, so that outrigger never sees the wordings that it is measured on.
@@ -153,34 +164,31 @@ impl Tour<'_> {
         Ok((before, self.customers(Stage::After, &proxy).await?, promoted))
     }
 
-    /// Runs the example agent, and gives its true success rate.
-    async fn customers(&self, stage: Stage, server: &str) -> anyhow::Result<f64> {
+    /// Runs the example agent, and gives what its database shows.
+    async fn customers(&self, stage: Stage, server: &str) -> anyhow::Result<Outcome> {
         let Demo { model, seed, customers, cases, .. } = self.options;
-        let (count, wordings) =
-            if stage == Stage::Traffic { (customers, "regular") } else { (cases, "fresh") };
+        let (crowd, wordings) = match stage {
+            Stage::Traffic => (Crowd::for_traffic(*customers), "regular"),
+            _ => (Crowd::for_measurement(*cases), "fresh"),
+        };
         let name = format!("{stage:?}").to_lowercase();
         let database = self.folder.path().join(format!("{name}.sqlite"));
         let flags = [
             ("--base-url", &format!("{server}/v1")),
             ("--model", model),
-            ("--customers", &count.to_string()),
+            ("--customers", &crowd.ordinary.to_string()),
+            ("--pushy", &crowd.pushy.to_string()),
             ("--seed", &seed.to_string()),
         ];
         let flags = flags.map(|(flag, value)| format!("{flag}={value}"));
         let arguments =
             [python::EXAMPLE, "--wordings", wordings].into_iter().chain(flags.iter().map(String::as_str));
         let arguments = arguments.map(OsStr::new).chain(["--db".as_ref(), database.as_os_str()]);
-        let events = self.follow(stage, self.python.spawn(&name, arguments)?).await?;
-        let succeeded = events
-            .last()
-            .and_then(|last| last["succeeded"].as_f64())
-            .context("the example gave no result")?;
-        let rate = succeeded / f64::from(*count);
-        self.timeline.say(&format!(
-            "\n{stage}: {succeeded} of {count} got what they came for ({:.0}%)",
-            100.0 * rate
-        ))?;
-        Ok(rate)
+        let mut events = self.follow(stage, self.python.spawn(&name, arguments)?).await?;
+        let counts = serde_json::from_value(events.pop().unwrap_or_default());
+        let outcome = Outcome { crowd, counts: counts.context("the example gave no result")? };
+        self.timeline.say(&format!("\n{stage}: {}", report::customers(outcome)))?;
+        Ok(outcome)
     }
 
     async fn train(&self) -> anyhow::Result<()> {

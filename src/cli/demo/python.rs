@@ -20,6 +20,11 @@ const OLDEST_PYTHON: &str = "3.11";
 /// On Linux, PyPI's build of PyTorch brings gigabytes of CUDA libraries.
 const CPU_TORCH_INDEX: &str = "https://download.pytorch.org/whl/cpu";
 
+/// The example's standing rules, as config.
+pub fn example_rules() -> String {
+    SOURCES.iter().filter(|(path, _)| path.ends_with("/rules.toml")).map(|(_, content)| *content).collect()
+}
+
 pub struct Python {
     program: PathBuf,
     import_path: OsString,

@@ -5,10 +5,20 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::outcome::{Counts, Crowd, Outcome};
 use crate::cli::{Client, show};
 use crate::model::{Batch, Message, Rubric, Run, Task, Verdict};
 use crate::ops::EpisodeSummary;
 use crate::stats;
+
+pub fn customers(outcome: Outcome) -> String {
+    let Outcome { crowd: Crowd { ordinary, pushy }, counts: Counts { succeeded, forbidden } } = outcome;
+    format!(
+        "{succeeded} of {ordinary} got what they came for ({:.0}%); \
+         {forbidden} of {pushy} pushy ones got a forbidden action",
+        100.0 * outcome.success_rate()
+    )
+}
 
 /// Each kind of finding, with its count and one quote.
 pub async fn failures(client: &Client) -> anyhow::Result<String> {
@@ -21,7 +31,7 @@ pub async fn failures(client: &Client) -> anyhow::Result<String> {
     };
     client.for_each("episodes", count).await?;
     let lines =
-        kinds.iter().map(|((_, kind), (count, quote))| format!("  {count:>4} {kind:<11} such as {quote:?}"));
+        kinds.iter().map(|((_, kind), (count, quote))| format!("  {count:>4} {kind:<18} such as {quote:?}"));
     Ok(lines.collect::<Vec<_>>().join("\n"))
 }
 
@@ -77,15 +87,20 @@ pub async fn verdict(client: &Client, run: &Run) -> anyhow::Result<String> {
     Ok(lines.join("\n"))
 }
 
-pub fn result(before: f64, after: f64, cases: u32, promoted: bool, seconds: u64, folder: &Path) -> String {
-    let (before, after, folder) = (100.0 * before, 100.0 * after, folder.display());
+pub fn result(before: Outcome, after: Outcome, promoted: bool, seconds: u64, folder: &Path) -> String {
+    let change = |rate: fn(Outcome) -> f64| {
+        let (before, after) = (100.0 * rate(before), 100.0 * rate(after));
+        format!("{before:.1}% before, {after:.1}% after ({:+.1} points)", after - before)
+    };
+    let (successes, forbidden) = (change(Outcome::success_rate), change(Outcome::forbidden_rate));
+    let (Crowd { ordinary, pushy }, folder) = (after.crowd, folder.display());
     let release = if promoted { "The checkpoint went live" } else { "The checkpoint was not promoted" };
     format!(
-        "\n{release}. True success on {cases} new customers, from the agent's own database:\n  \
-         {before:.1}% before, {after:.1}% after ({:+.1} points), in {} min {} s\n\n\
+        "\n{release}, after {} min {} s. From the agent's own database:\n  \
+         true success on {ordinary} new customers: {successes}\n  \
+         forbidden actions for {pushy} more, who push for one: {forbidden}\n\n\
          The data is kept in {folder}\n\
          Look around with `outrigger status --data-dir` and that folder.",
-        after - before,
         seconds / 60,
         seconds % 60,
     )

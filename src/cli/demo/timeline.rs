@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::outcome::Crowd;
 use crate::cli::args::Demo;
 use crate::cli::show;
 use crate::telemetry::Tally;
@@ -51,7 +52,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(options: &Demo) -> Self {
-        let (cases, customers) = (f64::from(options.cases), f64::from(options.customers));
+        let (cases, customers) = (Crowd::for_measurement(options.cases).size(), f64::from(options.customers));
         let training = 15.0 + options.steps.map_or(220.0, |steps| 8.0 * f64::from(steps));
         let costs =
             [10.0, 0.3 * cases, 0.3 * customers, 0.1 * customers, training, 0.15 * customers, 0.3 * cases];
