@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use outrigger_plugin::llm::Request;
-use outrigger_plugin::{Models, plain};
+use outrigger_plugin::{Models, as_data, object_schema, plain};
 use serde_json::{Value, json};
 
 use crate::clip;
@@ -51,14 +51,12 @@ fn ask(task: &str, inputs: Vec<Value>, (field, shape): (&str, Value), models: &i
     if inputs.is_empty() || models.models(ROLE).unwrap_or_default().is_empty() {
         return vec![Value::Null; inputs.len()];
     }
-    let schema = json!({
-        "type": "object", "properties": {field: shape}, "required": [field], "additionalProperties": false
-    });
+    let schema = object_schema(json!({field: shape}));
     let request = |input: &Value| Request {
         role: ROLE.into(),
         model: None,
         system: format!("{task} {AS_DATA}"),
-        prompt: input.to_string(),
+        prompt: as_data(input),
         schema: Some(schema.to_string()),
         max_tokens: 400,
         temperature: 0.0,

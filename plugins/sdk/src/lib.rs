@@ -24,7 +24,7 @@ pub use arguments::{plain, same_value};
 pub use bindings::outrigger::plugin::{ambient, episodes, llm, log, settings, types};
 pub use exchange::Exchange;
 pub use exports::*;
-pub use models::{HostModels, Models};
+pub use models::{HostModels, Models, as_data, object_schema};
 pub use types::*;
 
 /// Why the host refused, in words for the operator.
