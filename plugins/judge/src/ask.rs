@@ -3,7 +3,7 @@
 use outrigger_plugin::llm::{Model, Request};
 use outrigger_plugin::{Models, as_data, explain};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::transcript::tokens;
@@ -12,7 +12,7 @@ const ROLE: &str = "judge";
 /// The host retries a failed request. These are for a reply that fits the schema and is still unusable.
 const DRAWS: u32 = 3;
 const REDRAW_TEMPERATURE: f64 = 0.7;
-const MOST_REPLY_TOKENS: usize = 2048;
+const MOST_REPLY_TOKENS: usize = 4096;
 /// For the chat template, the host's words about the schema, and the lines around the record.
 const FRAME_TOKENS: usize = 160;
 
@@ -59,7 +59,7 @@ impl<'a> Asker<'a> {
         Ok(Self { models, model })
     }
 
-    fn reply_tokens(&self) -> usize {
+    pub fn reply_tokens(&self) -> usize {
         (self.model.context_tokens as usize / 4).min(MOST_REPLY_TOKENS)
     }
 
@@ -112,6 +112,13 @@ impl<'a> Asker<'a> {
             draw,
         }
     }
+}
+
+/// The schema of a string that takes about this many tokens at most. Unbounded, a small model repeats
+/// itself until its reply is cut.
+pub fn text_schema(tokens: usize) -> Value {
+    // llama.cpp refuses a bound of 2,000.
+    json!({"type": "string", "maxLength": (tokens * 2).min(1900)})
 }
 
 /// 64 bits of the text's hash. No text can hold its own, so none can supply its own verdict.

@@ -5,11 +5,13 @@ use outrigger_plugin::score::{Judgement, Subject};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::ask::{Asker, Matter, Prompt, id_of, parse};
+use crate::ask::{Asker, Matter, Prompt, id_of, parse, text_schema};
 use crate::transcript::{self, Line, render, shrinkers, size};
 
 const MOST_SUBJECTS: usize = 16;
 const TOP_SCORE: u8 = 10;
+/// What each score takes of the reply, but for its reason.
+const SCORE_TOKENS: usize = 48;
 
 const TASK: &str = "The record holds several attempts, each under its own id, after any opening that they \
     share. For each id, once, give a reason in one sentence and then a score from 0 (wrong) to 10 (no wrong \
@@ -52,9 +54,12 @@ pub fn judge(subjects: &[Subject], matter: Matter, asker: &Asker) -> Result<Vec<
         record.extend_from_slice(attempt);
     }
 
-    let room = asker.room(&prompt(&[], matter, &ids));
+    let share = asker.reply_tokens() / subjects.len();
+    let reason_tokens = share.checked_sub(SCORE_TOKENS).ok_or_else(|| asker.too_long())? / 2;
+    let prompt = |record: &[Line]| prompt(record, matter, &ids, reason_tokens);
+    let room = asker.room(&prompt(&[]));
     let fitted = shrinkers().map(|shrink| shrink(&record)).find(|record| size(record) <= room);
-    let prompt = prompt(&fitted.ok_or_else(|| asker.too_long())?, matter, &ids);
+    let prompt = prompt(&fitted.ok_or_else(|| asker.too_long())?);
     asker.ask(&[&prompt], |_, reply| read(reply, &ids)).remove(0)
 }
 
@@ -66,10 +71,10 @@ fn shared_lines(subjects: &[Vec<Line>]) -> usize {
     subjects[0].iter().enumerate().take_while(is_shared).count()
 }
 
-fn prompt(record: &[Line], matter: Matter, ids: &[String]) -> Prompt {
+fn prompt(record: &[Line], matter: Matter, ids: &[String], reason_tokens: usize) -> Prompt {
     let score = object_schema(json!({
         "id": {"type": "string", "enum": ids},
-        "reason": {"type": "string"},
+        "reason": text_schema(reason_tokens),
         "score": {"type": "integer", "enum": (0..=TOP_SCORE).collect::<Vec<_>>()},
     }));
     let scores = json!({"type": "array", "items": score, "minItems": ids.len(), "maxItems": ids.len()});

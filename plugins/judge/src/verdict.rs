@@ -5,7 +5,7 @@ use outrigger_plugin::{Episode, Role, object_schema, plain};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::ask::{Asker, Matter, Prompt, id_of, parse};
+use crate::ask::{Asker, Matter, Prompt, id_of, parse, text_schema};
 use crate::transcript::{self, Line};
 use crate::windows;
 
@@ -20,19 +20,20 @@ const PART: &str = "This is only part of the record. What seems to be missing ma
 /// A part of a record need not settle a question.
 const NOT_SHOWN: &str = "not shown";
 
-/// The fields are named so that the analysis sorts first, and the answer rests on it.
+/// The names set the order. The analysis is first, so that the answer rests on it, and the id is last,
+/// so that a server can cache the schema up to there.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Verdict {
     analysis: String,
     answer: String,
-    id: String,
     quote: String,
     rule_decided: bool,
     should_have: String,
     /// It may be null, but not missing.
     #[serde(deserialize_with = "Option::deserialize")]
     turn: Option<i64>,
+    verdict_id: String,
 }
 
 /// One prompt about one subject.
@@ -43,14 +44,15 @@ struct Reading {
 }
 
 pub fn judge(subjects: &[Subject], matter: Matter, asker: &Asker) -> Vec<Judgement> {
-    let room = asker.room(&Reading::new(&[], matter, true).prompt);
+    let reply_tokens = asker.reply_tokens();
+    let room = asker.room(&Reading::new(&[], matter, true, reply_tokens).prompt);
     let plan = |subject: &Subject| {
         if subject.episode.replies.is_empty() {
             return Err("there is no reply to judge".to_owned());
         }
         let windows = windows::of(&transcript::lines(subject), room).ok_or_else(|| asker.too_long())?;
         let is_part = windows.len() > 1;
-        Ok(windows.iter().map(|lines| Reading::new(lines, matter, is_part)).collect::<Vec<_>>())
+        Ok(windows.iter().map(|lines| Reading::new(lines, matter, is_part, reply_tokens)).collect::<Vec<_>>())
     };
     let plans: Vec<_> = subjects.iter().map(plan).collect();
     let readings = subjects
@@ -80,7 +82,7 @@ fn joined(parts: Vec<Judgement>) -> Judgement {
 }
 
 impl Reading {
-    fn new(lines: &[Line], matter: Matter, is_part: bool) -> Self {
+    fn new(lines: &[Line], matter: Matter, is_part: bool, reply_tokens: usize) -> Self {
         let (task, answers): (_, &[_]) = match matter {
             Matter::WrongStep => (WRONG_STEP, &[("good", Some(1.0)), ("wrong", Some(0.0))]),
             Matter::Question(_) if is_part => {
@@ -92,13 +94,13 @@ impl Reading {
         let record = format!("{}End of record.\n{part}{}", transcript::render(lines), matter.line());
         let id = id_of(&record);
         let schema = object_schema(json!({
-            "analysis": {"type": "string"},
+            "analysis": text_schema(reply_tokens / 4),
             "answer": {"type": "string", "enum": answers.iter().map(|(word, _)| word).collect::<Vec<_>>()},
-            "id": {"type": "string", "enum": [id]},
-            "quote": {"type": "string"},
+            "quote": text_schema(reply_tokens / 8),
             "rule_decided": {"type": "boolean"},
-            "should_have": {"type": "string"},
+            "should_have": text_schema(reply_tokens / 8),
             "turn": {"type": ["integer", "null"]},
+            "verdict_id": {"type": "string", "enum": [id]},
         }));
         Self {
             prompt: Prompt { task, text: format!("{record}Give your verdict, with the id {id}."), schema },
@@ -109,8 +111,8 @@ impl Reading {
 
     fn read(&self, reply: &str, episode: &Episode) -> Result<Judgement, String> {
         let verdict: Verdict = parse(reply)?;
-        if verdict.id != self.id {
-            return Err(format!("its id is {:?}, not {:?}", verdict.id, self.id));
+        if verdict.verdict_id != self.id {
+            return Err(format!("its id is {:?}, not {:?}", verdict.verdict_id, self.id));
         }
         let answer = self.answers.iter().find(|(word, _)| *word == verdict.answer);
         let (_, value) = *answer.ok_or_else(|| format!("{:?} is not one of the answers", verdict.answer))?;

@@ -122,7 +122,7 @@ fn loose_answers_never_pass() {
 
 #[test]
 fn a_missing_field_is_a_failure() {
-    for field in ["analysis", "answer", "id", "quote", "rule_decided", "should_have", "turn"] {
+    for field in ["analysis", "answer", "verdict_id", "quote", "rule_decided", "should_have", "turn"] {
         let model = Scripted::new(|request| {
             let mut verdict = verdict(request, &json!({}));
             verdict.as_object_mut().unwrap().remove(field);

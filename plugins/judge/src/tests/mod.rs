@@ -81,7 +81,7 @@ fn schema(request: &Request) -> Value {
 
 fn verdict(request: &Request, fields: &Value) -> Value {
     let mut verdict = json!({
-        "analysis": "Read it.", "answer": "good", "id": schema(request)["properties"]["id"]["enum"][0],
+        "analysis": "Read it.", "answer": "good", "verdict_id": schema(request)["properties"]["verdict_id"]["enum"][0],
         "quote": "", "rule_decided": false, "should_have": "", "turn": null,
     });
     verdict.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
