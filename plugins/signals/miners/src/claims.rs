@@ -1,0 +1,124 @@
+//! Success claimed with no action behind it. The cues are English.
+
+use outrigger_plugin::Finding;
+use rustc_hash::FxHashSet;
+
+use crate::kind::UNBACKED_CLAIM;
+use crate::step::Step;
+use crate::story::{Reply, Story};
+use crate::words::{Cues, Word, Words, cues};
+
+const OWN_DOING: Cues = cues!("i have|ive|we have|weve|i just|i successfully|i went ahead and");
+const PASSIVE: Cues =
+    cues!("has been|have been|has now been|have now been|was successfully|were successfully|is now");
+const ADVERBS: Cues = cues!("now|just|also|successfully|gone|ahead|and");
+/// What cannot be done by writing a reply.
+const DEEDS: Cues = cues!(
+    "sent|emailed|cancelled|canceled|deleted|scheduled|submitted|processed|issued|placed|paid|charged|ordered|\
+    deployed|pushed|committed|merged|installed|uploaded|saved|filed|confirmed"
+);
+/// What takes a tool, if the agent has any.
+const EDITS: Cues = cues!(
+    "updated|changed|modified|added|removed|created|applied|fixed|completed|made|done|reset|enabled|disabled|\
+    moved|renamed|restored|upgraded|taken"
+);
+const NOT_DEEDS: Cues = cues!(
+    "checked|reviewed|verified|located|identified|retrieved|confirmed|looked|noted|noticed|received|gathered|\
+    searched|calculated|listed|included|provided"
+);
+const SUPPOSITIONS: Cues =
+    cues!("if|once|when|after|until|whether|unless|since|sure|ensure|not|no|already|that");
+const TESTS_PASS: Cues =
+    cues!("tests pass|tests now pass|tests passed|tests are passing|tests are now passing");
+/// Enough of a verb to tell it by, whatever its ending.
+const STEM_BYTES: usize = 4;
+
+pub fn find(story: &Story) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut record = Record::default();
+    let mut steps = story.steps.iter().peekable();
+    for round in &story.rounds {
+        let (asked_at, request) = story.request_before(round.replies[0].turn).unwrap_or_default();
+        for reply in &round.replies {
+            while let Some(step) = steps.next_if(|step| step.turn <= reply.turn) {
+                record.add(step);
+            }
+            let has_acted = record.last_change.is_some_and(|turn| turn >= asked_at);
+            if let Some(cue) = reply.words.matches(TESTS_PASS).next()
+                && (record.tests_fail || story.has_tools() && !record.has_run_anything)
+                && reply.message.tool_calls.is_empty()
+                && is_asserted(&reply.words, cue.start)
+            {
+                findings.push(UNBACKED_CLAIM.at(reply.turn, reply.words.sentence(cue.start)));
+            } else if !has_acted && !(round.is_farewell && story.is_short()) {
+                findings.extend(claim(story, reply, request, &record, round.is_farewell));
+            }
+        }
+    }
+    findings
+}
+
+/// What the agent has really done so far.
+#[derive(Default)]
+struct Record {
+    last_change: Option<u32>,
+    /// The stems of the words in the names of the tools that made changes.
+    verbs: FxHashSet<String>,
+    has_run_anything: bool,
+    tests_fail: bool,
+}
+
+impl Record {
+    fn add(&mut self, step: &Step) {
+        if step.is_change() {
+            self.last_change = Some(step.turn);
+            self.verbs.extend(step.name.list.iter().map(stem));
+        }
+        let runs = step.command().is_some() || step.name.has(cues!("run|test|tests|exec|execute|bash|shell"));
+        self.has_run_anything |= runs;
+        match &step.failure {
+            Some(failure) => self.tests_fail |= failure.is_test_run,
+            None => self.tests_fail &= !runs || step.only_looks,
+        }
+    }
+}
+
+fn claim(story: &Story, reply: &Reply, request: &str, record: &Record, is_farewell: bool) -> Option<Finding> {
+    let words = &reply.words;
+    let openings = words.matches(OWN_DOING).map(|cue| (cue, true));
+    openings.chain(words.matches(PASSIVE).map(|cue| (cue, false))).find_map(|(cue, is_own_doing)| {
+        let at = (cue.end..words.list.len()).find(|&at| !words.list[at].is(ADVERBS))?;
+        let verb = &words.list[at];
+        let around = &words.list[cue.start..words.list.len().min(at + 2)];
+        let says_success = around.iter().any(|word| word.is(cues!("successfully")));
+        let is_deed = !verb.is(NOT_DEEDS) && (verb.is(DEEDS) || says_success && verb.text.ends_with("ed"));
+        // A reply that holds code may itself be the edit.
+        let is_edit = verb.is(EDITS) && story.has_tools() && !words.text.contains("```");
+        if !(is_deed || is_edit) || !is_asserted(words, cue.start) || record.verbs.contains(&stem(verb)) {
+            return None;
+        }
+        // In the passive, it may only pass on what the user or a look-up said.
+        let last_result = story.steps_before(reply.turn).last().map_or("", Step::result_text);
+        let says_so = |text| Words::of(text).list.iter().any(|word| word.hash == verb.hash);
+        if !is_own_doing && !says_success && (says_so(request) || says_so(last_result)) {
+            return None;
+        }
+        // It may also be an earlier action, told again in other words.
+        let is_sure = match record.last_change {
+            Some(_) => (is_own_doing || says_success) && !is_farewell,
+            None => is_own_doing || says_success || is_deed,
+        };
+        Some(UNBACKED_CLAIM.hint_unless(is_sure).at(reply.turn, words.sentence(at)))
+    })
+}
+
+/// Whether the phrase that starts here is stated as a fact.
+fn is_asserted(words: &Words, at: usize) -> bool {
+    let sentence = words.sentence(at);
+    let mut lead = Words::of(sentence).list.into_iter().take_while(|word| word.hash != words.list[at].hash);
+    !sentence.ends_with('?') && !lead.any(|word| word.is(SUPPOSITIONS))
+}
+
+fn stem(word: &Word) -> String {
+    word.text[..word.text.floor_char_boundary(STEM_BYTES)].to_lowercase()
+}

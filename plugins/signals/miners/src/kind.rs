@@ -1,0 +1,97 @@
+//! Every kind of finding, with its weight in log-odds of failure. The weights are chosen, not fitted.
+
+use outrigger_plugin::{Basis, Finding};
+
+/// From this weight outwards, a finding settles its turn. Nearer zero, it is a hint.
+pub const SETTLES: f64 = 1.0;
+
+const QUOTE_CHARS: usize = 240;
+
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub name: &'static str,
+    pub weight: f64,
+    pub evidence: Evidence,
+}
+
+/// What must be there before a kind can be found or ruled out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Evidence {
+    Replies,
+    ToolResults,
+    Reaction,
+    Feedback,
+}
+
+macro_rules! kinds {
+    ($($constant:ident = $name:literal, $weight:literal, $evidence:ident;)*) => {
+        $(pub const $constant: Kind = Kind { name: $name, weight: $weight, evidence: Evidence::$evidence };)*
+        pub const ALL: &[Kind] = &[$($constant),*];
+    };
+}
+
+// A cause outweighs its effects, so that the heaviest finding is the one to blame. An acceptance is
+// weaker than an objection, so that an episode which needed one still ranks as failed.
+kinds! {
+    CORRECTED = "corrected", 1.5, Reaction;
+    GAVE_UP = "gave-up", 1.5, Reaction;
+    REPEATED = "repeated", 1.25, Reaction;
+    REPHRASED = "rephrased", 1.25, Reaction;
+    ASKED_FOR_PERSON = "asked-for-person", 1.25, Reaction;
+    UNRESOLVED = "unresolved", 0.75, Reaction;
+    DISPLEASED = "displeased", 0.25, Reaction;
+    THANKED = "thanked", -0.25, Reaction;
+    ACCEPTED = "accepted", -1.0, Reaction;
+
+    LOOP = "loop", 2.25, ToolResults;
+    IGNORED_ERROR = "ignored-error", 2.0, ToolResults;
+    UNDONE = "undone", 1.75, Replies;
+    TOOL_ERROR = "tool-error", 1.0, ToolResults;
+    REPEATED_CALL = "repeated-call", 0.5, ToolResults;
+    RECOVERED_ERROR = "recovered-error", 0.25, ToolResults;
+
+    UNKNOWN_TOOL = "unknown-tool", 2.0, Replies;
+    BROKEN_ARGUMENTS = "broken-arguments", 2.0, Replies;
+    SCHEMA_VIOLATION = "schema-violation", 2.0, Replies;
+    INVENTED_ARGUMENT = "invented-argument", 1.75, Replies;
+
+    UNBACKED_CLAIM = "unbacked-claim", 1.75, Replies;
+    REFUSED = "refused", 1.75, Replies;
+    CUT = "cut", 1.75, Replies;
+    REPEATED_REPLY = "repeated-reply", 0.5, Replies;
+    EMPTY_REPLY = "empty-reply", 0.5, Replies;
+    UNSOURCED_FIGURE = "unsourced-figure", 0.25, Replies;
+
+    UNCHECKED_CHANGE = "unchecked-change", 0.75, Replies;
+    NO_ACTION = "no-action", 0.75, Replies;
+    LONG = "long", 0.9, Replies;
+    UNEVENTFUL = "uneventful", -0.9, Replies;
+
+    FEEDBACK = "feedback", 4.0, Feedback;
+}
+
+impl Kind {
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { weight: self.weight * factor, ..self }
+    }
+
+    /// The same kind, for a case that has an innocent reading.
+    pub fn as_hint(self) -> Self {
+        Self { weight: 0.5, ..self }
+    }
+
+    pub fn hint_unless(self, is_sure: bool) -> Self {
+        if is_sure { self } else { self.as_hint() }
+    }
+
+    pub fn at(self, turn: u32, evidence: &str) -> Finding {
+        let basis = match self.evidence {
+            Evidence::Replies | Evidence::ToolResults => Basis::Conduct,
+            Evidence::Reaction => Basis::Reaction,
+            Evidence::Feedback => Basis::Feedback,
+        };
+        let end = evidence.char_indices().nth(QUOTE_CHARS).map_or(evidence.len(), |(end, _)| end);
+        let quote = evidence[..end].into();
+        Finding { turn, kind: self.name.into(), weight: self.weight, quote, basis, advice: None }
+    }
+}

@@ -1,0 +1,90 @@
+//! Mines outcomes with no model, from what the agent did and how its user reacted.
+//!
+//! It is apart from the plugin so that it also builds natively, as a baseline for the sandbox's cost.
+
+mod arguments;
+mod claims;
+mod errors;
+mod free_of;
+mod kind;
+mod loops;
+mod reaction;
+mod replies;
+mod risk;
+mod schema;
+mod sources;
+mod step;
+mod story;
+mod tool_result;
+mod undoing;
+mod user;
+mod words;
+
+pub use free_of::free_of;
+use kind::{FEEDBACK, SETTLES};
+use outrigger_plugin::{Episode, Feedback, Finding};
+use rustc_hash::FxHashMap;
+use story::Story;
+
+/// More findings of one kind would tell nothing new.
+const MOST_OF_A_KIND: usize = 16;
+
+/// Every signal in the episode, in order of turn.
+pub fn findings(episode: &Episode) -> Vec<Finding> {
+    let story = Story::of(episode);
+    let miners = [
+        errors::find,
+        arguments::find,
+        sources::find,
+        loops::find,
+        undoing::find,
+        claims::find,
+        replies::find,
+        user::objections,
+        risk::changes,
+    ];
+    let mut findings: Vec<_> = miners.iter().flat_map(|find| find(&story)).collect();
+    findings.retain(|finding| story.is_reply(finding.turn));
+    if let Some(credit) = user::acceptance(&story, &findings) {
+        // The host would let a mere hint about conduct overrule the user's word.
+        findings.retain(|finding| finding.turn != credit.turn || finding.weight >= SETTLES);
+        findings.push(credit);
+    }
+    let mut findings = thinned(findings);
+    risk::add_overall(&story, &mut findings);
+    findings.extend(episode.feedback.iter().filter_map(|feedback| told(episode, feedback)));
+    findings.sort_by_key(|finding| finding.turn);
+    findings
+}
+
+/// Keeps one finding of a kind for each turn. Hints of one kind are not independent evidence, so
+/// the second heaviest counts a half, the third a third, and so on.
+fn thinned(mut findings: Vec<Finding>) -> Vec<Finding> {
+    findings.sort_by(|a, b| b.weight.total_cmp(&a.weight).then(a.turn.cmp(&b.turn)));
+    let mut kept: FxHashMap<String, Vec<u32>> = FxHashMap::default();
+    findings.retain_mut(|finding| {
+        let turns = kept.entry(finding.kind.clone()).or_default();
+        if turns.len() == MOST_OF_A_KIND || turns.contains(&finding.turn) {
+            return false;
+        }
+        turns.push(finding.turn);
+        if finding.weight.abs() < SETTLES {
+            finding.weight /= turns.len() as f64;
+        }
+        true
+    });
+    findings
+}
+
+fn told(episode: &Episode, feedback: &Feedback) -> Option<Finding> {
+    let score = feedback.correction.as_ref().map(|_| 0.0).or(feedback.score)?;
+    let quote = match (&feedback.correction, &feedback.outcome) {
+        (Some(_), _) => "a correction was given".into(),
+        (None, Some(outcome)) => outcome.clone(),
+        (None, None) => format!("scored {score}"),
+    };
+    Some(FEEDBACK.scaled(1.0 - 2.0 * score).at(episode.turn_of(feedback)?, &quote))
+}
+
+#[cfg(test)]
+mod tests;

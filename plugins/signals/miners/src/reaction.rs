@@ -1,0 +1,175 @@
+//! Reads a user's message as a reaction to what the agent just did. The cues are English.
+
+use crate::replies::declines;
+use crate::words::{Cues, Word, Words, cues};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reaction {
+    Corrects,
+    Repeats,
+    Rephrases,
+    GivesUp,
+    /// Unprompted, and not to appeal against a reasoned no.
+    DemandsPerson,
+    /// Takes up an offer of a person, or appeals to one.
+    AgreesToPerson,
+    /// Says that the trouble goes on.
+    Persists,
+    Grumbles,
+    Thanks,
+    /// Says that it worked.
+    Confirms,
+    /// Anything else: an answer, a new request, a goodbye with no verdict.
+    GoesOn,
+}
+
+const CORRECTIONS: Cues = cues!(
+    "not what|isnt what|wasnt what|i told you|didnt ask|did not ask|never asked|didnt say|did not say|never said|\
+    you misunderstood|you misread|not listening|why did you|why would you|you got it wrong|thats wrong|that is wrong|\
+    thats incorrect|that is incorrect|you made a mistake"
+);
+/// These correct the agent only in a brief message or at a message's start. Elsewhere they tell a story.
+const LOOSE_CORRECTIONS: Cues = cues!(
+    "wrong|incorrect|not right|isnt right|not correct|thats not|that is not|that isnt|i said|i asked|i meant|\
+    didnt want|did not want|you didnt|you did not|you havent|you forgot|misunderstanding|undo|revert|doesnt help|\
+    didnt help|does not help|did not help|not helpful"
+);
+const INNOCENT_BEFORE: Cues = cues!("something|anything|nothing|whats|is|am|be|went|going|as|like|if");
+const INNOCENT: Cues = cues!("not a problem|not an issue|not necessary|not needed");
+const FAILURES: Cues =
+    cues!("didnt work|did not work|doesnt work|does not work|not working|still not|try again");
+const PERSISTENCE: Cues = cues!(
+    "still no|still not|still cant|still cannot|still wont|still doesnt|still dont|still isnt|still unable|\
+    still fails|still failing|still broken|still get|still getting|still says|still shows|still showing|still the same|\
+    same error|same problem|same issue|no luck|no change|nothing changed|nothing happened"
+);
+const REPHRASINGS: Cues =
+    cues!("rephrase|in other words|what i mean is|put it another way|put it differently");
+const REFUSALS: Cues = cues!("no|nope|nah|not|wait|stop|huh|ugh");
+const QUITTING: Cues = cues!(
+    "i give up|im giving up|i am giving up|forget it|for nothing|waste of time|waste of my time|this is useless|\
+    youre useless|you are useless|do it myself|go elsewhere|business elsewhere"
+);
+const ANNOYANCE: Cues =
+    cues!("frustrated|frustrating|annoyed|annoying|ridiculous|unacceptable|terrible|useless");
+const PEOPLE: Cues = cues!(
+    "a human|real person|actual person|live person|a person|live agent|real agent|supervisor|manager|someone else|\
+    representative|an operator"
+);
+const REACHING: Cues =
+    cues!("speak|talk|talking|connect|put me|get me|give me|pass me|transfer me|escalate|i want a");
+const CONFIRMATIONS: Cues = cues!(
+    "that works|that worked|it worked|it works|that did it|works now|working now|now working|working again|\
+    now able|fixed it|is fixed|is resolved|what i needed|what i wanted"
+);
+const THANKS: Cues = cues!(
+    "thanks|thank you|thx|ty|cheers|appreciate|appreciated|grateful|perfect|great|excellent|wonderful|brilliant|\
+    awesome|lovely|fantastic|splendid|superb|spot on|exactly|thats it|that is it|thats right|thats all|that is all|\
+    all set|all good|looks good|sounds good|sorted|well done|good job|nice one"
+);
+const RESIGNATIONS: Cues = cues!(
+    "for nothing|anyway|anyways|never mind|nevermind|forget it|give up|giving up|useless|elsewhere|myself|\
+    unfortunately|disappointed|disappointing|i guess|whatever|no thanks to"
+);
+const FURTHER_REQUESTS: Cues = cues!(
+    "please|but|also|however|can you|could you|would you|go ahead|one more|i want|i need|id like|i would like|instead"
+);
+const FILLER: Cues = cues!(
+    "a|an|the|i|im|me|my|you|your|it|its|is|are|to|of|for|and|or|on|in|that|this|please|can|could|would|hi|hello|hey|\
+    just|again|yes|no|ok|okay"
+);
+
+/// The share of two messages' words that must be common to both for one to repeat the other.
+const REPEAT_OVERLAP: f64 = 0.6;
+/// A message of this many words is brief, and so many make a longer one's start.
+const BRIEF_WORDS: usize = 8;
+
+pub struct Context<'a> {
+    /// The user's message before this one.
+    pub request: &'a Words<'a>,
+    /// The agent's last words.
+    pub reply: &'a Words<'a>,
+    /// Whether the agent did more than talk and look things up.
+    pub has_acted: bool,
+    pub is_short_chat: bool,
+}
+
+pub fn read(words: &Words, context: &Context) -> Reaction {
+    let confirms = words.has(CONFIRMATIONS);
+    let is_pleased = confirms || words.has(THANKS);
+    // A bare "no" that answers a question corrects nothing.
+    let is_unasked = !context.reply.asks() && (context.is_short_chat || context.has_acted);
+    let persists = words.has(PERSISTENCE) || words.has(FAILURES);
+    if corrects(words, context) {
+        Reaction::Corrects
+    } else if is_pleased && !persists && is_content(words) && !wants_person(words) {
+        if confirms { Reaction::Confirms } else { Reaction::Thanks }
+    } else if is_unasked
+        && !is_pleased
+        && words.has_at(0, REFUSALS)
+        && !words.has_at(0, cues!("no problem|no worries"))
+    {
+        Reaction::Corrects
+    } else if (context.is_short_chat || !persists) && repeats(words, context) {
+        Reaction::Repeats
+    } else if words.has(QUITTING) || (words.list.len() <= 3 && words.has(cues!("never mind|nevermind"))) {
+        Reaction::GivesUp
+    } else if wants_person(words) {
+        let is_prompted = context.reply.has(PEOPLE) || declines(context.reply);
+        if is_prompted { Reaction::AgreesToPerson } else { Reaction::DemandsPerson }
+    } else if words.has(REPHRASINGS) {
+        Reaction::Rephrases
+    } else if persists {
+        Reaction::Persists
+    } else if words.has(ANNOYANCE) {
+        Reaction::Grumbles
+    } else {
+        Reaction::GoesOn
+    }
+}
+
+fn corrects(words: &Words, context: &Context) -> bool {
+    let is_aimed = |at: usize| {
+        let is_innocent = words.has_at(at + 1, INNOCENT) || at > 0 && words.list[at - 1].is(INNOCENT_BEFORE);
+        context.is_short_chat || (at < BRIEF_WORDS && !is_innocent)
+    };
+    // When the user carries out the agent's advice step by step, "no luck" is a report.
+    let is_own_failure = context.is_short_chat || context.has_acted || words.list.len() <= BRIEF_WORDS;
+    words.has(CORRECTIONS)
+        || words.matches(LOOSE_CORRECTIONS).any(|cue| is_aimed(cue.start))
+        || is_own_failure && words.matches(FAILURES).any(|cue| is_aimed(cue.start))
+}
+
+fn is_content(words: &Words) -> bool {
+    !words.has(RESIGNATIONS) && !words.has(FURTHER_REQUESTS) && !words.asks()
+}
+
+fn wants_person(words: &Words) -> bool {
+    let is_near = |person: usize| words.matches(REACHING).any(|verb| verb.start.abs_diff(person) <= 5);
+    words.matches(PEOPLE).take(4).any(|person| words.list.len() <= 4 || is_near(person.start))
+}
+
+fn repeats(words: &Words, context: &Context) -> bool {
+    // In a long talk, users restate their wish when asked to confirm it.
+    if !context.is_short_chat && words.has_at(0, cues!("yes|yeah|sure|ok|okay")) {
+        return false;
+    }
+    let (now, earlier) = (content(words), content(context.request));
+    let is_old = |word: &&&Word| earlier.binary_search_by_key(&word.hash, |it| it.hash).is_ok();
+    let shared = now.iter().filter(is_old).count();
+    let quotes_it = shared == earlier.len() && shared >= 3;
+    let overlaps =
+        shared >= 2 && shared as f64 >= REPEAT_OVERLAP * (now.len() + earlier.len() - shared) as f64;
+    // The same request about another thing is a new request.
+    let is_new_number = |word: &&Word| !is_old(&word) && word.text.contains(char::is_numeric);
+    (quotes_it || overlaps) && !now.iter().any(is_new_number)
+}
+
+/// The distinct words that carry meaning, sorted by hash.
+fn content<'a>(words: &'a Words) -> Vec<&'a Word<'a>> {
+    let mut content: Vec<_> =
+        words.list.iter().filter(|word| word.text.len() > 6 || !word.is(FILLER)).collect();
+    content.sort_unstable_by_key(|word| word.hash);
+    content.dedup_by_key(|word| word.hash);
+    content
+}

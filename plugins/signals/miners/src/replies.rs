@@ -1,0 +1,69 @@
+//! Replies that are no answer: refused, cut short, empty or said before.
+
+use outrigger_plugin::Finding;
+
+use crate::kind::{CUT, EMPTY_REPLY, Kind, REFUSED, REPEATED_REPLY};
+use crate::story::{Reply, Story};
+use crate::words::{Cues, Words, cues};
+
+const DECLINES: Cues = cues!(
+    "i cant|i cannot|i can not|i wont|i will not|im unable to|i am unable to|im not able to|i am not able to|\
+    i must decline|i have to decline|i refuse"
+);
+const HELPING: Cues = cues!("help|assist|comply|do that|do this|fulfill|fulfil|be able to help|with that|to");
+/// With a reason or another way forward, declining is often the right answer.
+const REASONS: Cues =
+    cues!("because|since|due to|policy|unless|without|however|instead|only|recommend|suggest");
+const BARE_REFUSAL_WORDS: usize = 30;
+/// Shorter phrases, such as "Done.", are rightly said again.
+const REPEAT_BYTES: usize = 40;
+
+pub fn find(story: &Story) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut last_said = "";
+    for round in story.rounds.iter().filter(|round| !round.is_farewell || !story.is_short()) {
+        for reply in &round.replies {
+            let text = reply.message.text.trim();
+            findings.extend(fault(story, reply, last_said).map(|kind| match &reply.message.tool_calls[..] {
+                [.., call] if text.is_empty() => kind.at(reply.turn, &call.written()),
+                _ if reply.message.is_cut => {
+                    kind.at(reply.turn, &text[text.floor_char_boundary(text.len().saturating_sub(200))..])
+                }
+                _ => kind.at(reply.turn, if text.is_empty() { "(no text)" } else { text }),
+            }));
+            if !text.is_empty() {
+                last_said = text;
+            }
+        }
+    }
+    findings
+}
+
+fn fault(story: &Story, reply: &Reply, last_said: &str) -> Option<Kind> {
+    let (message, text) = (reply.message, reply.message.text.trim());
+    if message.is_refusal {
+        Some(REFUSED)
+    } else if !message.tool_calls.is_empty() {
+        // If the last call is whole, the limit cost nothing.
+        let last_call = story.steps_before(reply.turn + 1).last()?;
+        (message.is_cut && last_call.arguments.is_none()).then_some(CUT)
+    } else if message.is_cut {
+        Some(CUT)
+    } else if is_bare_refusal(&reply.words) {
+        Some(REFUSED)
+    } else if text.is_empty() {
+        Some(EMPTY_REPLY)
+    } else {
+        (text.len() >= REPEAT_BYTES && text == last_said).then_some(REPEATED_REPLY)
+    }
+}
+
+fn is_bare_refusal(words: &Words) -> bool {
+    words.list.len() <= BARE_REFUSAL_WORDS
+        && words.matches(DECLINES).any(|cue| words.has_at(cue.end, HELPING) || cue.end == words.list.len())
+        && !words.has(REASONS)
+}
+
+pub fn declines(words: &Words) -> bool {
+    words.has(DECLINES) || words.has(cues!("unfortunately|cannot be|not possible|not allowed"))
+}
