@@ -22,7 +22,9 @@ pub fn find(story: &Story) -> Vec<Finding> {
     let mut later = LaterSuccesses::default();
     let mut reports = story.rounds.iter().flat_map(|round| &round.replies).rev().peekable();
     let mut next_report = None;
-    for step in story.steps.iter().rev() {
+    let first_failure =
+        story.steps.iter().position(|step| step.failure.is_some()).unwrap_or(story.steps.len());
+    for step in story.steps[first_failure..].iter().rev() {
         while let Some(reply) = reports.next_if(|reply| reply.turn > step.turn) {
             next_report = Some(reply).filter(|reply| !reply.words.list.is_empty()).or(next_report);
         }

@@ -5,6 +5,8 @@ use outrigger_plugin::{Basis, Finding};
 /// From this weight outwards, a finding settles its turn. Nearer zero, it is a hint.
 pub const SETTLES: f64 = 1.0;
 
+/// More than any hint from the episode's shape, since it points at something.
+const UNSURE: f64 = 0.8;
 const QUOTE_CHARS: usize = 240;
 
 #[derive(Clone, Copy)]
@@ -60,11 +62,11 @@ kinds! {
     CUT = "cut", 1.75, Replies;
     REPEATED_REPLY = "repeated-reply", 0.5, Replies;
     EMPTY_REPLY = "empty-reply", 0.5, Replies;
-    UNSOURCED_FIGURE = "unsourced-figure", 0.25, Replies;
 
-    UNCHECKED_CHANGE = "unchecked-change", 0.75, Replies;
-    NO_ACTION = "no-action", 0.75, Replies;
-    LONG = "long", 0.9, Replies;
+
+    UNCHECKED_CHANGE = "unchecked-change", 0.7, Replies;
+    NO_ACTION = "no-action", 0.5, Replies;
+    LONG = "long", 0.7, Replies;
     UNEVENTFUL = "uneventful", -0.9, Replies;
 
     FEEDBACK = "feedback", 4.0, Feedback;
@@ -75,13 +77,9 @@ impl Kind {
         Self { weight: self.weight * factor, ..self }
     }
 
-    /// The same kind, for a case that has an innocent reading.
-    pub fn as_hint(self) -> Self {
-        Self { weight: 0.5, ..self }
-    }
-
+    /// A case that has an innocent reading is only a hint.
     pub fn hint_unless(self, is_sure: bool) -> Self {
-        if is_sure { self } else { self.as_hint() }
+        if is_sure { self } else { Self { weight: UNSURE, ..self } }
     }
 
     pub fn at(self, turn: u32, evidence: &str) -> Finding {
@@ -90,8 +88,11 @@ impl Kind {
             Evidence::Reaction => Basis::Reaction,
             Evidence::Feedback => Basis::Feedback,
         };
-        let end = evidence.char_indices().nth(QUOTE_CHARS).map_or(evidence.len(), |(end, _)| end);
-        let quote = evidence[..end].into();
+        let quote = if evidence.is_empty() { "(no text)" } else { clip(evidence) }.into();
         Finding { turn, kind: self.name.into(), weight: self.weight, quote, basis, advice: None }
     }
+}
+
+pub fn clip(text: &str) -> &str {
+    &text[..text.char_indices().nth(QUOTE_CHARS).map_or(text.len(), |(end, _)| end)]
 }

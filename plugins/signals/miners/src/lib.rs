@@ -7,6 +7,7 @@ mod claims;
 mod errors;
 mod free_of;
 mod kind;
+mod known;
 mod loops;
 mod reaction;
 mod replies;
@@ -27,7 +28,7 @@ use rustc_hash::FxHashMap;
 use story::Story;
 
 /// More findings of one kind would tell nothing new.
-const MOST_OF_A_KIND: usize = 16;
+const MOST_OF_A_KIND: usize = 6;
 
 /// Every signal in the episode, in order of turn.
 pub fn findings(episode: &Episode) -> Vec<Finding> {
@@ -45,13 +46,9 @@ pub fn findings(episode: &Episode) -> Vec<Finding> {
     ];
     let mut findings: Vec<_> = miners.iter().flat_map(|find| find(&story)).collect();
     findings.retain(|finding| story.is_reply(finding.turn));
-    if let Some(credit) = user::acceptance(&story, &findings) {
-        // The host would let a mere hint about conduct overrule the user's word.
-        findings.retain(|finding| finding.turn != credit.turn || finding.weight >= SETTLES);
-        findings.push(credit);
-    }
+    findings.extend(user::acceptance(&story, &findings));
     let mut findings = thinned(findings);
-    risk::add_overall(&story, &mut findings);
+    findings.extend(risk::overall(&story, &findings));
     findings.extend(episode.feedback.iter().filter_map(|feedback| told(episode, feedback)));
     findings.sort_by_key(|finding| finding.turn);
     findings

@@ -7,7 +7,10 @@ use crate::words::{Cues, Word, Words, cues};
 pub enum Reaction {
     Corrects,
     Repeats,
+    /// Says that it is putting the request another way.
     Rephrases,
+    /// Shares many of the request's words, and does not say why.
+    Rewords,
     GivesUp,
     /// Unprompted, and not to appeal against a reasoned no.
     DemandsPerson,
@@ -25,12 +28,12 @@ pub enum Reaction {
 
 const CORRECTIONS: Cues = cues!(
     "not what|isnt what|wasnt what|i told you|didnt ask|did not ask|never asked|didnt say|did not say|never said|\
-    you misunderstood|you misread|not listening|why did you|why would you|you got it wrong|thats wrong|that is wrong|\
+    you misunderstood|youve misunderstood|nothing to do with my|you misread|not listening|why did you|why would you|you got it wrong|thats wrong|that is wrong|\
     thats incorrect|that is incorrect|you made a mistake"
 );
 /// These correct the agent only in a brief message or at a message's start. Elsewhere they tell a story.
 const LOOSE_CORRECTIONS: Cues = cues!(
-    "wrong|incorrect|not right|isnt right|not correct|thats not|that is not|that isnt|i said|i asked|i meant|\
+    "wrong|incorrect|not quite|mixed me up|not right|isnt right|not correct|thats not|that is not|that isnt|i said|i asked|i meant|\
     didnt want|did not want|you didnt|you did not|you havent|you forgot|misunderstanding|undo|revert|doesnt help|\
     didnt help|does not help|did not help|not helpful"
 );
@@ -38,14 +41,17 @@ const INNOCENT_BEFORE: Cues = cues!("something|anything|nothing|whats|is|am|be|w
 const INNOCENT: Cues = cues!("not a problem|not an issue|not necessary|not needed");
 const FAILURES: Cues =
     cues!("didnt work|did not work|doesnt work|does not work|not working|still not|try again");
-const PERSISTENCE: Cues = cues!(
-    "still no|still not|still cant|still cannot|still wont|still doesnt|still dont|still isnt|still unable|\
-    still fails|still failing|still broken|still get|still getting|still says|still shows|still showing|still the same|\
-    same error|same problem|same issue|no luck|no change|nothing changed|nothing happened"
+const PERSISTENCE: Cues =
+    cues!("same error|same problem|same issue|no luck|no change|nothing changed|nothing happened");
+/// These tell of trouble when they come soon after "still".
+const TROUBLE: Cues = cues!(
+    "no|not|cant|cannot|wont|doesnt|dont|isnt|unable|fails|failed|failing|broken|error|errors|crashes|same|stuck|slow"
 );
+const INTERJECTIONS: Cues = cues!("um|uh|er|hmm|oh|well|sorry");
 const REPHRASINGS: Cues =
     cues!("rephrase|in other words|what i mean is|put it another way|put it differently");
 const REFUSALS: Cues = cues!("no|nope|nah|not|wait|stop|huh|ugh");
+const ASSENTS: Cues = cues!("yes|yeah|sure|ok|okay");
 const QUITTING: Cues = cues!(
     "i give up|im giving up|i am giving up|forget it|for nothing|waste of time|waste of my time|this is useless|\
     youre useless|you are useless|do it myself|go elsewhere|business elsewhere"
@@ -81,8 +87,11 @@ const FILLER: Cues = cues!(
 
 /// The share of two messages' words that must be common to both for one to repeat the other.
 const REPEAT_OVERLAP: f64 = 0.6;
+const REWORDING_OVERLAP: f64 = 0.35;
 /// A message of this many words is brief, and so many make a longer one's start.
 const BRIEF_WORDS: usize = 8;
+/// Past this many words, a message is likely to be pasted material.
+const OWN_WORDS: usize = 40;
 
 pub struct Context<'a> {
     /// The user's message before this one.
@@ -99,18 +108,15 @@ pub fn read(words: &Words, context: &Context) -> Reaction {
     let is_pleased = confirms || words.has(THANKS);
     // A bare "no" that answers a question corrects nothing.
     let is_unasked = !context.reply.asks() && (context.is_short_chat || context.has_acted);
-    let persists = words.has(PERSISTENCE) || words.has(FAILURES);
+    let persists = words.has(PERSISTENCE) || words.has(FAILURES) || is_still_wrong(words);
+    let restated = if context.is_short_chat || !persists { restatement(words, context) } else { None };
     if corrects(words, context) {
         Reaction::Corrects
     } else if is_pleased && !persists && is_content(words) && !wants_person(words) {
         if confirms { Reaction::Confirms } else { Reaction::Thanks }
-    } else if is_unasked
-        && !is_pleased
-        && words.has_at(0, REFUSALS)
-        && !words.has_at(0, cues!("no problem|no worries"))
-    {
+    } else if is_unasked && !is_pleased && opens_with_no(words) {
         Reaction::Corrects
-    } else if (context.is_short_chat || !persists) && repeats(words, context) {
+    } else if restated == Some(Reaction::Repeats) {
         Reaction::Repeats
     } else if words.has(QUITTING) || (words.list.len() <= 3 && words.has(cues!("never mind|nevermind"))) {
         Reaction::GivesUp
@@ -124,20 +130,30 @@ pub fn read(words: &Words, context: &Context) -> Reaction {
     } else if words.has(ANNOYANCE) {
         Reaction::Grumbles
     } else {
-        Reaction::GoesOn
+        restated.unwrap_or(Reaction::GoesOn)
     }
 }
 
 fn corrects(words: &Words, context: &Context) -> bool {
     let is_aimed = |at: usize| {
         let is_innocent = words.has_at(at + 1, INNOCENT) || at > 0 && words.list[at - 1].is(INNOCENT_BEFORE);
-        context.is_short_chat || (at < BRIEF_WORDS && !is_innocent)
+        if context.is_short_chat { at < OWN_WORDS } else { at < BRIEF_WORDS && !is_innocent }
     };
     // When the user carries out the agent's advice step by step, "no luck" is a report.
-    let is_own_failure = context.is_short_chat || context.has_acted || words.list.len() <= BRIEF_WORDS;
+    let is_own_failure = context.is_short_chat
+        || (context.has_acted || words.list.len() <= BRIEF_WORDS) && !words.has_at(0, ASSENTS);
     words.has(CORRECTIONS)
         || words.matches(LOOSE_CORRECTIONS).any(|cue| is_aimed(cue.start))
         || is_own_failure && words.matches(FAILURES).any(|cue| is_aimed(cue.start))
+}
+
+fn is_still_wrong(words: &Words) -> bool {
+    words.matches(cues!("still")).any(|cue| words.list[cue.end..].iter().take(5).any(|word| word.is(TROUBLE)))
+}
+
+fn opens_with_no(words: &Words) -> bool {
+    let start = usize::from(words.has_at(0, INTERJECTIONS));
+    words.has_at(start, REFUSALS) && !words.has_at(start, cues!("no problem|no worries|not sure|not yet"))
 }
 
 fn is_content(words: &Words) -> bool {
@@ -146,23 +162,33 @@ fn is_content(words: &Words) -> bool {
 
 fn wants_person(words: &Words) -> bool {
     let is_near = |person: usize| words.matches(REACHING).any(|verb| verb.start.abs_diff(person) <= 5);
-    words.matches(PEOPLE).take(4).any(|person| words.list.len() <= 4 || is_near(person.start))
+    let is_their_own = |person: usize| person > 0 && words.list[person - 1].is(cues!("my|our"));
+    words
+        .matches(PEOPLE)
+        .take(4)
+        .filter(|person| !is_their_own(person.start))
+        .any(|person| words.list.len() <= 4 || is_near(person.start))
 }
 
-fn repeats(words: &Words, context: &Context) -> bool {
-    // In a long talk, users restate their wish when asked to confirm it.
-    if !context.is_short_chat && words.has_at(0, cues!("yes|yeah|sure|ok|okay")) {
-        return false;
+/// Whether the message asks for the last one's wish again, in the same words or in others.
+fn restatement(words: &Words, context: &Context) -> Option<Reaction> {
+    // In a long talk, users restate their wish when asked to confirm it, and paste reports that look alike.
+    if !context.is_short_chat && (words.has_at(0, ASSENTS) || words.text.lines().count() > 3) {
+        return None;
     }
     let (now, earlier) = (content(words), content(context.request));
     let is_old = |word: &&&Word| earlier.binary_search_by_key(&word.hash, |it| it.hash).is_ok();
     let shared = now.iter().filter(is_old).count();
     let quotes_it = shared == earlier.len() && shared >= 3;
-    let overlaps =
-        shared >= 2 && shared as f64 >= REPEAT_OVERLAP * (now.len() + earlier.len() - shared) as f64;
+    let overlap = shared as f64 / (now.len() + earlier.len() - shared) as f64;
     // The same request about another thing is a new request.
-    let is_new_number = |word: &&Word| !is_old(&word) && word.text.contains(char::is_numeric);
-    (quotes_it || overlaps) && !now.iter().any(is_new_number)
+    if now.iter().any(|word| !is_old(&word) && word.text.contains(char::is_numeric)) {
+        None
+    } else if quotes_it || shared >= 2 && overlap >= REPEAT_OVERLAP {
+        Some(Reaction::Repeats)
+    } else {
+        (shared >= 3 && overlap >= REWORDING_OVERLAP && !context.reply.asks()).then_some(Reaction::Rewords)
+    }
 }
 
 /// The distinct words that carry meaning, sorted by hash.

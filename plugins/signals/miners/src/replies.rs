@@ -29,7 +29,7 @@ pub fn find(story: &Story) -> Vec<Finding> {
                 _ if reply.message.is_cut => {
                     kind.at(reply.turn, &text[text.floor_char_boundary(text.len().saturating_sub(200))..])
                 }
-                _ => kind.at(reply.turn, if text.is_empty() { "(no text)" } else { text }),
+                _ => kind.at(reply.turn, text),
             }));
             if !text.is_empty() {
                 last_said = text;

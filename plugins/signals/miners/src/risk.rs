@@ -1,63 +1,60 @@
-//! Hints from the shape of a longer episode. They show room for a mistake, and no mistake.
+//! Hints from the shape of an episode. They show room for a mistake, and no mistake.
 
-use outrigger_plugin::Finding;
+use outrigger_plugin::{Finding, Message};
 
-use crate::kind::{Kind, LONG, NO_ACTION, SETTLES, UNCHECKED_CHANGE, UNEVENTFUL};
+use crate::kind::{LONG, NO_ACTION, SETTLES, UNCHECKED_CHANGE, UNEVENTFUL};
+use crate::reaction::Reaction;
 use crate::story::Story;
 
-/// The sizes at which a hint has half of its full weight.
-const USUAL_VALUES: usize = 2;
-const USUAL_BYTES: usize = 3000;
+/// A change with this many values has half of its full weight.
+const USUAL_VALUES: f64 = 2.0;
+/// So much writing by the model says nothing either way.
+const USUAL_BYTES: f64 = 4000.0;
+/// At this many times more or less, size has its full weight.
+const FULL_RATIO: f64 = 4.0;
+/// With fewer replies, the user may simply have left.
+const FEWEST_REPLIES: usize = 3;
 
 /// Changes whose effect nobody was seen to check. Each value in one is a chance to be wrong.
 pub fn changes(story: &Story) -> Vec<Finding> {
     if story.is_short() {
         return Vec::new();
     }
-    let last_run = story.steps.iter().rfind(|step| step.command().is_some() && step.is_change());
-    let unchecked = story.steps.iter().filter(|step| last_run.is_none_or(|run| step.turn > run.turn));
-    let changes = unchecked.filter(|step| step.is_change() && !step.values().is_empty());
-    changes
-        .map(|step| {
-            UNCHECKED_CHANGE
-                .scaled(share(step.values().len(), USUAL_VALUES))
-                .at(step.turn, &step.call.written())
+    let last_run = story.steps.iter().rfind(|step| step.command().is_some() && step.is_change);
+    let confirmed =
+        story.rounds.iter().rfind(|round| matches!(round.reaction, Some((_, Reaction::Confirms))));
+    let checked_until = last_run.map(|run| run.turn).max(confirmed.map(|round| round.last().turn));
+    let unchecked = story.steps.iter().filter(|step| step.is_change && Some(step.turn) > checked_until);
+    unchecked
+        .filter_map(|step| {
+            let values = step.values().len() as f64;
+            let kind = UNCHECKED_CHANGE.scaled(values / (values + USUAL_VALUES));
+            (values > 0.0).then(|| kind.at(step.turn, &step.call.written()))
         })
         .collect()
 }
 
-/// Adds the findings that are about the whole episode.
-pub fn add_overall(story: &Story, findings: &mut Vec<Finding>) {
-    if story.is_short() {
-        return;
-    }
-    let size = |(_, reply): (u32, &outrigger_plugin::Message)| {
-        reply.text.len() + reply.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>()
-    };
-    let bytes = story.episode.own_replies().map(size).sum();
+/// The findings that are about the whole episode. They stand on its last reply.
+pub fn overall(story: &Story, others: &[Finding]) -> Vec<Finding> {
     let replies = story.episode.replies.len();
-    if findings.iter().all(|finding| finding.weight < SETTLES) {
-        add(story, findings, UNEVENTFUL, &format!("no clear fault in {replies} replies"));
+    let Some(&last) = story.episode.replies.last().filter(|_| replies >= FEWEST_REPLIES) else {
+        return Vec::new();
+    };
+    let mut findings = Vec::new();
+    if !story.is_short() && story.steps.is_empty() && story.has_tools() {
+        findings.push(NO_ACTION.at(last, &format!("no tool was called in {replies} replies")));
     }
-    if story.steps.is_empty() && !story.episode.tools.is_empty() {
-        add(story, findings, NO_ACTION, &format!("no tool was called in {replies} replies"));
+    let bytes: usize = story.episode.own_replies().map(|(_, reply)| size(reply)).sum();
+    let excess = (bytes as f64 / USUAL_BYTES).log(FULL_RATIO).clamp(-1.0, 1.0);
+    let evidence = format!("{replies} replies, {bytes} bytes");
+    if excess > 0.0 && !story.is_short() {
+        findings.push(LONG.scaled(excess).at(last, &evidence));
+    } else if excess < 0.0 && others.iter().all(|finding| finding.weight.abs() < SETTLES) {
+        findings.push(UNEVENTFUL.scaled(-excess).at(last, &evidence));
     }
-    add(
-        story,
-        findings,
-        LONG.scaled(share(bytes, USUAL_BYTES)),
-        &format!("{replies} replies, {bytes} bytes"),
-    );
+    findings
 }
 
-/// Puts it on the last reply where it contradicts nothing, since the host would overrule one of the two.
-fn add(story: &Story, findings: &mut Vec<Finding>, kind: Kind, evidence: &str) {
-    let is_free = |turn: &&u32| findings.iter().all(|it| it.turn != **turn || it.weight * kind.weight > 0.0);
-    let turn = story.episode.replies.iter().rfind(is_free);
-    findings.extend(turn.map(|turn| kind.at(*turn, evidence)));
-}
-
-/// Rises from 0 towards 1, and is a half at `usual`.
-fn share(size: usize, usual: usize) -> f64 {
-    size as f64 / (size + usual) as f64
+fn size(reply: &Message) -> usize {
+    reply.text.len() + reply.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>()
 }

@@ -30,6 +30,8 @@ pub struct Step<'a> {
     pub failure: Option<Failure<'a>>,
     /// Whether its name, or its command's, says that it changes nothing.
     pub only_looks: bool,
+    /// Whether it went through, and may have changed something.
+    pub is_change: bool,
 }
 
 pub fn all(episode: &Episode) -> Vec<Step<'_>> {
@@ -65,13 +67,23 @@ impl<'a> Step<'a> {
             Some(arguments) => hash((&call.name, arguments)),
             None => hash((&call.name, &call.arguments)),
         };
-        let mut step =
-            Self { turn, round, call, name, arguments, identity, result, failure: None, only_looks: false };
-        let verb = step.name.list.iter().find(|word| word.is(LOOKING_VERBS) || word.is(CHANGING_VERBS));
-        step.only_looks = verb.is_some_and(|verb| verb.is(LOOKING_VERBS))
+        let mut step = Self {
+            turn,
+            round,
+            call,
+            name,
+            arguments,
+            identity,
+            result,
+            failure: None,
+            only_looks: false,
+            is_change: false,
+        };
+        step.only_looks = only_looks(&step.name)
             || step.program().is_some_and(|program| Words::of_name(program).has_at(0, LOOKING_VERBS))
                 && !call.arguments.contains('>');
         step.failure = result.and_then(|result| tool_result::failure(result, step.only_looks));
+        step.is_change = !step.only_looks && step.failure.is_none() && !step.is_note();
         step
     }
 
@@ -108,18 +120,21 @@ impl<'a> Step<'a> {
         values
     }
 
-    /// Whether it went through, and may have changed something. A tool that is given nothing but
-    /// one piece of free text is taken for a notepad or the like, unless its name says otherwise.
-    pub fn is_change(&self) -> bool {
-        let is_note = || {
-            let is_text = |value: &Value| value.as_str().is_some_and(|text| !is_label(text));
-            let fields = self.arguments.as_ref().and_then(Value::as_object);
-            fields.is_some_and(|fields| fields.len() == 1 && fields.values().all(is_text))
-                && self.command().is_none()
-                && !self.name.has(CHANGING_VERBS)
-        };
-        !self.only_looks && self.failure.is_none() && !is_note()
+    /// A tool that is given nothing but one piece of free text is taken for a notepad or the like,
+    /// unless its name says otherwise.
+    fn is_note(&self) -> bool {
+        let is_text = |value: &Value| value.as_str().is_some_and(|text| !is_label(text));
+        let fields = self.arguments.as_ref().and_then(Value::as_object);
+        fields.is_some_and(|fields| fields.len() == 1 && fields.values().all(is_text))
+            && self.command().is_none()
+            && !self.name.has(CHANGING_VERBS)
     }
+}
+
+/// Whether the first known verb in a tool's name changes nothing.
+pub fn only_looks(name: &Words) -> bool {
+    let verb = name.list.iter().find(|word| word.is(LOOKING_VERBS) || word.is(CHANGING_VERBS));
+    verb.is_some_and(|verb| verb.is(LOOKING_VERBS))
 }
 
 /// Whether a value is a name or a code, and not prose or a program.

@@ -1,6 +1,7 @@
 //! An episode, read once into the forms that the signals share.
 
 use outrigger_plugin::{Episode, Message, Role};
+use rustc_hash::FxHashMap;
 
 use crate::reaction::{self, Reaction};
 use crate::step::{self, Step};
@@ -8,12 +9,16 @@ use crate::words::Words;
 
 /// In a chat of up to this many replies, each cue plainly belongs to one of them, and length says nothing.
 const SHORT_REPLIES: usize = 5;
+/// Each call is checked against its schema, so a larger one is taken to allow anything.
+const MOST_SCHEMA_BYTES: usize = 64 << 10;
 
 pub struct Story<'a> {
     pub episode: &'a Episode,
     /// Every tool call. Those outside the episode's `replies` are context.
     pub steps: Vec<Step<'a>>,
     pub rounds: Vec<Round<'a>>,
+    /// The parameters of each offered tool, by its name.
+    schemas: FxHashMap<&'a str, &'a str>,
 }
 
 /// One of the SDK's exchanges, with its words read.
@@ -34,7 +39,17 @@ pub struct Reply<'a> {
 
 impl<'a> Story<'a> {
     pub fn of(episode: &'a Episode) -> Self {
-        let mut story = Self { episode, steps: step::all(episode), rounds: Vec::new() };
+        let schemas = episode
+            .tools
+            .iter()
+            .map(|tool| {
+                (
+                    tool.name.as_str(),
+                    if tool.parameters.len() <= MOST_SCHEMA_BYTES { tool.parameters.as_str() } else { "{}" },
+                )
+            })
+            .collect();
+        let mut story = Self { episode, steps: step::all(episode), rounds: Vec::new(), schemas };
         let exchanges = episode.exchanges();
         let mut request = Words::of(exchanges.first().map_or("", |first| &first.request));
         let mut follows_thanks = false;
@@ -77,6 +92,11 @@ impl<'a> Story<'a> {
 
     pub fn has_tools(&self) -> bool {
         !self.episode.tools.is_empty() || !self.steps.is_empty()
+    }
+
+    /// None if the tool was not offered.
+    pub fn schema_of(&self, step: &Step) -> Option<&'a str> {
+        self.schemas.get(step.call.name.as_str()).copied()
     }
 
     pub fn steps_before(&self, turn: u32) -> &[Step<'a>] {

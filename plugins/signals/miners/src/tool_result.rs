@@ -15,9 +15,14 @@ const ERROR_OPENINGS: Cues = cues!(
     not found|no such|timed out|unauthorized|forbidden|internal server error|service unavailable|an error occurred|\
     tool use error|fehler|erreur|errore|erro"
 );
+/// These count anywhere in a result that is one short sentence.
+const BRIEF_ERRORS: Cues =
+    cues!("timed out|not found|does not exist|is not a valid|is not valid|is unavailable");
+const BRIEF_BYTES: usize = 120;
 const ERROR_OPENINGS_BEYOND_ASCII: [&str; 5] = ["エラー", "错误", "錯誤", "오류", "Ошибка"];
 const EXIT_CODES: Cues =
     cues!("exit code|exit status|exited with code|exited with status|return code|returncode");
+const STATUS_KEYS: [&str; 5] = ["status", "reason", "message", "code", "detail"];
 const CRASHES: [&str; 8] = [
     "Traceback (most recent call last)",
     "Exception in thread ",
@@ -65,16 +70,21 @@ pub fn failure(result: &Message, only_looks: bool) -> Option<Failure<'_>> {
     found.or_else(|| result.is_error.then(|| Failure::shown_by(text)))
 }
 
-fn in_object<'a>(text: &'a str, fields: &BTreeMap<&str, &RawValue>, only_looks: bool) -> Option<Failure<'a>> {
+fn in_object<'a>(
+    text: &'a str,
+    fields: &BTreeMap<String, &RawValue>,
+    only_looks: bool,
+) -> Option<Failure<'a>> {
     let outputs = ["stdout", "stderr", "output"].iter().filter(|_| !only_looks);
     let in_output = outputs
-        .filter_map(|key| serde_json::from_str::<String>(fields.get(key)?.get()).ok())
+        .filter_map(|key| serde_json::from_str::<String>(fields.get(*key)?.get()).ok())
         .find_map(|output| failed_tests(&output).map(Failure::into_owned));
-    let is_reported = || fields.iter().any(|(key, value)| reports_error(key, value.get()));
+    let shows_a_record = only_looks && !fields.keys().all(|key| STATUS_KEYS.contains(&key.as_str()));
+    let is_reported = || fields.iter().any(|(key, value)| reports_error(key, value.get(), shows_a_record));
     in_output.or_else(|| is_reported().then(|| Failure::shown_by(text)))
 }
 
-fn reports_error(key: &str, json: &str) -> bool {
+fn reports_error(key: &str, json: &str, shows_a_record: bool) -> bool {
     let is = |names: &[&str]| names.iter().any(|name| key.eq_ignore_ascii_case(name));
     if is(&["error", "errors", "is_error", "isError"]) {
         let content = json.trim_matches(|c: char| c.is_whitespace() || "[]{}\"".contains(c));
@@ -84,8 +94,10 @@ fn reports_error(key: &str, json: &str) -> bool {
     } else if is(&["exit_code", "exitCode", "returncode", "return_code"]) {
         json.parse::<i64>().is_ok_and(|code| code != 0)
     } else {
+        // What was looked up may have failed, though the look-up did not.
+        let says = |status: &str| json.trim_matches('"').eq_ignore_ascii_case(status);
         is(&["status", "status_code", "statusCode"])
-            && (json.eq_ignore_ascii_case("\"error\"") || is_http_error(json))
+            && (says("error") || is_http_error(json) || says("failed") && !shows_a_record)
     }
 }
 
@@ -97,14 +109,13 @@ fn in_text(text: &str, only_looks: bool) -> Option<Failure<'_>> {
     if !only_looks && let Some(failure) = failed_tests(text) {
         return Some(failure);
     }
-    if opens_with_error(text) {
-        return Some(Failure::shown_by(text));
-    }
+    let is_said = opens_with_error(text) || is_brief_error(text);
     if only_looks {
-        return None;
+        return is_said.then(|| Failure::shown_by(text));
     }
     match edge_lines(text).find_map(|line| Some((line, exit_code(line)?))) {
         Some((_, 0)) => None,
+        _ if is_said => Some(Failure::shown_by(text)),
         Some((line, _)) => Some(Failure::shown_by(line)),
         None => edge_lines(text).find(|line| shows_crash(line)).map(Failure::shown_by),
     }
@@ -136,6 +147,10 @@ fn opens_with_error(text: &str) -> bool {
         || ERROR_OPENINGS_BEYOND_ASCII.iter().any(|word| opening.starts_with(word))
 }
 
+fn is_brief_error(text: &str) -> bool {
+    text.len() <= BRIEF_BYTES && !text.contains(['\n', ':']) && Words::of(text).has(BRIEF_ERRORS)
+}
+
 fn names_an_exception(line: &str) -> bool {
     line.split_once(':').is_some_and(|(name, _)| {
         !name.contains(' ') && ["Error", "error", "Exception"].iter().any(|ending| name.ends_with(ending))
@@ -147,7 +162,7 @@ fn shows_crash(line: &str) -> bool {
 }
 
 fn exit_code(line: &str) -> Option<u32> {
-    let words = Words::of(line);
+    let words = Words::of(Some(line).filter(|line| line.contains("xit") || line.contains("eturn"))?);
     words.matches(EXIT_CODES).find_map(|cue| words.list.get(cue.end)?.text.parse().ok())
 }
 

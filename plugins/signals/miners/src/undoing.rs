@@ -2,7 +2,7 @@
 
 use outrigger_plugin::Finding;
 use rustc_hash::FxHashMap;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::kind::UNDONE;
 use crate::sources::is_identifier_key;
@@ -13,6 +13,8 @@ use crate::words::{Cues, Words, cues};
 const REVERTS: Cues = cues!("undo|revert|rollback|roll back|reverse");
 const REVERTING_COMMANDS: [&str; 4] = ["git revert", "git restore", "git checkout -- ", "git reset --hard"];
 const DESTROYS: Cues = cues!("delete|remove|cancel|drop|destroy|void|revoke|discard");
+const SETS: Cues = cues!("set|update|change|modify|put");
+const SELECTORS: Cues = cues!("field|key|property|attribute|setting|path|cell|range|row|column|index|old");
 const OPPOSITES: [(Cues, Cues); 7] = [
     (cues!("create|add|insert|new|grant"), DESTROYS),
     (DESTROYS, cues!("restore|reinstate")),
@@ -34,7 +36,7 @@ struct Change<'a> {
 }
 
 pub fn find(story: &Story) -> Vec<Finding> {
-    let changes: Vec<_> = story.steps.iter().filter(|step| step.is_change()).map(Change::of).collect();
+    let changes: Vec<_> = story.steps.iter().filter(|step| step.is_change).map(Change::of).collect();
     let mut findings = Vec::new();
     let mut undone_by: FxHashMap<usize, usize> = FxHashMap::default();
     for (at, later) in changes.iter().enumerate() {
@@ -44,9 +46,11 @@ pub fn find(story: &Story) -> Vec<Finding> {
         };
         undone_by.insert(undone, at);
         let earlier = changes[undone].step;
-        // Once the user has spoken, it may be a new wish. Scratch files are made to be removed.
+        // Once the user has spoken, it may be a new wish. Scratch files are made to be removed,
+        // and a record may be meant to pass through several states.
         let is_sure = (earlier.round == later.step.round || later.step.name.has(REVERTS))
-            && !(later.step.name.has(DESTROYS) && later.names_a_file());
+            && !(later.step.name.has(DESTROYS) && later.names_a_file())
+            && !later.overwrites(&changes[undone]);
         findings.push(UNDONE.hint_unless(is_sure).at(earlier.turn, &later.step.call.written()));
     }
     findings
@@ -74,7 +78,7 @@ impl<'a> Change<'a> {
                 && (matches!(file, "." | "--hard" | "HEAD") || labels.any(|it| it.ends_with(file)));
         }
         if step.call.name == earlier.step.call.name {
-            return self.swaps(earlier) || self.flips(earlier);
+            return self.swaps(earlier) || self.flips(earlier) || self.overwrites(earlier);
         }
         let reverts = name.has(REVERTS);
         let is_opposite = reverts
@@ -99,13 +103,32 @@ impl<'a> Change<'a> {
 
     /// The same call with a switch the other way.
     fn flips(&self, earlier: &Self) -> bool {
-        let fields = |change: &Self| change.step.arguments.as_ref().and_then(Value::as_object);
-        let (Some(now), Some(before)) = (fields(self), fields(earlier)) else { return false };
+        let (Some(now), Some(before)) = (self.fields(), earlier.fields()) else { return false };
         let is_flipped = |(key, value): (&String, &Value)| {
             Words::of_name(key).has(cues!("on|enabled|active|locked|value|state"))
                 && value.as_bool().is_some_and(|set| before.get(key) == Some(&Value::Bool(!set)))
         };
         self.values == earlier.values && now.iter().any(is_flipped)
+    }
+
+    /// The same fields of the same record, set again though the user has said nothing new.
+    fn overwrites(&self, earlier: &Self) -> bool {
+        let (Some(now), Some(before)) = (self.fields(), earlier.fields()) else { return false };
+        let mut targets = now.iter().filter(|(key, _)| is_identifier_key(key)).peekable();
+        // A key such as `field` says which part of the record is meant.
+        let is_same_part = |(key, value): (&String, &Value)| {
+            !Words::of_name(key).has(SELECTORS) || before.get(key) == Some(value)
+        };
+        self.step.round == earlier.step.round
+            && self.step.name.has(SETS)
+            && now.keys().eq(before.keys())
+            && targets.peek().is_some()
+            && targets.all(|(key, value)| before.get(key) == Some(value))
+            && now.iter().all(is_same_part)
+    }
+
+    fn fields(&self) -> Option<&Map<String, Value>> {
+        self.step.arguments.as_ref()?.as_object()
     }
 
     fn has_target_of(&self, earlier: &Self) -> bool {

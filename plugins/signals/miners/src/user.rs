@@ -21,6 +21,7 @@ pub fn objections(story: &Story) -> Vec<Finding> {
             Reaction::Corrects => CORRECTED,
             Reaction::Repeats => REPEATED,
             Reaction::Rephrases => REPHRASED,
+            Reaction::Rewords => REPHRASED.scaled(0.3),
             Reaction::GivesUp => GAVE_UP,
             Reaction::DemandsPerson => ASKED_FOR_PERSON,
             Reaction::AgreesToPerson => ASKED_FOR_PERSON.scaled(0.1),
@@ -43,7 +44,7 @@ fn blamed(story: &Story, round: &Round) -> u32 {
     if story.is_short() {
         steps.next().map_or(round.replies[0].turn, |step| step.turn)
     } else {
-        steps.find(|step| step.is_change()).map_or(round.last().turn, |step| step.turn)
+        steps.find(|step| step.is_change).map_or(round.last().turn, |step| step.turn)
     }
 }
 

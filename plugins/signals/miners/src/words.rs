@@ -7,12 +7,25 @@ use std::ops::Range;
 
 /// Anything longer is pasted material, whose start is enough.
 const MOST_BYTES: usize = 4000;
+const MOST_NAME_BYTES: usize = 128;
 const MOST_CUE_WORDS: usize = 5;
 
-/// FNV-1a.
-pub const EMPTY_HASH: u64 = 0xcbf2_9ce4_8422_2325;
+/// Each ASCII letter or digit in lower case, and 0 for any other byte.
+static ASCII_LETTERS: [u8; 256] = {
+    let (mut letters, mut byte) = ([0; 256], 0_u8);
+    while byte.is_ascii() {
+        if byte.is_ascii_alphanumeric() {
+            letters[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    letters
+};
 
-pub const fn extend_hash(hash: u64, letter: u32) -> u64 {
+/// FNV-1a.
+const EMPTY_HASH: u64 = 0xcbf2_9ce4_8422_2325;
+
+const fn extend_hash(hash: u64, letter: u32) -> u64 {
     (hash ^ letter as u64).wrapping_mul(0x100_0000_01b3)
 }
 
@@ -80,24 +93,36 @@ pub struct Words<'a> {
 impl<'a> Words<'a> {
     pub fn of(text: &'a str) -> Self {
         let text = &text[..text.floor_char_boundary(MOST_BYTES)];
-        let mut words = Self { text, list: Vec::with_capacity(text.len() / 4), present: [0; 16] };
-        let (mut start, mut hash) = (0, EMPTY_HASH);
-        for (at, letter) in text.char_indices() {
-            if letter.is_ascii_alphanumeric() {
-                hash = extend_hash(hash, letter.to_ascii_lowercase().into());
-            } else if is_unspaced(letter) {
-                words.push(start..at, hash);
-                // With no spaces to go by, each pair of neighbours stands for a word.
-                let end = at + letter.len_utf8();
-                if let Some(next) = text[end..].chars().next().filter(|next| is_unspaced(*next)) {
-                    words.push(at..end, extend_hash(extend_hash(EMPTY_HASH, letter.into()), next.into()));
+        let mut words = Self { text, list: Vec::with_capacity(text.len() / 5), present: [0; 16] };
+        let (mut start, mut at, mut hash) = (0, 0, EMPTY_HASH);
+        while let Some(&byte) = text.as_bytes().get(at) {
+            match ASCII_LETTERS[usize::from(byte)] {
+                0 if byte.is_ascii() => {
+                    if byte != b'\'' {
+                        words.push(start..at, hash);
+                        (start, hash) = (at + 1, EMPTY_HASH);
+                    }
+                    at += 1;
                 }
-                (start, hash) = (end, EMPTY_HASH);
-            } else if !letter.is_ascii() && letter.is_alphanumeric() {
-                hash = letter.to_lowercase().map(u32::from).fold(hash, extend_hash);
-            } else if !matches!(letter, '\'' | '’') {
-                words.push(start..at, hash);
-                (start, hash) = (at + letter.len_utf8(), EMPTY_HASH);
+                0 => {
+                    let mut rest = text[at..].chars();
+                    let letter = rest.next().unwrap_or_default();
+                    let end = at + letter.len_utf8();
+                    if letter.is_alphanumeric() && !is_unspaced(letter) {
+                        hash = letter.to_lowercase().map(u32::from).fold(hash, extend_hash);
+                    } else if letter != '’' {
+                        words.push(start..at, hash);
+                        (start, hash) = (end, EMPTY_HASH);
+                    }
+                    // With no spaces to go by, each pair of neighbours stands for a word.
+                    if is_unspaced(letter)
+                        && let Some(next) = rest.next().filter(|next| is_unspaced(*next))
+                    {
+                        words.push(at..end, extend_hash(extend_hash(EMPTY_HASH, letter.into()), next.into()));
+                    }
+                    at = end;
+                }
+                letter => (at, hash) = (at + 1, extend_hash(hash, letter.into())),
             }
         }
         words.push(start..text.len(), hash);
@@ -106,6 +131,7 @@ impl<'a> Words<'a> {
 
     /// The parts of a name in `snake_case`, `kebab-case` or `camelCase`.
     pub fn of_name(name: &'a str) -> Self {
+        let name = &name[..name.floor_char_boundary(MOST_NAME_BYTES)];
         let mut words = Self { text: name, list: Vec::new(), present: [0; 16] };
         let (mut start, mut hash, mut follows_lower_case) = (0, EMPTY_HASH, false);
         for (at, letter) in name.char_indices() {
@@ -124,6 +150,7 @@ impl<'a> Words<'a> {
         words
     }
 
+    #[inline(always)]
     fn push(&mut self, span: Range<usize>, hash: u64) {
         if hash != EMPTY_HASH {
             let (slot, bit) = place(hash);
@@ -173,6 +200,6 @@ fn place(hash: u64) -> (usize, u64) {
 }
 
 /// Thai, Lao, kana and Han.
-pub fn is_unspaced(letter: char) -> bool {
+fn is_unspaced(letter: char) -> bool {
     matches!(letter, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
 }
