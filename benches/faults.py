@@ -1,6 +1,6 @@
 """Kinds of fault to plant. Each yields every way in which it fits one good episode.
 
-The wordings were written by a language model that had not seen the miner.
+The wordings were written by a language model. The miner's cues were revised with them in view.
 """
 
 import json

@@ -40,13 +40,15 @@ class Commands:
     def rows(self, noun: str) -> list[Json]:
         return [json.loads(line) for line in self.run(noun, "--json").splitlines()]
 
-    def import_unlabelled(self, episodes: Iterable[Json]) -> None:
+    def import_unlabelled(self, episodes: Iterable[Json]) -> Path:
+        """Gives the file that was imported."""
         log = self.scratch / "log.jsonl"
         with log.open("w") as lines:
             for episode in episodes:
                 seen = {key: episode.get(key) for key in ("id", "user", "tools", "messages")}
                 print(json.dumps(seen), file=lines)
         self.run("import", str(log))
+        return log
 
     def mine(self) -> dict[str, Json]:
         """Gives each episode's row, by the id that it was imported with."""

@@ -19,8 +19,8 @@ from rig import Json
 @dataclass
 class Hits:
     blamed: bool
-    found: bool
-    """Some finding blames the turn, though perhaps not the heaviest."""
+    settled: bool
+    """A finding that is more than a hint blames the turn, though perhaps not the heaviest."""
     random_reply: float
     last_action: bool
 
@@ -34,12 +34,16 @@ def copies(episodes: list[Json], fault: Fault, seed: int) -> Iterator[Json]:
             yield episode | vars(chance.choice(ways)) | {"id": name}
 
 
+def settled_turns(row: Json) -> set[int]:
+    return {found["turn"] for found in row["findings"] if found["weight"] >= 1}
+
+
 def hits(copy: Json, row: Json) -> Hits:
     right, turns = copy["right_turns"], replies(copy["messages"])
     actions = [turn for turn in turns if copy["messages"][turn].get("tool_calls")]
     return Hits(
         blamed=row["blamed_turn"] in right,
-        found=any(found["turn"] in right and found["weight"] > 0 for found in row["findings"]),
+        settled=not settled_turns(row).isdisjoint(right),
         random_reply=len(right) / len(turns),
         last_action=(actions or turns)[-1] in right,
     )
@@ -67,7 +71,7 @@ def main() -> None:
         rows = outrigger.mine()
     results = {fault: [hits(it, rows[it["id"]]) for it in kind] for fault, kind in planted.items()}
 
-    print("| fault | episodes | blamed | found | a random reply | the last action | right turn |")
+    print("| fault | episodes | blamed | settled | a random reply | the last action | right turn |")
     print("| --- " * 7 + "|")
     for fault in VISIBLE:
         print_row(fault.__name__.replace("_", " "), results[fault], fault.__doc__)
@@ -75,7 +79,9 @@ def main() -> None:
     for fault in NEEDS_UNDERSTANDING:
         print_row(fault.__name__.replace("_", " "), results[fault], fault.__doc__)
     blamed = sum(rows[episode["id"]]["blamed_turn"] is not None for episode in good)
+    settled = sum(bool(settled_turns(rows[episode["id"]])) for episode in good)
     print(f"\nWith nothing planted, {blamed} of {len(good)} episodes have a blamed turn.")
+    print(f"In {settled} of them, it rests on more than a hint.")
 
 
 if __name__ == "__main__":
