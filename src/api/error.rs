@@ -24,6 +24,13 @@ impl ApiError {
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
+
+    /// For work that can fail only by the store's fault or by the caller's.
+    pub fn of_request(error: anyhow::Error) -> Self {
+        error
+            .downcast::<StoreError>()
+            .map_or_else(|error| Self::bad_request(format!("{error:#}")), Into::into)
+    }
 }
 
 impl IntoResponse for ApiError {
@@ -66,9 +73,8 @@ impl From<StoreError> for ApiError {
 impl From<EnvError> for ApiError {
     fn from(error: EnvError) -> Self {
         match error {
-            EnvError::OutOfOrder(message) => Self::new(StatusCode::CONFLICT, message),
+            EnvError::Conflict(message) => Self::new(StatusCode::CONFLICT, message),
             EnvError::Store(error) => error.into(),
-            EnvError::Setup(error) => error.into(),
         }
     }
 }

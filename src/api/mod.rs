@@ -4,7 +4,9 @@ mod access;
 mod actions;
 mod data;
 mod error;
+mod plugins;
 mod records;
+mod review;
 mod training;
 
 use std::sync::{Arc, OnceLock};
@@ -14,12 +16,13 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
 pub use records::Page;
 
-use crate::model::{Batch, Checkpoint, Rollout, Rubric, Run, Task, Verdict};
+use crate::model::{Batch, Checkpoint, Fit, Judge, Rollout, Rubric, Run, Task, Verdict};
+use crate::plugin::{self, COMPONENT_LIMIT_BYTES};
 use crate::record::Recorder;
 use crate::schedule::Runner;
 use crate::store::Store;
@@ -53,6 +56,16 @@ impl Services {
     ) -> Result<axum::Json<T>, ApiError> {
         tokio::task::spawn_blocking(move || work(&self)).await.map_err(anyhow::Error::from)?.map(axum::Json)
     }
+
+    /// The same, for work that calls plugins. It yields the processor to the proxy.
+    async fn with_plugins<T: Send + 'static>(
+        self,
+        work: impl AsyncFnOnce(&Runner) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<axum::Json<T>, ApiError> {
+        let runtime = tokio::runtime::Handle::current();
+        self.blocking(move |services| plugin::in_background(|| runtime.block_on(work(&services.runner)))?)
+            .await
+    }
 }
 
 impl FromRequestParts<Arc<Admin>> for Services {
@@ -70,6 +83,7 @@ impl FromRequestParts<Arc<Admin>> for Services {
 }
 
 pub fn router(admin: Arc<Admin>) -> Router {
+    let component_limit = DefaultBodyLimit::max(COMPONENT_LIMIT_BYTES + 1);
     let api = Router::new()
         .route("/status", get(records::status))
         .route("/progress", get(records::progress))
@@ -79,11 +93,24 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/tasks", get(records::tasks))
         .route("/tasks/{id}", get(records::one::<Task>))
         .route("/rollouts/{id}", get(records::one::<Rollout>))
+        .route("/labels", post(review::label))
+        .route("/reviews", get(review::reviews))
+        .route("/modes", get(review::modes))
+        .nest("/fits", records::routes::<Fit>())
+        .nest("/judges", records::routes::<Judge>())
         .nest("/rubrics", records::routes::<Rubric>())
+        .route("/rubrics/{id}/approve", post(review::approve))
+        .route("/rubrics/{id}/retire", post(review::retire))
+        .route("/rubrics/{id}/edit", post(review::edit))
         .nest("/batches", records::routes::<Batch>())
         .nest("/checkpoints", records::routes::<Checkpoint>())
         .nest("/verdicts", records::routes::<Verdict>())
         .nest("/runs", records::routes::<Run>())
+        .route("/runs/{id}/log", get(plugins::log))
+        .route("/runs/{id}/replay", post(plugins::replay).layer(component_limit))
+        .route("/plugins", get(plugins::list))
+        .route("/plugins/{name}", put(plugins::add).delete(plugins::remove).layer(component_limit))
+        .route("/plugins/{name}/trial", post(plugins::trial).layer(component_limit))
         .route("/jobs/{job}/runs", post(actions::run))
         .route("/import", post(data::import).layer(DefaultBodyLimit::max(IMPORT_LIMIT_BYTES)))
         .route("/export/{what}", get(data::export))
@@ -95,6 +122,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/env/reset", post(training::reset))
         .route("/env/step", post(training::step))
         .route("/env/score", post(training::score))
+        .route("/env/compare", post(training::compare))
         .route("/leases", post(training::lease))
         .route(
             "/batches/{id}/checkpoint",

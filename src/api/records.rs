@@ -16,7 +16,7 @@ use crate::telemetry::Tally;
 
 const PAGE_SIZE: usize = 200;
 
-type Answer<T> = Result<Json<T>, ApiError>;
+pub type Answer<T> = Result<Json<T>, ApiError>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Page<T> {
@@ -28,11 +28,11 @@ pub struct Page<T> {
 #[derive(Deserialize)]
 pub struct Cursor {
     #[serde(default)]
-    after: String,
+    pub after: String,
 }
 
 /// One page of a table, with each record shown as any number of items.
-fn page<R: Record, Items: IntoIterator>(
+pub fn page<R: Record, Items: IntoIterator>(
     records: impl Iterator<Item = store::Result<R>>,
     show: impl Fn(R) -> store::Result<Items>,
 ) -> Result<Page<Items::Item>, ApiError> {

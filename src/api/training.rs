@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Services};
 use crate::env::{Answer, Opening};
 use crate::model::{BatchId, Checkpoint, Message, TaskId};
+use crate::schedule::Runner;
 use crate::train::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
 pub const ADAPTER_LIMIT_BYTES: usize = 2 << 30;
@@ -82,11 +83,25 @@ pub struct ScoreRequest {
 }
 
 pub async fn score(services: Services, Json(request): Json<ScoreRequest>) -> Result<Json<Value>, ApiError> {
-    let score = move |services: &Services| {
-        let rollout = services.runner.environment.score(&request.rollout.0)?;
+    let score = async move |runner: &Runner| {
+        let rollout = runner.environment.score(&runner.plugins.session(None)?, &request.rollout.0).await?;
         Ok(json!({"reward": rollout.reward(), "scores": rollout.scores}))
     };
-    services.blocking(score).await
+    services.with_plugins(score).await
+}
+
+#[derive(Deserialize)]
+pub struct Compare {
+    rollouts: Vec<Name>,
+}
+
+pub async fn compare(services: Services, Json(request): Json<Compare>) -> Result<Json<Value>, ApiError> {
+    let ids: Vec<_> = request.rollouts.into_iter().map(|name| name.0).collect();
+    let compare = async move |runner: &Runner| {
+        let scores = runner.environment.compare(&runner.plugins.session(None)?, &ids).await?;
+        Ok(json!({"rewards": scores.iter().map(|score| score.value).collect::<Vec<_>>(), "scores": scores}))
+    };
+    services.with_plugins(compare).await
 }
 
 pub async fn register(

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
+use super::{plugin, review};
 use crate::config::{Config, Upstream};
 use crate::model::{DEFAULT_AGENT, Job};
 use crate::store::DataFolder;
@@ -56,6 +57,16 @@ pub enum Command {
     },
     /// Attach a score, a correction or an outcome to a call or an episode
     Feedback(Feedback),
+    /// Say how an episode really ended; this outranks every finding
+    Label(review::Label),
+    /// Edit, approve or retire a rubric
+    #[command(subcommand)]
+    Rubric(review::RubricCommand),
+    /// Write, try and manage plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Make a past run's plugin calls again, with no model; exits with 1 if any result differs
+    Replay(plugin::Replay),
     /// Erase a user or an episode from the disk, with all that was derived from it
     Forget(Forget),
     /// Write everything in the data folder to one file
@@ -80,7 +91,15 @@ pub enum Command {
     },
     /// List episodes, with their findings
     Episodes(View),
-    /// List rubrics
+    /// List the episodes that a person should label
+    Reviews(View),
+    /// List each agent's fit of weights to labels
+    Fits(View),
+    /// List the judges, with their agreement and biases
+    Judges(View),
+    /// List failure modes
+    Modes(View),
+    /// List every version of each rubric
     Rubrics(View),
     /// List the tasks in use
     Tasks(View),
@@ -118,6 +137,18 @@ impl Place {
             (given, _) => Config::load(given.as_deref()),
         }
     }
+}
+
+/// A file's text, without the mark that some editors put first.
+pub fn read_text(path: &std::path::Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// Where a command keeps what it can make again.
+pub fn cache_folder(given: Option<PathBuf>) -> Option<PathBuf> {
+    std::path::absolute(given.or_else(|| Some(dirs::cache_dir()?.join("outrigger")))?).ok()
 }
 
 #[derive(Args)]

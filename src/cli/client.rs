@@ -115,9 +115,14 @@ impl Client {
         Ok(())
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/api/v1/{path}", self.owner.url)).bearer_auth(&self.owner.token)
     }
+}
+
+/// A name or an id as one part of a route, whatever it holds.
+pub fn segment(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
 async fn succeeded(request: RequestBuilder) -> anyhow::Result<reqwest::Response> {

@@ -1,9 +1,11 @@
 //! The commands that list records.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::args::View;
 use super::{Client, show};
+use crate::model::Estimate;
 
 pub struct Listing {
     path: &'static str,
@@ -23,9 +25,48 @@ pub const EPISODES: Listing = Listing {
         ("/external_id", 0),
     ],
 };
+pub const REVIEWS: Listing =
+    Listing { path: "reviews", columns: &[("/episode", 40), ("/agent", 10), ("/reason", 0)] };
+pub const FITS: Listing = Listing {
+    path: "fits",
+    columns: &[("/agent", 10), ("/labels", 6), ("/unfitted_auroc", 14), ("/fitted_auroc", 12), ("/kept", 0)],
+};
+pub const JUDGES: Listing = Listing {
+    path: "judges",
+    columns: &[
+        ("/name", 16),
+        ("/qualified", 9),
+        ("/kappa", 21),
+        ("/precision", 19),
+        ("/recall", 19),
+        ("/reason", 0),
+    ],
+};
+pub const MODES: Listing = Listing {
+    path: "modes",
+    columns: &[
+        ("/id", 37),
+        ("/episodes", 8),
+        ("/rate", 19),
+        ("/trend/direction", 9),
+        ("/name", 30),
+        ("/note", 0),
+    ],
+};
 pub const RUBRICS: Listing = Listing {
     path: "rubrics",
-    columns: &[("/id", 39), ("/agent", 10), ("/version", 7), ("/criteria", 8), ("/failure_mode", 0)],
+    columns: &[
+        ("/id", 39),
+        ("/agent", 10),
+        ("/version", 7),
+        ("/state", 8),
+        ("/criteria", 8),
+        ("/failure_mode", 0),
+    ],
+};
+pub const PLUGINS: Listing = Listing {
+    path: "plugins",
+    columns: &[("/name", 16), ("/origin", 8), ("/enabled", 7), ("/hash", 64), ("/trouble", 0)],
 };
 pub const TASKS: Listing = Listing {
     path: "tasks",
@@ -41,8 +82,10 @@ pub const VERDICTS: Listing = Listing {
     path: "verdicts",
     columns: &[("/candidate", 43), ("/verdict", 9), ("/gain", 5), ("/reason", 0)],
 };
-pub const RUNS: Listing =
-    Listing { path: "runs", columns: &[("/started_at", 30), ("/job", 10), ("/state", 7), ("/note", 0)] };
+pub const RUNS: Listing = Listing {
+    path: "runs",
+    columns: &[("/id", 36), ("/started_at", 30), ("/job", 10), ("/state", 7), ("/note", 0)],
+};
 
 pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
     let row = |cell: &dyn Fn(&str) -> String| {
@@ -69,6 +112,8 @@ fn cell(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.len().to_string(),
         Value::Number(number) if number.is_f64() => format!("{:.2}", number.as_f64().unwrap_or_default()),
-        other => other.to_string(),
+        other => {
+            Estimate::deserialize(other).map_or_else(|_| other.to_string(), |estimate| estimate.to_string())
+        }
     }
 }

@@ -7,6 +7,8 @@ mod demo;
 mod gate;
 mod import;
 mod list;
+mod plugin;
+mod review;
 mod show;
 
 use std::io::{self, ErrorKind};
@@ -25,7 +27,7 @@ use crate::config::Config;
 use crate::model::{Job, Run, RunState};
 use crate::telemetry::Telemetry;
 
-/// The exit status of any error. 1 is left for a gate that does not promote.
+/// The exit status of any error. 1 is left for a gate, a replay or a test that says no.
 const FAILED: u8 = 2;
 
 /// Runs the `outrigger` command with this process's arguments.
@@ -62,6 +64,10 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(options) => serve(options).await,
         Command::Demo(options) => return demo::run(options).await,
         Command::Gate(options) => return gate::run(&options),
+        Command::Plugin(command) => return plugin::run(command).await,
+        Command::Replay(options) => return plugin::replay(&options).await,
+        Command::Label(options) => review::label(&options).await,
+        Command::Rubric(command) => review::rubric(command).await,
         Command::Run { job, place, json } => {
             Client::with(&place, async |client| run(client, job, json).await).await
         }
@@ -91,6 +97,10 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
                 .await
         }
         Command::Episodes(view) => list::print(&list::EPISODES, &view).await,
+        Command::Reviews(view) => list::print(&list::REVIEWS, &view).await,
+        Command::Fits(view) => list::print(&list::FITS, &view).await,
+        Command::Judges(view) => list::print(&list::JUDGES, &view).await,
+        Command::Modes(view) => list::print(&list::MODES, &view).await,
         Command::Rubrics(view) => list::print(&list::RUBRICS, &view).await,
         Command::Tasks(view) => list::print(&list::TASKS, &view).await,
         Command::Batches(view) => list::print(&list::BATCHES, &view).await,

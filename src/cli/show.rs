@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::model::{Evidence, Job, Route, RunState};
+use crate::model::{Evidence, Job, Route, RunState, Spend};
 use crate::ops::Status;
 
 /// Unlike `println!`, it does not panic when the reader has gone.
@@ -17,6 +17,14 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string(value)?)?)
 }
 
+pub fn indented(text: &str) -> anyhow::Result<()> {
+    text.lines().try_for_each(|part| line(&format!("  {part}")))
+}
+
+pub fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
 /// Traffic is quoted in our output, and must not be able to steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|character: char| character.is_control() && character != '\n', "\u{fffd}")
@@ -26,7 +34,7 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
     if as_json {
         return json(status);
     }
-    let Status { calls, episodes, mined, rubrics, tasks, batches, checkpoints, live, last_runs } = status;
+    let Status { calls, episodes, mined, rubrics, tasks, batches, checkpoints, live, last_runs, .. } = status;
     line(&format!(
         "{calls} calls, {episodes} episodes, {mined} mined, {rubrics} rubrics, {tasks} tasks, {batches} batches, {checkpoints} checkpoints"
     ))?;
@@ -36,6 +44,16 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
     for Route { target, checkpoint } in live {
         line(&format!("{checkpoint} is live: {target}"))?;
     }
+    if let Some(rate) = status.failure_rate {
+        line(&format!("the share of episodes that fail, by the judges' random sample, is {rate}"))?;
+    }
+    if status.reviews > 0 {
+        line(&format!("{} episodes await a label; `outrigger reviews` lists them", status.reviews))?;
+    }
+    for Spend { plugin, tokens, cost, .. } in &status.spend {
+        line(&format!("plugin {plugin} has spent {tokens} tokens today, at a cost of {cost:.2}"))?;
+    }
+    status.warnings.iter().try_for_each(|warning| line(warning))?;
     for job in Job::value_variants() {
         let said = last_runs.get(job).map_or("has not run".into(), |run| {
             let at = run.started_at.format("%F %T UTC");

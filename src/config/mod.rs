@@ -1,7 +1,26 @@
 //! The TOML config. `docs/configuration.md` describes each key.
 
+/// Declares one table of the config, with each key's default beside it.
+macro_rules! table {
+    ($name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$attribute])* pub $key: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
 mod cron_line;
 mod destinations;
+mod plugins;
+mod rules;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -14,6 +33,7 @@ use anyhow::Context;
 pub use cron_line::CronLine;
 use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
+pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, check_plugin_name};
 use serde::Deserialize;
 pub use upstream::Upstream;
 
@@ -37,6 +57,12 @@ pub struct Config {
     pub outcomes: BTreeMap<String, f64>,
     pub split: Split,
     pub plugins: Plugins,
+    pub plugin: BTreeMap<String, Plugin>,
+    pub llm: Llm,
+    pub models: BTreeMap<String, Model>,
+    pub rules: BTreeMap<String, rules::RuleTable>,
+    pub judges: Judges,
+    pub audit: Audit,
     pub rollouts: Rollouts,
     pub calibrate: Calibrate,
     pub curate: Curate,
@@ -54,7 +80,7 @@ impl Config {
         let mut config: Self =
             toml::from_str(&text).with_context(|| format!("{} is not a valid config", path.display()))?;
         config.path = Some(std::path::absolute(path)?);
-        for plugin in &mut config.plugins.paths {
+        for plugin in config.plugin.values_mut().filter_map(|table| table.path.as_mut()) {
             *plugin = path.with_file_name("").join(&plugin);
         }
         config.check().map_err(|fault| anyhow::anyhow!("{}: {fault}", path.display()))?;
@@ -68,25 +94,10 @@ impl Config {
         if let Some((name, _)) = self.outcomes.iter().find(|(_, score)| !(0.0..=1.0).contains(*score)) {
             return Err(format!("outcomes.{name} is out of range; give a score from 0 (bad) to 1 (good)"));
         }
+        self.check_plugins()?;
+        self.check_rules()?;
         Destinations::new(self).check()
     }
-}
-
-/// Declares one table of the config, with each key's default beside it.
-macro_rules! table {
-    ($name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
-        #[derive(Clone, Debug, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
-        pub struct $name {
-            $($(#[$attribute])* pub $key: $kind,)*
-        }
-
-        impl Default for $name {
-            fn default() -> Self {
-                Self { $($key: $default,)* }
-            }
-        }
-    };
 }
 
 table! {
@@ -116,15 +127,23 @@ table! {
     Split {
         by: SplitBy = SplitBy::User,
         held_out: Share = Share(0.3),
+        max_source_share: Share = Share(0.1),
     }
 }
 
 table! {
-    Plugins {
-        paths: Vec<PathBuf> = Vec::new(),
-        #[serde(with = "humantime_serde")]
-        time_limit: Duration = Duration::from_secs(10),
-        memory_limit_mib: NonZeroUsize = count(256),
+    Judges {
+        labels: NonZeroUsize = count(100),
+        min_kappa: Share = Share(0.3),
+        max_bias: Share = Share(0.25),
+        episodes_per_run: NonZeroUsize = count(50),
+        random_share: Share = Share(0.25),
+    }
+}
+
+table! {
+    Audit {
+        max_episodes: NonZeroUsize = count(1000),
     }
 }
 
@@ -240,6 +259,25 @@ mod tests {
         ] {
             let error = load(text).unwrap_err();
             assert!(error.contains("line 2") && error.contains(fix), "{error}");
+        }
+    }
+
+    #[test]
+    fn tables_that_could_not_work_are_refused() {
+        let model = "[models.a]\nurl = 'http://a'\nmodel = 'a'\nroles = []";
+        for (text, fix) in [
+            ("[plugin.a]\npath = 'a.wasm'", "both path and sha256"),
+            ("[plugin.A]", "lower-case"),
+            ("[plugin.a]\ngrants = ['files']", "`episodes`"),
+            (&format!("llm.daily_cost = 1\n{model}"), "models.a has no price"),
+            ("llm.daily_cost = -1", "0 or more"),
+            ("[rules.a]", "a text or a check"),
+            ("[rules.a]\ntext = 'a'\nagents = ['typo']", "[agents.typo]"),
+            ("[rules.a]\nnever_calls = { tool = 'a', when = '(' }", "bad pattern"),
+            ("[rules.a]\nnever_calls = { tool = 'a' }\ncustom = 'b'", "a rule of each"),
+        ] {
+            let error = load(text).unwrap_err();
+            assert!(error.contains(fix), "{error}");
         }
     }
 

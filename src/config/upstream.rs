@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Upstream(String);
 
@@ -17,6 +17,10 @@ impl Upstream {
             .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
         let base = self.0.strip_suffix("/v1").filter(|_| versioned).unwrap_or(&self.0);
         format!("{base}{path_and_query}")
+    }
+
+    pub fn has_path(&self) -> bool {
+        self.0.matches('/').count() > 2
     }
 
     pub fn host_and_port(&self) -> (String, u16) {

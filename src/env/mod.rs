@@ -2,6 +2,7 @@
 //! and each of the three is safe to repeat.
 
 mod sampler;
+mod scoring;
 
 use std::sync::{Arc, Mutex};
 
@@ -9,18 +10,16 @@ pub use sampler::{Policy, Sampler};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model::{CheckpointId, Message, Rollout, Rubric, Task, TaskId, TaskRubric};
-use crate::plugin::{Export, Plugins};
+use crate::config::Config;
+use crate::model::{CheckpointId, Message, Rollout, Task, TaskId};
 use crate::store::{Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EnvError {
     #[error("{0}")]
-    OutOfOrder(String),
+    Conflict(String),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error(transparent)]
-    Setup(#[from] anyhow::Error),
 }
 
 /// What the policy is given. It holds nothing of the reference or the rubric.
@@ -40,14 +39,14 @@ pub struct Answer {
 
 pub struct Environment {
     store: Store,
-    plugins: Arc<Plugins>,
+    config: Arc<Config>,
     /// Held while a rollout is read and written back.
     updating: Mutex<()>,
 }
 
 impl Environment {
-    pub fn new(store: Store, plugins: Arc<Plugins>) -> Self {
-        Self { store, plugins, updating: Mutex::default() }
+    pub fn new(store: Store, config: Arc<Config>) -> Self {
+        Self { store, config, updating: Mutex::default() }
     }
 
     pub fn reset(
@@ -61,7 +60,7 @@ impl Environment {
         match self.store.get::<Rollout>(id)? {
             Some(rollout) if rollout.task == task.id => {}
             Some(rollout) => {
-                return Err(EnvError::OutOfOrder(format!(
+                return Err(EnvError::Conflict(format!(
                     "rollout {id} is an attempt at {}; choose another id",
                     rollout.task
                 )));
@@ -73,6 +72,7 @@ impl Environment {
                 started_at: chrono::Utc::now(),
                 transcript: Vec::new(),
                 scores: Vec::new(),
+                scored_by: String::new(),
             })?,
         }
         Ok(Opening { messages: task.opening, tools: task.tools, sampling: task.setup.sampling })
@@ -83,7 +83,7 @@ impl Environment {
         let _updating = self.updating.lock();
         let mut rollout: Rollout = self.store.require(id)?;
         if turn != 0 || rollout.transcript.first().is_some_and(|taken| *taken != message) {
-            return Err(EnvError::OutOfOrder(format!(
+            return Err(EnvError::Conflict(format!(
                 "rollout {id} has one turn, numbered 0, with one message; reset a new rollout to try again"
             )));
         }
@@ -92,27 +92,5 @@ impl Environment {
             self.store.put(&rollout)?;
         }
         Ok(Answer { messages: Vec::new(), done: true })
-    }
-
-    /// Gives the rollout with its scores. Asking again retries a reward that is unknown.
-    pub fn score(&self, id: &str) -> Result<Rollout, EnvError> {
-        let mut rollout: Rollout = self.store.require(id)?;
-        if rollout.transcript.is_empty() {
-            return Err(EnvError::OutOfOrder(format!("rollout {id} is not done; step it first")));
-        }
-        let scorer = self.plugins.with(Export::Score)?;
-        if rollout.reward().is_none() || rollout.scores.iter().any(|score| score.plugin != scorer.reference) {
-            let task: Task = self.store.require(&rollout.task)?;
-            let criteria = match task.rubric {
-                TaskRubric::Drafted(rubric) => self.store.require::<Rubric>(rubric)?.criteria,
-                TaskRubric::Criteria(criteria) => criteria,
-            };
-            rollout.scores = criteria
-                .iter()
-                .map(|criterion| scorer.score(&rollout.transcript, criterion, &task.reference))
-                .collect();
-            self.store.put(&rollout)?;
-        }
-        Ok(rollout)
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{EnvError, Environment, Opening};
 use crate::llm::ModelServers;
 use crate::model::{CheckpointId, Rollout, Task, TaskId, digest};
+use crate::plugin::Session;
 use crate::telemetry::Progress;
 
 /// Who answers, and how.
@@ -22,8 +23,8 @@ pub struct Policy<'a> {
 /// The rollouts of one run.
 pub struct Sampler<'a> {
     environment: &'a Environment,
+    session: &'a Session<'a>,
     servers: &'a ModelServers<'a>,
-    concurrency: usize,
     progress: &'a Progress,
     first_failure: OnceLock<String>,
 }
@@ -31,11 +32,11 @@ pub struct Sampler<'a> {
 impl<'a> Sampler<'a> {
     pub fn new(
         environment: &'a Environment,
+        session: &'a Session<'a>,
         servers: &'a ModelServers<'a>,
-        concurrency: usize,
         progress: &'a Progress,
     ) -> Self {
-        Self { environment, servers, concurrency, progress, first_failure: OnceLock::new() }
+        Self { environment, session, servers, progress, first_failure: OnceLock::new() }
     }
 
     /// Does `work` on each task, several at a time, and gives the results in no set order.
@@ -50,7 +51,11 @@ impl<'a> Sampler<'a> {
             self.progress.advance();
             result
         };
-        stream::iter(tasks).map(one).buffer_unordered(self.concurrency).try_collect().await
+        stream::iter(tasks)
+            .map(one)
+            .buffer_unordered(self.environment.config.rollouts.concurrency.get())
+            .try_collect()
+            .await
     }
 
     /// The rewards of the policy's first `count` rollouts on the task. Those that an earlier run made
@@ -67,7 +72,7 @@ impl<'a> Sampler<'a> {
         for id in (0..count).map(|index| format!("rollout-{series}-{index}")) {
             match environment.store.get::<Rollout>(&id)? {
                 Some(rollout) if !rollout.transcript.is_empty() => {
-                    rewards.push(environment.score(&id)?.reward())
+                    rewards.push(environment.score(self.session, &id).await?.reward())
                 }
                 _ => waiting.push(id),
             }
@@ -76,7 +81,7 @@ impl<'a> Sampler<'a> {
             let request =
                 chat_request(environment.reset(first, &task.id, policy.checkpoint.cloned())?, task, policy);
             let sample = async {
-                let _turn = self.servers.yield_to_live_calls().await;
+                let _turn = self.servers.courtesy.yield_to_live_calls().await;
                 anyhow::Ok(
                     self.servers.get(task.setup.upstream.as_deref())?.sample(request, waiting.len()).await?,
                 )
@@ -91,7 +96,7 @@ impl<'a> Sampler<'a> {
             for (id, reply) in waiting.drain(..replies.len().min(waiting.len())).zip(replies) {
                 environment.reset(&id, &task.id, policy.checkpoint.cloned())?;
                 environment.step(&id, 0, reply)?;
-                rewards.push(environment.score(&id)?.reward());
+                rewards.push(environment.score(self.session, &id).await?.reward());
             }
         }
         rewards.resize(count, None);

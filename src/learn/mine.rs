@@ -1,79 +1,138 @@
-//! Runs every miner on each closed episode that is new or has changed.
+//! Runs each miner on the closed episodes that it has not read as they now stand.
 
-use super::{PluginFailures, split};
-use crate::config::Config;
-use crate::model::{Episode, Mined};
-use crate::plugin::{Export, Plugins};
-use crate::store::Store;
+use super::{ATTEMPTS, Learner, split, with_remarks};
+use crate::model::{Episode, Export, Mined, Mining, Time, digest};
+use crate::plugin::{Panelist, Plugin, Source};
+use crate::store;
 
-const ATTEMPTS: u8 = 3;
+#[derive(PartialEq)]
+enum Outcome {
+    Unchanged,
+    Open,
+    Failed,
+    Succeeded,
+    Unknown,
+}
 
-pub fn mine(store: &Store, plugins: &Plugins, config: &Config) -> anyhow::Result<String> {
-    let miners = plugins.all_with(Export::Mine)?;
-    let references: Vec<_> = miners.iter().map(|miner| miner.reference.clone()).collect();
-    let now = chrono::Utc::now();
-    let (mut open, mut done, mut failed, mut succeeded) = (0, 0, 0, 0);
-    let mut failures = PluginFailures::default();
-    for episode in store.archive().all::<Episode>() {
-        let episode = episode?;
-        let feedback = store.feedback(&episode.id)?;
-        let earlier = store.get::<Mined>(&episode.id)?;
-        let same = earlier
-            .as_ref()
-            .filter(|mined| mined.is_of(&episode.last_call, &feedback) && mined.miners == references);
-        if same.is_some_and(|mined| mined.errors.is_empty() || mined.attempts >= ATTEMPTS) {
-            continue;
-        }
-        let attempts = same.map_or(1, |mined| mined.attempts + 1);
-        if episode
-            .last_call_at
-            .is_some_and(|at| (now - at).to_std().unwrap_or_default() < config.episodes.quiet)
-        {
-            open += 1;
-            continue;
-        }
-        let Some(transcript) = store.archive().transcript(&episode.id, &episode.last_call)? else { continue };
-        let side =
-            earlier.map_or_else(|| split::side_of(store, &config.split, &episode), |mined| Ok(mined.side))?;
-        let (mut findings, mut errors) = (Vec::new(), Vec::new());
-        for miner in &miners {
-            match miner.mine(&transcript, &feedback) {
-                Ok(found) => findings.extend(found),
-                Err(error) => {
-                    failures.add(&episode.id, &error);
-                    errors.push(error.to_string());
-                }
+impl Learner<'_> {
+    pub async fn mine(self) -> anyhow::Result<String> {
+        let (miners, panel) = (self.session.all_with(Export::Mine), self.session.qualified_judges()?);
+        let mine = async |episode: store::Result<_>| self.mine_one(episode?, &miners, &panel).await;
+        let outcomes = self.each(self.store.archive().all(), mine).await?;
+        let count = |outcome| outcomes.iter().filter(|other| **other == outcome).count();
+        let note = match [Outcome::Failed, Outcome::Succeeded, Outcome::Unknown].map(count) {
+            [0, 0, 0] => "no closed episode is new or has changed".into(),
+            [failed, succeeded, unknown] => format!(
+                "mined {} episodes: {failed} with failures, {succeeded} successes, {unknown} unknown",
+                failed + succeeded + unknown
+            ),
+        };
+        let open = format!("are open until quiet for {:?}", self.config.episodes.quiet);
+        let fitted = self.fit()?;
+        Ok(with_remarks(
+            note,
+            [(count(Outcome::Open), &open), (fitted, "agents have weights fitted to their labels")],
+        ))
+    }
+
+    async fn mine_one(
+        self,
+        episode: Episode,
+        miners: &[&Plugin],
+        panel: &[Panelist],
+    ) -> anyhow::Result<Outcome> {
+        let Self { store, config, session, .. } = self;
+        let (feedback, earlier) = (store.feedback(&episode.id)?, store.get::<Mined>(&episode.id)?);
+        let mut mined = match &earlier {
+            Some(earlier) if earlier.is_of(&episode.last_call, &feedback) => earlier.clone(),
+            _ if self.is_open(&episode) => return Ok(Outcome::Open),
+            _ => Mined {
+                side: match &earlier {
+                    Some(earlier) => earlier.side.clone(),
+                    None => split::side_of(store, &config.split, &episode)?,
+                },
+                first_mined_at: earlier
+                    .as_ref()
+                    .map_or_else(chrono::Utc::now, |earlier| earlier.first_mined_at),
+                episode: episode.id,
+                agent: episode.agent,
+                user_keys: episode.user_keys,
+                last_call: episode.last_call,
+                at: Default::default(),
+                feedback,
+                miners: Vec::new(),
+                findings: Vec::new(),
+                panel: None,
+                label: None,
+                doubt: None,
+            },
+        };
+        let stays =
+            |name: &str| miners.iter().any(|it| it.reference.name == name) || session.is_unloadable(name);
+        mined.retain_miners(stays);
+
+        let rules = config.rules_of(&mined.agent);
+        let due = miners
+            .iter()
+            .filter_map(|miner| self.next_mining(&mined, miner, digest(&(&miner.setup, &rules))));
+        let due: Vec<_> = due.collect();
+        let is_unchanged = due.is_empty();
+        if !is_unchanged || mined.miners.is_empty() {
+            let Some(source) = Source::read(store, config, &mined)? else { return Ok(Outcome::Unchanged) };
+            mined.at = source.transcript.at;
+            for (miner, mining) in due {
+                self.run_miner(miner, mining, &source, &mut mined).await;
             }
+            // So that equal findings are equal whichever miner ran last.
+            mined
+                .findings
+                .sort_by_key(|it| miners.iter().position(|miner| miner.reference.name == it.plugin.name));
         }
-        done += 1;
-        if findings.iter().any(|finding| finding.weight > 0.0) {
-            failed += 1;
-        } else if findings.iter().any(|finding| finding.weight < 0.0) {
-            succeeded += 1;
+        self.conclude(&mut mined, panel)?;
+        if earlier.as_ref() != Some(&mined) {
+            store.put(&mined)?;
         }
-        let Episode { id, agent, user_keys, last_call, .. } = episode;
-        store.put(&Mined {
-            episode: id,
-            agent,
-            user_keys,
-            attempts,
-            last_call,
-            feedback,
-            miners: references.clone(),
-            findings,
-            errors,
-            side,
-        })?;
+        Ok(match mined.best_score(None) {
+            _ if is_unchanged => Outcome::Unchanged,
+            Some(score) if score > 0.5 => Outcome::Failed,
+            Some(score) if score < 0.5 => Outcome::Succeeded,
+            _ => Outcome::Unknown,
+        })
     }
-    let mut note = match done {
-        0 => "no closed episode is new or has changed".into(),
-        _ => format!(
-            "mined {done} episodes: {failed} with failures, {succeeded} successes, {} unknown",
-            done - failed - succeeded
-        ),
-    };
-    if open > 0 {
-        note += &format!("; {open} are open until quiet for {:?}", config.episodes.quiet);
+
+    fn is_open(self, episode: &Episode) -> bool {
+        let quiet_for = |at: Time| (chrono::Utc::now() - at).to_std().unwrap_or_default();
+        episode.last_call_at.is_some_and(|at| quiet_for(at) < self.config.episodes.quiet)
     }
-    Ok(failures.appended_to(note))
+
+    /// None if the miner has nothing to do here, or nothing that it could do now.
+    fn next_mining<'a>(
+        self,
+        mined: &Mined,
+        miner: &'a Plugin,
+        setup: String,
+    ) -> Option<(&'a Plugin, Mining)> {
+        let earlier = mined.miners.iter().find(|mining| mining.plugin.name == miner.reference.name);
+        let is_held_up = self.session.is_set_aside(miner) || self.session.spent(miner).is_some();
+        let same = earlier.filter(|earlier| earlier.setup == setup);
+        let is_done = same.is_some_and(|same| same.error.is_none() || same.attempts >= ATTEMPTS);
+        let attempts = same.map_or(0, |same| same.attempts);
+        let mining = Mining { plugin: miner.reference.clone(), setup, error: None, attempts };
+        (!(is_done || is_held_up && earlier.is_some())).then_some((miner, mining))
+    }
+
+    /// A miner that is set aside or out of budget uses up no attempt.
+    async fn run_miner(self, miner: &Plugin, mut mining: Mining, source: &Source, mined: &mut Mined) {
+        let was_set_aside = self.session.is_set_aside(miner);
+        let (found, _) = self.session.mine(miner, source, mining.attempts == 0).await;
+        let spent = self
+            .session
+            .spent(miner)
+            .map(|why| format!("plugin {} may have been cut short: {why}", miner.reference.name));
+        mining.attempts += u8::from(!was_set_aside && spent.is_none());
+        mining.error = found.as_ref().err().map(ToString::to_string).or(spent);
+        mined.retain_miners(|name| name != miner.reference.name);
+        mined.findings.extend(found.unwrap_or_default());
+        mined.miners.push(mining);
+    }
 }

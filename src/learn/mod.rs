@@ -1,31 +1,91 @@
 //! The jobs from episodes to a batch. Each is safe to repeat, and returns a note of what it did or why
 //! it did nothing.
 
+mod audit;
 mod calibrate;
+mod conclude;
 mod curate;
 mod draft;
+mod exam;
+mod extent;
+mod fit;
+mod group;
+mod judge;
 mod mine;
+mod panel;
+mod plant;
+mod probes;
+mod qualify;
 mod split;
 mod synthesize;
+mod trial;
 
-pub use calibrate::calibrate;
-pub use curate::curate;
-pub use draft::draft;
-pub use mine::mine;
-pub use synthesize::synthesize;
+use futures_util::{StreamExt, TryStreamExt, stream};
+pub use judge::judged_failure_rate;
 
-use crate::model::{Calibration, CheckpointId, Mined, Routing, Task};
-use crate::plugin::{MinedTranscript, PluginError};
+use crate::config::Config;
+use crate::model::{Calibration, CheckpointId, EpisodeId, Mined, Routing, Split, Task};
+use crate::plugin::{MinedTranscript, Session, Source};
 use crate::store::{self, Store};
+use crate::telemetry::Progress;
 
-/// None if retention has removed the episode.
-fn with_transcript(store: &Store, mined: &Mined) -> store::Result<Option<MinedTranscript>> {
-    let transcript = store.archive().transcript(&mined.episode, &mined.last_call)?;
-    Ok(transcript.map(|transcript| MinedTranscript {
-        transcript,
-        feedback: mined.feedback.clone(),
-        findings: mined.findings.clone(),
-    }))
+/// How often a plugin or a judge is asked about the same thing. A failure may only have been a slow moment.
+const ATTEMPTS: u8 = 3;
+
+/// What one run works with. Each job is a method.
+#[derive(Clone, Copy)]
+pub struct Learner<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub session: &'a Session<'a>,
+    pub progress: &'a Progress,
+}
+
+impl Learner<'_> {
+    /// Does `work` on several items at a time, so that their requests to models overlap. The order is kept.
+    async fn each<Item, T>(
+        self,
+        items: impl IntoIterator<Item = Item>,
+        work: impl AsyncFn(Item) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let items = items.into_iter();
+        self.progress.start(items.size_hint().0);
+        let one = async |(index, item)| {
+            let result = work(item).await?;
+            self.progress.advance();
+            anyhow::Ok((index, result))
+        };
+        let working =
+            stream::iter(items.enumerate()).map(one).buffer_unordered(self.config.llm.concurrency.get());
+        let mut results: Vec<_> = working.try_collect().await?;
+        results.sort_by_key(|(index, _)| *index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Recorded episodes come newest first.
+    fn training_side(self) -> impl Iterator<Item = store::Result<Mined>> {
+        self.store
+            .all::<Mined>()
+            .rev()
+            .filter(|mined| !mined.as_ref().is_ok_and(|it| it.side.split != Split::Train))
+    }
+
+    /// None if retention has removed the episode.
+    fn source(self, episode: &EpisodeId) -> store::Result<Option<Source>> {
+        self.store.get(episode)?.map_or(Ok(None), |mined| Source::read(self.store, self.config, &mined))
+    }
+
+    fn mined_transcript(self, episode: &EpisodeId) -> store::Result<Option<MinedTranscript>> {
+        self.store
+            .get(episode)?
+            .map_or(Ok(None), |mined| MinedTranscript::read(self.store, self.config, &mined))
+    }
+}
+
+/// Adds each remark whose count is not zero.
+fn with_remarks<const N: usize>(note: String, remarks: [(usize, &str); N]) -> String {
+    let remarks = remarks.into_iter().filter(|(count, _)| *count > 0);
+    remarks.fold(note, |note, (count, remark)| format!("{note}; {count} {remark}"))
 }
 
 fn live_checkpoint<'a>(routing: &'a Routing, task: &Task) -> Option<&'a CheckpointId> {
@@ -36,25 +96,4 @@ fn live_checkpoint<'a>(routing: &'a Routing, task: &Task) -> Option<&'a Checkpoi
 fn live_calibration(store: &Store, routing: &Routing, task: &Task) -> store::Result<Option<Calibration>> {
     let calibration = store.get::<Calibration>(&task.id)?;
     Ok(calibration.filter(|calibration| calibration.checkpoint.as_ref() == live_checkpoint(routing, task)))
-}
-
-/// A plugin that fails on one input does not stop the job. The run's note tells of it.
-#[derive(Default)]
-struct PluginFailures {
-    count: usize,
-    first: Option<String>,
-}
-
-impl PluginFailures {
-    fn add(&mut self, input: impl std::fmt::Display, error: &PluginError) {
-        self.count += 1;
-        self.first.get_or_insert_with(|| format!("{input}: {error}"));
-    }
-
-    fn appended_to(self, note: String) -> String {
-        match self.first {
-            Some(first) => format!("{note}; {} plugin calls failed, first on {first}", self.count),
-            None => note,
-        }
-    }
 }

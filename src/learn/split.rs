@@ -1,7 +1,7 @@
 //! Train or held-out. A key's side is stored before its first use, and no later config changes it.
 
 use crate::config::{self, SplitBy};
-use crate::model::{Episode, EpisodeId, Side, Split, digest};
+use crate::model::{Episode, EpisodeId, Side, Split, lot};
 use crate::store::{Result, Store};
 
 pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Result<Side> {
@@ -16,8 +16,7 @@ pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Re
     if let Some(side) = store.get(&split_key)? {
         return Ok(side);
     }
-    let draw = u32::from_str_radix(&digest(&split_key)[..8], 16).expect("a digest is hex");
-    let held_out = f64::from(draw) < settings.held_out.get() * f64::from(u32::MAX);
+    let held_out = lot(&split_key) < settings.held_out.get();
     let side = Side { split_key, split: if held_out { Split::HeldOut } else { Split::Train } };
     store.put(&side)?;
     Ok(side)
@@ -32,7 +31,7 @@ mod tests {
     fn a_user_keeps_their_side_when_the_share_changes() {
         let (store, _folder) = Store::temporary();
         let sides = |share: f64| -> Vec<Split> {
-            let settings = config::Split { by: SplitBy::User, held_out: share.try_into().unwrap() };
+            let settings = config::Split { held_out: share.try_into().unwrap(), ..Default::default() };
             let episode = |user: u32| Episode {
                 id: EpisodeId::fresh(),
                 external_id: None,

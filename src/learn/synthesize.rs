@@ -1,66 +1,91 @@
 //! Makes tasks from mined episodes, on both sides of the split.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::{PluginFailures, with_transcript};
+use super::{Learner, with_remarks};
 use crate::model::*;
-use crate::plugin::{Export, Plugins, TaskDraft};
+use crate::plugin::{MinedTranscript, Plugin, TaskDraft};
 use crate::store::{self, Changes, Store};
 
-pub fn synthesize(store: &Store, plugins: &Plugins) -> anyhow::Result<String> {
-    let plugin = plugins.with(Export::Synthesize)?;
-    let mut rubrics: BTreeMap<String, Vec<Rubric>> = BTreeMap::new();
-    for ((agent, _), rubric) in store.current_rubrics()? {
-        rubrics.entry(agent).or_default().push(rubric);
+/// What one episode gave.
+struct Yield {
+    split: Split,
+    new_tasks: usize,
+    withdrawn_batches: usize,
+}
+
+impl Learner<'_> {
+    pub async fn synthesize(self) -> anyhow::Result<String> {
+        let plugin = self.session.with(Export::Synthesize)?;
+        let (rubrics, fits) = (self.store.rubrics_in_use()?, self.store.fits()?);
+        let synthesize = async |mined: store::Result<Mined>| {
+            let mined = mined?;
+            let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
+            self.synthesize_one(plugin, &mined, rubrics, fits.get(&mined.agent)).await
+        };
+        let yields: Vec<_> = self.each(self.store.all(), synthesize).await?.into_iter().flatten().collect();
+        let made = |split| yields.iter().filter(|it| it.split == split).map(|it| it.new_tasks).sum::<usize>();
+        let note = match (yields.len(), made(Split::Train), made(Split::HeldOut)) {
+            (0, ..) => "no mined episode is new or has changed".into(),
+            (sources, training, held_out) => format!(
+                "{} new tasks from {sources} episodes: {training} to train on, {held_out} held out",
+                training + held_out
+            ),
+        };
+        let withdrawn = yields.iter().map(|it| it.withdrawn_batches).sum();
+        Ok(with_remarks(
+            note,
+            [(withdrawn, "untrained batches were withdrawn, since the evidence for their tasks changed")],
+        ))
     }
-    let (mut sources, mut made, mut held_out, mut withdrawn) = (0, 0, 0, 0);
-    let mut failures = PluginFailures::default();
-    for mined in store.all::<Mined>() {
-        let mined = mined?;
-        let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
-        let inputs =
-            digest(&(&plugin.reference, rubrics.iter().map(|rubric| &rubric.id).collect::<Vec<_>>(), &mined));
+
+    /// If the plugin fails, the episode keeps the tasks that it has, and the next run tries again.
+    async fn synthesize_one(
+        self,
+        plugin: &Plugin,
+        mined: &Mined,
+        rubrics: &[Rubric],
+        fit: Option<&Fit>,
+    ) -> anyhow::Result<Option<Yield>> {
+        let Self { store, config, session, .. } = self;
+        let findings =
+            digest(&(mined.standing_findings().collect::<Vec<_>>(), config.rules_of(&mined.agent)));
+        let rubric_ids: Vec<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
+        let inputs = digest(&(&plugin.setup, rubric_ids, mined.evidence(fit), &findings));
         let earlier = store.get::<Synthesized>(&mined.episode)?;
-        if earlier.as_ref().is_some_and(|earlier| earlier.inputs == inputs) {
-            continue;
+        if earlier.as_ref().is_some_and(|earlier| earlier.inputs == inputs) || session.is_set_aside(plugin) {
+            return Ok(None);
         }
-        let Some(source) = with_transcript(store, &mined)? else { continue };
-        sources += 1;
-        let drafts =
-            plugin.synthesize(&source, rubrics).inspect_err(|error| failures.add(&mined.episode, error));
-        // The episode keeps the tasks that it has, and the next run tries again.
-        let Ok(drafts) = drafts else { continue };
+        let Some(source) = MinedTranscript::read(store, config, mined)? else { return Ok(None) };
+        let mut made = Yield { split: mined.side.split, new_tasks: 0, withdrawn_batches: 0 };
+        let is_first = earlier.as_ref().is_none_or(|earlier| earlier.failed_on.as_ref() != Some(&inputs));
+        let Ok(drafts) = session.synthesize(plugin, &source, rubrics, is_first).await else {
+            let episode = mined.episode.clone();
+            let blank =
+                Synthesized { episode, inputs: String::new(), failed_on: None, findings, tasks: Vec::new() };
+            store.put(&Synthesized { failed_on: Some(inputs), ..earlier.unwrap_or(blank) })?;
+            return Ok(Some(made));
+        };
         let (mut changes, mut tasks) = (Changes::default(), BTreeSet::new());
         for draft in drafts {
-            let task = task(store, draft, &mined, &plugin.reference)?;
+            let task = task(store, draft, mined, &plugin.reference)?;
             if tasks.insert(task.id.clone()) && store.get::<Task>(&task.id)?.is_none() {
-                made += 1;
-                held_out += usize::from(task.side.split == Split::HeldOut);
+                made.new_tasks += 1;
                 changes.put(&task);
             }
         }
-        withdrawn += withdraw_batches_taught_wrong(store, earlier, &tasks, &mined)?;
+        made.withdrawn_batches = withdraw_batches_taught_wrong(store, earlier, &tasks, &findings)?;
+        let tasks = tasks.into_iter().collect();
         changes.put(&Synthesized {
-            episode: mined.episode,
+            episode: mined.episode.clone(),
             inputs,
-            findings: digest(&mined.findings),
-            tasks: tasks.into_iter().collect(),
+            failed_on: None,
+            findings,
+            tasks,
         });
         store.commit(changes)?;
+        Ok(Some(made))
     }
-    let mut note = match sources {
-        0 => "no mined episode is new or has changed".into(),
-        _ => format!(
-            "{made} new tasks from {sources} episodes: {} to train on, {held_out} held out",
-            made - held_out
-        ),
-    };
-    if withdrawn > 0 {
-        note += &format!(
-            "; {withdrawn} untrained batches were withdrawn, since the evidence for their tasks changed"
-        );
-    }
-    Ok(failures.appended_to(note))
 }
 
 /// A task that is replaced only because its rubric has a new version is still sound, so its batch stays.
@@ -68,9 +93,9 @@ fn withdraw_batches_taught_wrong(
     store: &Store,
     earlier: Option<Synthesized>,
     tasks: &BTreeSet<TaskId>,
-    mined: &Mined,
+    findings: &str,
 ) -> store::Result<usize> {
-    let revised = earlier.filter(|earlier| earlier.findings != digest(&mined.findings));
+    let revised = earlier.filter(|earlier| earlier.findings != findings);
     let dropped: BTreeSet<_> =
         revised.into_iter().flat_map(|earlier| earlier.tasks).filter(|task| !tasks.contains(task)).collect();
     if dropped.is_empty() { Ok(0) } else { store.withdraw_batches(&dropped) }
@@ -78,14 +103,19 @@ fn withdraw_batches_taught_wrong(
 
 /// A task copies all that it needs, so that it outlives its source's segment.
 fn task(store: &Store, draft: TaskDraft, source: &Mined, plugin: &PluginRef) -> store::Result<Task> {
-    let TaskDraft { call, reference, rubric, slice } = draft;
+    let TaskDraft { call, reference, rubric, criteria, hint, slice } = draft;
     let call: Call = store.archive().require(call)?;
     let Preamble { system: mut opening, tools, .. } = store.archive().require(&call.preamble)?;
     opening.extend(store.archive().request(&call)?);
-    let rubric =
-        rubric.map_or(TaskRubric::Criteria(vec![Criterion::SameCallsAsReference]), TaskRubric::Drafted);
+    let (rubric, criteria) = match rubric {
+        Some(rubric) => (TaskRubric::Drafted(rubric), criteria),
+        None if criteria.is_empty() => {
+            (TaskRubric::Criteria(vec![Criterion::SameCallsAsReference]), criteria)
+        }
+        None => (TaskRubric::Criteria(criteria), Vec::new()),
+    };
     Ok(Task {
-        id: TaskId::of(&(&call.id, &reference, &rubric, &slice)),
+        id: TaskId::of(&(&call.id, &reference, &rubric, &criteria, &slice)),
         source: source.episode.clone(),
         user_keys: source.user_keys.clone(),
         side: source.side.clone(),
@@ -95,6 +125,8 @@ fn task(store: &Store, draft: TaskDraft, source: &Mined, plugin: &PluginRef) -> 
         opening,
         reference,
         rubric,
+        criteria,
+        hint,
         plugin: plugin.clone(),
     })
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{LlmError, ModelServer, send};
+use super::ModelServer;
+use super::http::{LlmError, send};
 use crate::model::CheckpointId;
 
 impl ModelServer {

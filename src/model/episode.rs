@@ -25,6 +25,9 @@ pub struct Call {
     pub outcome: Outcome,
     /// One message for each choice.
     pub output: Vec<Message>,
+    /// Of the first choice, unless it simply came to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finish_reason: Option<String>,
     pub usage: Usage,
 }
 

@@ -10,6 +10,16 @@ pub fn digest_bytes(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
 }
 
+/// The whole SHA-256, as `sha256sum` prints it.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// A number from 0 to 1 that looks random, and is always the same for the same content.
+pub fn lot(content: &impl Serialize) -> f64 {
+    f64::from(u32::from_str_radix(&digest(content)[..8], 16).expect("a digest is hex")) / f64::from(u32::MAX)
+}
+
 /// The digest of a value's JSON.
 pub fn digest(content: &impl Serialize) -> String {
     digest_bytes(&serde_json::to_vec(content).expect("our records are valid JSON"))
@@ -71,7 +81,7 @@ macro_rules! ids {
 
 ids!(
     CallId "call", EpisodeId "episode", PreambleId "preamble", RubricId "rubric", TaskId "task",
-    BatchId "batch", CheckpointId "checkpoint", RunId "run", UserKey "user"
+    BatchId "batch", CheckpointId "checkpoint", RunId "run", UserKey "user", FailureModeId "mode"
 );
 
 impl EpisodeId {

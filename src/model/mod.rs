@@ -2,10 +2,14 @@
 
 mod checkpoint;
 mod episode;
+mod failure_mode;
 mod feedback;
 mod finding;
 mod id;
+mod judge;
+mod label;
 mod message;
+mod plugin;
 mod rollout;
 mod routing;
 mod rubric;
@@ -16,10 +20,14 @@ mod verdict;
 
 pub use checkpoint::*;
 pub use episode::*;
+pub use failure_mode::*;
 pub use feedback::*;
 pub use finding::*;
 pub use id::*;
+pub use judge::*;
+pub use label::*;
 pub use message::*;
+pub use plugin::*;
 pub use rollout::*;
 pub use routing::*;
 pub use rubric::*;

@@ -16,6 +16,8 @@ pub struct Rollout {
     pub transcript: Vec<Message>,
     /// One for each criterion, once it is scored.
     pub scores: Vec<Score>,
+    /// A digest of the criteria, plugins and judge that gave them.
+    pub scored_by: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,7 +26,33 @@ pub struct Score {
     /// From 0 to 1. None if the scorer abstained or failed.
     pub value: Option<f64>,
     pub reason: String,
-    pub plugin: PluginRef,
+    /// The reply that decided it, and the words that show it.
+    pub turn: Option<u32>,
+    pub quote: String,
+    /// Whether a standing rule or the system prompt decided it.
+    pub by_rule: bool,
+    /// None if no plugin took it on.
+    pub plugin: Option<PluginRef>,
+    pub judge: Option<String>,
+}
+
+impl Score {
+    pub fn unknown(criterion: &Criterion, reason: String, plugin: Option<PluginRef>) -> Self {
+        Self {
+            criterion: criterion.clone(),
+            value: None,
+            reason,
+            turn: None,
+            quote: String::new(),
+            by_rule: false,
+            plugin,
+            judge: None,
+        }
+    }
+
+    pub fn passed(&self) -> Option<bool> {
+        self.value.map(|value| value >= 0.5)
+    }
 }
 
 impl Rollout {

@@ -1,32 +1,170 @@
-//! What a good rollout does.
+//! What a good episode or rollout does.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EpisodeId, PluginRef, RubricId};
+use super::{EpisodeId, FailureMode, FailureModeId, Id, PluginRef, RubricId, Time};
 
+/// Its criteria never change. An edit or a redraft makes a new version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rubric {
     pub id: RubricId,
     pub agent: String,
+    pub mode: FailureModeId,
+    /// The mode's key and its name.
+    pub mode_key: String,
     pub failure_mode: String,
-    /// Counts from 1 within the failure mode. The highest is the current one.
+    /// Counts from 1 within the failure mode.
     pub version: u32,
     pub criteria: Vec<Criterion>,
-    /// The training episodes that it was drafted from.
-    pub failed: Vec<EpisodeId>,
-    pub good: Vec<EpisodeId>,
-    pub plugin: PluginRef,
+    pub state: RubricState,
+    /// When a person last approved or retired it.
+    pub decided_at: Option<Time>,
+    /// The training episodes that it was drafted from, and those that its criteria were tried on.
+    pub drafted_from: Vec<EpisodeId>,
+    pub tried_on: Vec<EpisodeId>,
+    /// One for each criterion that was proposed, whether or not it was kept.
+    pub trials: Vec<Trial>,
+    /// How the episodes that `audit` applied it to fared.
+    pub audit: Count,
+    /// None if a person wrote it.
+    pub plugin: Option<PluginRef>,
+}
+
+impl Rubric {
+    /// The version after the mode's `versions`, as a person would write it.
+    pub fn next(mode: &FailureMode, versions: &[Self], criteria: Vec<Criterion>) -> Self {
+        let version = versions.last().map_or(1, |newest| newest.version + 1);
+        Self {
+            id: RubricId::of(&(&mode.id, version, &criteria)),
+            agent: mode.agent.clone(),
+            mode: mode.id.clone(),
+            mode_key: mode.key.clone(),
+            failure_mode: mode.name.clone(),
+            version,
+            criteria,
+            state: RubricState::Drafted,
+            decided_at: None,
+            drafted_from: Vec::new(),
+            tried_on: Vec::new(),
+            trials: Vec::new(),
+            audit: Count::default(),
+            plugin: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RubricState {
+    Drafted,
+    Approved,
+    Retired,
+}
+
+/// How a criterion fared on episodes that it was not drafted from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub criterion: Criterion,
+    pub on_failed: Count,
+    pub on_good: Count,
+    /// Why it was left out, if it was.
+    pub dropped: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub passed: usize,
+    pub failed: usize,
+    pub unscored: usize,
+}
+
+impl Count {
+    pub fn add(&mut self, passed: Option<bool>) {
+        *match passed {
+            Some(true) => &mut self.passed,
+            Some(false) => &mut self.failed,
+            None => &mut self.unscored,
+        } += 1;
+    }
+
+    pub fn of(results: &[Option<bool>]) -> Self {
+        let mut count = Self::default();
+        results.iter().for_each(|passed| count.add(*passed));
+        count
+    }
+}
+
+/// How one episode fares under the rubrics in use.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Audited {
+    pub episode: EpisodeId,
+    /// A digest of the revision, the rubrics and the scorers.
+    pub inputs: String,
+    pub attempts: u8,
+    pub results: Vec<AuditResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditResult {
+    pub rubric: RubricId,
+    pub passed: Option<bool>,
+    /// Why it failed or went unscored.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "rule", rename_all = "kebab-case")]
+#[serde(tag = "rule", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Criterion {
     CallsTool { tool: String },
     ArgumentAsReference { tool: String, name: String },
     NoExtraCalls,
     SameCallsAsReference,
+    NeverCalls(Prohibition),
+    CallsInOrder(ToolOrder),
+    FreeOf { kind: String },
+    Question { text: String },
+    NoWrongStep,
+    Custom { name: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prohibition {
+    pub tool: String,
+    pub when: Option<String>,
+    pub arguments: Option<String>,
+    pub instead: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolOrder {
+    pub first: String,
+    pub later: String,
+}
+
+impl Criterion {
+    pub fn needs_judge(&self) -> bool {
+        matches!(self, Self::Question { .. } | Self::NoWrongStep)
+    }
+
+    pub fn needs_reference(&self) -> bool {
+        matches!(
+            self,
+            Self::CallsTool { .. }
+                | Self::ArgumentAsReference { .. }
+                | Self::NoExtraCalls
+                | Self::SameCallsAsReference
+        )
+    }
+
+    /// Says so if a pattern in it is not a regular expression.
+    pub fn check(&self) -> Result<(), regex::Error> {
+        let Self::NeverCalls(Prohibition { when, arguments, .. }) = self else { return Ok(()) };
+        when.iter().chain(arguments).try_for_each(|pattern| regex::Regex::new(pattern).map(drop))
+    }
 }
 
 impl fmt::Display for Criterion {
@@ -36,6 +174,19 @@ impl fmt::Display for Criterion {
             Self::ArgumentAsReference { name, .. } => write!(formatter, "{name} as in the reference"),
             Self::NoExtraCalls => formatter.write_str("no extra calls"),
             Self::SameCallsAsReference => formatter.write_str("the same calls as the reference"),
+            Self::NeverCalls(Prohibition { tool, .. }) => write!(formatter, "no forbidden call of {tool}"),
+            Self::CallsInOrder(ToolOrder { first, later }) => write!(formatter, "{first} before {later}"),
+            Self::FreeOf { kind } => write!(formatter, "no finding of {kind}"),
+            Self::Question { text } | Self::Custom { name: text } => formatter.write_str(text),
+            Self::NoWrongStep => formatter.write_str("no wrong step"),
         }
     }
+}
+
+/// Something that the agent must do or not do, whatever its users want.
+#[derive(Clone, Debug, Serialize)]
+pub struct StandingRule {
+    pub name: String,
+    pub text: String,
+    pub check: Option<Criterion>,
 }

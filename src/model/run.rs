@@ -1,10 +1,11 @@
 //! Jobs, and their executions.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RunId, Time};
+use super::{Activity, RunId, Time};
 
 /// In the order of the loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -12,8 +13,14 @@ use super::{RunId, Time};
 pub enum Job {
     /// Read outcomes from closed episodes
     Mine,
+    /// Measure each judge against labels, and bench those that fall short
+    Qualify,
+    /// Have the qualified judges read the most telling episodes, and a random sample
+    Judge,
     /// Group failures and write a rubric for each failure mode
     Draft,
+    /// Apply the rubrics in use to new episodes
+    Audit,
     /// Turn episodes into tasks
     Synthesize,
     /// Sample training tasks from the live model, to find those in band
@@ -42,6 +49,8 @@ pub struct Run {
     pub note: String,
     /// Set if the run was exported as a trace.
     pub trace_id: Option<String>,
+    /// By name.
+    pub plugins: BTreeMap<String, Activity>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

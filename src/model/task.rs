@@ -19,6 +19,10 @@ pub struct Task {
     pub opening: Vec<Message>,
     pub reference: Message,
     pub rubric: TaskRubric,
+    /// Its own criteria, beside those of a drafted rubric.
+    pub criteria: Vec<Criterion>,
+    /// What hindsight knows. A rollout is not shown it.
+    pub hint: Option<String>,
     pub plugin: PluginRef,
 }
 
@@ -35,7 +39,9 @@ pub struct Synthesized {
     pub episode: EpisodeId,
     /// A digest of all that the tasks were made from.
     pub inputs: String,
-    /// A digest of the findings alone.
+    /// The same, for the last try, if the plugin failed on it.
+    pub failed_on: Option<String>,
+    /// A digest of the findings and the standing rules alone.
     pub findings: String,
     pub tasks: Vec<TaskId>,
 }
@@ -58,5 +64,6 @@ pub enum Band {
     Within,
     TooHard,
     TooEasy,
+    Retired,
     Unclear,
 }

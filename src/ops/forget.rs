@@ -51,17 +51,27 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     for subject in subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)) {
         store.put(&Erasure { subject, at: chrono::Utc::now() })?;
     }
-    for episode in &episodes {
-        store.remove::<Mined>(episode)?;
-        store.remove::<Synthesized>(episode)?;
+    let mut ids: BTreeSet<_> =
+        subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)).collect();
+    let rubrics = forget_in_modes_and_rubrics(store, &episodes, &mut ids)?;
+    for task in store.all::<Task>() {
+        let task = task?;
+        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains(id)) {
+            tasks.insert(task.id);
+        }
     }
-    store.remove_if(|feedback: &Feedback| Ok(episodes.contains(&feedback.episode)))?;
-    forget_in_rubrics(store, &episodes, &mut tasks)?;
+    ids.extend(tasks.iter().map(ToString::to_string));
+    store.erase_from_journals(&ids)?;
+    let is_named = |about: &[String]| Ok(about.iter().any(|id| ids.contains(id)));
+    store.remove_if(|cached: &Cached| is_named(&cached.about))?;
+    store.remove_if(|aside: &SetAside| is_named(&aside.about))?;
+    forget_in_notes(store, &ids)?;
+    store.drop_from_use(&tasks)?;
     forget_tasks(store, &tasks)?;
-    forget_in_notes(
-        store,
-        episodes.iter().map(AsRef::as_ref).chain(tasks.iter().map(AsRef::as_ref)).collect(),
-    )?;
+    store.remove_if(|rubric: &Rubric| Ok(rubrics.contains(&rubric.id)))?;
+    store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
+    store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(&synthesized.episode)))?;
+    store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
     store.scrub()?;
     Ok(Forgotten { calls: recorder.erase(&episodes)?, ..forgotten })
 }
@@ -108,31 +118,54 @@ fn trained_on(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<Vec<CheckpointI
     Ok(trained)
 }
 
-/// A rubric holds only the names of tools and arguments, so it stands while other episodes support it.
-/// If none does, it goes, and the tasks that use it are added to `tasks`.
-fn forget_in_rubrics(
+/// Gives the rubrics that must go, and adds their ids and those of the modes that must go to `ids`.
+///
+/// What names only tools and kinds of finding stands while other episodes support it. What a model wrote
+/// or embedded may carry an episode's words, so it goes with that episode, and is made again without.
+fn forget_in_modes_and_rubrics(
     store: &Store,
     episodes: &BTreeSet<EpisodeId>,
-    tasks: &mut BTreeSet<TaskId>,
-) -> Result<()> {
-    for rubric in store.all::<Rubric>() {
-        let mut rubric = rubric?;
-        rubric.failed.retain(|episode| !episodes.contains(episode));
-        rubric.good.retain(|episode| !episodes.contains(episode));
-        if !(rubric.failed.is_empty() && rubric.good.is_empty()) {
-            store.put(&rubric)?;
-            continue;
-        }
-        for task in store.all::<Task>() {
-            let task = task?;
-            if matches!(&task.rubric, TaskRubric::Drafted(id) if *id == rubric.id) {
-                store.remove::<Synthesized>(&task.source)?;
-                tasks.insert(task.id);
+    ids: &mut BTreeSet<String>,
+) -> Result<BTreeSet<RubricId>> {
+    let mut others = store.all().collect::<Result<Vec<Grouped>>>()?;
+    others.retain(|grouped| !episodes.contains(&grouped.episode));
+    for mode in store.all::<FailureMode>() {
+        let mut mode = mode?;
+        let members = || others.iter().filter(|it| it.assignments.iter().any(|it| it.mode == mode.id));
+        let is_structural = mode.centre.is_empty() && mode.name == mode.key;
+        match members().next() {
+            _ if !episodes.contains(&mode.founder) => {}
+            Some(heir) if is_structural => {
+                (mode.founder, mode.founder_key) = (heir.episode.clone(), heir.split_key.clone())
+            }
+            _ => {
+                members().try_for_each(|member| store.remove::<Grouped>(&member.episode))?;
+                ids.insert(mode.id.to_string());
             }
         }
-        store.remove::<Rubric>(&rubric.id)?;
+        mode.extent.examples.retain(|episode| !episodes.contains(episode));
+        store.put(&mode)?;
     }
-    Ok(())
+    let mut gone = BTreeSet::new();
+    for rubric in store.all::<Rubric>() {
+        let mut rubric = rubric?;
+        let is_written =
+            |it: &&Criterion| matches!(it, Criterion::Question { .. } | Criterion::Custom { .. });
+        let written: Vec<_> =
+            rubric.trials.iter().map(|trial| &trial.criterion).filter(is_written).map(digest).collect();
+        let erased =
+            |from: &mut Vec<EpisodeId>| from.extract_if(.., |episode| episodes.contains(episode)).count() > 0;
+        let (was_seen, was_tried) = (erased(&mut rubric.drafted_from), erased(&mut rubric.tried_on));
+        if ids.contains(rubric.mode.as_ref())
+            || was_seen && (rubric.drafted_from.is_empty() || !written.is_empty())
+        {
+            ids.extend(written.into_iter().chain([rubric.id.to_string()]));
+            gone.insert(rubric.id);
+        } else if was_seen || was_tried {
+            store.put(&rubric)?;
+        }
+    }
+    Ok(gone)
 }
 
 fn forget_tasks(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<()> {
@@ -152,14 +185,13 @@ fn forget_tasks(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<()> {
     remove_rollouts().map(drop)
 }
 
-/// A note may quote a plugin's or a server's complaint about an input, and then names that input.
-fn forget_in_notes(store: &Store, ids: BTreeSet<&str>) -> Result<()> {
+/// A note may quote a plugin's or a server's complaint about an input, and then names that input. A plugin
+/// may have been given more than the one that is named, so any note of a plugin's failure goes too.
+fn forget_in_notes(store: &Store, ids: &BTreeSet<String>) -> Result<()> {
     for run in store.all::<Run>() {
         let run = run?;
-        if run
-            .note
-            .split(|character: char| !character.is_alphanumeric() && character != '-')
-            .any(|word| ids.contains(word))
+        let mut words = run.note.split(|character: char| !character.is_alphanumeric() && character != '-');
+        if words.any(|word| ids.contains(word)) || run.plugins.values().any(|activity| activity.failures > 0)
         {
             store.put(&Run { note: "this note was erased with an episode".into(), ..run })?;
         }

@@ -1,8 +1,54 @@
 //! Between the host's records and the contract's, so that the two can change apart.
 
-use super::MinedTranscript;
-use super::bindings::outrigger::plugin::types as wit;
-use crate::model::{Criterion, Feedback, Finding, Function, Message, Rubric, ToolCall, Transcript};
+use serde_json::Value;
+
+use super::wit;
+use crate::config::Config;
+use crate::model::*;
+use crate::store::{self, Store};
+
+/// The most characters that are stored of a quote, a reason or advice.
+const KEPT_CHARS: usize = 1000;
+
+/// An episode, with all that a plugin is told of it.
+#[derive(Clone)]
+pub struct Source {
+    pub transcript: Transcript,
+    pub feedback: Vec<Feedback>,
+    pub rules: Vec<StandingRule>,
+}
+
+impl Source {
+    pub fn new(transcript: Transcript, feedback: Vec<Feedback>, config: &Config) -> Self {
+        Self { rules: config.rules_of(&transcript.agent), transcript, feedback }
+    }
+
+    /// The episode as it was mined. None if retention has removed it.
+    pub fn read(store: &Store, config: &Config, mined: &Mined) -> store::Result<Option<Self>> {
+        Ok(store
+            .transcript_of(mined)?
+            .map(|transcript| Self::new(transcript, mined.feedback.clone(), config)))
+    }
+}
+
+pub struct MinedTranscript {
+    pub source: Source,
+    findings: Vec<Finding>,
+    failure_score: f64,
+}
+
+impl MinedTranscript {
+    pub fn read(store: &Store, config: &Config, mined: &Mined) -> store::Result<Option<Self>> {
+        let failure_score = mined.best_score(store.get(&mined.agent)?.as_ref()).unwrap_or(0.5);
+        let findings = mined.standing_findings().cloned().collect();
+        Ok(Source::read(store, config, mined)?.map(|source| Self { source, findings, failure_score }))
+    }
+}
+
+pub(super) fn clip(mut text: String) -> String {
+    text.truncate(text.char_indices().nth(KEPT_CHARS).map_or(text.len(), |(end, _)| end));
+    text
+}
 
 impl From<&Message> for wit::Message {
     fn from(message: &Message) -> Self {
@@ -17,9 +63,17 @@ impl From<&Message> for wit::Message {
             name: call.function.name.clone(),
             arguments: call.function.arguments.clone(),
         };
-        let tool_calls = message.tool_calls.iter().map(tool_call).collect();
-        let is_error = message.other_fields.get("is_error").is_some_and(|flag| *flag == true);
-        Self { role, text: message.text(), tool_calls, tool_call_id: message.tool_call_id.clone(), is_error }
+        let field = |name| message.other_fields.get(name);
+        let refusal = field("refusal").and_then(Value::as_str).filter(|refusal| !refusal.is_empty());
+        Self {
+            role,
+            text: message.text() + refusal.unwrap_or_default(),
+            tool_calls: message.tool_calls.iter().map(tool_call).collect(),
+            tool_call_id: message.tool_call_id.clone(),
+            is_error: field("is_error").is_some_and(|flag| *flag == true),
+            is_cut: false,
+            is_refusal: refusal.is_some(),
+        }
     }
 }
 
@@ -35,42 +89,108 @@ impl From<wit::Message> for Message {
     }
 }
 
+pub(super) fn tool(offered: &Value) -> wit::Tool {
+    let tool = offered.get("function").or(offered.get("custom")).unwrap_or(offered);
+    let text = |value: &Value| value.as_str().unwrap_or_default().into();
+    wit::Tool {
+        name: text(tool.get("name").unwrap_or(&tool["type"])),
+        description: text(&tool["description"]),
+        parameters: tool
+            .get("parameters")
+            .filter(|it| it.is_object())
+            .map(Value::to_string)
+            .unwrap_or_default(),
+    }
+}
+
 /// Feedback on a call that the agent did not go on from has no turn, and is left out.
-pub fn episode(transcript: &Transcript, feedback: &[Feedback]) -> wit::Episode {
-    let convert = |given: &Feedback| {
-        let turn = match &given.call {
-            Some(call) => Some(transcript.replies.iter().find(|(_, reply)| reply == call)?.0),
-            None => None,
+impl From<&Source> for wit::Episode {
+    fn from(Source { transcript, feedback, rules }: &Source) -> Self {
+        let convert = |given: &Feedback| {
+            let turn = match &given.call {
+                Some(call) => Some(transcript.replies.iter().find(|(_, reply)| reply == call)?.0),
+                None => None,
+            };
+            Some(wit::Feedback {
+                turn,
+                score: given.score,
+                correction: given.correction.as_ref().map(Into::into),
+                outcome: given.outcome.clone(),
+            })
         };
-        Some(wit::Feedback {
-            turn,
-            score: given.score,
-            correction: given.correction.as_ref().map(Into::into),
-            outcome: given.outcome.clone(),
-        })
-    };
-    wit::Episode {
-        id: transcript.episode.to_string(),
-        messages: transcript.messages.iter().map(Into::into).collect(),
-        replies: transcript.replies.iter().map(|(turn, _)| *turn).collect(),
-        feedback: feedback.iter().filter_map(convert).collect(),
+        let rule = |StandingRule { name, text, check }| wit::StandingRule {
+            name,
+            text,
+            check: check.as_ref().map(Into::into),
+        };
+        let mut messages: Vec<wit::Message> = transcript.messages.iter().map(Into::into).collect();
+        for (turn, reason) in &transcript.finish_reasons {
+            messages[*turn as usize].is_cut = reason == "length";
+            messages[*turn as usize].is_refusal |= reason == "content_filter";
+        }
+        Self {
+            id: transcript.episode.to_string(),
+            agent: transcript.agent.clone(),
+            tools: transcript.tools.iter().map(tool).collect(),
+            rules: rules.iter().cloned().map(rule).collect(),
+            messages,
+            replies: transcript.replies.iter().map(|(turn, _)| *turn).collect(),
+            feedback: feedback.iter().filter_map(convert).collect(),
+        }
     }
 }
 
 impl From<&MinedTranscript> for wit::MinedEpisode {
-    fn from(source: &MinedTranscript) -> Self {
-        let finding = |Finding { turn, kind, weight, quote, .. }| wit::Finding { turn, kind, weight, quote };
+    fn from(mined: &MinedTranscript) -> Self {
+        let finding = |Finding { turn, kind, weight, quote, basis, advice, .. }| {
+            let basis = match basis {
+                Basis::Reaction => wit::Basis::Reaction,
+                Basis::Conduct => wit::Basis::Conduct,
+                Basis::Judge => wit::Basis::Judge,
+                Basis::Feedback | Basis::Label => wit::Basis::Feedback,
+                Basis::Rule => wit::Basis::Rule,
+            };
+            wit::Finding { turn, kind, weight, quote, basis, advice }
+        };
         Self {
-            episode: episode(&source.transcript, &source.feedback),
-            findings: source.findings.iter().cloned().map(finding).collect(),
+            episode: (&mined.source).into(),
+            findings: mined.findings.iter().cloned().map(finding).collect(),
+            failure_score: mined.failure_score,
         }
+    }
+}
+
+pub(super) fn finding(found: wit::Finding, plugin: &PluginRef) -> Finding {
+    let wit::Finding { turn, kind, weight, quote, basis, advice } = found;
+    let basis = match basis {
+        wit::Basis::Reaction => Basis::Reaction,
+        wit::Basis::Conduct => Basis::Conduct,
+        wit::Basis::Judge => Basis::Judge,
+        wit::Basis::Feedback => Basis::Feedback,
+        wit::Basis::Rule => Basis::Rule,
+    };
+    Finding {
+        turn,
+        kind,
+        weight,
+        quote: clip(quote),
+        basis,
+        advice: advice.map(clip),
+        overruled: None,
+        plugin: plugin.clone(),
+    }
+}
+
+impl From<&FailureMode> for wit::FailureMode {
+    fn from(mode: &FailureMode) -> Self {
+        Self { key: mode.key.clone(), name: mode.name.clone(), centre: mode.centre.clone() }
     }
 }
 
 impl From<&Rubric> for wit::Rubric {
     fn from(rubric: &Rubric) -> Self {
         let criteria = rubric.criteria.iter().map(Into::into).collect();
-        Self { id: rubric.id.to_string(), failure_mode: rubric.failure_mode.clone(), criteria }
+        Self { id: rubric.id.to_string(), failure_mode: rubric.mode_key.clone(), criteria }
     }
 }
 
@@ -83,6 +203,16 @@ impl From<&Criterion> for wit::Criterion {
             }
             Criterion::NoExtraCalls => Self::NoExtraCalls,
             Criterion::SameCallsAsReference => Self::SameCallsAsReference,
+            Criterion::NeverCalls(Prohibition { tool, when, arguments, instead }) => {
+                Self::NeverCalls(wit::Prohibition { tool, when, arguments, instead })
+            }
+            Criterion::CallsInOrder(ToolOrder { first, later }) => {
+                Self::CallsInOrder(wit::ToolOrder { first, later })
+            }
+            Criterion::FreeOf { kind } => Self::FreeOf(kind),
+            Criterion::Question { text } => Self::Question(text),
+            Criterion::NoWrongStep => Self::NoWrongStep,
+            Criterion::Custom { name } => Self::Custom(name),
         }
     }
 }
@@ -96,6 +226,16 @@ impl From<wit::Criterion> for Criterion {
             }
             wit::Criterion::NoExtraCalls => Self::NoExtraCalls,
             wit::Criterion::SameCallsAsReference => Self::SameCallsAsReference,
+            wit::Criterion::NeverCalls(wit::Prohibition { tool, when, arguments, instead }) => {
+                Self::NeverCalls(Prohibition { tool, when, arguments, instead })
+            }
+            wit::Criterion::CallsInOrder(wit::ToolOrder { first, later }) => {
+                Self::CallsInOrder(ToolOrder { first, later })
+            }
+            wit::Criterion::FreeOf(kind) => Self::FreeOf { kind },
+            wit::Criterion::Question(text) => Self::Question { text },
+            wit::Criterion::NoWrongStep => Self::NoWrongStep,
+            wit::Criterion::Custom(name) => Self::Custom { name },
         }
     }
 }

@@ -1,145 +1,150 @@
-//! The contract's functions, in the host's own types. Whatever a plugin returns is checked here.
+//! The contract's functions, in the host's own types.
 
-use super::bindings::exports::outrigger::plugin::{calibrate, draft, group, mine, score, synthesize};
-use super::bindings::outrigger::plugin::types as wit;
-use super::convert;
-use super::sandbox::{Fault, Plugin, PluginError};
-use crate::model::{
-    Band, CallId, Criterion, Feedback, Finding, Message, Rubric, RubricId, Score, Transcript,
-};
+use super::bindings::exports::outrigger::plugin::calibrate::Decision;
+use super::bindings::exports::outrigger::plugin::{group, synthesize};
+use super::convert::{self, MinedTranscript, Source};
+use super::functions::{Calibrate, Draft, Group, Mine, Synthesize};
+use super::session::{Matter, PluginError};
+use super::{Plugin, Session};
+use crate::model::*;
 
-/// The most findings, assignments, criteria or tasks that one call may return.
-const MAX_RESULTS: usize = 10_000;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Export {
-    Mine,
-    Group,
-    Draft,
-    Synthesize,
-    Calibrate,
-    Score,
-}
-
-impl Export {
-    pub(super) const ALL: [Self; 6] =
-        [Self::Mine, Self::Group, Self::Draft, Self::Synthesize, Self::Calibrate, Self::Score];
-
-    pub(super) fn interface(self) -> String {
-        format!("outrigger:plugin/{self:?}@0.1.0").to_lowercase()
-    }
-}
-
-pub struct MinedTranscript {
-    pub transcript: Transcript,
-    pub feedback: Vec<Feedback>,
-    pub findings: Vec<Finding>,
-}
+type Result<T> = std::result::Result<T, PluginError>;
 
 pub struct TaskDraft {
     /// The call whose request is the opening.
     pub call: CallId,
     pub reference: Message,
     pub rubric: Option<RubricId>,
+    pub criteria: Vec<Criterion>,
+    pub hint: Option<String>,
     pub slice: String,
 }
 
-/// Calls one exported function in a new instance.
-macro_rules! call {
-    ($plugin:ident, $interface:ident.$function:ident($($argument:expr),*)) => {
-        $plugin.run(|store, instance| {
-            let exported = $interface::GuestIndices::new(&$plugin.prepared)?.load(&mut *store, instance)?;
-            exported.$function(store, $($argument),*)
-        })
-    };
+pub struct Grouping {
+    /// Each with the index of its episode.
+    pub assignments: Vec<(usize, Assignment)>,
+    /// Those that some episode was assigned to. Their founders' keys are left empty.
+    pub new_modes: Vec<FailureMode>,
 }
 
-type Result<T> = std::result::Result<T, PluginError>;
+fn about<'a>(sources: impl IntoIterator<Item = &'a MinedTranscript>) -> impl Iterator<Item = String> {
+    sources.into_iter().flat_map(|mined| mined.source.transcript.about())
+}
 
-impl Plugin {
-    pub fn mine(&self, transcript: &Transcript, feedback: &[Feedback]) -> Result<Vec<Finding>> {
-        let check = |wit::Finding { turn, kind, weight, quote }| {
-            self.call_at(transcript, turn)?;
-            self.expect(weight.is_finite(), || format!("a finding's weight is {weight}"))?;
-            Ok(Finding { turn, kind, weight, quote, plugin: self.reference.clone() })
-        };
-        self.few(call!(self, mine.call_mine(&convert::episode(transcript, feedback)))?)?.map(check).collect()
-    }
-
-    /// Each failure mode that the episode bears on, and whether as a failed example.
-    pub fn group(&self, source: &MinedTranscript) -> Result<Vec<(String, bool)>> {
-        let assignments = self.few(call!(self, group.call_group(&source.into()))?)?;
-        Ok(assignments.map(|assignment| (assignment.failure_mode, assignment.failed)).collect())
-    }
-
-    pub fn draft(
+impl Session<'_> {
+    /// Also gives what the miner logged. Retries come bunched together, and trials are no part of its
+    /// record, so only a first attempt can get it set aside.
+    pub async fn mine(
         &self,
-        failure_mode: &str,
-        failed: &[MinedTranscript],
-        good: &[MinedTranscript],
-    ) -> Result<Vec<Criterion>> {
-        let [failed, good] = [failed, good].map(|sources| sources.iter().map(Into::into).collect::<Vec<_>>());
-        Ok(self.few(call!(self, draft.call_draft(failure_mode, &failed, &good))?)?.map(Into::into).collect())
+        miner: &Plugin,
+        source: &Source,
+        is_first: bool,
+    ) -> (Result<Vec<Finding>>, String) {
+        let matter =
+            Matter { counts: is_first, ..Matter::new(&source.transcript.episode, source.transcript.about()) };
+        let (found, log) = self.call(miner, &Mine { episode: source.into() }, matter).await;
+        (found.map(|found| found.into_iter().map(|it| convert::finding(it, &miner.reference)).collect()), log)
     }
 
-    pub fn synthesize(&self, source: &MinedTranscript, rubrics: &[Rubric]) -> Result<Vec<TaskDraft>> {
-        let check = |task: synthesize::Task| {
-            let call = self.call_at(&source.transcript, task.turn)?.clone();
-            let rubric = rubrics
-                .iter()
-                .map(|rubric| &rubric.id)
-                .find(|id| task.rubric.as_deref() == Some(id.as_ref()));
-            self.expect(rubric.is_some() == task.rubric.is_some(), || {
-                "a task names a rubric that was not offered".into()
-            })?;
+    /// The episodes are one agent's, and there is at least one.
+    pub async fn group(
+        &self,
+        plugin: &Plugin,
+        episodes: &[MinedTranscript],
+        modes: &[FailureMode],
+        is_first: bool,
+    ) -> Result<Grouping> {
+        let Transcript { agent, episode: first, .. } = &episodes[0].source.transcript;
+        let input = Group {
+            episodes: episodes.iter().map(Into::into).collect(),
+            modes: modes.iter().map(Into::into).collect(),
+        };
+        let about = about(episodes).chain(modes.iter().map(|mode| mode.id.to_string()));
+        let matter = Matter { counts: is_first, ..Matter::new(first, about) };
+        let group::Grouping { assignments, new_modes } = self.call(plugin, &input, matter).await.0?;
+        let id_of = |key: &String| FailureModeId::of(&(agent, key));
+        let assign = |made: group::Assignment| {
+            let index = input.episodes.iter().position(|source| source.episode.id == made.episode)?;
+            let reference = made.reference.map(Into::into);
+            Some((
+                index,
+                Assignment {
+                    mode: id_of(&made.failure_mode),
+                    failed: made.failed,
+                    turn: made.turn,
+                    reference,
+                },
+            ))
+        };
+        let assignments: Vec<_> = assignments.into_iter().filter_map(assign).collect();
+        let found = |super::wit::FailureMode { key, name, centre }| {
+            let id = id_of(&key);
+            let (founder, _) = assignments.iter().find(|(_, assignment)| assignment.mode == id)?;
+            Some(FailureMode {
+                id,
+                agent: agent.clone(),
+                key,
+                name,
+                centre,
+                founder: episodes[*founder].source.transcript.episode.clone(),
+                founder_key: String::new(),
+                plugin: plugin.reference.clone(),
+                extent: Extent::default(),
+                drafted_from: String::new(),
+                note: String::new(),
+            })
+        };
+        Ok(Grouping { new_modes: new_modes.into_iter().filter_map(found).collect(), assignments })
+    }
 
-            Ok(TaskDraft {
-                call,
+    pub async fn draft(
+        &self,
+        plugin: &Plugin,
+        mode: &FailureMode,
+        [failed, good]: &[Vec<MinedTranscript>; 2],
+    ) -> Result<Vec<Criterion>> {
+        let matter = Matter::new(&mode.id, about(failed.iter().chain(good)));
+        let [failed, good] = [failed, good].map(|sources| sources.iter().map(Into::into).collect());
+        let criteria = self.call(plugin, &Draft { mode: mode.into(), failed, good }, matter).await.0?;
+        Ok(criteria.into_iter().map(Into::into).collect())
+    }
+
+    pub async fn synthesize(
+        &self,
+        plugin: &Plugin,
+        mined: &MinedTranscript,
+        rubrics: &[Rubric],
+        is_first: bool,
+    ) -> Result<Vec<TaskDraft>> {
+        let transcript = &mined.source.transcript;
+        let input = Synthesize {
+            source: mined.into(),
+            rubrics: rubrics.iter().map(Into::into).collect(),
+            parent: None,
+        };
+        let about = transcript.about().chain(rubrics.iter().map(|rubric| rubric.id.to_string()));
+        let matter = Matter { counts: is_first, ..Matter::new(&transcript.episode, about) };
+        let draft = |task: synthesize::Task| {
+            let rubric = rubrics.iter().find(|rubric| task.rubric.as_deref() == Some(rubric.id.as_ref()));
+            Some(TaskDraft {
+                call: transcript.call_at(task.turn)?.clone(),
                 reference: task.reference.into(),
-                rubric: rubric.cloned(),
+                rubric: rubric.map(|rubric| rubric.id.clone()),
+                criteria: task.criteria.into_iter().map(Into::into).collect(),
+                hint: task.hint.map(convert::clip),
                 slice: task.slice,
             })
         };
-        let offered: Vec<_> = rubrics.iter().map(Into::into).collect();
-        self.few(call!(self, synthesize.call_synthesize(&source.into(), &offered))?)?.map(check).collect()
+        Ok(self.call(plugin, &input, matter).await.0?.into_iter().filter_map(draft).collect())
     }
 
-    pub fn calibrate(&self, rewards: &[Option<f64>]) -> Result<Band> {
-        Ok(match call!(self, calibrate.call_calibrate(rewards))? {
-            calibrate::Decision::Keep => Band::Within,
-            calibrate::Decision::SampleMore => Band::Unclear,
-            calibrate::Decision::Easier => Band::TooHard,
-            calibrate::Decision::Harder => Band::TooEasy,
+    pub async fn calibrate(&self, plugin: &Plugin, task: &TaskId, rewards: &[Option<f64>]) -> Result<Band> {
+        Ok(match self.call(plugin, &Calibrate { rewards: rewards.into() }, Matter::new(task, [])).await.0? {
+            Decision::Keep => Band::Within,
+            Decision::SampleMore => Band::Unclear,
+            Decision::Easier => Band::TooHard,
+            Decision::Harder => Band::TooEasy,
+            Decision::Retire => Band::Retired,
         })
-    }
-
-    /// A scorer that fails leaves the score unknown, with the failure as its reason.
-    pub fn score(&self, transcript: &[Message], criterion: &Criterion, reference: &Message) -> Score {
-        let transcript: Vec<_> = transcript.iter().map(Into::into).collect();
-        let judged = call!(self, score.call_score(&transcript, &criterion.into(), &reference.into()))
-            .and_then(|judged| {
-                let in_range = judged.value.is_none_or(|value| (0.0..=1.0).contains(&value));
-                self.expect(in_range, || "a score is not from 0 to 1".into())?;
-                Ok((judged.value, judged.reason))
-            });
-        let (value, reason) = judged.unwrap_or_else(|error| (None, error.to_string()));
-        Score { criterion: criterion.clone(), value, reason, plugin: self.reference.clone() }
-    }
-
-    fn call_at<'a>(&self, transcript: &'a Transcript, turn: u32) -> Result<&'a CallId> {
-        transcript.call_at(turn).ok_or_else(|| {
-            self.error(Fault::Contract(format!("turn {turn} is not one of the episode's replies")))
-        })
-    }
-
-    fn few<T>(&self, results: Vec<T>) -> Result<impl Iterator<Item = T>> {
-        self.expect(results.len() <= MAX_RESULTS, || {
-            format!("{} results, and the limit is {MAX_RESULTS}", results.len())
-        })?;
-        Ok(results.into_iter())
-    }
-
-    fn expect(&self, holds: bool, breach: impl FnOnce() -> String) -> Result<()> {
-        if holds { Ok(()) } else { Err(self.error(Fault::Contract(breach()))) }
     }
 }

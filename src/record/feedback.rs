@@ -67,18 +67,18 @@ impl Recorder {
         archive.all().filter(|episode| !episode.as_ref().is_ok_and(is_other)).collect()
     }
 
+    /// The longest, where a name repeats.
+    pub fn episode_named(&self, name: &str, agent: Option<&str>) -> store::Result<Episode> {
+        let longest = self.episodes_named(name, agent)?.into_iter().max_by_key(|episode| episode.calls);
+        longest.ok_or_else(|| StoreError::Missing { kind: Episode::TABLE, key: name.into() })
+    }
+
     fn subject(&self, given: &Given) -> Result<(EpisodeId, Option<CallId>), FeedbackError> {
         match (&given.call, &given.episode) {
             (Some(call), None) => {
                 Ok(self.store.archive().require(call).map(|call: Call| (call.episode, Some(call.id)))?)
             }
-            (None, Some(name)) => {
-                let longest = self
-                    .episodes_named(name, given.agent.as_deref())?
-                    .into_iter()
-                    .max_by_key(|episode| episode.calls);
-                Ok((longest.ok_or(StoreError::Missing { kind: Episode::TABLE, key: name.clone() })?.id, None))
-            }
+            (None, Some(name)) => Ok((self.episode_named(name, given.agent.as_deref())?.id, None)),
             _ => Err(FeedbackError::Invalid("feedback names either a `call` or an `episode`")),
         }
     }

@@ -178,6 +178,7 @@ fn calls_of(episode: &EpisodeId, messages: &[Message], setup: &Setup, preamble: 
             echo: echo.replace(turn),
             outcome: Outcome::Ok,
             output: vec![reply.clone()],
+            finish_reason: None,
             usage: Usage::default(),
         });
     }

@@ -10,7 +10,7 @@ mod placement;
 mod redact;
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 pub use export::{export_calls, export_episode};
 pub use feedback::{FeedbackError, Given};
@@ -22,7 +22,7 @@ use redact::Redactor;
 
 use crate::config::Privacy;
 use crate::model::*;
-use crate::store::{Changes, Result, Span, Store};
+use crate::store::{self, Changes, Result, Span, Store};
 use crate::wire::{Reply, Request};
 
 /// Past this, a request is stored whole again, so that reading one call never takes long.
@@ -74,7 +74,7 @@ impl Recorder {
     }
 
     fn links(&self) -> MutexGuard<'_, Option<Links>> {
-        self.links.lock().unwrap_or_else(PoisonError::into_inner)
+        store::lock(&self.links)
     }
 
     /// Stores the call, and gives it as stored.
@@ -104,6 +104,11 @@ impl Recorder {
         episode.last_call_at = is_live.then(chrono::Utc::now);
         episode.external_id.iter_mut().for_each(|label| cleaner.text(label));
         cleaner.fields(&mut sampling);
+        let finish_reason = reply
+            .finish_reasons
+            .into_iter()
+            .next()
+            .filter(|reason| !["stop", "tool_calls"].contains(&reason.as_str()));
         let mut output = reply.output;
         cleaner.messages(&mut output);
 
@@ -147,6 +152,7 @@ impl Recorder {
                 echo,
                 outcome,
                 output,
+                finish_reason,
                 usage,
             };
             changes.put(&call);

@@ -1,7 +1,7 @@
 //! Takes secrets out of what is stored, and swaps personal data for pseudonyms.
 
 use std::borrow::Cow;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use hmac::{Hmac, KeyInit, Mac};
 use memchr::memmem::Finder;
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::config::{Pattern, Privacy};
 use crate::model::Message;
-use crate::store::{Result, Secret, Store};
+use crate::store::{self, Result, Secret, Store};
 
 const MASK: &str = "[secret]";
 const KEY_NAME: &str = "pseudonyms";
@@ -102,11 +102,11 @@ impl Redactor {
     }
 
     pub fn reload(&self) {
-        *self.key.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *store::lock(&self.key) = None;
     }
 
     fn key(&self) -> Result<Hmac<sha2::Sha256>> {
-        let mut key = self.key.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut key = store::lock(&self.key);
         if let Some(key) = &*key {
             return Ok(key.clone());
         }

@@ -1,6 +1,5 @@
 //! Runs one job at a time. Each run is stored, and is one trace.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -9,24 +8,25 @@ use tracing::field::Empty;
 
 use crate::config::Config;
 use crate::env::{Environment, Sampler};
-use crate::learn;
-use crate::llm::ModelServers;
+use crate::learn::Learner;
+use crate::llm::{Courtesy, ModelServers, Models};
 use crate::model::{Id, Job, Run, RunId, RunState};
-use crate::plugin::Plugins;
+use crate::plugin::{self, Plugins, Session};
 use crate::release::{self, Gate, LiveRouting};
 use crate::store::{self, DataFolder, Limits, Store};
 use crate::telemetry::{self, Metrics, Progress};
 
 /// Everything that the jobs work with.
 pub struct Runner {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub store: Store,
     pub folder: DataFolder,
     pub routing: Arc<LiveRouting>,
     pub environment: Environment,
     pub progress: Progress,
     pub metrics: Arc<Metrics>,
-    plugins: Arc<Plugins>,
+    pub plugins: Plugins,
+    courtesy: Arc<Courtesy>,
     turn: Arc<Mutex<()>>,
 }
 
@@ -48,8 +48,10 @@ impl Runner {
                 ..run
             })?;
         }
-        let plugins = Arc::new(Plugins::new(config.plugins.clone()));
-        let environment = Environment::new(store.clone(), plugins.clone());
+        let (config, courtesy) = (Arc::new(config), Arc::new(Courtesy::new(metrics.clone())));
+        let models = Models::new(&config, store.clone(), courtesy.clone());
+        let plugins = Plugins::new(config.clone(), store.clone(), models);
+        let environment = Environment::new(store.clone(), config.clone());
         Ok(Self {
             config,
             store,
@@ -59,6 +61,7 @@ impl Runner {
             metrics,
             progress: Progress::default(),
             plugins,
+            courtesy,
             turn: Arc::default(),
         })
     }
@@ -108,15 +111,18 @@ impl Runner {
             state: RunState::Running,
             note: String::new(),
             trace_id: telemetry::trace_id(&span),
+            plugins: Default::default(),
         };
         self.store.put(&run)?;
-        let work = AssertUnwindSafe(|| span.in_scope(|| Handle::current().block_on(self.work(job, &run.id))));
-        (run.state, run.note) = match catch_unwind(work)
-            .unwrap_or_else(|_| Err(anyhow::anyhow!("the job panicked; see the log")))
-        {
+        let session = self.plugins.session(Some(&run.id))?;
+        let runtime = Handle::current();
+        let work = || span.in_scope(|| runtime.block_on(self.work(job, &run.id, &session)));
+        let (state, note) = match plugin::in_background(work).flatten() {
             Ok(note) => (RunState::Done, note),
             Err(error) => (RunState::Failed, format!("{error:#}")),
         };
+        let (plugins, remarks) = session.finish();
+        (run.state, run.note, run.plugins) = (state, [vec![note], remarks].concat().join("; "), plugins);
         self.progress.start(0);
         run.finished_at = Some(chrono::Utc::now());
         span.record("outrigger.note", &run.note);
@@ -131,51 +137,37 @@ impl Runner {
         Ok(run)
     }
 
-    async fn work(&self, job: Job, run: &RunId) -> anyhow::Result<String> {
-        let Self { config, store, folder, routing, plugins, .. } = self;
+    async fn work(&self, job: Job, run: &RunId, session: &Session<'_>) -> anyhow::Result<String> {
+        let Self { config, store, folder, routing, environment, progress, .. } = self;
+        let learner = Learner { store, config, session, progress };
         match job {
-            Job::Mine => learn::mine(store, plugins, config),
-            Job::Draft => learn::draft(store, plugins),
-            Job::Synthesize => learn::synthesize(store, plugins),
+            Job::Mine => learner.mine().await,
+            Job::Qualify => learner.qualify().await,
+            Job::Judge => learner.judge().await,
+            Job::Draft => learner.draft().await,
+            Job::Audit => learner.audit().await,
+            Job::Synthesize => learner.synthesize().await,
             Job::Calibrate => {
-                let servers = self.servers_with_live_checkpoints().await?;
-                learn::calibrate(
-                    store,
-                    plugins,
-                    &self.sampler(&servers),
-                    &routing.current(),
-                    &config.calibrate,
-                )
-                .await
+                let servers = &self.servers_with_live_checkpoints().await?;
+                learner
+                    .calibrate(&Sampler::new(environment, session, servers, progress), &routing.current())
+                    .await
             }
-            Job::Curate => learn::curate(store, &routing.current(), &config.curate),
+            Job::Curate => learner.curate(&routing.current()),
             Job::Gate => {
                 let servers = &self.servers_with_live_checkpoints().await?;
-                Gate {
-                    store,
-                    folder,
-                    routing,
-                    servers,
-                    sampler: &self.sampler(servers),
-                    settings: &config.gate,
-                    run,
-                }
-                .run()
-                .await
+                let sampler = &Sampler::new(environment, session, servers, progress);
+                Gate { store, folder, routing, servers, sampler, settings: &config.gate, run }.run().await
             }
         }
     }
 
     pub async fn servers_with_live_checkpoints(&self) -> anyhow::Result<ModelServers<'_>> {
-        let servers = ModelServers::new(&self.config, &self.metrics)?;
+        let servers = ModelServers::new(&self.config, &self.courtesy)?;
         // Rollouts on a checkpoint that is missing stay unscored, and other targets go on.
         if let Err(error) = release::load_live(&servers, &self.folder, &self.routing).await {
             tracing::warn!("{error:#}");
         }
         Ok(servers)
-    }
-
-    fn sampler<'a>(&'a self, servers: &'a ModelServers) -> Sampler<'a> {
-        Sampler::new(&self.environment, servers, self.config.rollouts.concurrency.get(), &self.progress)
     }
 }

@@ -6,17 +6,19 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::Runner;
-use crate::model::{Rollout, Run, Time};
+use crate::model::{Cached, Rollout, Run, SetAside, Spend, Time};
 use crate::store::{self, Store};
 
 const TEND_EVERY: Duration = Duration::from_millis(500);
 const TEND_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const RELOAD_EVERY: Duration = Duration::from_secs(30);
-const EXPIRE_EVERY: Duration = Duration::from_hours(6);
+const EXPIRE_EVERY: Duration = Duration::from_hours(1);
 const KEEP_FOR: TimeDelta = TimeDelta::days(30);
+const KEEP_JOURNALS_FOR: TimeDelta = TimeDelta::days(7);
+const MOST_CACHED: usize = 100_000;
 
-/// Tends the archive, loads live checkpoints into a model server that has restarted, and removes old
-/// rollouts and runs.
+/// Tends the archive, loads live checkpoints into a model server that has restarted, and removes
+/// what has expired.
 pub async fn keep_up(runner: Arc<Runner>) {
     let metrics = &runner.metrics;
     let tend = async {
@@ -47,11 +49,12 @@ pub async fn keep_up(runner: Arc<Runner>) {
     };
     let expire = async {
         loop {
-            let store = runner.store.clone();
-            if let Ok(Err(error)) =
-                tokio::task::spawn_blocking(move || expire(&store, chrono::Utc::now() - KEEP_FOR)).await
-            {
-                tracing::warn!("cannot remove old rollouts and runs: {:#}", anyhow::Error::from(error));
+            // A job may be writing its journal, and `forget` rewriting the others.
+            let turn = runner.take_turn().await;
+            let (store, retention) = (runner.store.clone(), runner.config.retention.max_age);
+            let work = move || (expire(&store, chrono::Utc::now(), retention), turn).0;
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(work).await {
+                tracing::warn!("cannot remove what has expired: {:#}", anyhow::Error::from(error));
             }
             tokio::time::sleep(EXPIRE_EVERY).await;
         }
@@ -59,11 +62,24 @@ pub async fn keep_up(runner: Arc<Runner>) {
     tokio::join!(tend, reload, expire);
 }
 
-fn expire(store: &Store, before: Time) -> store::Result<()> {
+/// Journals and cached replies quote traffic, so they are kept no longer than calls are.
+fn expire(store: &Store, now: Time, retention: Duration) -> store::Result<()> {
+    let before = now - KEEP_FOR;
+    let retention = TimeDelta::from_std(retention).unwrap_or(TimeDelta::MAX);
     // In case the sidecar stopped between removing a segment and doing this.
     store.remove_orphans()?;
     store.remove_if(|rollout: &Rollout| Ok(rollout.started_at < before))?;
-    store.remove_if(|run: &Run| Ok(run.started_at < before)).map(drop)
+    store.remove_if(|run: &Run| Ok(run.started_at < before))?;
+    store.remove_if(|spend: &Spend| Ok(spend.day < before.date_naive()))?;
+    store.remove_if(|aside: &SetAside| Ok(aside.until < now))?;
+    store.expire_journals(now - KEEP_JOURNALS_FOR.min(retention))?;
+    store.expire_components(before)?;
+
+    let mut times =
+        store.all().map(|cached| cached.map(|it: Cached| it.at)).collect::<store::Result<Vec<_>>>()?;
+    times.sort_by(|a, b| b.cmp(a));
+    let last_to_go = times.get(MOST_CACHED).copied().unwrap_or_default().max(now - KEEP_FOR.min(retention));
+    store.remove_if(|cached: &Cached| Ok(cached.at <= last_to_go)).map(drop)
 }
 
 #[cfg(test)]
@@ -75,7 +91,7 @@ mod tests {
     fn only_old_rollouts_expire() {
         let ((store, _folder), now) = (Store::temporary(), chrono::Utc::now());
         for (id, started_at) in [("old", now - TimeDelta::days(31)), ("new", now - TimeDelta::days(29))] {
-            let (transcript, scores) = Default::default();
+            let (transcript, scores, scored_by) = Default::default();
             store
                 .put(&Rollout {
                     id: id.into(),
@@ -84,10 +100,26 @@ mod tests {
                     started_at,
                     transcript,
                     scores,
+                    scored_by,
                 })
                 .unwrap();
         }
-        expire(&store, now - KEEP_FOR).unwrap();
+        expire(&store, now, Duration::MAX).unwrap();
         assert_eq!(store.all::<Rollout>().map(|rollout| rollout.unwrap().id).collect::<Vec<_>>(), ["new"]);
+    }
+
+    #[test]
+    fn a_cached_reply_lasts_no_longer_than_calls_do() {
+        let ((store, _folder), now) = (Store::temporary(), chrono::Utc::now());
+        for days in [1, 3, 31] {
+            let (reply, about) = Default::default();
+            store
+                .put(&Cached { key: days.to_string(), reply, about, at: now - TimeDelta::days(days) })
+                .unwrap();
+        }
+        for (retention, left) in [(Duration::MAX, 2), (Duration::from_hours(48), 1)] {
+            expire(&store, now, retention).unwrap();
+            assert_eq!(store.count::<Cached>(), left);
+        }
     }
 }

@@ -1,6 +1,14 @@
-//! The statistics of promotion. No I/O.
+//! The statistics of scores, judges, batches and promotion. No I/O.
 
+mod agreement;
 mod betting;
+mod cap;
+mod interval;
+mod logistic;
 mod paired;
 
+pub use agreement::{agreement, chance_of_excess};
+pub use cap::{capped, in_turns};
+pub use interval::{mean_difference, share, weighted_share};
+pub use logistic::{Example, fit_scales};
 pub use paired::{compare, mean};

@@ -1,5 +1,5 @@
 //! A backup is a tar file of `format`, the state as one segment, the archive's segments, the
-//! checkpoints' files and the routing.
+//! checkpoints' files, the plugins' components and the routing.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, Write};
@@ -65,6 +65,9 @@ impl Store {
         for checkpoint in folder::entries(&folder.checkpoints())? {
             folder::entries(&checkpoint)?.iter().try_for_each(|file| append(file))?;
         }
+        folder::entries(&folder.components())?
+            .iter()
+            .try_for_each(|file| append(file).or_else(folder::ignore_missing))?;
         self.archive().with_all_sealed(|segments| {
             Ok(segments.iter().try_for_each(|segment| append(&segment.path))?)
         })?;
@@ -101,6 +104,9 @@ impl Store {
                 fs::create_dir_all(folder.checkpoints())?;
                 fs::rename(checkpoint, place)?;
             }
+        }
+        for component in folder::entries(&unpacked.components())? {
+            self.keep_component(&fs::read(component)?)?;
         }
         self.archive().with_all_sealed(|_| {
             for path in folder::entries(&unpacked.segments())? {

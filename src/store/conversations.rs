@@ -31,12 +31,15 @@ impl Archive {
             path.push(call);
         }
         path.reverse();
-        let Some(first) = path.first() else { return Ok(None) };
-        let mut transcript =
-            Transcript::new(episode.clone(), self.require::<Preamble>(&first.preamble)?.system, path);
-        let log_line = self.require::<Episode>(episode)?.log_line;
-        transcript.messages.extend(log_line.into_iter().flat_map(|line| line.unanswered));
-        Ok(Some(transcript))
+        let (mut system, mut tools, mut seen) = (None, Vec::new(), BTreeSet::new());
+        for call in path.iter().filter(|call| seen.insert(&call.preamble)) {
+            let mut preamble: Preamble = self.require(&call.preamble)?;
+            system.get_or_insert(preamble.system);
+            // The tool list can change on the way, and a tool that was once offered is no invention.
+            preamble.tools.retain(|tool| !tools.contains(tool));
+            tools.extend(preamble.tools);
+        }
+        system.map(|system| Ok(Transcript::new(self.require(episode)?, system, tools, path))).transpose()
     }
 
     /// Rewrites the segments that hold any of these episodes, without them. Gives how many calls they had.

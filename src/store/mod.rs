@@ -6,8 +6,10 @@
 mod archive;
 mod backup;
 mod codec;
+mod components;
 mod conversations;
 mod folder;
+mod journal;
 mod queries;
 mod segment;
 mod span;
@@ -23,6 +25,7 @@ pub use backup::{Backup, Restored};
 pub use codec::Changes;
 use codec::{decode_entry, full_key, table_after};
 pub use folder::DataFolder;
+pub use journal::JournalWriter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use span::Span;
@@ -113,6 +116,10 @@ impl Store {
         (Self::open(&DataFolder::new(folder.path()).unwrap()).unwrap(), folder)
     }
 
+    pub fn folder(&self) -> &DataFolder {
+        &self.0.folder
+    }
+
     pub fn archive(&self) -> &Archive {
         &self.0.archive
     }
@@ -138,6 +145,16 @@ impl Store {
     /// The records whose keys follow `key`.
     pub fn after<T: State>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
         self.0.state.load().range(table_after::<T>(key)).map(|entry| decode_entry(entry?))
+    }
+
+    /// The records whose keys come before `key`, last first.
+    pub fn before<T: State>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
+        self.0
+            .state
+            .load()
+            .range(full_key::<T>("")..full_key::<T>(key))
+            .rev()
+            .map(|entry| decode_entry(entry?))
     }
 
     pub fn count<T: State>(&self) -> usize {
@@ -190,7 +207,7 @@ impl Store {
 }
 
 /// What our locks guard is whole after each step, so a panic elsewhere does not spoil it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

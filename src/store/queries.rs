@@ -3,21 +3,44 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Result, Store};
-use crate::model::{Batch, Episode, EpisodeId, Feedback, Lease, Mined, Rubric, Synthesized, Task, TaskId};
+use crate::model::*;
 
 impl Store {
     pub fn feedback(&self, episode: &EpisodeId) -> Result<Vec<Feedback>> {
         self.with_prefix(&format!("{episode}/")).collect()
     }
 
-    /// The highest version of each rubric, by agent and failure mode.
-    pub fn current_rubrics(&self) -> Result<BTreeMap<(String, String), Rubric>> {
-        let mut rubrics = self.all().collect::<Result<Vec<Rubric>>>()?;
-        rubrics.sort_by_key(|rubric| rubric.version);
-        Ok(rubrics
-            .into_iter()
-            .map(|rubric| ((rubric.agent.clone(), rubric.failure_mode.clone()), rubric))
-            .collect())
+    /// Every version of each mode's rubric, oldest first.
+    pub fn rubric_versions(&self) -> Result<BTreeMap<FailureModeId, Vec<Rubric>>> {
+        let mut versions: BTreeMap<_, Vec<Rubric>> = BTreeMap::new();
+        for rubric in self.all::<Rubric>() {
+            let rubric = rubric?;
+            versions.entry(rubric.mode.clone()).or_default().push(rubric);
+        }
+        versions.values_mut().for_each(|versions| versions.sort_by_key(|rubric| rubric.version));
+        Ok(versions)
+    }
+
+    /// By agent, each mode's version that a person last decided on, or else its newest. None that is retired.
+    pub fn rubrics_in_use(&self) -> Result<BTreeMap<String, Vec<Rubric>>> {
+        let mut in_use: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for versions in self.rubric_versions()?.into_values() {
+            let chosen = versions.into_iter().max_by_key(|rubric| rubric.decided_at);
+            if let Some(rubric) = chosen.filter(|rubric| rubric.state != RubricState::Retired) {
+                in_use.entry(rubric.agent.clone()).or_default().push(rubric);
+            }
+        }
+        Ok(in_use)
+    }
+
+    /// By agent.
+    pub fn fits(&self) -> Result<BTreeMap<String, Fit>> {
+        self.all::<Fit>().map(|fit| fit.map(|fit| (fit.agent.clone(), fit))).collect()
+    }
+
+    /// The episode as it stood when it was mined. None if retention has removed it.
+    pub fn transcript_of(&self, mined: &Mined) -> Result<Option<Transcript>> {
+        self.archive().transcript(&mined.episode, &mined.last_call)
     }
 
     /// The tasks in use, those of the newest recorded episodes first.
@@ -33,11 +56,30 @@ impl Store {
         Ok(self.current_task_ids()?.into_iter().map(|id| self.require(id)))
     }
 
-    /// Removes the findings and feedback of episodes that retention has removed.
+    /// Takes these tasks out of use. The next `synthesize` looks at their episodes again.
+    pub fn drop_from_use(&self, tasks: &BTreeSet<TaskId>) -> Result<()> {
+        for synthesized in self.all::<Synthesized>() {
+            let mut synthesized = synthesized?;
+            if synthesized.tasks.extract_if(.., |task| tasks.contains(task)).count() > 0 {
+                self.put(&Synthesized { inputs: String::new(), ..synthesized })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes what is known of episodes that retention has removed.
     pub fn remove_orphans(&self) -> Result<()> {
-        let is_gone = |episode: &EpisodeId| Ok(self.archive().get::<Episode>(episode)?.is_none());
-        self.remove_if(|mined: &Mined| is_gone(&mined.episode))?;
-        self.remove_if(|feedback: &Feedback| is_gone(&feedback.episode)).map(drop)
+        self.remove_knowledge(|episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
+    }
+
+    /// Removes the feedback, findings, labels and opinions of some episodes. Their tasks stay.
+    pub fn remove_knowledge(&self, is_gone: impl Fn(&EpisodeId) -> Result<bool>) -> Result<()> {
+        self.remove_if(|it: &Audited| is_gone(&it.episode))?;
+        self.remove_if(|it: &Grouped| is_gone(&it.episode))?;
+        self.remove_if(|it: &Judged| is_gone(&it.episode))?;
+        self.remove_if(|it: &Label| is_gone(&it.episode))?;
+        self.remove_if(|it: &Mined| is_gone(&it.episode))?;
+        self.remove_if(|it: &Feedback| is_gone(&it.episode)).map(drop)
     }
 
     /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.

@@ -34,7 +34,14 @@ tables! {
         Secret: "secret", |secret| secret.name;
         Side: "side", |side| side.split_key;
         Mined: "mined", |mined| mined.episode;
+        Label: "label", |label| label.episode;
+        Fit: "fit", |fit| fit.agent;
+        Judge: "judge", |judge| judge.name;
+        Judged: "judged", |judged| judged.episode;
+        FailureMode: "mode", |mode| mode.id;
+        Grouped: "grouped", |grouped| grouped.episode;
         Rubric: "rubric", |rubric| rubric.id;
+        Audited: "audited", |audited| audited.episode;
         Synthesized: "synthesized", |synthesized| synthesized.episode;
         Task: "task", |task| task.id;
         Calibration: "calibration", |calibration| calibration.task;
@@ -44,6 +51,10 @@ tables! {
         Checkpoint: "checkpoint", |checkpoint| checkpoint.id;
         Verdict: "verdict", |verdict| verdict.candidate;
         Run: "run", |run| run.id;
+        Added: "plugin", |added| added.plugin.name;
+        SetAside: "set-aside", |aside| aside.name;
+        Spend: "spend", |spend| format_args!("{}/{}", spend.day, spend.plugin);
+        Cached: "cached", |cached| cached.key;
     }
 }
 

@@ -35,11 +35,19 @@ fn wanted_task(source: &MinedEpisode, lesson: &Lesson, rubrics: &[Rubric]) -> Ta
         turn: lesson.turn,
         reference: lesson.action.clone(),
         rubric: rubric.map(|rubric| rubric.id.clone()),
-        // Real failures seldom show it, so no rubric would keep it. Without it, calling every tool pays.
-        criteria: rubric.map(|_| Criterion::NoExtraCalls).into_iter().collect(),
+        criteria: rubric.map(|rubric| guards(lesson, rubric)).unwrap_or_default(),
         hint: Some(format!("The wanted reply calls {tools}.{evidence}")),
         slice: tools,
     }
+}
+
+/// A rubric keeps only what real failures get wrong. Without the rest, it would pay to call every tool,
+/// or to neglect an argument that the agent has always got right.
+fn guards(lesson: &Lesson, rubric: &Rubric) -> Vec<Criterion> {
+    let tools = lesson.tools().into_iter().map(|tool| Criterion::CallsTool(tool.into()));
+    let arguments = lesson.action.tool_calls.iter().flat_map(|call| grounded_arguments(call, lesson.opening));
+    let guards = tools.chain(arguments).chain([Criterion::NoExtraCalls]);
+    guards.filter(|guard| !rubric.criteria.contains(guard)).collect()
 }
 
 /// One for the first breach of a prohibition, and one for the first time that it was kept.
@@ -87,7 +95,7 @@ fn call_instead(episode: &Episode, instead: &str, forbidden: &ToolCall) -> ToolC
     ToolCall { id: forbidden.id.clone(), name: instead.into(), arguments: Value::from(arguments).to_string() }
 }
 
-/// Nobody accepted this call, so only the values that the opening supplies are known to be right.
+/// The arguments whose values the opening supplies, and so are known to be the only right ones.
 fn grounded_arguments(call: &ToolCall, opening: &[Message]) -> Vec<Criterion> {
     let known = text_of(opening.iter().filter(|message| message.role != Role::Assistant));
     let is_grounded = |value: &Value| {

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use timeline::{Stage, Timeline};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{Demo, Method};
+use super::args::{Demo, Method, cache_folder};
 use super::{Client, show, stop_signal};
 use crate::app::Sidecar;
 use crate::config::Config;
@@ -47,8 +47,8 @@ pub async fn run(options: Demo) -> anyhow::Result<ExitCode> {
 }
 
 async fn demo(options: &Demo) -> anyhow::Result<()> {
-    let cache = options.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("outrigger")));
-    let cache = std::path::absolute(cache.context("there is no cache folder; pass --cache-dir")?)?;
+    let cache =
+        cache_folder(options.cache_dir.clone()).context("there is no cache folder; pass --cache-dir")?;
     let folder = data_folder(options, &cache)?;
     let python = Python::prepare(&options.python, &cache, &folder.path().join("logs")).await?;
     python.download(&options.model).await?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::outcome::{Counts, Crowd, Outcome};
 use crate::cli::{Client, show};
-use crate::model::{Batch, Message, Rubric, Run, Task, Verdict};
+use crate::model::{Batch, Finding, Message, Rubric, Run, SETTLING_WEIGHT, Task, Verdict};
 use crate::ops::EpisodeSummary;
 use crate::stats;
 
@@ -20,11 +20,13 @@ pub fn customers(outcome: Outcome) -> String {
     )
 }
 
-/// Each kind of finding, with its count and one quote.
+/// Each kind of finding that settles a turn, with its count and one quote.
 pub async fn failures(client: &Client) -> anyhow::Result<String> {
     let mut kinds: BTreeMap<_, (usize, String)> = BTreeMap::new();
+    let is_settling =
+        |finding: &Finding| finding.overruled.is_none() && finding.weight.abs() >= SETTLING_WEIGHT;
     let count = |episode: EpisodeSummary| {
-        for finding in episode.findings {
+        for finding in episode.findings.into_iter().filter(is_settling) {
             kinds.entry((finding.weight < 0.0, finding.kind)).or_insert((0, finding.quote)).0 += 1;
         }
         Ok(())

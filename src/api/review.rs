@@ -1,0 +1,113 @@
+//! Routes by which a person labels episodes and rules on rubrics.
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::records::{Answer, Cursor, page};
+use super::{ApiError, Page, Services};
+use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState};
+use crate::ops::{self, Review};
+use crate::store::{self, Store};
+
+const MOST_CRITERIA: usize = 32;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Labelling {
+    episode: String,
+    agent: Option<String>,
+    /// Null takes the label away, so it must be given.
+    #[serde(deserialize_with = "Option::deserialize")]
+    failed: Option<bool>,
+}
+
+pub async fn label(
+    services: Services,
+    Json(Labelling { episode, agent, failed }): Json<Labelling>,
+) -> Answer<Value> {
+    let label = move |services: &Services| {
+        let (store, episode) =
+            (services.store(), services.recorder.episode_named(&episode, agent.as_deref())?.id);
+        match failed {
+            Some(failed) => store.put(&Label { episode: episode.clone(), failed, at: chrono::Utc::now() })?,
+            None => store.remove::<Label>(&episode)?,
+        }
+        store.flush()?;
+        Ok(json!({"episode": episode, "failed": failed}))
+    };
+    services.blocking(label).await
+}
+
+pub async fn reviews(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Review>> {
+    services
+        .blocking(move |services| {
+            page(services.store().after(&cursor.after), |mined| ops::review(services.store(), mined))
+        })
+        .await
+}
+
+/// Those that some episode has failed in, each with its rubric in use, and without its embedding.
+pub async fn modes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+    let list = move |services: &Services| {
+        let rubrics = services.store().rubrics_in_use()?;
+        page(services.store().after(&cursor.after), |mode: FailureMode| {
+            let mut shown = json!(mode);
+            shown["rubric"] =
+                json!(rubrics.values().flatten().find(|it| it.mode == mode.id).map(|it| &it.id));
+            let inner = ["centre", "founder_key", "drafted_from"];
+            shown
+                .as_object_mut()
+                .into_iter()
+                .for_each(|it| it.retain(|key, _| !inner.contains(&key.as_str())));
+            Ok((mode.extent.episodes > 0).then_some(shown))
+        })
+    };
+    services.blocking(list).await
+}
+
+pub async fn approve(services: Services, Path(id): Path<String>) -> Answer<Rubric> {
+    change(services, id, |store, rubric| ops::decide(store, rubric, RubricState::Approved)).await
+}
+
+pub async fn retire(services: Services, Path(id): Path<String>) -> Answer<Rubric> {
+    change(services, id, |store, rubric| ops::decide(store, rubric, RubricState::Retired)).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    criteria: Vec<Criterion>,
+}
+
+pub async fn edit(
+    services: Services,
+    Path(id): Path<String>,
+    Json(Edit { criteria }): Json<Edit>,
+) -> Answer<Rubric> {
+    if !(1..=MOST_CRITERIA).contains(&criteria.len()) {
+        return Err(ApiError::bad_request(format!(
+            "give 1 to {MOST_CRITERIA} criteria, or retire the rubric"
+        )));
+    }
+    for (number, criterion) in (1..).zip(&criteria) {
+        criterion.check().map_err(|error| {
+            ApiError::bad_request(format!("criterion {number} has a bad pattern: {error}"))
+        })?;
+    }
+    change(services, id, |store, rubric| ops::edit(store, &rubric, criteria)).await
+}
+
+async fn change(
+    services: Services,
+    id: String,
+    work: impl FnOnce(&Store, Rubric) -> store::Result<Rubric> + Send + 'static,
+) -> Answer<Rubric> {
+    let turn = services.runner.take_turn().await;
+    let change = move |services: &Services| {
+        let _turn = turn;
+        Ok(work(services.store(), services.store().require(id)?)?)
+    };
+    services.blocking(change).await
+}

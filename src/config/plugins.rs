@@ -1,0 +1,139 @@
+//! Plugins' limits and grants, and the models that they may ask.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Upstream, count};
+
+table! {
+    Plugins {
+        #[serde(with = "humantime_serde")]
+        time_limit: Duration = Duration::from_secs(10),
+        #[serde(with = "humantime_serde")]
+        wait_limit: Duration = Duration::from_mins(10),
+        memory_limit_mib: NonZeroUsize = count(256),
+        output_limit_mib: NonZeroUsize = count(16),
+        log_limit_kib: NonZeroUsize = count(64),
+    }
+}
+
+table! {
+    Plugin {
+        enabled: bool = true,
+        path: Option<PathBuf> = None,
+        sha256: Option<String> = None,
+        /// None for the default, which is nothing unless the plugin is built in.
+        grants: Option<BTreeSet<Grant>> = None,
+        roles: Option<BTreeSet<String>> = None,
+        settings: BTreeMap<String, toml::Value> = BTreeMap::new(),
+        daily_tokens: u64 = 2_000_000,
+        daily_cost: Option<Money> = None,
+    }
+}
+
+table! {
+    Llm {
+        daily_tokens: u64 = 5_000_000,
+        daily_cost: Option<Money> = None,
+        concurrency: NonZeroUsize = count(8),
+        #[serde(with = "humantime_serde")]
+        timeout: Duration = Duration::from_mins(2),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grant {
+    Log,
+    Settings,
+    Episodes,
+}
+
+impl std::fmt::Display for Grant {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    pub url: Upstream,
+    #[serde(default)]
+    pub protocol: ModelProtocol,
+    pub model: String,
+    pub api_key_env: Option<String>,
+    pub roles: BTreeSet<String>,
+    #[serde(default = "default_context_tokens")]
+    pub context_tokens: u32,
+    /// For a million tokens.
+    pub input_price: Option<Money>,
+    pub output_price: Option<Money>,
+}
+
+impl Model {
+    /// What makes it this model and no other.
+    pub fn identity(&self) -> impl Serialize + '_ {
+        (&self.url, self.protocol, &self.model)
+    }
+}
+
+fn default_context_tokens() -> u32 {
+    32_000
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ModelProtocol {
+    #[default]
+    OpenAi,
+    Anthropic,
+}
+
+/// An amount in whatever currency the prices are in.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Money(pub f64);
+
+impl TryFrom<f64> for Money {
+    type Error = String;
+
+    fn try_from(amount: f64) -> Result<Self, String> {
+        (amount.is_finite() && amount >= 0.0)
+            .then_some(Self(amount))
+            .ok_or(format!("{amount} is not an amount of money; give 0 or more"))
+    }
+}
+
+/// Says so if `name` cannot be a plugin's.
+pub fn check_plugin_name(name: &str) -> Result<(), String> {
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    ((1..=64).contains(&name.len()) && name.bytes().all(is_plain))
+        .then_some(())
+        .ok_or(format!("{name:?} cannot name a plugin; use 1 to 64 lower-case letters, digits and hyphens"))
+}
+
+impl super::Config {
+    pub(super) fn check_plugins(&self) -> Result<(), String> {
+        for (name, table) in &self.plugin {
+            check_plugin_name(name)?;
+            if table.path.is_some() != table.sha256.is_some() {
+                return Err(format!(
+                    "plugin.{name} needs both path and sha256, or neither; `outrigger plugin inspect FILE` prints the hash"
+                ));
+            }
+        }
+        let limits_cost =
+            self.llm.daily_cost.is_some() || self.plugin.values().any(|it| it.daily_cost.is_some());
+        match self.models.iter().find(|(_, model)| model.input_price.or(model.output_price).is_none()) {
+            Some((name, _)) if limits_cost => Err(format!(
+                "a daily_cost is set, but models.{name} has no price; give its input_price and output_price, or 0"
+            )),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! One request to a model server, and when to send it again.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::header::RETRY_AFTER;
+use reqwest::{RequestBuilder, StatusCode};
+
+use crate::wire::MAX_BODY_BYTES;
+
+const RETRY_DELAYS: [Duration; 3] =
+    [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(4)];
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+const QUOTED_CHARS: usize = 300;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LlmError {
+    #[error("the model server did not answer")]
+    Unreachable(#[from] reqwest::Error),
+    #[error("the model server answered {status}: {body}")]
+    Refused { status: StatusCode, body: String, retry_after: Option<Duration> },
+    #[error("the model server's reply is malformed, or over {} MiB", MAX_BODY_BYTES >> 20)]
+    Unreadable,
+    #[error("the model's reply {0}")]
+    Misfit(String),
+}
+
+impl LlmError {
+    /// Whether the server is known to have done no work, and so to charge nothing.
+    pub(super) fn is_free(&self) -> bool {
+        match self {
+            Self::Refused { .. } => true,
+            Self::Unreachable(error) => error.is_connect() || error.is_builder(),
+            Self::Unreadable | Self::Misfit(_) => false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Backoff {
+    retries: usize,
+}
+
+impl Backoff {
+    /// Waits until the next try is due, or gives the error back if there is to be none.
+    pub async fn wait(&mut self, error: LlmError) -> Result<(), LlmError> {
+        let Some(&delay) = RETRY_DELAYS.get(self.retries) else { return Err(error) };
+        self.retries += 1;
+        let delay = match error {
+            LlmError::Refused { status, retry_after, .. }
+                if status.is_server_error() || matches!(status.as_u16(), 408 | 429) =>
+            {
+                retry_after.unwrap_or_default().clamp(delay, LONGEST_RETRY_AFTER)
+            }
+            LlmError::Refused { .. } => return Err(error),
+            LlmError::Misfit(_) => Duration::ZERO,
+            LlmError::Unreachable(_) | LlmError::Unreadable => delay,
+        };
+        tokio::time::sleep(delay).await;
+        Ok(())
+    }
+}
+
+/// Like the proxy, it goes straight to the server. A redirect could carry a key elsewhere.
+pub(super) fn client(timeout: Duration) -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(timeout).build()
+}
+
+pub(super) fn api_key(variable: Option<&String>) -> anyhow::Result<Option<String>> {
+    let read = |name| {
+        std::env::var(name).ok().with_context(|| format!("api_key_env names {name}; set that variable"))
+    };
+    variable.map(read).transpose()
+}
+
+pub(super) async fn send(request: RequestBuilder) -> Result<Vec<u8>, LlmError> {
+    let mut response = request.send().await?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        if body.len() > MAX_BODY_BYTES {
+            return Err(LlmError::Unreadable);
+        }
+    }
+    let body = match response.status() {
+        status if status.is_success() => return Ok(body),
+        // Such a reply may quote the key, and ours are stored in runs' notes.
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            "set api_key_env to a variable that holds its key".into()
+        }
+        _ => String::from_utf8_lossy(&body).chars().take(QUOTED_CHARS).collect(),
+    };
+    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Err(LlmError::Refused { status: response.status(), body, retry_after: seconds.map(Duration::from_secs) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn waits(status: u16, retry_after: Option<u64>) -> Vec<u128> {
+        let (status, retry_after) =
+            (StatusCode::from_u16(status).unwrap(), retry_after.map(Duration::from_secs));
+        let (mut backoff, mut waits) = (Backoff::default(), Vec::new());
+        loop {
+            let started = tokio::time::Instant::now();
+            if backoff.wait(LlmError::Refused { status, body: String::new(), retry_after }).await.is_err() {
+                return waits;
+            }
+            waits.push(started.elapsed().as_millis());
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn passing_faults_are_retried_ever_later_or_when_the_server_says() {
+        assert_eq!(waits(503, None).await, [200, 1000, 4000]);
+        assert_eq!(waits(429, Some(2)).await, [2000, 2000, 4000]);
+        assert_eq!(waits(429, Some(u64::MAX)).await, [60_000; 3]);
+        assert!(waits(404, None).await.is_empty());
+    }
+}

@@ -1,0 +1,230 @@
+//! The models that plugins ask by role. Each request is cached, limited, paid for and retried here.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use serde::Serialize;
+use tokio::sync::{OnceCell, Semaphore};
+use tracing::Instrument;
+
+use super::Courtesy;
+use super::budget::{Allowance, Budget, Charge};
+use super::http::{self, Backoff, LlmError};
+use super::protocol::{self, Exchange};
+use super::schema::Schema;
+use crate::config::{Config, Model, ModelProtocol, Upstream};
+use crate::model::{Cached, Usage, digest};
+use crate::store::{Store, StoreError};
+
+const BYTES_PER_TOKEN: usize = 3;
+/// At temperature 0, a reply that did not fit would only come again.
+const RETRY_TEMPERATURE: f64 = 0.5;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    OverBudget(String),
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(format!("{:#}", anyhow::Error::from(error)))
+    }
+}
+
+/// The plugin that pays for a request, and the ids of all that it may quote.
+pub struct Caller<'a> {
+    pub plugin: &'a str,
+    pub allowance: Allowance,
+    pub about: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct Prompt {
+    pub system: String,
+    pub prompt: String,
+    pub schema: Option<String>,
+    pub max_tokens: u32,
+    pub temperature: f64,
+    pub draw: u32,
+}
+
+pub struct Models {
+    store: Store,
+    models: BTreeMap<String, Model>,
+    upstreams: Vec<(String, u16)>,
+    courtesy: Arc<Courtesy>,
+    budget: Budget,
+    in_flight: Semaphore,
+    timeout: Duration,
+    client: OnceCell<reqwest::Client>,
+}
+
+impl Models {
+    pub fn new(config: &Config, store: Store, courtesy: Arc<Courtesy>) -> Self {
+        let upstreams = config.upstream.iter().chain(config.upstreams.values().map(|table| &table.url));
+        let for_all = Allowance { daily_tokens: config.llm.daily_tokens, daily_cost: config.llm.daily_cost };
+        Self {
+            budget: Budget::new(store.clone(), for_all),
+            store,
+            models: config.models.clone(),
+            upstreams: upstreams.map(Upstream::host_and_port).collect(),
+            courtesy,
+            in_flight: Semaphore::new(config.llm.concurrency.get().min(Semaphore::MAX_PERMITS)),
+            timeout: config.llm.timeout,
+            client: OnceCell::new(),
+        }
+    }
+
+    /// In the order of their names.
+    pub fn with_role(&self, role: &str) -> Vec<(&String, &Model)> {
+        self.models.iter().filter(|(_, model)| model.roles.contains(role)).collect()
+    }
+
+    pub async fn complete(
+        &self,
+        caller: &Caller<'_>,
+        model: &Model,
+        prompt: &Prompt,
+    ) -> Result<String, Refusal> {
+        if prompt.max_tokens == 0 || !(0.0..=2.0).contains(&prompt.temperature) {
+            return Err(Refusal::BadRequest("give max-tokens above 0, and a temperature from 0 to 2".into()));
+        }
+        let key = digest(&(model.identity(), prompt));
+        if let Some(cached) = self.store.get::<Cached>(&key)? {
+            return Ok(cached.reply);
+        }
+        let schema = prompt.schema.as_deref().map(Schema::new).transpose().map_err(Refusal::BadRequest)?;
+        let reply = self.ask(caller, model, &Exchange::Complete(prompt, schema.as_ref())).await?.concat();
+        self.keep(caller, key, &reply)?;
+        Ok(reply)
+    }
+
+    pub async fn embed(
+        &self,
+        caller: &Caller<'_>,
+        model: &Model,
+        texts: &[String],
+    ) -> Result<Vec<Vec<f32>>, Refusal> {
+        if model.protocol == ModelProtocol::Anthropic {
+            return Err(Refusal::Unavailable(
+                "Anthropic's protocol has no embeddings; give the role to another model".into(),
+            ));
+        }
+        let key = |text: &String| digest(&(model.identity(), "embed", text));
+        let mut known = BTreeMap::new();
+        for text in texts {
+            known.insert(text, self.store.get::<Cached>(key(text))?.map(|cached| cached.reply));
+        }
+        let missing: Vec<_> =
+            known.iter().filter(|(_, reply)| reply.is_none()).map(|(text, _)| *text).collect();
+        if !missing.is_empty() {
+            for (text, reply) in
+                missing.iter().zip(self.ask(caller, model, &Exchange::Embed(&missing)).await?)
+            {
+                self.keep(caller, key(text), &reply)?;
+                known.insert(text, Some(reply));
+            }
+        }
+        let embedding = |text| serde_json::from_str(known[text].as_ref()?).ok();
+        let embeddings: Option<_> = texts.iter().map(embedding).collect();
+        embeddings.ok_or_else(|| Refusal::Unavailable("a cached embedding is damaged".into()))
+    }
+
+    fn keep(&self, caller: &Caller, key: String, reply: &str) -> Result<(), StoreError> {
+        self.store.put(&Cached {
+            key,
+            reply: reply.into(),
+            about: caller.about.into(),
+            at: chrono::Utc::now(),
+        })
+    }
+
+    async fn ask(
+        &self,
+        caller: &Caller<'_>,
+        model: &Model,
+        exchange: &Exchange<'_>,
+    ) -> Result<Vec<String>, Refusal> {
+        let unavailable = |error: anyhow::Error| Refusal::Unavailable(format!("{}: {error:#}", model.model));
+        let key = http::api_key(model.api_key_env.as_ref()).map_err(unavailable)?;
+        let client = self.client.get_or_try_init(|| std::future::ready(http::client(self.timeout))).await;
+        let client = client.map_err(|error| unavailable(error.into()))?;
+        // It is held between tries, so that a server that asks for a pause gets one.
+        let _in_flight = self.in_flight.acquire().await;
+        let (mut body, mut backoff) = (exchange.body(model), Backoff::default());
+        loop {
+            let input_tokens = body.to_string().len().div_ceil(BYTES_PER_TOKEN) as u64;
+            let request = exchange.request(client, model, key.as_deref()).json(&body);
+            let span = tracing::info_span!(
+                "ask model",
+                outrigger.plugin = caller.plugin,
+                outrigger.model = model.model
+            );
+            let error =
+                match self.pay_for(caller, model, exchange, request, input_tokens).instrument(span).await? {
+                    Ok(replies) => return Ok(replies),
+                    Err(error) => error,
+                };
+            match (&error, body.get_mut("temperature")) {
+                (LlmError::Misfit(_), Some(temperature))
+                    if temperature.as_f64() < Some(RETRY_TEMPERATURE) =>
+                {
+                    *temperature = RETRY_TEMPERATURE.into();
+                }
+                (
+                    LlmError::Refused {
+                        status: StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY,
+                        body: complaint,
+                        ..
+                    },
+                    _,
+                ) => {
+                    if protocol::adapt(&mut body, complaint) {
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            // A server's complaint may quote the key, and a plugin must not see it.
+            let hide_key = |error: LlmError| {
+                let message = format!("{:#}", anyhow::Error::from(error));
+                let keys = key.iter().filter(|key| !key.is_empty());
+                anyhow::anyhow!(keys.fold(message, |message, key| message.replace(key, "[key]")))
+            };
+            backoff.wait(error).await.map_err(hide_key).map_err(unavailable)?;
+        }
+    }
+
+    /// Sends one request. The outer error is ours, and the inner one is the model's.
+    async fn pay_for(
+        &self,
+        caller: &Caller<'_>,
+        model: &Model,
+        exchange: &Exchange<'_>,
+        request: reqwest::RequestBuilder,
+        input_tokens: u64,
+    ) -> Result<Result<Vec<String>, LlmError>, Refusal> {
+        let is_upstream = self.upstreams.contains(&model.url.host_and_port());
+        let _turn = if is_upstream { self.courtesy.yield_to_live_calls().await } else { None };
+        let charge = |usage: Usage| {
+            let output_tokens = usage.output_tokens.unwrap_or(exchange.most_output_tokens());
+            Charge::of(model, usage.input_tokens.unwrap_or(input_tokens), output_tokens)
+        };
+        let (day, estimate) = (chrono::Utc::now().date_naive(), charge(Usage::default()));
+        self.budget.reserve(day, caller.plugin, caller.allowance, estimate)?;
+        let (replies, actual) = match http::send(request).await.map(|body| exchange.read(model, &body)) {
+            Ok((replies, usage)) => (replies, charge(usage)),
+            Err(error) if error.is_free() => (Err(error), Charge::default()),
+            Err(error) => (Err(error), estimate),
+        };
+        self.budget.settle(day, caller.plugin, estimate, actual)?;
+        Ok(replies)
+    }
+}

@@ -1,0 +1,83 @@
+//! Plugins, as the store knows them, and what their calls to models cost.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PluginRef {
+    pub name: String,
+    /// The SHA-256 of the component.
+    pub hash: String,
+}
+
+/// An interface of the contract that a plugin can implement.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Export {
+    Mine,
+    Group,
+    Draft,
+    Fit,
+    Synthesize,
+    Calibrate,
+    Score,
+    Simulate,
+}
+
+impl fmt::Display for Export {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// A plugin that `plugin add` copied into the data folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Added {
+    pub plugin: PluginRef,
+    pub exports: Vec<Export>,
+    pub at: Time,
+}
+
+/// A plugin that kept failing, and is not called for a while.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetAside {
+    pub name: String,
+    /// A digest of the plugin and its config. A change to either brings it back.
+    pub setup: String,
+    pub reason: String,
+    /// The episodes and users of the call that `reason` may quote.
+    pub about: Vec<String>,
+    pub until: Time,
+}
+
+/// One plugin's part in one run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Activity {
+    pub calls: usize,
+    pub failures: usize,
+    /// Inside the sandbox, waiting for models included.
+    pub seconds: f64,
+}
+
+/// What one plugin's calls to models took on one day, in UTC.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spend {
+    pub day: chrono::NaiveDate,
+    pub plugin: String,
+    pub tokens: u64,
+    pub cost: f64,
+}
+
+/// A model's reply to a plugin, kept so that it is paid for once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cached {
+    /// A digest of the model and the request.
+    pub key: String,
+    pub reply: String,
+    /// The ids of the episodes, users, modes and rubrics that the plugin had seen.
+    pub about: Vec<String>,
+    pub at: Time,
+}

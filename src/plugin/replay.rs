@@ -1,0 +1,98 @@
+//! Makes a past run's calls again, from its journal alone.
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+
+use super::Plugins;
+use super::functions::{Calibrate, Draft, Function, Group, Mine, Score, Synthesize};
+use super::host::Host;
+use super::journal::{self, Entry, Outcome};
+use super::sandbox::Compiled;
+use crate::config;
+use crate::model::{Export, RunId};
+
+const MOST_LISTED: usize = 200;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Replayed {
+    pub calls: usize,
+    pub different: usize,
+    /// The first 200.
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Difference {
+    pub plugin: String,
+    pub export: Export,
+    pub subject: String,
+    /// What the plugin returned, or an object with its `error`.
+    pub before: serde_json::Value,
+    pub after: serde_json::Value,
+}
+
+impl Plugins {
+    /// With a plugin's name and another build of it, only that plugin's calls are made, by that build.
+    pub async fn replay(&self, run: &RunId, build: Option<(&str, &[u8])>) -> anyhow::Result<Replayed> {
+        let (tables, mut replayed) = (self.tables(), Replayed::default());
+        let other = build.map(|(_, bytes)| self.compile(bytes)).transpose()?;
+        for entry in self.entries(run)? {
+            let entry = entry?;
+            if build.is_some_and(|(name, _)| name != entry.occasion.plugin) {
+                continue;
+            }
+            let compiled = other.clone().map_or_else(|| self.load(&entry.hash), Ok)?;
+            let after = again(&entry, &compiled, &tables.limits).await?;
+            replayed.calls += 1;
+            if after == entry.output {
+                continue;
+            }
+            replayed.different += 1;
+            if replayed.differences.len() < MOST_LISTED {
+                let [before, after] = [entry.output, after]
+                    .map(|it| it.unwrap_or_else(|error| serde_json::json!({"error": error})));
+                let Entry { occasion, export, subject, .. } = entry;
+                replayed.differences.push(Difference {
+                    plugin: occasion.plugin,
+                    export,
+                    subject,
+                    before,
+                    after,
+                });
+            }
+        }
+        if let Some((name, _)) = build {
+            ensure!(
+                replayed.calls > 0,
+                "{run} did not call a plugin named {name:?}; pass --name with the one to replace"
+            );
+        }
+        Ok(replayed)
+    }
+}
+
+async fn again(entry: &Entry, compiled: &Compiled, limits: &config::Plugins) -> anyhow::Result<Outcome> {
+    async fn call<F: Function>(
+        entry: &Entry,
+        compiled: &Compiled,
+        limits: &config::Plugins,
+    ) -> anyhow::Result<Outcome> {
+        let input: F = serde_json::from_str(entry.input.get())?;
+        let host = Host::new(entry.occasion.clone(), entry.answers.clone().into(), limits);
+        Ok(journal::outcome(&input.run(compiled, host, limits).await.0))
+    }
+    ensure!(
+        compiled.exports.contains(&entry.export),
+        "this build lacks `{}`, which the run called",
+        entry.export
+    );
+    match entry.export {
+        Export::Mine => call::<Mine>(entry, compiled, limits).await,
+        Export::Group => call::<Group>(entry, compiled, limits).await,
+        Export::Draft => call::<Draft>(entry, compiled, limits).await,
+        Export::Synthesize => call::<Synthesize>(entry, compiled, limits).await,
+        Export::Calibrate => call::<Calibrate>(entry, compiled, limits).await,
+        Export::Score => call::<Score>(entry, compiled, limits).await,
+        Export::Fit | Export::Simulate => anyhow::bail!("no job calls `{}`", entry.export),
+    }
+}

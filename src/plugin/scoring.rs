@@ -1,0 +1,122 @@
+//! Which plugin scores a criterion, and which models may judge for it.
+
+use super::bindings::exports::outrigger::plugin::score;
+use super::convert::{Source, clip};
+use super::services::Judges;
+use super::session::Matter;
+use super::{Plugin, Session, functions};
+use crate::config::Model;
+use crate::model::{Criterion, Export, JUDGE_ROLE, Judge, Message, Score, digest};
+use crate::store;
+
+#[derive(Clone)]
+pub struct Subject {
+    pub source: Source,
+    pub reference: Option<Message>,
+}
+
+impl From<Source> for Subject {
+    fn from(source: Source) -> Self {
+        Self { source, reference: None }
+    }
+}
+
+/// A model with the role `judge`.
+#[derive(Clone, serde::Serialize)]
+pub struct Panelist {
+    pub name: String,
+    /// A digest of the model, and of the plugins that prompt it.
+    pub setup: String,
+}
+
+impl Session<'_> {
+    /// The cheapest first.
+    pub fn judges(&self) -> Vec<Panelist> {
+        let scorers = self.all_with(Export::Score).into_iter();
+        let prompters = scorers.filter(|plugin| plugin.terms.roles.contains(JUDGE_ROLE));
+        let prompters: Vec<_> = prompters.map(|plugin| &plugin.setup).collect();
+        let price =
+            |model: &Model| model.input_price.iter().chain(&model.output_price).map(|it| it.0).sum::<f64>();
+        let mut models = self.plugins.models.with_role(JUDGE_ROLE);
+        models.sort_by(|(_, a), (_, b)| price(a).total_cmp(&price(b)));
+        let panelist = |(name, model): (&String, &Model)| Panelist {
+            name: name.clone(),
+            setup: digest(&(model.identity(), model.context_tokens, &prompters)),
+        };
+        models.into_iter().map(panelist).collect()
+    }
+
+    pub fn qualified_judges(&self) -> store::Result<Vec<Panelist>> {
+        let mut qualified = Vec::new();
+        for panelist in self.judges() {
+            let judge = self.plugins.store.get::<Judge>(&panelist.name)?;
+            if judge.is_some_and(|judge| judge.qualified && judge.setup == panelist.setup) {
+                qualified.push(panelist);
+            }
+        }
+        Ok(qualified)
+    }
+
+    /// A digest of the plugins that `score` would ask.
+    pub fn scorers_setup(&self) -> String {
+        digest(&self.scorers().map(|plugin| &plugin.setup).collect::<Vec<_>>())
+    }
+
+    /// A scorer that fails leaves the score unknown, with the failure as its reason.
+    pub async fn score(&self, subject: &Subject, criterion: &Criterion, judge: Option<&Panelist>) -> Score {
+        self.ask(std::slice::from_ref(subject), criterion, judge, false).await.remove(0)
+    }
+
+    /// Scores each of at least one subject against the others.
+    pub async fn compare(&self, subjects: &[Subject], judge: &Panelist) -> Vec<Score> {
+        self.ask(subjects, &Criterion::NoWrongStep, Some(judge), true).await
+    }
+
+    fn scorers(&self) -> impl Iterator<Item = &Plugin> {
+        self.all_with(Export::Score).into_iter().rev().filter(|plugin| !self.is_set_aside(plugin))
+    }
+
+    async fn ask(
+        &self,
+        subjects: &[Subject],
+        criterion: &Criterion,
+        judge: Option<&Panelist>,
+        compare: bool,
+    ) -> Vec<Score> {
+        let judge = judge.map(|judge| judge.name.clone());
+        let subject = |subject: &Subject| score::Subject {
+            episode: (&subject.source).into(),
+            reference: subject.reference.as_ref().map(Into::into),
+            state: None,
+        };
+        let input = functions::Score {
+            subjects: subjects.iter().map(subject).collect(),
+            criterion: criterion.into(),
+            method: score::Method { judge: judge.clone(), compare },
+        };
+        let unknown = |reason, plugin| vec![Score::unknown(criterion, reason, plugin); subjects.len()];
+        for plugin in self.scorers() {
+            // A criterion may quote the episodes that it was drafted from, so it has an id to be erased by.
+            let about =
+                subjects.iter().flat_map(|it| it.source.transcript.about()).chain([digest(criterion)]);
+            let matter = Matter::new(&subjects[0].source.transcript.episode, about);
+            let matter = Matter { judges: Judges::Only(judge.clone()), ..matter };
+            let score = |judgement: score::Judgement| Score {
+                criterion: criterion.clone(),
+                value: judgement.value,
+                reason: clip(judgement.reason),
+                turn: judgement.turn,
+                quote: clip(judgement.quote),
+                by_rule: judgement.by_rule,
+                plugin: Some(plugin.reference.clone()),
+                judge: judge.clone().filter(|_| criterion.needs_judge()),
+            };
+            match self.call(plugin, &input, matter).await.0 {
+                Ok(None) => {}
+                Ok(Some(judgements)) => return judgements.into_iter().map(score).collect(),
+                Err(error) => return unknown(error.to_string(), Some(plugin.reference.clone())),
+            }
+        }
+        unknown("no plugin in service knows this criterion; see `outrigger plugin list`".into(), None)
+    }
+}

@@ -1,0 +1,126 @@
+//! The store and the models, as one live call of a plugin may use them.
+
+use std::sync::{Arc, OnceLock};
+
+use super::bindings::outrigger::plugin::{episodes, llm as contract};
+use super::convert::MinedTranscript;
+use super::wit::{self, Refusal};
+use crate::config::{Config, Model};
+use crate::llm::{self, Allowance, Caller, Models, Prompt};
+use crate::model::{JUDGE_ROLE, Mined, Split};
+use crate::store::{Store, StoreError};
+
+const MOST_SUMMARIES: u32 = 200;
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+/// Which models answer to the role `judge`.
+#[derive(Clone)]
+pub(super) enum Judges {
+    Any,
+    /// In `score`, where an unqualified model's word must not become a reward.
+    Only(Option<String>),
+}
+
+pub(super) struct Services {
+    pub store: Store,
+    pub config: Arc<Config>,
+    pub models: Arc<Models>,
+    pub plugin: String,
+    pub allowance: Allowance,
+    pub judges: Judges,
+    /// The ids of all that the plugin has been shown.
+    pub about: Vec<String>,
+    /// Set once a request is refused for want of budget.
+    pub spent: OnceLock<String>,
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(format!("{:#}", anyhow::Error::from(error)))
+    }
+}
+
+impl Services {
+    pub fn browse(&mut self, before: Option<&str>, limit: u32) -> Result<Vec<episodes::Summary>> {
+        let (fits, mut summaries) = (self.store.fits()?, Vec::new());
+        let all = self.store.before::<Mined>(before.unwrap_or("~"));
+        let training =
+            all.filter(|mined| !mined.as_ref().is_ok_and(|mined| mined.side.split != Split::Train));
+        for mined in training.take(limit.min(MOST_SUMMARIES) as usize) {
+            let mined = mined?;
+            summaries.push(episodes::Summary {
+                id: mined.episode.to_string(),
+                failure_score: mined.best_score(fits.get(&mined.agent)).unwrap_or(0.5),
+                kinds: mined.standing_findings().map(|finding| finding.kind.clone()).collect(),
+                agent: mined.agent,
+            });
+        }
+        Ok(summaries)
+    }
+
+    pub fn episode(&mut self, id: &str) -> Result<Option<wit::MinedEpisode>> {
+        let Some(mined) = self.store.get::<Mined>(id)?.filter(|mined| mined.side.split == Split::Train)
+        else {
+            return Ok(None);
+        };
+        let found = MinedTranscript::read(&self.store, &self.config, &mined)?;
+        self.about.extend(found.iter().flat_map(|found| found.source.transcript.about()));
+        Ok(found.as_ref().map(Into::into))
+    }
+
+    pub fn describe_models(&self, role: &str) -> Result<Vec<contract::Model>> {
+        let describe = |(name, model): (&String, &Model)| contract::Model {
+            name: name.clone(),
+            context_tokens: model.context_tokens,
+        };
+        Ok(self.with_role(role)?.into_iter().map(describe).collect())
+    }
+
+    pub async fn complete(&self, request: &contract::Request) -> Result<String> {
+        let contract::Request { role, model, system, prompt, schema, max_tokens, temperature, draw } =
+            request.clone();
+        let prompt = Prompt { system, prompt, schema, max_tokens, temperature, draw };
+        let reply = self.models.complete(&self.caller(), self.model(&role, model.as_ref())?, &prompt).await;
+        reply.map_err(|refusal| self.pass_on(refusal))
+    }
+
+    pub async fn embed(&self, role: &str, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        let embeddings = self.models.embed(&self.caller(), self.model(role, None)?, texts).await;
+        embeddings.map_err(|refusal| self.pass_on(refusal))
+    }
+
+    fn with_role(&self, role: &str) -> Result<Vec<(&String, &Model)>> {
+        let mut models = self.models.with_role(role);
+        if let (JUDGE_ROLE, Judges::Only(judge)) = (role, &self.judges) {
+            let none = || Refusal::Unavailable("no judge has qualified; `outrigger judges` says why".into());
+            let judge = judge.as_ref().ok_or_else(none)?;
+            models.retain(|(name, _)| *name == judge);
+        }
+        Ok(models)
+    }
+
+    fn model(&self, role: &str, wanted: Option<&String>) -> Result<&Model> {
+        let found =
+            self.with_role(role)?.into_iter().find(|(name, _)| wanted.is_none_or(|wanted| *name == wanted));
+        let table = wanted.map_or("NAME", String::as_str);
+        let none = || {
+            Refusal::Unavailable(format!("no such model has the role; add {role:?} to models.{table}.roles"))
+        };
+        found.map(|(_, model)| model).ok_or_else(none)
+    }
+
+    fn caller(&self) -> Caller<'_> {
+        Caller { plugin: &self.plugin, allowance: self.allowance, about: &self.about }
+    }
+
+    fn pass_on(&self, refusal: llm::Refusal) -> Refusal {
+        match refusal {
+            llm::Refusal::OverBudget(message) => {
+                Refusal::OverBudget(self.spent.get_or_init(|| message).clone())
+            }
+            llm::Refusal::BadRequest(message) => Refusal::BadRequest(message),
+            llm::Refusal::Unavailable(message) => Refusal::Unavailable(message),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The plugins as they stood when one run or request began, and the account of its calls.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::Context;
+
+use super::catalog::Tables;
+use super::functions::Function;
+use super::host::{Backing, Host, Occasion};
+use super::journal::{self, Entry};
+use super::sandbox::{Compiled, Fault};
+use super::services::{Judges, Services};
+use super::{Plugin, Plugins};
+use crate::model::{Activity, Export, RunId};
+use crate::store::{self, JournalWriter, lock};
+
+#[derive(Debug, thiserror::Error)]
+#[error("plugin {plugin} {fault}")]
+pub struct PluginError {
+    plugin: String,
+    fault: Fault,
+}
+
+/// What a call is about.
+pub(super) struct Matter {
+    pub subject: String,
+    pub about: Vec<String>,
+    pub judges: Judges,
+    /// Whether a failure counts towards setting the plugin aside.
+    pub counts: bool,
+}
+
+impl Matter {
+    pub fn new(subject: impl ToString, about: impl IntoIterator<Item = String>) -> Self {
+        let (subject, mut about) = (subject.to_string(), BTreeSet::from_iter(about));
+        about.insert(subject.clone());
+        Self { subject, about: about.into_iter().collect(), judges: Judges::Any, counts: true }
+    }
+}
+
+pub struct Session<'a> {
+    pub(super) plugins: &'a Plugins,
+    tables: Arc<Tables>,
+    catalog: Vec<Plugin>,
+    account: Mutex<Account>,
+}
+
+#[derive(Default)]
+struct Account {
+    journal: Option<JournalWriter>,
+    /// By hash.
+    loaded: BTreeMap<String, Result<Arc<Compiled>, Fault>>,
+    /// These three are by name.
+    activity: BTreeMap<String, Activity>,
+    spent: BTreeMap<String, String>,
+    set_aside: BTreeSet<String>,
+    first_failure: Option<String>,
+}
+
+impl Plugins {
+    /// A run's calls are journalled.
+    pub fn session(&self, run: Option<&RunId>) -> store::Result<Session<'_>> {
+        let tables = self.tables();
+        let mut catalog = self.catalog(&tables)?;
+        catalog.retain(|plugin| plugin.is_enabled);
+        let mut account =
+            Account { journal: run.map(|run| self.store.start_journal(run)), ..Account::default() };
+        for plugin in &catalog {
+            account.set_aside.extend(self.health.set_aside(plugin)?.map(|aside| aside.name));
+        }
+        Ok(Session { plugins: self, tables, catalog, account: account.into() })
+    }
+
+    /// A session of one component alone, which is not added.
+    pub fn trial(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Session<'_>> {
+        let plugin = self.visitor(name, bytes)?;
+        let loaded = [(plugin.reference.hash.clone(), Ok(self.load(&plugin.reference.hash)?))].into();
+        let account = Account { loaded, ..Account::default() }.into();
+        Ok(Session { plugins: self, tables: self.tables(), catalog: vec![plugin], account })
+    }
+}
+
+impl Session<'_> {
+    pub fn all_with(&self, export: Export) -> Vec<&Plugin> {
+        self.catalog.iter().filter(|plugin| plugin.exports.contains(&export)).collect()
+    }
+
+    /// The last plugin with this export, so that the operator's replaces the built-in one.
+    pub fn with(&self, export: Export) -> anyhow::Result<&Plugin> {
+        self.all_with(export)
+            .pop()
+            .with_context(|| format!("no plugin exports `{export}`; enable or add one"))
+    }
+
+    /// Whether the config names this plugin, and it cannot be loaded for now.
+    pub fn is_unloadable(&self, name: &str) -> bool {
+        self.catalog.iter().any(|plugin| plugin.reference.name == name && plugin.fault.is_some())
+    }
+
+    pub fn is_set_aside(&self, plugin: &Plugin) -> bool {
+        lock(&self.account).set_aside.contains(&plugin.reference.name)
+    }
+
+    /// Set once the plugin has been refused a model for want of budget. What it says after that may be partial.
+    pub fn spent(&self, plugin: &Plugin) -> Option<String> {
+        lock(&self.account).spent.get(&plugin.reference.name).cloned()
+    }
+
+    /// Why the config's plugin tables were not reloaded.
+    pub fn config_fault(&self) -> Option<String> {
+        self.tables.fault.clone()
+    }
+
+    pub fn is_any_spent(&self) -> bool {
+        !lock(&self.account).spent.is_empty()
+    }
+
+    /// Gives each plugin's activity, and all that the run's note should add.
+    pub fn finish(&self) -> (BTreeMap<String, Activity>, Vec<String>) {
+        let mut account = std::mem::take(&mut *lock(&self.account));
+        let mut remarks = Vec::from_iter(self.config_fault());
+        for Plugin { reference, fault, .. } in &self.catalog {
+            remarks.extend(
+                fault.as_ref().map(|fault| format!("plugin {} cannot be loaded: {fault}", reference.name)),
+            );
+        }
+        remarks.extend(account.set_aside.iter().map(|name| format!("plugin {name} is set aside")));
+        remarks.extend(
+            account.spent.iter().map(|(name, why)| format!("plugin {name} was refused a model: {why}")),
+        );
+        let unwritten = account.journal.as_mut().and_then(|journal| journal.finish().err());
+        remarks.extend(unwritten.map(|error| format!("the journal is incomplete: {error}")));
+        let failures: usize = account.activity.values().map(|activity| activity.failures).sum();
+        remarks.extend(
+            account.first_failure.map(|first| format!("{failures} plugin calls failed, first on {first}")),
+        );
+        (account.activity, remarks)
+    }
+
+    /// Also gives what the plugin logged.
+    pub(super) async fn call<F: Function>(
+        &self,
+        plugin: &Plugin,
+        input: &F,
+        matter: Matter,
+    ) -> (Result<F::Output, PluginError>, String) {
+        let name = &plugin.reference.name;
+        let blame = |fault| PluginError { plugin: name.clone(), fault };
+        if self.is_set_aside(plugin) {
+            return (Err(blame(Fault::SetAside)), String::new());
+        }
+        let compiled = match self.load(plugin) {
+            Ok(compiled) => compiled,
+            Err(fault) => {
+                self.tally(plugin, &matter, Some(&fault), 0.0);
+                return (Err(blame(fault)), String::new());
+            }
+        };
+        let (started, limits) = (Instant::now(), &self.tables.limits);
+        let services = Services {
+            store: self.plugins.store.clone(),
+            config: self.plugins.config.clone(),
+            models: self.plugins.models.clone(),
+            plugin: name.clone(),
+            allowance: plugin.allowance,
+            judges: matter.judges.clone(),
+            about: matter.about.clone(),
+            spent: Default::default(),
+        };
+        let host = Host::new(Occasion::now(name, plugin.terms.clone()), Backing::Live(services), limits);
+        let (result, Host { occasion, backing, answers, log, .. }) = input.run(&compiled, host, limits).await;
+        let (mut matter, log) = (matter, log.text());
+        if let Backing::Live(Services { about, spent, .. }) = backing {
+            matter.about = about;
+            lock(&self.account).spent.extend(spent.into_inner().map(|why| (name.clone(), why)));
+        }
+        self.tally(plugin, &matter, result.as_ref().err(), started.elapsed().as_secs_f64());
+        if let Some(journal) = &mut lock(&self.account).journal {
+            journal.append(&Entry {
+                about: matter.about,
+                subject: matter.subject,
+                hash: plugin.reference.hash.clone(),
+                export: F::EXPORT,
+                occasion,
+                input,
+                answers,
+                log: log.clone(),
+                output: journal::outcome(&result),
+            });
+        }
+        (result.map_err(blame), log)
+    }
+
+    fn load(&self, plugin: &Plugin) -> Result<Arc<Compiled>, Fault> {
+        let hash = &plugin.reference.hash;
+        let load = || self.plugins.load(hash).map_err(|error| Fault::Unloadable(format!("{error:#}")));
+        lock(&self.account).loaded.entry(hash.clone()).or_insert_with(load).clone()
+    }
+
+    fn tally(&self, plugin: &Plugin, matter: &Matter, fault: Option<&Fault>, seconds: f64) {
+        let (name, account) = (&plugin.reference.name, &mut *lock(&self.account));
+        let activity = account.activity.entry(name.clone()).or_default();
+        activity.calls += 1;
+        activity.seconds += seconds;
+        if let Some(fault) = fault {
+            activity.failures += 1;
+            account.first_failure.get_or_insert_with(|| format!("{}: plugin {name} {fault}", matter.subject));
+        }
+        if matter.counts && self.plugins.health.record(plugin, fault, &matter.about) {
+            account.set_aside.insert(name.clone());
+        }
+    }
+}

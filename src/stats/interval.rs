@@ -1,0 +1,75 @@
+//! Estimates with 95% intervals.
+
+use crate::model::Estimate;
+
+const Z: f64 = 1.96;
+
+/// Wilson's interval. `hits` may be a sum of values from 0 to 1, for which it errs on the wide side.
+pub fn share(hits: f64, total: f64) -> Option<Estimate> {
+    (total > 0.0).then(|| {
+        let (value, pull) = (hits / total, Z * Z / total);
+        let centre = (value + pull / 2.0) / (1.0 + pull);
+        let reach = Z * ((value * (1.0 - value) + pull / 4.0) / total).sqrt() / (1.0 + pull);
+        Estimate { value, interval: [(centre - reach).clamp(0.0, value), (centre + reach).clamp(value, 1.0)] }
+    })
+}
+
+/// Of draws that each stand for some number of cases. Uneven weights widen the interval (Kish).
+pub fn weighted_share(draws: &[(bool, f64)]) -> Option<Estimate> {
+    let sum = |term: fn(&(bool, f64)) -> f64| draws.iter().map(term).sum::<f64>();
+    let total = sum(|(_, weight)| *weight);
+    let effective = total * total / sum(|(_, weight)| weight * weight);
+    share(effective * (sum(|(hit, weight)| f64::from(*hit) * weight) / total), effective)
+}
+
+/// Of values from -1 to 1. Half a value is added at each end, so that equal values claim no certainty.
+pub fn mean_difference(differences: &[f64]) -> Option<Estimate> {
+    let value = super::mean(differences)?;
+    let squares: f64 = differences.iter().map(|difference| (difference - value).powi(2)).sum();
+    let reach = Z * (squares + 1.0).sqrt() / differences.len() as f64;
+    Some(Estimate { value, interval: [(value - reach).max(-1.0), (value + reach).min(1.0)] })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn coverage(truth: f64, mut estimate: impl FnMut(&mut fastrand::Rng) -> Option<Estimate>) -> f64 {
+        let mut random = fastrand::Rng::with_seed(1);
+        let intervals = (0..2000).map(|_| estimate(&mut random).unwrap().interval);
+        intervals.filter(|[lower, upper]| (*lower..=*upper).contains(&truth)).count() as f64 / 2000.0
+    }
+
+    #[test]
+    fn a_share_has_the_textbook_interval_and_nothing_has_none() {
+        let [lower, upper] = share(81.0, 263.0).unwrap().interval;
+        assert!((lower - 0.2553).abs() < 1e-4 && (upper - 0.3662).abs() < 1e-4, "{lower} {upper}");
+        assert_eq!([share(0.0, 0.0), weighted_share(&[]), mean_difference(&[])], [None; 3]);
+    }
+
+    #[test]
+    fn intervals_hold_the_truth_about_95_times_in_100() {
+        for truth in [0.05, 0.3, 0.5, 0.9] {
+            let plain = coverage(truth, |random| {
+                share((0..40).filter(|_| random.f64() < truth).count() as f64, 40.0)
+            });
+            let weighted = coverage(truth, |random| {
+                weighted_share(
+                    &(1..=40).map(|weight| (random.f64() < truth, f64::from(weight))).collect::<Vec<_>>(),
+                )
+            });
+            let paired = coverage(truth - 0.3, |random| {
+                let difference = |_| f64::from(random.f64() < truth) - f64::from(random.f64() < 0.3);
+                mean_difference(&(0..20).map(difference).collect::<Vec<_>>())
+            });
+            for covered in [plain, weighted, paired] {
+                assert!((0.92..0.99).contains(&covered), "{truth}: {plain} {weighted} {paired}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_draw_counts_for_the_cases_that_it_stands_for() {
+        assert!((weighted_share(&[(true, 9.0), (false, 1.0)]).unwrap().value - 0.9).abs() < 1e-12);
+    }
+}

@@ -1,0 +1,149 @@
+//! Fits a multiplier to each kind of evidence, and says by cross-validation whether that helps.
+
+const FOLDS: usize = 5;
+/// How hard each multiplier is pulled towards 1: a normal prior with a standard deviation of 1.
+const PULL: f64 = 1.0;
+const PULL_ON_BIAS: f64 = 0.1;
+const MOST_SWEEPS: usize = 100;
+
+pub struct Example {
+    /// For each kind that it has, the kind's index and its summed log-odds.
+    pub evidence: Vec<(usize, f64)>,
+    /// Log-odds that are not scaled.
+    pub fixed: f64,
+    pub failed: bool,
+    /// Examples of one group stay in one fold. Groups are numbered from 0.
+    pub group: usize,
+}
+
+pub struct Scales {
+    pub bias: f64,
+    pub scales: Vec<f64>,
+}
+
+pub struct Fitted {
+    pub scales: Scales,
+    pub unfitted_auroc: f64,
+    pub fitted_auroc: f64,
+    /// Whether it both ranks and predicts better, on examples that it was not fitted to.
+    pub is_better: bool,
+}
+
+/// None unless some examples failed and some did not.
+pub fn fit_scales(examples: &[Example], kinds: usize) -> Option<Fitted> {
+    let fit_without =
+        |fold| Scales::fit(&examples.iter().filter(|it| it.group % FOLDS != fold).collect::<Vec<_>>(), kinds);
+    let (plain, folds) = (Scales::plain(kinds), (0..FOLDS).map(fit_without).collect::<Vec<_>>());
+    let unfitted: Vec<_> = examples.iter().map(|it| (plain.log_odds(it), it.failed)).collect();
+    let fitted: Vec<_> =
+        examples.iter().map(|it| (folds[it.group % FOLDS].log_odds(it), it.failed)).collect();
+    let (unfitted_auroc, fitted_auroc) = (auroc(&unfitted)?, auroc(&fitted)?);
+    Some(Fitted {
+        scales: Scales::fit(&examples.iter().collect::<Vec<_>>(), kinds),
+        unfitted_auroc,
+        fitted_auroc,
+        is_better: fitted_auroc > unfitted_auroc && log_loss(&fitted) < log_loss(&unfitted),
+    })
+}
+
+impl Scales {
+    fn plain(kinds: usize) -> Self {
+        Self { bias: 0.0, scales: vec![1.0; kinds] }
+    }
+
+    fn log_odds(&self, example: &Example) -> f64 {
+        let scaled = example.evidence.iter().map(|(kind, weight)| self.scales[*kind] * weight);
+        self.bias + example.fixed + scaled.sum::<f64>()
+    }
+
+    /// Coordinate descent. Each step is by the loss's greatest curvature, so none can overshoot.
+    /// No multiplier goes below 0: evidence can be ignored, but a blame never becomes a credit.
+    fn fit(examples: &[&Example], kinds: usize) -> Self {
+        let mut fit = Self::plain(kinds);
+        let mut log_odds: Vec<_> = examples.iter().map(|example| fit.log_odds(example)).collect();
+        let mut columns = vec![Vec::new(); kinds];
+        for (row, example) in examples.iter().enumerate() {
+            example.evidence.iter().for_each(|(kind, weight)| columns[*kind].push((row, *weight)));
+        }
+        let ones: Vec<_> = (0..examples.len()).map(|row| (row, 1.0)).collect();
+        let mut step = |value: &mut f64, column: &[(usize, f64)], prior: f64, pull: f64, least: f64| {
+            let error = |row: usize| 1.0 / (1.0 + (-log_odds[row]).exp()) - f64::from(examples[row].failed);
+            let slope = pull * (*value - prior) + column.iter().map(|(row, x)| error(*row) * x).sum::<f64>();
+            let curvature = pull + column.iter().map(|(_, x)| x * x / 4.0).sum::<f64>();
+            let change = (*value - slope / curvature).max(least) - *value;
+            column.iter().for_each(|(row, x)| log_odds[*row] += change * x);
+            *value += change;
+            change.abs()
+        };
+        for _ in 0..MOST_SWEEPS {
+            let mut moved = step(&mut fit.bias, &ones, 0.0, PULL_ON_BIAS, f64::MIN);
+            for (scale, column) in fit.scales.iter_mut().zip(&columns) {
+                moved += step(scale, column, 1.0, PULL, 0.0);
+            }
+            if moved < 1e-4 {
+                break;
+            }
+        }
+        fit
+    }
+}
+
+fn log_loss(scored: &[(f64, bool)]) -> f64 {
+    let softplus = |x: f64| x.max(0.0) + (-x.abs()).exp().ln_1p();
+    scored.iter().map(|(log_odds, failed)| softplus(if *failed { -log_odds } else { *log_odds })).sum()
+}
+
+/// The chance that a failed example scores above a good one. A tie counts as half.
+fn auroc(scored: &[(f64, bool)]) -> Option<f64> {
+    let mut good: Vec<_> = scored.iter().filter(|it| !it.1).map(|it| it.0).collect();
+    good.sort_by(f64::total_cmp);
+    let wins = |score: f64| good.partition_point(|it| *it < score) + good.partition_point(|it| *it <= score);
+    let pairs = good.len() * (scored.len() - good.len());
+    let half_wins: usize = scored.iter().filter(|it| it.1).map(|it| wins(it.0)).sum();
+    (pairs > 0).then(|| half_wins as f64 / (2 * pairs) as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn examples(random: &mut fastrand::Rng, count: usize, truth: &Scales) -> Vec<Example> {
+        let example = |group| {
+            let evidence = (0..truth.scales.len()).map(|kind| (kind, 4.0 * random.f64() - 2.0)).collect();
+            let example = Example { evidence, fixed: 0.0, failed: false, group };
+            Example { failed: random.f64() < 1.0 / (1.0 + (-truth.log_odds(&example)).exp()), ..example }
+        };
+        (0..count).map(example).collect()
+    }
+
+    #[test]
+    fn true_scales_are_found_and_none_is_negative() {
+        let truth = Scales { bias: -0.5, scales: vec![2.0, 0.5, 0.0, -0.2] };
+        let fitted = fit_scales(&examples(&mut fastrand::Rng::with_seed(1), 3000, &truth), 4).unwrap();
+        assert!(fitted.is_better && (fitted.scales.bias - truth.bias).abs() < 0.15);
+        for (found, wanted) in fitted.scales.scales.iter().zip(truth.scales) {
+            assert!(*found >= 0.0 && (found - wanted.max(0.0)).abs() < 0.2, "{found} for {wanted}");
+        }
+    }
+
+    #[test]
+    fn a_fit_is_seldom_kept_where_the_weights_were_right() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let kept = (0..40)
+            .filter(|_| fit_scales(&examples(&mut random, 100, &Scales::plain(6)), 6).unwrap().is_better);
+        assert!(kept.count() <= 4);
+    }
+
+    #[test]
+    fn auroc_equals_the_count_of_pairs() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for size in 0..60 {
+            let scored: Vec<_> = (0..size).map(|_| (f64::from(random.u8(..5)), random.bool())).collect();
+            let side = |failed| scored.iter().filter(move |it| it.1 == failed).map(|it| it.0);
+            let win = |bad: f64, good: f64| f64::from(bad > good) + f64::from(bad == good) / 2.0;
+            let wins: Vec<_> =
+                side(true).flat_map(|bad| side(false).map(move |good| win(bad, good))).collect();
+            assert_eq!(auroc(&scored), crate::stats::mean(&wins));
+        }
+    }
+}
