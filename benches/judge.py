@@ -92,6 +92,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=40, help="episodes to label")
     parser.add_argument("--judged", type=int, default=4, help="episodes for `run judge` to read")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="an empty folder to leave the data in")
     options = parser.parse_args()
 
     if options.episodes:
@@ -102,7 +103,8 @@ def main() -> None:
     quoted = {"url": json.dumps(options.url), "model": json.dumps(options.model)}
     config = CONFIG.format_map(vars(options) | quoted)
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(measure(Commands(options.binary, Path(scratch), config), episodes)))
+        outrigger = Commands(options.binary, options.keep or Path(scratch), config)
+        print(json.dumps(measure(outrigger, episodes)))
 
 
 if __name__ == "__main__":

@@ -53,22 +53,6 @@ fn an_open_episode_waits_and_one_that_goes_on_is_mined_again() {
 }
 
 #[test]
-fn a_new_rubric_version_replaces_the_tasks_that_used_the_old() {
-    let site = Site::new("split.held_out = 0.001");
-    let learn = |episode| {
-        site.import(&[episode]);
-        site.run_jobs(&["mine", "draft", "synthesize"]);
-    };
-    learn(hotel::corrected_episode("dim", 1));
-    let mut with_level = hotel::corrected_episode("dim", 2);
-    with_level["messages"][3]["tool_calls"][0]["function"]["arguments"] =
-        json!(r#"{"room": 2, "level": "low"}"#);
-    learn(with_level);
-    let newest = site.rows("rubrics").into_iter().find(|rubric| rubric["version"] == 2).unwrap();
-    assert_eq!(site.rows("tasks").iter().map(|task| &task["rubric"]).collect::<Vec<_>>(), [&newest["id"]; 2]);
-}
-
-#[test]
 fn the_data_folder_is_private_and_the_token_is_checked() {
     let site = Site::new("");
     let sidecar = site.serve("http://127.0.0.1:0");

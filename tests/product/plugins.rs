@@ -1,54 +1,112 @@
-//! The sandbox, with a real component that misbehaves on request.
+//! Adding, pinning, trying and removing plugins.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::Site;
+use crate::support::{Site, assert_says, hotel, unruly};
 
-const UNRULY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/built/unruly.wasm");
+fn listed(site: &Site, name: &str) -> Option<Value> {
+    let lines = site.run(&["plugin", "list", "--json"]);
+    lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).find(|it| it["name"] == name)
+}
 
-#[test]
-fn a_misbehaving_plugin_is_stopped_and_the_job_goes_on() {
-    let cases = [
-        ("loop", "ran past its 2s; raise plugins.time_limit"),
-        ("allocate", "asked for over 8 MiB; raise plugins.memory_limit_mib"),
-        ("panic", "crashed: "),
-        ("refuse", "gave an error: not today"),
-        ("blame nobody", "turn 4294967295 is not one of the episode's replies"),
-        ("weigh nothing", "a finding's weight is NaN"),
-    ];
-    let site =
-        Site::new(&format!("[plugins]\npaths = ['{UNRULY}']\ntime_limit = '2s'\nmemory_limit_mib = 8"));
-    let episode = |order| {
-        let messages = [("user", order), ("assistant", "Done."), ("user", "That is wrong")];
-        json!({"id": order, "messages": messages.map(|(role, content)| json!({"role": role, "content": content}))})
-    };
-    site.import(&cases.iter().map(|(order, _)| *order).chain(["behave"]).map(episode).collect::<Vec<_>>());
-    assert!(site.run(&["run", "mine"]).contains("6 plugin calls failed"));
-
-    let episodes = site.rows("episodes");
-    let mined = |order| episodes.iter().find(|episode| episode["external_id"] == order).unwrap();
-    let finders = |order| {
-        mined(order)["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|finding| &finding["plugin"]["name"])
-            .collect::<Vec<_>>()
-    };
-    for (order, fault) in cases {
-        let error = mined(order)["plugin_errors"][0].as_str().unwrap();
-        assert!(error.starts_with("plugin unruly") && error.contains(fault), "{order}: {error}");
-        assert_eq!(finders(order), ["signals"]);
-    }
-    assert_eq!(finders("behave"), ["signals", "unruly"]);
+fn hash(site: &Site, file: &str) -> String {
+    let inspection: Value = serde_json::from_str(&site.run(&["plugin", "inspect", file, "--json"])).unwrap();
+    inspection["sha256"].as_str().unwrap().into()
 }
 
 #[test]
-fn a_file_that_is_no_plugin_is_named() {
-    let site = Site::new("plugins.paths = ['notes.wasm']");
-    site.import(&[]);
-    for content in ["notes", "\0asm\x0d\0\x01\0"] {
+fn a_running_sidecar_takes_up_a_plugin_and_its_settings_and_lets_it_go() {
+    let site = Site::new("");
+    let _sidecar = site.serve("http://127.0.0.1:0");
+    assert!(unruly::obey(&site, "behave").is_empty());
+    assert_says(
+        site.run(&["plugin", "add", unruly::PATH]),
+        "added unruly, which exports mine, fit, simulate",
+    );
+    assert_eq!(listed(&site, "unruly").unwrap()["hash"], hash(&site, unruly::PATH));
+    assert_eq!(unruly::obey(&site, "behave"), [""]);
+
+    site.write("outrigger.toml", "[plugin.unruly]\ngrants = ['settings']\nsettings.suffix = '!'");
+    assert_eq!(unruly::obey(&site, "behave"), ["!"]);
+    site.write("outrigger.toml", "[plugin.unruly]\ngrants = ['everything']");
+    assert_eq!(unruly::obey(&site, "behave"), ["!"]);
+    assert_says(site.run(&["status"]), "config was not reloaded");
+
+    site.run(&["plugin", "remove", "unruly"]);
+    assert!(unruly::obey(&site, "behave").is_empty() && listed(&site, "unruly").is_none());
+    assert_says(site.fail(&["plugin", "remove", "signals"]), "set plugin.signals.enabled = false");
+}
+
+#[test]
+fn a_file_in_the_config_runs_only_while_it_has_the_pinned_hash() {
+    let site = Site::new("");
+    std::fs::copy(unruly::PATH, site.path("mine.wasm")).unwrap();
+    let pinned = hash(&site, "mine.wasm");
+    site.write("outrigger.toml", &format!("[plugin.unruly]\npath = 'mine.wasm'\nsha256 = '{pinned}'"));
+    assert_eq!(unruly::obey(&site, "first"), [""]);
+
+    std::fs::copy(unruly::PATH.replace("unruly.wasm", "rules.wasm"), site.path("mine.wasm")).unwrap();
+    assert!(unruly::obey(&site, "second").is_empty());
+    assert_says(site.run(&["status"]), &format!("its SHA-256 is {}", hash(&site, "mine.wasm")));
+    assert_eq!(unruly::quotes(&site, "first"), [""], "what it found stays");
+
+    site.write("outrigger.toml", "plugin.unruly.path = 'mine.wasm'");
+    assert_says(site.fail(&["status"]), "needs both path and sha256");
+}
+
+#[test]
+fn a_file_that_is_no_plugin_is_refused() {
+    let site = Site::new("");
+    for (content, fault) in
+        [("notes", "not a WebAssembly component"), ("\0asm\x0d\0\x01\0", "exports no interface")]
+    {
         site.write("notes.wasm", content);
-        assert!(site.fail(&["run", "mine"]).contains("cannot load the plugin notes.wasm"));
+        assert_says(site.fail(&["plugin", "add", "notes.wasm"]), fault);
     }
+    assert!(listed(&site, "notes").is_none());
+}
+
+#[test]
+fn a_test_on_stored_episodes_prints_findings_and_saves_nothing() {
+    let site = Site::new("");
+    unruly::give(&site, &["files"]);
+    let before = site.rows("episodes");
+    let printed = site.run(&["plugin", "test", unruly::PATH, "--stored"]);
+    assert_says(&printed, r#"turn 1  seen  +1  "0 folders""#);
+    assert!(
+        site.rows("episodes") == before && site.rows("runs").is_empty() && listed(&site, "unruly").is_none()
+    );
+}
+
+#[test]
+fn any_export_can_be_tried_on_a_case() {
+    let site = Site::new("");
+    std::fs::create_dir(site.path("cases")).unwrap();
+    let reply = r#"{role: assistant, text: "Bye", tool-calls: [], is-error: false, is-cut: false, is-refusal: false}"#;
+    let messages = [("user", "files"), ("assistant", "Done.")]
+        .map(|(role, text)| json!({"role": role, "content": text}));
+    let miner = json!({"messages": messages, "expect": [{"turn": 1, "quote": "0 folders"}]});
+    site.write("cases/mine.JSON", &format!("\u{feff}{miner}\r\n"));
+    site.write("cases/fit.wave", "\u{feff}fit([], [])\r\n\r\n->\r\nok([])\r\n");
+    site.write(
+        "cases/simulate.wave",
+        &format!("simulate([1], \"idle\", [], {reply})\n->\nok(done(\"idle\"))"),
+    );
+    let test = ["plugin", "test", unruly::PATH, "--cases", "cases"];
+    assert_says(site.run(&test), "3 of 3 cases passed");
+
+    site.write("cases/fit.wave", "fit([], [])\n->\nok([1])");
+    let output = site.command(&test).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_says(String::from_utf8(output.stdout).unwrap(), "it gave ok([])");
+    assert!(!site.path("outrigger-data").exists());
+}
+
+#[test]
+fn a_built_in_plugin_can_be_switched_off() {
+    let site = Site::new("plugin.signals.enabled = false\nplugin.hindsight.enabled = false");
+    site.import(&[hotel::corrected_episode("dim", 1)]);
+    site.run_jobs(&["mine"]);
+    assert_eq!(site.episode("1")["findings"], json!([]));
+    assert_says(site.fail(&["run", "draft"]), "no plugin exports `group`");
 }

@@ -153,16 +153,20 @@ fn forget_erases_a_user_with_all_that_came_of_them_and_no_restore_brings_them_ba
 }
 
 #[test]
-fn forgetting_an_episode_withdraws_its_untrained_batch_and_a_rubric_that_only_it_supported() {
+fn forgetting_an_episode_withdraws_its_untrained_batch_and_a_rubric_goes_with_its_last_source() {
     let model = ScriptedModel::start();
     let site =
         Site::new(&format!("upstream = '{}'\nsplit.held_out = 0.001\ncurate.min_tasks = 1", model.url));
-    site.import(&[hotel::corrected_episode("dim", 1)]);
+    site.import(&hotel::corrected_episodes("dim", 0..6));
     site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
     let counts = || ["episodes", "rubrics", "tasks", "batches"].map(|noun| site.rows(noun).len());
-    assert_eq!(counts(), [1; 4]);
+    assert_eq!(counts(), [6, 1, 6, 1]);
     assert!(site.fail(&["forget", "--episode", "mistyped"]).contains(r#"there is no episode "mistyped""#));
-    site.run(&["forget", "--episode", "1"]);
+    site.run(&["forget", "--episode", "0"]);
+    assert_eq!(counts(), [5, 1, 5, 0]);
+    for room in 1..6 {
+        site.run(&["forget", "--episode", &room.to_string()]);
+    }
     assert_eq!(counts(), [0; 4]);
 }
 

@@ -20,10 +20,7 @@ fn traffic_becomes_a_promoted_checkpoint_that_answers_the_unchanged_agent() {
     let rubric =
         site.rows("rubrics").into_iter().find(|rubric| rubric["failure_mode"] == "missed dim").unwrap();
     let room = json!({"rule": "argument-as-reference", "tool": "dim", "name": "room"});
-    assert_eq!(
-        rubric["criteria"],
-        json!([{"rule": "calls-tool", "tool": "dim"}, room, {"rule": "no-extra-calls"}])
-    );
+    assert_eq!(rubric["criteria"], json!([{"rule": "calls-tool", "tool": "dim"}, room]));
 
     let tasks = site.rows("tasks");
     assert_eq!(tasks.len(), 120, "successes become tasks too");

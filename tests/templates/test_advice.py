@@ -21,7 +21,7 @@ def write_program(path, script):
 @pytest.mark.parametrize("language", INSTALLS)
 def test_each_missing_tool_gets_its_command(author, language):
     folder = author.new("two words", language)
-    said = author.outrigger("plugin", "build", folder, status=1, PATH=str(author.home))
+    said = author.outrigger("plugin", "build", folder, status=2, PATH=str(author.home))
     for install in INSTALLS[language]:
         assert install in said
 
@@ -42,7 +42,7 @@ def test_a_missing_rust_target_gets_its_command(author, mark, install):
         root / "bin/rustc", f'[ "$1" = --print ] && echo {sysroot} || echo rustc 1.96.0 x'
     )
     folder = author.new("miner", "rust")
-    assert install in author.outrigger("plugin", "build", folder, status=1, PATH=str(root / "bin"))
+    assert install in author.outrigger("plugin", "build", folder, status=2, PATH=str(root / "bin"))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_the_plugins_own_tool_comes_before_the_path(author, language, tool):
     write_program(folder / tool, "echo its own; exit 3")
     write_program(author.home / tool, "echo from the path; exit 3")
     path = str((author.home / tool).parent)
-    assert "its own" in author.outrigger("plugin", "build", "miner", status=1, PATH=path)
+    assert "its own" in author.outrigger("plugin", "build", "miner", status=2, PATH=path)
 
 
 def test_new_takes_an_empty_folder_and_no_other(author):
@@ -62,9 +62,9 @@ def test_new_takes_an_empty_folder_and_no_other(author):
     folder.mkdir()
     assert "plugin here" in author.outrigger("plugin", "new", ".", "--lang=c", cwd=folder)
     for taken, fault in [("Here", "is not empty"), ("config.toml", "cannot write to the folder")]:
-        assert fault in author.outrigger("plugin", "new", taken, "--lang=js", status=1)
+        assert fault in author.outrigger("plugin", "new", taken, "--lang=js", status=2)
     assert not (folder / "src/index.js").exists()
 
 
 def test_build_names_a_folder_that_is_no_plugin(author):
-    assert "outrigger plugin new" in author.outrigger("plugin", "build", ".", status=1)
+    assert "outrigger plugin new" in author.outrigger("plugin", "build", ".", status=2)

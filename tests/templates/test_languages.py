@@ -99,7 +99,7 @@ def test_a_failed_build_shows_why_and_leaves_no_component(author, built):
     folder = built.copy_with_case(author.home, built.case("clean"))
     [source] = (path for path in (folder / "src").iterdir() if path.is_file())
     source.write_text("this is no program (")
-    said = author.outrigger("plugin", "build", folder, status=1)
+    said = author.outrigger("plugin", "build", folder, status=2)
     assert source.name in said
     assert "failed" in said
     assert not list(folder.glob("build/*.wasm"))

@@ -45,6 +45,26 @@ pub fn visit(sidecar: &Sidecar, verb: &str, room: u64) -> bool {
     }
 }
 
+/// A line for `outrigger import`: the agent calls `tool`, and the guest may have the last word.
+pub fn episode(verb: &str, room: u64, tool: &str, reaction: Option<&str>) -> Value {
+    let mut episode = opening(verb, room);
+    let messages = episode["messages"].as_array_mut().unwrap();
+    messages.extend([action(tool, room), json!({"role": "tool", "tool_call_id": "1", "content": "done"})]);
+    messages.extend(reaction.map(|text| json!({"role": "user", "content": text})));
+    episode["id"] = room.into();
+    episode
+}
+
+/// Episodes in which the agent was right, and was thanked.
+pub fn good_episodes(rooms: std::ops::Range<u64>) -> Vec<Value> {
+    let verb = |room| TOOLS[room as usize % TOOLS.len()];
+    rooms.map(|room| episode(verb(room), room, verb(room), Some("Thanks"))).collect()
+}
+
+pub fn corrected_episodes(verb: &str, rooms: std::ops::Range<u64>) -> Vec<Value> {
+    rooms.map(|room| corrected_episode(verb, room)).collect()
+}
+
 /// A line for `outrigger import`, in which the agent locked a room and was then corrected.
 pub fn corrected_episode(verb: &str, room: u64) -> Value {
     let mut episode = opening(verb, room);

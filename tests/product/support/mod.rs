@@ -4,8 +4,11 @@ pub mod collector;
 pub mod disk;
 pub mod hotel;
 pub mod learning_loop;
+pub mod scripted_judge;
+pub mod scripted_llm;
 pub mod scripted_model;
 pub mod scripted_trainer;
+pub mod unruly;
 
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
@@ -79,6 +82,17 @@ impl Site {
 
     pub fn rows(&self, noun: &str) -> Vec<Value> {
         self.run(&[noun, "--json"]).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The episode that was imported with this id.
+    pub fn episode(&self, name: &str) -> Value {
+        self.rows("episodes").into_iter().find(|episode| episode["external_id"] == name).unwrap()
+    }
+
+    /// Runs a job, and gives the run's id.
+    pub fn run_id(&self, job: &str) -> String {
+        let run: Value = serde_json::from_str(&self.run(&["run", job, "--json"])).unwrap();
+        run["id"].as_str().unwrap().into()
     }
 
     pub fn import(&self, episodes: &[Value]) {
@@ -206,6 +220,12 @@ impl Drop for Sidecar {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
+}
+
+#[track_caller]
+pub fn assert_says(text: impl ToString, words: &str) {
+    let text = text.to_string();
+    assert!(text.contains(words), "{words:?} is not in: {text}");
 }
 
 pub fn call_id(response: &Response) -> String {

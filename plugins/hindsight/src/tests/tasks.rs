@@ -1,3 +1,4 @@
+use outrigger_plugin::ToolArgument;
 use outrigger_plugin::synthesize::{Guest, Parent, Task};
 use outrigger_plugin::testing::message;
 
@@ -32,7 +33,9 @@ fn the_task_starts_at_the_first_failure_and_asks_for_the_accepted_action() {
     let rubrics = vec![rubric("a", "missed off"), rubric("b", "missed dim")];
     let task = only(Hindsight::synthesize(source.clone(), rubrics, None).unwrap());
     assert_eq!((task.turn, task.rubric.as_deref(), task.slice.as_str()), (1, Some("b"), "dim"));
-    assert_eq!((&task.reference, &task.criteria[..]), (&message(DIM), &[Criterion::NoExtraCalls][..]));
+    let room = Criterion::ArgumentAsReference(ToolArgument { tool: "dim".into(), name: "room".into() });
+    assert_eq!(task.reference, message(DIM));
+    assert_eq!(task.criteria, [Criterion::CallsTool("dim".into()), room, Criterion::NoExtraCalls]);
     assert!(task.hint.as_ref().is_some_and(|hint| hint.contains("dim") && hint.contains("evidence")));
 
     assert_eq!(only(tasks(source.clone())).criteria, []);
