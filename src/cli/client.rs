@@ -47,7 +47,7 @@ impl Client {
         place: &Place,
         work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let (folder, config) = (place.folder()?, place.config()?);
+        let folder = place.folder()?;
         let deadline = Instant::now() + OWNER_PATIENCE;
         let store = loop {
             match Store::open(&folder) {
@@ -62,6 +62,8 @@ impl Client {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
+        // Not sooner, or a slip in the file would block a rollback in the running sidecar.
+        let config = place.config()?;
         let server = AdminServer::start((Ipv4Addr::LOCALHOST, 0).into(), Arc::default()).await?;
         server.attach(config, store, &folder, Arc::new(LiveRouting::open(folder.clone())))?;
         let result = work(&Self::new(server.owner.clone())?).await;

@@ -76,11 +76,14 @@ impl Learner<'_> {
     ) -> anyhow::Result<Option<bool>> {
         for (rubric, assignment) in applications {
             let Some(subject) = self.subject(&audited.episode, assignment.as_ref())? else { continue };
-            let mut result = AuditResult { rubric: rubric.id.clone(), passed: Some(true), reason: None };
+            let (reason, turn, quote) = Default::default();
+            let mut result =
+                AuditResult { rubric: rubric.id.clone(), passed: Some(true), reason, turn, quote };
             for criterion in &rubric.criteria {
                 let score = self.session.score(&subject, criterion, judge).await;
                 if score.passed() != Some(true) {
-                    (result.passed, result.reason) = (score.passed(), Some(score.reason));
+                    let (passed, Score { reason, turn, quote, .. }) = (score.passed(), score);
+                    result = AuditResult { passed, reason: Some(reason), turn, quote, ..result };
                 }
                 if result.passed == Some(false) {
                     break;

@@ -112,6 +112,9 @@ pub struct AuditResult {
     pub passed: Option<bool>,
     /// Why it failed or went unscored.
     pub reason: Option<String>,
+    /// The reply that failed it, and the words that show it.
+    pub turn: Option<u32>,
+    pub quote: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,13 +4,15 @@ use serde_json::{Value, json};
 
 use crate::support::{Site, assert_says, hotel};
 
-/// Of 60 guests, the even ones complain and the odd ones give thanks.
+/// In turn, a guest complains, a tool fails, and a guest gives thanks. The last three have no label.
 fn labelled(has_failed: impl Fn(u64) -> bool) -> Site {
     let site = Site::new("split.held_out = 0.000001");
-    let reaction = |room: u64| if room.is_multiple_of(2) { "No, that is wrong" } else { "Thanks" };
-    site.import(
-        &(0..62).map(|room| hotel::episode("dim", room, "dim", Some(reaction(room)))).collect::<Vec<_>>(),
-    );
+    let episode = |room| match room % 3 {
+        0 => hotel::episode("dim", room, "dim", Some("No, that is wrong")),
+        1 => hotel::tool_failure(room),
+        _ => hotel::episode("dim", room, "dim", Some("Thanks")),
+    };
+    site.import(&(0..63).map(episode).collect::<Vec<_>>());
     let sidecar = site.serve("http://127.0.0.1:0");
     for room in 0..60 {
         let label = json!({"episode": room.to_string(), "failed": has_failed(room)});
@@ -23,20 +25,18 @@ fn labelled(has_failed: impl Fn(u64) -> bool) -> Site {
 #[test]
 fn a_fit_is_used_only_if_it_does_better_on_labels_that_it_has_not_seen() {
     let scores = |site: &Site, key| ["60", "61"].map(|name| site.episode(name)[key].as_f64().unwrap());
-    let contrary = labelled(|room| room % 2 == 1);
-    let fit = contrary.rows("fits").remove(0);
+    let idle_complaints = labelled(|room| room % 3 == 1);
+    let fit = idle_complaints.rows("fits").remove(0);
     assert_eq!(
         [&fit["kept"], &fit["unfitted_auroc"], &fit["fitted_auroc"]],
-        [&json!(true), &json!(0.0), &json!(1.0)]
+        [&json!(true), &json!(0.5), &json!(1.0)]
     );
-    let ([complained, thanked], unfitted) =
-        (scores(&contrary, "failure_score"), scores(&contrary, "unfitted_score"));
-    assert!(complained < thanked && unfitted[0] > unfitted[1]);
+    let [fitted, unfitted] = ["failure_score", "unfitted_score"].map(|key| scores(&idle_complaints, key));
+    assert!(fitted[0] < fitted[1] && unfitted[0] > unfitted[1]);
 
-    for site in [labelled(|room| room % 2 == 0), labelled(|room| room % 4 < 2)] {
-        assert_eq!(site.rows("fits")[0]["kept"], false);
-        assert_eq!(scores(&site, "failure_score"), unfitted);
-    }
+    let as_the_signals_say = labelled(|room| room % 3 < 2);
+    assert_eq!(as_the_signals_say.rows("fits")[0]["kept"], false);
+    assert_eq!(scores(&as_the_signals_say, "failure_score"), unfitted);
 }
 
 #[test]

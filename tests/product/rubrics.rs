@@ -18,12 +18,6 @@ fn rubrics_of_tasks(site: &Site) -> Vec<Value> {
     rubrics
 }
 
-fn tool_failure(room: u64) -> Value {
-    let mut episode = hotel::episode("warm", room, "warm", None);
-    episode["messages"][2]["content"] = format!("Error: boiler {room} is cold").into();
-    episode
-}
-
 #[test]
 fn a_mode_keeps_its_id_and_gets_a_rubric_once_criteria_hold_on_unseen_episodes() {
     let site = Site::new(TRAIN_ALL);
@@ -99,14 +93,14 @@ fn a_person_edits_approves_and_retires_a_rubric() {
 #[test]
 fn an_audit_applies_the_rubrics_to_new_traffic_once() {
     let site = Site::new(TRAIN_ALL);
-    learn(&site, &[(0..8).map(tool_failure).collect(), hotel::good_episodes(100..110)].concat());
+    learn(&site, &[(0..8).map(hotel::tool_failure).collect(), hotel::good_episodes(100..110)].concat());
     assert_eq!(site.rows("rubrics")[0]["criteria"], json!([{"rule": "free-of", "kind": "tool-error"}]));
     assert_says(site.run(&["run", "audit"]), "audited 18 episodes: 8 fail a rubric, 10 pass");
 
-    site.import(&[vec![tool_failure(50)], hotel::good_episodes(51..53)].concat());
+    site.import(&[vec![hotel::tool_failure(50)], hotel::good_episodes(51..53)].concat());
     site.run_jobs(&["mine"]);
     assert_says(site.run(&["run", "audit"]), "audited 3 episodes: 1 fail a rubric, 2 pass");
-    assert_says(&site.episode("50")["audit"][0]["reason"], "boiler 50 is cold");
+    assert_says(&site.episode("50")["audit"][0]["quote"], "boiler 50 is cold");
     assert_says(site.run(&["run", "audit"]), "no episode is new");
     assert_eq!(site.rows("rubrics")[0]["audit"], json!({"passed": 12, "failed": 9, "unscored": 0}));
 }

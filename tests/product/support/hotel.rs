@@ -55,6 +55,12 @@ pub fn episode(verb: &str, room: u64, tool: &str, reaction: Option<&str>) -> Val
     episode
 }
 
+pub fn tool_failure(room: u64) -> Value {
+    let mut episode = episode("warm", room, "warm", None);
+    episode["messages"][2]["content"] = format!("Error: boiler {room} is cold").into();
+    episode
+}
+
 /// Episodes in which the agent was right, and was thanked.
 pub fn good_episodes(rooms: std::ops::Range<u64>) -> Vec<Value> {
     let verb = |room| TOOLS[room as usize % TOOLS.len()];
