@@ -29,14 +29,18 @@ pub struct Fitted {
     pub is_better: bool,
 }
 
-/// None unless some examples failed and some did not.
+/// Log-odds, and whether the example failed.
+type Scored = Vec<(f64, bool)>;
+
+/// None unless some fold has both a failed example and a good one.
 pub fn fit_scales(examples: &[Example], kinds: usize) -> Option<Fitted> {
-    let fit_without =
-        |fold| Scales::fit(&examples.iter().filter(|it| it.group % FOLDS != fold).collect::<Vec<_>>(), kinds);
-    let (plain, folds) = (Scales::plain(kinds), (0..FOLDS).map(fit_without).collect::<Vec<_>>());
-    let unfitted: Vec<_> = examples.iter().map(|it| (plain.log_odds(it), it.failed)).collect();
-    let fitted: Vec<_> =
-        examples.iter().map(|it| (folds[it.group % FOLDS].log_odds(it), it.failed)).collect();
+    let (mut unfitted, mut fitted) = (Vec::new(), Vec::new());
+    for fold in 0..FOLDS {
+        let (tested, others): (Vec<_>, Vec<_>) = examples.iter().partition(|it| it.group % FOLDS == fold);
+        let score = |scales: Scales| tested.iter().map(|it| (scales.log_odds(it), it.failed)).collect();
+        unfitted.push(score(Scales::plain(kinds)));
+        fitted.push(score(Scales::fit(&others, kinds)));
+    }
     let (unfitted_auroc, fitted_auroc) = (auroc(&unfitted)?, auroc(&fitted)?);
     Some(Fitted {
         scales: Scales::fit(&examples.iter().collect::<Vec<_>>(), kinds),
@@ -88,18 +92,23 @@ impl Scales {
     }
 }
 
-fn log_loss(scored: &[(f64, bool)]) -> f64 {
+fn log_loss(folds: &[Scored]) -> f64 {
     let softplus = |x: f64| x.max(0.0) + (-x.abs()).exp().ln_1p();
-    scored.iter().map(|(log_odds, failed)| softplus(if *failed { -log_odds } else { *log_odds })).sum()
+    let loss = |&(log_odds, failed): &(f64, bool)| softplus(if failed { -log_odds } else { log_odds });
+    folds.iter().flatten().map(loss).sum()
 }
 
-/// The chance that a failed example scores above a good one. A tie counts as half.
-fn auroc(scored: &[(f64, bool)]) -> Option<f64> {
-    let mut good: Vec<_> = scored.iter().filter(|it| !it.1).map(|it| it.0).collect();
-    good.sort_by(f64::total_cmp);
-    let wins = |score: f64| good.partition_point(|it| *it < score) + good.partition_point(|it| *it <= score);
-    let pairs = good.len() * (scored.len() - good.len());
-    let half_wins: usize = scored.iter().filter(|it| it.1).map(|it| wins(it.0)).sum();
+/// The chance that a failed example scores above a good one of its fold. A tie counts as half. Pairs
+/// across folds would count against a fit, since a fold with more failures is scored by one with fewer.
+fn auroc(folds: &[Scored]) -> Option<f64> {
+    let (mut half_wins, mut pairs) = (0, 0);
+    for scored in folds {
+        let mut good: Vec<_> = scored.iter().filter(|it| !it.1).map(|it| it.0).collect();
+        good.sort_by(f64::total_cmp);
+        let wins = |score| good.partition_point(|it| *it < score) + good.partition_point(|it| *it <= score);
+        pairs += good.len() * (scored.len() - good.len());
+        half_wins += scored.iter().filter(|it| it.1).map(|it| wins(it.0)).sum::<usize>();
+    }
     (pairs > 0).then(|| half_wins as f64 / (2 * pairs) as f64)
 }
 
@@ -135,6 +144,12 @@ mod tests {
     }
 
     #[test]
+    fn a_fit_with_no_evidence_ranks_at_chance_however_the_folds_fall() {
+        let blank = examples(&mut fastrand::Rng::with_seed(1), 60, &Scales::plain(0));
+        assert_eq!(fit_scales(&blank, 0).unwrap().fitted_auroc, 0.5);
+    }
+
+    #[test]
     fn auroc_equals_the_count_of_pairs() {
         let mut random = fastrand::Rng::with_seed(1);
         for size in 0..60 {
@@ -143,7 +158,7 @@ mod tests {
             let win = |bad: f64, good: f64| f64::from(bad > good) + f64::from(bad == good) / 2.0;
             let wins: Vec<_> =
                 side(true).flat_map(|bad| side(false).map(move |good| win(bad, good))).collect();
-            assert_eq!(auroc(&scored), crate::stats::mean(&wins));
+            assert_eq!(auroc(&[scored]), crate::stats::mean(&wins));
         }
     }
 }

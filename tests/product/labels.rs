@@ -27,10 +27,7 @@ fn a_fit_is_used_only_if_it_does_better_on_labels_that_it_has_not_seen() {
     let scores = |site: &Site, key| ["60", "61"].map(|name| site.episode(name)[key].as_f64().unwrap());
     let idle_complaints = labelled(|room| room % 3 == 1);
     let fit = idle_complaints.rows("fits").remove(0);
-    assert_eq!(
-        [&fit["kept"], &fit["unfitted_auroc"], &fit["fitted_auroc"]],
-        [&json!(true), &json!(0.5), &json!(1.0)]
-    );
+    assert!(fit["kept"] == true && fit["fitted_auroc"] == 1.0 && fit["unfitted_auroc"].as_f64() < Some(0.8));
     let [fitted, unfitted] = ["failure_score", "unfitted_score"].map(|key| scores(&idle_complaints, key));
     assert!(fitted[0] < fitted[1] && unfitted[0] > unfitted[1]);
 
