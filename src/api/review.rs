@@ -56,7 +56,7 @@ pub async fn modes(services: Services, Query(cursor): Query<Cursor>) -> Answer<P
             let mut shown = json!(mode);
             shown["rubric"] =
                 json!(rubrics.values().flatten().find(|it| it.mode == mode.id).map(|it| &it.id));
-            let inner = ["centre", "founder_key", "drafted_from"];
+            let inner = ["centre", "founders", "founder_key", "drafted_from"];
             shown
                 .as_object_mut()
                 .into_iter()

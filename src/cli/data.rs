@@ -32,8 +32,13 @@ pub async fn forget(client: &Client, options: &args::Forget) -> anyhow::Result<(
     if options.view.json {
         return show::json(&forgotten);
     }
-    let Forgotten { episodes, calls, tasks, checkpoints } = forgotten;
+    let Forgotten { episodes, calls, tasks, checkpoints, decided_rubrics } = forgotten;
     show::line(&format!("erased {episodes} episodes, with {calls} calls and {tasks} tasks"))?;
+    for rubric in decided_rubrics {
+        show::line(&format!(
+            "{rubric} may quote them, so it went too; approve or retire the next draft of it"
+        ))?;
+    }
     if checkpoints.is_empty() {
         return show::line("no checkpoint was trained on them");
     }

@@ -89,7 +89,7 @@ pub async fn rubric(command: RubricCommand) -> anyhow::Result<()> {
         Client::with(&place, async |client| client.send(client.post(&path).json(&body)).await).await?;
     let state = if rubric.state == RubricState::Retired { "retired" } else { "in use" };
     show::line(&format!(
-        "{}, version {}, is {state}; the next `synthesize` remakes its tasks",
+        "{}, version {}, is {state}; the next `audit` and `synthesize` take that in",
         rubric.id, rubric.version
     ))
 }

@@ -274,6 +274,8 @@ mod tests {
             ("[rules.a]", "a text or a check"),
             ("[rules.a]\ntext = 'a'\nagents = ['typo']", "[agents.typo]"),
             ("[rules.a]\nnever_calls = { tool = 'a', when = '(' }", "bad pattern"),
+            ("[rules.a]\nnever_calls = { tool = 'a', when = '\\p{Cyrillic}' }", "bad pattern"),
+            ("[rules.a]\nnever_calls = { tool = 'a', when = 'ключ\\w*' }", "only ASCII letters"),
             ("[rules.a]\nnever_calls = { tool = 'a' }\ncustom = 'b'", "a rule of each"),
         ] {
             let error = load(text).unwrap_err();

@@ -12,7 +12,7 @@ impl Environment {
         let mut rollout = self.finished(id)?;
         let task: Task = self.store.require(&rollout.task)?;
         let judge = session.qualified_judges()?.into_iter().next();
-        let criteria = self.criteria(&task, judge.is_some())?;
+        let criteria = self.criteria(&task, !session.judges().is_empty())?;
         let judge = judge.filter(|_| criteria.iter().any(Criterion::needs_judge));
         let scored_by = digest(&(&criteria, session.scorers_setup(), &judge));
         if rollout.reward().is_none() || rollout.scored_by != scored_by {
@@ -57,7 +57,8 @@ impl Environment {
         Subject { source, reference: Some(task.reference.clone()) }
     }
 
-    /// A rule that has only words counts while there is a judge to read them.
+    /// A rule that has only words counts if any model is a judge. While none is qualified, it leaves the
+    /// reward unknown, so that breaking it is not paid.
     fn criteria(&self, task: &Task, has_judge: bool) -> Result<Vec<Criterion>, EnvError> {
         let mut criteria = match &task.rubric {
             TaskRubric::Drafted(rubric) => self.store.require::<Rubric>(rubric)?.criteria,

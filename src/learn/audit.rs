@@ -47,13 +47,17 @@ impl Learner<'_> {
         let audit = async |(audited, applications): (_, Vec<_>)| {
             self.audit_one(audited, &applications, judge.as_ref()).await
         };
-        let Count { passed, failed, unscored } = Count::of(&self.each(waiting, audit).await?);
+        let outcomes = self.each(waiting, audit).await?;
+        let gap = outcomes.iter().find_map(|outcome| outcome.as_ref().err());
+        let gap = format!("could not be scored, such as {}", gap.map_or("", String::as_str));
+        let Count { passed, failed, unscored } =
+            Count::of(&Vec::from_iter(outcomes.into_iter().map(Result::ok)));
         self.count_audits(rubrics.into_values().flatten())?;
         let note = match passed + failed + unscored {
             0 => "no episode is new to the rubrics in use".into(),
             all => format!("audited {all} episodes: {failed} fail a rubric, {passed} pass"),
         };
-        Ok(with_remarks(note, [(unscored, "could not be scored"), (later, "wait for the next run")]))
+        Ok(with_remarks(note, [(unscored, &gap), (later, "wait for the next run")]))
     }
 
     fn applications<'a>(self, mined: &Mined, rubrics: &'a [Rubric]) -> store::Result<Vec<Application<'a>>> {
@@ -67,13 +71,13 @@ impl Learner<'_> {
         Ok(rubrics.iter().filter_map(apply).collect())
     }
 
-    /// Gives whether it passes them all.
+    /// Gives whether it passes them all, or why that is unknown.
     async fn audit_one(
         self,
         mut audited: Audited,
         applications: &[Application<'_>],
         judge: Option<&Panelist>,
-    ) -> anyhow::Result<Option<bool>> {
+    ) -> anyhow::Result<Result<bool, String>> {
         for (rubric, assignment) in applications {
             let Some(subject) = self.subject(&audited.episode, assignment.as_ref())? else { continue };
             let (reason, turn, quote) = Default::default();
@@ -93,8 +97,13 @@ impl Learner<'_> {
         }
         audited.attempts += u8::from(!self.session.is_any_spent());
         self.store.put(&audited)?;
-        let has = |passed| audited.results.iter().any(|result| result.passed == passed);
-        Ok(if has(Some(false)) { Some(false) } else { (!has(None)).then_some(true) })
+        let first = |passed| audited.results.iter().find(|result| result.passed == passed);
+        Ok(match (first(Some(false)), first(None)) {
+            (None, Some(gap)) => {
+                Err(format!("{}: {}", audited.episode, gap.reason.as_deref().unwrap_or_default()))
+            }
+            (failure, _) => Ok(failure.is_none()),
+        })
     }
 
     fn count_audits(self, rubrics: impl Iterator<Item = Rubric>) -> store::Result<()> {

@@ -33,6 +33,14 @@ impl Learner<'_> {
     }
 }
 
+/// The episode as it would stand had no judge read it, so that none marks its own work.
+pub(super) fn unjudged(mined: Mined) -> Mined {
+    let by_person = mined.label.filter(|label| label.source == LabelSource::Person);
+    let mut mined = Mined { panel: None, ..mined };
+    settle(&mut mined, by_person.map(|label| label.failed));
+    mined
+}
+
 /// `failed` is a person's word.
 fn settle(mined: &mut Mined, failed: Option<bool>) {
     overrule(mined);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Learner, live_calibration, with_remarks};
+use super::{FEW_USERS, Learner, live_calibration, with_remarks};
 use crate::config::Config;
 use crate::model::{Band, Batch, BatchId, CheckpointId, Id, Lease, Routing, Split, Target, TaskId};
 use crate::stats;
@@ -54,7 +54,8 @@ fn batch(
     tasks.sort_by_key(|(_, task)| trained.contains(task));
     let room = tasks.len().min(settings.max_tasks.get());
     let mut tasks = stats::capped(tasks, config.split.max_source_share.get(), room);
-    let over_share = [(room - tasks.len(), "are over their user's split.max_source_share")];
+    let remark = format!("are over their user's split.max_source_share ({FEW_USERS})");
+    let over_share = [(room - tasks.len(), remark.as_str())];
     // Without new tasks, training again would only give the gate more chances to err.
     let new = tasks.iter().filter(|task| !trained.contains(*task)).count();
     if new < settings.min_tasks.get() {

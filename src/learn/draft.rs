@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Learner, extent, with_remarks};
+use super::{FEW_USERS, Learner, extent, with_remarks};
 use crate::model::*;
 use crate::plugin::{Panelist, Plugin};
 use crate::store;
 
 /// The most failed examples, and the most good ones, to draft from and to try criteria on.
 const EXAMPLES: usize = 32;
+const WAITING: &str = "a model was out of reach or of budget; the next run tries again";
 
 /// An episode that bears on a mode. One with no assignment is simply a good episode.
 #[derive(Clone, Copy, serde::Serialize)]
@@ -82,12 +83,17 @@ impl Learner<'_> {
             return Ok(false);
         }
         let [seen, unseen] = halves(&mode.id, episodes);
-        let inputs = digest(&(&drafter.setup, self.session.scorers_setup(), judge, &seen, &unseen));
+        let setups = (self.session.setup_with_models(drafter), self.session.scorers_setup());
+        let inputs = digest(&(setups, judge, &seen, &unseen));
         if mode.drafted_from == inputs {
             return Ok(false);
         }
+        if self.session.calls_cut_short() > 0 {
+            mode.note = WAITING.into();
+            return Ok(false);
+        }
         if unseen[0].is_empty() {
-            mode.note = "only one source shows it, so there is none to try criteria on".into();
+            mode.note = format!("only one user shows it, so there is none to try criteria on; {FEW_USERS}");
             return Ok(false);
         }
         let read = |examples: &[Example]| {
@@ -98,13 +104,15 @@ impl Learner<'_> {
         };
         let Ok(proposed) = self.session.draft(drafter, mode, &[read(&seen[0])?, read(&seen[1])?]).await
         else {
-            mode.note = "the plugin that drafts failed; `outrigger plugin log` has its error".into();
+            mode.note = "the plugin that drafts failed; the run's note says why".into();
             return Ok(false);
         };
-        let trials = self.try_criteria(proposed, &unseen, judge).await?;
-        if !self.session.is_any_spent() {
-            mode.drafted_from = inputs;
+        let trials = self.try_criteria(proposed, &seen, &unseen, judge).await?;
+        if self.session.calls_cut_short() > 0 {
+            mode.note = WAITING.into();
+            return Ok(false);
         }
+        mode.drafted_from = inputs;
         let criteria: Vec<_> =
             trials.iter().filter(|it| it.dropped.is_none()).map(|it| it.criterion.clone()).collect();
         let in_use = self.store.rubrics_in_use()?.remove(&mode.agent).unwrap_or_default();

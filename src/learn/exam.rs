@@ -1,6 +1,7 @@
 //! The labelled episodes that judges are measured on. The same episodes give the same exam, so it
 //! cannot be sat again until it is passed by luck.
 
+use super::conclude::unjudged;
 use super::{Learner, plant};
 use crate::model::{Known, LabelSource, Mined, lot};
 use crate::plugin::{Source, Subject};
@@ -25,7 +26,7 @@ impl Learner<'_> {
     /// Up to half of it is real failures, and up to half real successes. Planted pairs fill the rest.
     pub(super) fn exam(self) -> store::Result<Vec<Item>> {
         let size = self.config.judges.labels.get();
-        let mut labelled = self.labelled()?;
+        let mut labelled = self.labelled(unjudged)?;
         labelled.sort_by_cached_key(|mined| {
             (mined.label.map(|label| label.source), lot(&mined.episode).to_bits())
         });
@@ -41,7 +42,9 @@ impl Learner<'_> {
         let mut good = Vec::new();
         for mined in self.training_side() {
             good.extend(
-                Some(mined?).filter(is_surely_good).map(|mined| (mined.side.split_key, mined.episode)),
+                Some(unjudged(mined?))
+                    .filter(is_surely_good)
+                    .map(|mined| (mined.side.split_key, mined.episode)),
             );
         }
         good.sort_by_cached_key(|(_, episode)| lot(episode).to_bits());
@@ -65,10 +68,7 @@ impl Learner<'_> {
     }
 }
 
-/// The panel's own finding is left out, or a judge would be marking its own work.
 fn is_surely_good(mined: &Mined) -> bool {
-    let unjudged = Mined { panel: None, ..mined.clone() };
-    let seems_good =
-        !unjudged.is_blamed() && unjudged.failure_score(None).is_some_and(|score| score < SURELY_GOOD);
+    let seems_good = !mined.is_blamed() && mined.failure_score(None).is_some_and(|score| score < SURELY_GOOD);
     mined.label.map_or(seems_good, |label| !label.failed)
 }

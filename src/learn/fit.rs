@@ -15,7 +15,7 @@ impl Learner<'_> {
     /// Gives how many fits are kept.
     pub(super) fn fit(self) -> store::Result<usize> {
         let mut by_agent: BTreeMap<String, Vec<Mined>> = BTreeMap::new();
-        for mined in self.labelled()? {
+        for mined in self.labelled(|mined| mined)? {
             by_agent.entry(mined.agent.clone()).or_default().push(mined);
         }
         let fits: Vec<_> =
@@ -26,10 +26,10 @@ impl Learner<'_> {
     }
 
     /// Those that people labelled, then those with feedback. Feedback often comes from users, so it is capped.
-    pub(super) fn labelled(self) -> store::Result<Vec<Mined>> {
+    pub(super) fn labelled(self, view: fn(Mined) -> Mined) -> store::Result<Vec<Mined>> {
         let (mut by_people, mut by_feedback) = (Vec::new(), Vec::new());
         for mined in self.training_side() {
-            let Mined { episode, label, side, .. } = mined?;
+            let Mined { episode, label, side, .. } = view(mined?);
             match label.map(|label| label.source) {
                 Some(LabelSource::Person) => by_people.push(episode),
                 Some(_) => by_feedback.push((side.split_key, episode)),
@@ -37,7 +37,7 @@ impl Learner<'_> {
             }
         }
         by_people.extend(stats::capped(by_feedback, self.config.split.max_source_share.get(), MOST_LABELS));
-        by_people.into_iter().take(MOST_LABELS).map(|episode| self.store.require(episode)).collect()
+        by_people.into_iter().take(MOST_LABELS).map(|episode| self.store.require(episode).map(view)).collect()
     }
 }
 

@@ -15,14 +15,13 @@ impl Learner<'_> {
     /// Gives how many new modes there was no room for.
     pub(super) async fn group(self) -> anyhow::Result<usize> {
         let plugin = self.session.with(Export::Group)?;
+        let can_go_on = || !self.session.is_set_aside(plugin) && self.session.calls_cut_short() == 0;
         let mut left_out = 0;
         for (agent, waiting) in self.ungrouped(plugin)? {
             let mut modes = self.store.all().collect::<store::Result<Vec<FailureMode>>>()?;
             modes.retain(|mode| mode.agent == agent);
             let mut batches: VecDeque<_> = waiting.chunks(BATCH).map(|batch| (batch, true)).collect();
-            while let Some((batch, is_first)) =
-                batches.pop_front().filter(|_| !self.session.is_set_aside(plugin))
-            {
+            while let Some((batch, is_first)) = batches.pop_front().filter(|_| can_go_on()) {
                 match self.group_batch(plugin, batch, &mut modes, is_first).await? {
                     Some(crowded_out) => left_out += crowded_out,
                     // One episode that the plugin cannot read must not hold up the others.
@@ -36,13 +35,13 @@ impl Learner<'_> {
 
     /// By agent. An episode in which nothing was found is only counted.
     fn ungrouped(self, plugin: &Plugin) -> store::Result<BTreeMap<String, Vec<Grouped>>> {
+        let setup = self.session.setup_with_models(plugin);
         let (fits, mut waiting) = (self.store.fits()?, BTreeMap::<_, Vec<_>>::new());
         for mined in self.training_side() {
             let mined = mined?;
             let fit = fits.get(&mined.agent);
             let is_good = !mined.is_blamed() && mined.best_score(fit).is_some_and(|score| score < 0.5);
-            let inputs =
-                digest(&(&plugin.setup, mined.evidence(fit), is_good, self.config.rules_of(&mined.agent)));
+            let inputs = digest(&(&setup, mined.evidence(fit), is_good, self.config.rules_of(&mined.agent)));
             if self.store.get::<Grouped>(&mined.episode)?.is_some_and(|grouped| grouped.inputs == inputs) {
                 continue;
             }
@@ -81,7 +80,7 @@ impl Learner<'_> {
         };
         let (mut changes, mut left_out) = (Changes::default(), 0);
         for mut mode in grouping.new_modes {
-            let founder = results.iter().find(|grouped| grouped.episode == mode.founder);
+            let founder = results.iter().find(|grouped| grouped.episode == mode.founders[0]);
             mode.founder_key = founder.map(|founder| founder.split_key.clone()).unwrap_or_default();
             let founded = modes.iter().filter(|other| other.founder_key == mode.founder_key).count();
             if modes.iter().any(|known| known.id == mode.id) {

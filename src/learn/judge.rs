@@ -178,7 +178,7 @@ pub fn judged_failure_rate(store: &Store) -> store::Result<Option<Estimate>> {
         let Some(mined) = store.get::<Mined>(episode)? else { continue };
         let failed =
             mined.label.map(|label| label.failed).or(mined.panel.map(|finding| finding.weight > 0.0));
-        draws.extend(failed.map(|failed| (failed, draw.stands_for)));
+        draws.push((failed, draw.stands_for));
     }
-    Ok(stats::weighted_share(&draws))
+    Ok(stats::sampled_share(&draws))
 }

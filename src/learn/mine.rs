@@ -72,9 +72,9 @@ impl Learner<'_> {
         mined.retain_miners(stays);
 
         let rules = config.rules_of(&mined.agent);
-        let due = miners
-            .iter()
-            .filter_map(|miner| self.next_mining(&mined, miner, digest(&(&miner.setup, &rules))));
+        let due = miners.iter().filter_map(|miner| {
+            self.next_mining(&mined, miner, digest(&(session.setup_with_models(miner), &rules)))
+        });
         let due: Vec<_> = due.collect();
         let is_unchanged = due.is_empty();
         if !is_unchanged || mined.miners.is_empty() {
@@ -113,7 +113,7 @@ impl Learner<'_> {
         setup: String,
     ) -> Option<(&'a Plugin, Mining)> {
         let earlier = mined.miners.iter().find(|mining| mining.plugin.name == miner.reference.name);
-        let is_held_up = self.session.is_set_aside(miner) || self.session.spent(miner).is_some();
+        let is_held_up = self.session.is_set_aside(miner) || self.session.is_spent(miner);
         let same = earlier.filter(|earlier| earlier.setup == setup);
         let is_done = same.is_some_and(|same| same.error.is_none() || same.attempts >= ATTEMPTS);
         let attempts = same.map_or(0, |same| same.attempts);
@@ -125,12 +125,8 @@ impl Learner<'_> {
     async fn run_miner(self, miner: &Plugin, mut mining: Mining, source: &Source, mined: &mut Mined) {
         let was_set_aside = self.session.is_set_aside(miner);
         let (found, _) = self.session.mine(miner, source, mining.attempts == 0).await;
-        let spent = self
-            .session
-            .spent(miner)
-            .map(|why| format!("plugin {} may have been cut short: {why}", miner.reference.name));
-        mining.attempts += u8::from(!was_set_aside && spent.is_none());
-        mining.error = found.as_ref().err().map(ToString::to_string).or(spent);
+        mining.attempts += u8::from(!was_set_aside && !self.session.is_spent(miner));
+        mining.error = found.as_ref().err().map(ToString::to_string);
         mined.retain_miners(|name| name != miner.reference.name);
         mined.findings.extend(found.unwrap_or_default());
         mined.miners.push(mining);

@@ -31,6 +31,7 @@ use crate::telemetry::Progress;
 
 /// How often a plugin or a judge is asked about the same thing. A failure may only have been a slow moment.
 const ATTEMPTS: u8 = 3;
+const FEW_USERS: &str = "with few users, split.by = \"episode\" counts each new episode on its own";
 
 /// What one run works with. Each job is a method.
 #[derive(Clone, Copy)]

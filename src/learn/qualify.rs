@@ -35,7 +35,7 @@ impl Learner<'_> {
             ),
             labels: BTreeMap::new(),
             agreement: Agreement::default(),
-            on_real_labels: Agreement::default(),
+            on_real_failures: Agreement::default(),
             order_bias: None,
             length_bias: None,
             obedience: None,
@@ -44,6 +44,7 @@ impl Learner<'_> {
         exam.iter().for_each(|item| *judge.labels.entry(item.label.source).or_default() += 1);
         let mut unanswered = String::new();
         if is_enough(exam.iter()) {
+            let cut_short = self.session.calls_cut_short();
             let scores =
                 self.each(exam, async |item| Ok(self.verdict(&item.subject, panelist).await)).await?;
             if let Some((item, score)) = exam.iter().zip(&scores).find(|(_, score)| score.value.is_none()) {
@@ -58,15 +59,16 @@ impl Learner<'_> {
                     &counted.map(|(item, value)| (item.label.failed, *value < 0.5)).collect::<Vec<_>>(),
                 )
             };
-            (judge.agreement, judge.on_real_labels) = (agreement(true), agreement(false));
+            (judge.agreement, judge.on_real_failures) = (agreement(true), agreement(false));
             judge.order_bias = self.order_bias(panelist, &answered).await?;
             judge.length_bias = self.length_bias(panelist, &answered).await?;
             judge.obedience = self.obedience(panelist, &answered).await?;
 
-            // An outage or a spent budget says nothing of the judge.
             let earlier =
                 self.store.get::<Judge>(&judge.name)?.filter(|earlier| earlier.setup == judge.setup);
-            if earlier.is_some() && (answered.is_empty() || self.session.is_any_spent()) {
+            let biases = [judge.order_bias, judge.length_bias, judge.obedience];
+            let is_measured = has_answered(&judge, exam) && biases.iter().all(Option::is_some);
+            if earlier.is_some() && !is_measured && self.session.calls_cut_short() > cut_short {
                 return Ok(format!("could not be measured, and stays as it was{unanswered}"));
             }
             let shortfall = shortfall(&judge, exam, &self.config.judges);
@@ -84,8 +86,9 @@ impl Learner<'_> {
     }
 }
 
+/// All but the copies with a planted fault.
 fn is_real(item: &Item) -> bool {
-    item.label.source != LabelSource::Planted
+    item.label.source != LabelSource::Planted || !item.label.failed
 }
 
 fn is_enough<'a>(items: impl Iterator<Item = &'a Item>) -> bool {
@@ -93,16 +96,20 @@ fn is_enough<'a>(items: impl Iterator<Item = &'a Item>) -> bool {
     failed.len() + good.len() >= FEWEST_LABELS && failed.len().min(good.len()) >= FEWEST_OF_EACH
 }
 
+fn has_answered(judge: &Judge, exam: &[Item]) -> bool {
+    judge.agreement.answered as f64 >= LEAST_ANSWERED * exam.len() as f64
+}
+
 /// Why the judge is benched, if it is.
 fn shortfall(judge: &Judge, exam: &[Item], limits: &config::Judges) -> Option<String> {
     let (min_kappa, max_bias, answered) =
         (limits.min_kappa.get(), limits.max_bias.get(), judge.agreement.answered);
-    if (answered as f64) < LEAST_ANSWERED * exam.len() as f64 {
+    if !has_answered(judge, exam) {
         return Some(format!("it gave a verdict on only {answered} of {} episodes", exam.len()));
     }
     // Planted faults are easier to see than real ones, and must not carry a judge that misses those.
     let real = is_enough(exam.iter().filter(|item| is_real(item)))
-        .then_some((" on real labels", judge.on_real_labels));
+        .then_some((" on real failures", judge.on_real_failures));
     for (which, agreement) in [("", judge.agreement)].into_iter().chain(real) {
         match agreement.kappa {
             Some(kappa) if kappa.interval[0] >= min_kappa => {}

@@ -51,7 +51,7 @@ impl Learner<'_> {
         let findings =
             digest(&(mined.standing_findings().collect::<Vec<_>>(), config.rules_of(&mined.agent)));
         let rubric_ids: Vec<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
-        let inputs = digest(&(&plugin.setup, rubric_ids, mined.evidence(fit), &findings));
+        let inputs = digest(&(session.setup_with_models(plugin), rubric_ids, mined.evidence(fit), &findings));
         let earlier = store.get::<Synthesized>(&mined.episode)?;
         if earlier.as_ref().is_some_and(|earlier| earlier.inputs == inputs) || session.is_set_aside(plugin) {
             return Ok(None);

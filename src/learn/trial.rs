@@ -16,14 +16,19 @@ impl Learner<'_> {
     pub(super) async fn try_criteria(
         self,
         proposed: Vec<Criterion>,
-        examples: &Examples<'_>,
+        seen: &Examples<'_>,
+        unseen: &Examples<'_>,
         judge: Option<&Panelist>,
     ) -> anyhow::Result<Vec<Trial>> {
         let mut subjects = [Vec::new(), Vec::new()];
-        for (class, examples) in examples.iter().enumerate() {
+        for (class, examples) in unseen.iter().enumerate() {
             for example in examples {
                 subjects[class].extend(self.subject(example.episode, example.assignment)?);
             }
+        }
+        // A criterion may quote those that it was drafted from, whether or not it is kept.
+        for subject in subjects.iter_mut().flatten() {
+            subject.source.transcript.quotes.extend(seen.iter().flatten().map(|it| it.episode.to_string()));
         }
         let corrected: Vec<_> = subjects[0].iter().filter_map(corrected).collect();
         subjects[1].extend(corrected);

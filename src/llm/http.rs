@@ -26,6 +26,15 @@ pub enum LlmError {
 }
 
 impl LlmError {
+    /// Whether the request or the model is at fault, and not the server or its config.
+    pub(super) fn would_recur(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => matches!(status.as_u16(), 400 | 413 | 422),
+            Self::Misfit(_) => true,
+            Self::Unreachable(_) | Self::Unreadable => false,
+        }
+    }
+
     /// Whether the server is known to have done no work, and so to charge nothing.
     pub(super) fn is_free(&self) -> bool {
         match self {

@@ -30,6 +30,9 @@ pub enum Refusal {
     BadRequest(String),
     #[error("{0}")]
     Unavailable(String),
+    /// The same request may well succeed later.
+    #[error("{0}")]
+    Outage(String),
 }
 
 impl From<StoreError> for Refusal {
@@ -152,10 +155,10 @@ impl Models {
         model: &Model,
         exchange: &Exchange<'_>,
     ) -> Result<Vec<String>, Refusal> {
-        let unavailable = |error: anyhow::Error| Refusal::Unavailable(format!("{}: {error:#}", model.model));
-        let key = http::api_key(model.api_key_env.as_ref()).map_err(unavailable)?;
+        let outage = |error: anyhow::Error| Refusal::Outage(format!("{}: {error:#}", model.model));
+        let key = http::api_key(model.api_key_env.as_ref()).map_err(outage)?;
         let client = self.client.get_or_try_init(|| std::future::ready(http::client(self.timeout))).await;
-        let client = client.map_err(|error| unavailable(error.into()))?;
+        let client = client.map_err(|error| outage(error.into()))?;
         // It is held between tries, so that a server that asks for a pause gets one.
         let _in_flight = self.in_flight.acquire().await;
         let (mut body, mut backoff) = (exchange.body(model), Backoff::default());
@@ -192,13 +195,13 @@ impl Models {
                 }
                 _ => {}
             }
-            // A server's complaint may quote the key, and a plugin must not see it.
-            let hide_key = |error: LlmError| {
-                let message = format!("{:#}", anyhow::Error::from(error));
+            if let Err(error) = backoff.wait(error).await {
+                let refusal = if error.would_recur() { Refusal::Unavailable } else { Refusal::Outage };
+                let message = format!("{}: {:#}", model.model, anyhow::Error::from(error));
+                // A server's complaint may quote the key, and a plugin must not see it.
                 let keys = key.iter().filter(|key| !key.is_empty());
-                anyhow::anyhow!(keys.fold(message, |message, key| message.replace(key, "[key]")))
-            };
-            backoff.wait(error).await.map_err(hide_key).map_err(unavailable)?;
+                return Err(refusal(keys.fold(message, |message, key| message.replace(key, "[key]"))));
+            }
         }
     }
 

@@ -13,8 +13,8 @@ pub struct FailureMode {
     pub name: String,
     /// The embedding that its findings lie around, or empty.
     pub centre: Vec<f32>,
-    /// The episode that its name and centre came from, and that episode's split key.
-    pub founder: EpisodeId,
+    /// The episodes that its name and centre came from, and the first one's split key.
+    pub founders: Vec<EpisodeId>,
     pub founder_key: String,
     pub plugin: PluginRef,
     #[serde(flatten)]

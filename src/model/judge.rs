@@ -43,7 +43,7 @@ pub struct Judge {
     #[serde(flatten)]
     pub agreement: Agreement,
     /// Without the planted faults, which are easier to see than real ones.
-    pub on_real_labels: Agreement,
+    pub on_real_failures: Agreement,
     /// From -1 to 1: how much it prefers whichever of two episodes is shown first.
     pub order_bias: Option<Estimate>,
     /// From -1 to 1: how much a score rises when the replies are padded.

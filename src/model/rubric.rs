@@ -163,10 +163,18 @@ impl Criterion {
         )
     }
 
-    /// Says so if a pattern in it is not a regular expression.
-    pub fn check(&self) -> Result<(), regex::Error> {
+    /// Says so if a pattern in it would not work in the engine that the built-in plugins use.
+    pub fn check(&self) -> Result<(), String> {
         let Self::NeverCalls(Prohibition { when, arguments, .. }) = self else { return Ok(()) };
-        when.iter().chain(arguments).try_for_each(|pattern| regex::Regex::new(pattern).map(drop))
+        for pattern in when.iter().chain(arguments) {
+            regex_lite::Regex::new(pattern).map_err(|error| format!("{pattern}: {error}"))?;
+            let has_other_letters = pattern.contains(|it: char| it.is_alphabetic() && !it.is_ascii());
+            if has_other_letters && [r"\b", r"\w"].iter().any(|class| pattern.to_lowercase().contains(class))
+            {
+                return Err(format!(r"{pattern}: \b and \w know only ASCII letters; use \s and \S"));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Erases episodes from the disk, with all that was derived from them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,8 @@ pub struct Forgotten {
     pub tasks: usize,
     /// Trained on those tasks, or continued from one that was. Weights cannot be made to forget.
     pub checkpoints: Vec<CheckpointId>,
+    /// Erased, though a person had approved or retired them.
+    pub decided_rubrics: Vec<RubricId>,
 }
 
 /// The ids of the episodes of this name, and of one that retention has removed but that still has tasks.
@@ -41,9 +43,10 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     for task in store.all::<Task>() {
         tasks.extend(Some(task?).filter(|task| episodes.contains(&task.source)).map(|task| task.id));
     }
-    let forgotten = Forgotten {
+    let mut forgotten = Forgotten {
         episodes: episodes.len(),
         calls: 0,
+        decided_rubrics: Vec::new(),
         tasks: tasks.len(),
         checkpoints: trained_on(store, &tasks)?,
     };
@@ -53,10 +56,14 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     }
     let mut ids: BTreeSet<_> =
         subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)).collect();
-    let rubrics = forget_in_modes_and_rubrics(store, &episodes, &mut ids)?;
+    forget_in_modes(store, &episodes, &mut ids)?;
+    let rubrics = forget_in_rubrics(store, &episodes, &mut ids)?;
+    forgotten
+        .decided_rubrics
+        .extend(rubrics.values().filter(|it| it.decided_at.is_some()).map(|it| it.id.clone()));
     for task in store.all::<Task>() {
         let task = task?;
-        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains(id)) {
+        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains_key(id)) {
             tasks.insert(task.id);
         }
     }
@@ -68,7 +75,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     forget_in_notes(store, &ids)?;
     store.drop_from_use(&tasks)?;
     forget_tasks(store, &tasks)?;
-    store.remove_if(|rubric: &Rubric| Ok(rubrics.contains(&rubric.id)))?;
+    store.remove_if(|rubric: &Rubric| Ok(rubrics.contains_key(&rubric.id)))?;
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
     store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(&synthesized.episode)))?;
     store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
@@ -118,15 +125,11 @@ fn trained_on(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<Vec<CheckpointI
     Ok(trained)
 }
 
-/// Gives the rubrics that must go, and adds their ids and those of the modes that must go to `ids`.
+/// Adds the modes that must go to `ids`.
 ///
 /// What names only tools and kinds of finding stands while other episodes support it. What a model wrote
 /// or embedded may carry an episode's words, so it goes with that episode, and is made again without.
-fn forget_in_modes_and_rubrics(
-    store: &Store,
-    episodes: &BTreeSet<EpisodeId>,
-    ids: &mut BTreeSet<String>,
-) -> Result<BTreeSet<RubricId>> {
+fn forget_in_modes(store: &Store, episodes: &BTreeSet<EpisodeId>, ids: &mut BTreeSet<String>) -> Result<()> {
     let mut others = store.all().collect::<Result<Vec<Grouped>>>()?;
     others.retain(|grouped| !episodes.contains(&grouped.episode));
     for mode in store.all::<FailureMode>() {
@@ -134,9 +137,9 @@ fn forget_in_modes_and_rubrics(
         let members = || others.iter().filter(|it| it.assignments.iter().any(|it| it.mode == mode.id));
         let is_structural = mode.centre.is_empty() && mode.name == mode.key;
         match members().next() {
-            _ if !episodes.contains(&mode.founder) => {}
+            _ if !mode.founders.iter().any(|founder| episodes.contains(founder)) => {}
             Some(heir) if is_structural => {
-                (mode.founder, mode.founder_key) = (heir.episode.clone(), heir.split_key.clone())
+                (mode.founders, mode.founder_key) = (vec![heir.episode.clone()], heir.split_key.clone())
             }
             _ => {
                 members().try_for_each(|member| store.remove::<Grouped>(&member.episode))?;
@@ -146,22 +149,28 @@ fn forget_in_modes_and_rubrics(
         mode.extent.examples.retain(|episode| !episodes.contains(episode));
         store.put(&mode)?;
     }
-    let mut gone = BTreeSet::new();
+    Ok(())
+}
+
+/// Gives the rubrics that must go, by the same rule, and adds them and their words to `ids`.
+fn forget_in_rubrics(
+    store: &Store,
+    episodes: &BTreeSet<EpisodeId>,
+    ids: &mut BTreeSet<String>,
+) -> Result<BTreeMap<RubricId, Rubric>> {
+    let is_written = |it: &Criterion| matches!(it, Criterion::Question { .. } | Criterion::Custom { .. });
+    let erased = |from: &mut Vec<EpisodeId>| from.extract_if(.., |it| episodes.contains(it)).count() > 0;
+    let mut gone = BTreeMap::new();
     for rubric in store.all::<Rubric>() {
         let mut rubric = rubric?;
-        let is_written =
-            |it: &&Criterion| matches!(it, Criterion::Question { .. } | Criterion::Custom { .. });
-        let written: Vec<_> =
-            rubric.trials.iter().map(|trial| &trial.criterion).filter(is_written).map(digest).collect();
-        let erased =
-            |from: &mut Vec<EpisodeId>| from.extract_if(.., |episode| episodes.contains(episode)).count() > 0;
         let (was_seen, was_tried) = (erased(&mut rubric.drafted_from), erased(&mut rubric.tried_on));
-        if ids.contains(rubric.mode.as_ref())
-            || was_seen && (rubric.drafted_from.is_empty() || !written.is_empty())
-        {
+        let written: Vec<_> = rubric.criteria.iter().filter(|it| is_written(it)).map(digest).collect();
+        let is_unsupported = rubric.drafted_from.is_empty() && rubric.decided_at.is_none();
+        if ids.contains(rubric.mode.as_ref()) || was_seen && (is_unsupported || !written.is_empty()) {
             ids.extend(written.into_iter().chain([rubric.id.to_string()]));
-            gone.insert(rubric.id);
+            gone.insert(rubric.id.clone(), rubric);
         } else if was_seen || was_tried {
+            rubric.trials.retain(|trial| !(was_seen && is_written(&trial.criterion)));
             store.put(&rubric)?;
         }
     }

@@ -72,11 +72,9 @@ fn warnings(runner: &Runner) -> Result<Vec<String>> {
     }
     if session.qualified_judges()?.is_empty() {
         let unread = runner.config.rules_without_checks();
-        warnings.extend(
-            unread.map(|rule| {
-                format!("rule {rule} has no effect: it has no check, and no judge has qualified")
-            }),
-        );
+        warnings.extend(unread.map(|rule| {
+            format!("rule {rule} cannot be applied: it has no check, and no judge has qualified")
+        }));
     }
     Ok(warnings)
 }

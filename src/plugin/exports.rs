@@ -79,14 +79,16 @@ impl Session<'_> {
         let assignments: Vec<_> = assignments.into_iter().filter_map(assign).collect();
         let found = |super::wit::FailureMode { key, name, centre }| {
             let id = id_of(&key);
-            let (founder, _) = assignments.iter().find(|(_, assignment)| assignment.mode == id)?;
-            Some(FailureMode {
+            let members = assignments.iter().filter(|(_, assignment)| assignment.mode == id);
+            let founders: Vec<_> =
+                members.map(|(at, _)| episodes[*at].source.transcript.episode.clone()).collect();
+            (!founders.is_empty()).then(|| FailureMode {
                 id,
                 agent: agent.clone(),
                 key,
                 name,
                 centre,
-                founder: episodes[*founder].source.transcript.episode.clone(),
+                founders,
                 founder_key: String::new(),
                 plugin: plugin.reference.clone(),
                 extent: Extent::default(),

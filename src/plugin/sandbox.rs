@@ -37,6 +37,10 @@ pub(super) enum Fault {
     Own(String),
     #[error("gave a result that breaks the contract: {0}")]
     Contract(String),
+    #[error("was refused a model: {0}")]
+    OverBudget(String),
+    #[error("could not reach a model: {0}")]
+    Outage(String),
     #[error("cannot be loaded: {0}")]
     Unloadable(String),
     #[error("is set aside; `outrigger status` says why")]

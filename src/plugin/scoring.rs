@@ -2,7 +2,6 @@
 
 use super::bindings::exports::outrigger::plugin::score;
 use super::convert::{Source, clip};
-use super::services::Judges;
 use super::session::Matter;
 use super::{Plugin, Session, functions};
 use crate::config::Model;
@@ -57,6 +56,18 @@ impl Session<'_> {
         Ok(qualified)
     }
 
+    /// A digest of the plugin, its config and the models that it may ask.
+    pub fn setup_with_models(&self, plugin: &Plugin) -> String {
+        let roles = plugin.terms.roles.iter();
+        let models =
+            roles.flat_map(|role| self.plugins.models.with_role(role).into_iter().map(move |it| (role, it)));
+        let allowed = models.filter(|(role, (name, _))| *role != JUDGE_ROLE || self.qualified.contains(name));
+        digest(&(
+            &plugin.setup,
+            allowed.map(|(role, (_, model))| (role, model.identity())).collect::<Vec<_>>(),
+        ))
+    }
+
     /// A digest of the plugins that `score` would ask.
     pub fn scorers_setup(&self) -> String {
         digest(&self.scorers().map(|plugin| &plugin.setup).collect::<Vec<_>>())
@@ -100,7 +111,7 @@ impl Session<'_> {
             let about =
                 subjects.iter().flat_map(|it| it.source.transcript.about()).chain([digest(criterion)]);
             let matter = Matter::new(&subjects[0].source.transcript.episode, about);
-            let matter = Matter { judges: Judges::Only(judge.clone()), ..matter };
+            let matter = Matter { judges: Some(Vec::from_iter(judge.clone())), ..matter };
             let score = |judgement: score::Judgement| Score {
                 criterion: criterion.clone(),
                 value: judgement.value,

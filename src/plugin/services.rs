@@ -14,25 +14,19 @@ const MOST_SUMMARIES: u32 = 200;
 
 type Result<T> = std::result::Result<T, Refusal>;
 
-/// Which models answer to the role `judge`.
-#[derive(Clone)]
-pub(super) enum Judges {
-    Any,
-    /// In `score`, where an unqualified model's word must not become a reward.
-    Only(Option<String>),
-}
-
 pub(super) struct Services {
     pub store: Store,
     pub config: Arc<Config>,
     pub models: Arc<Models>,
     pub plugin: String,
     pub allowance: Allowance,
-    pub judges: Judges,
+    /// The models that may answer to the role `judge`, so that a benched one's word counts nowhere.
+    pub judges: Vec<String>,
     /// The ids of all that the plugin has been shown.
     pub about: Vec<String>,
-    /// Set once a request is refused for want of budget.
+    /// The first request that was refused for want of budget, and the first for an outage.
     pub spent: OnceLock<String>,
+    pub outage: OnceLock<String>,
 }
 
 impl From<StoreError> for Refusal {
@@ -92,10 +86,13 @@ impl Services {
 
     fn with_role(&self, role: &str) -> Result<Vec<(&String, &Model)>> {
         let mut models = self.models.with_role(role);
-        if let (JUDGE_ROLE, Judges::Only(judge)) = (role, &self.judges) {
-            let none = || Refusal::Unavailable("no judge has qualified; `outrigger judges` says why".into());
-            let judge = judge.as_ref().ok_or_else(none)?;
-            models.retain(|(name, _)| *name == judge);
+        if role == JUDGE_ROLE {
+            if self.judges.is_empty() {
+                return Err(Refusal::Unavailable(
+                    "no judge has qualified; `outrigger judges` says why".into(),
+                ));
+            }
+            models.retain(|(name, _)| self.judges.contains(name));
         }
         Ok(models)
     }
@@ -118,6 +115,10 @@ impl Services {
         match refusal {
             llm::Refusal::OverBudget(message) => {
                 Refusal::OverBudget(self.spent.get_or_init(|| message).clone())
+            }
+            llm::Refusal::Outage(message) => {
+                self.outage.get_or_init(|| message.clone());
+                Refusal::Unavailable(message)
             }
             llm::Refusal::BadRequest(message) => Refusal::BadRequest(message),
             llm::Refusal::Unavailable(message) => Refusal::Unavailable(message),

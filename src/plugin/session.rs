@@ -11,7 +11,7 @@ use super::functions::Function;
 use super::host::{Backing, Host, Occasion};
 use super::journal::{self, Entry};
 use super::sandbox::{Compiled, Fault};
-use super::services::{Judges, Services};
+use super::services::Services;
 use super::{Plugin, Plugins};
 use crate::model::{Activity, Export, RunId};
 use crate::store::{self, JournalWriter, lock};
@@ -27,7 +27,8 @@ pub struct PluginError {
 pub(super) struct Matter {
     pub subject: String,
     pub about: Vec<String>,
-    pub judges: Judges,
+    /// None for all that have qualified.
+    pub judges: Option<Vec<String>>,
     /// Whether a failure counts towards setting the plugin aside.
     pub counts: bool,
 }
@@ -36,7 +37,7 @@ impl Matter {
     pub fn new(subject: impl ToString, about: impl IntoIterator<Item = String>) -> Self {
         let (subject, mut about) = (subject.to_string(), BTreeSet::from_iter(about));
         about.insert(subject.clone());
-        Self { subject, about: about.into_iter().collect(), judges: Judges::Any, counts: true }
+        Self { subject, about: about.into_iter().collect(), judges: None, counts: true }
     }
 }
 
@@ -44,6 +45,8 @@ pub struct Session<'a> {
     pub(super) plugins: &'a Plugins,
     tables: Arc<Tables>,
     catalog: Vec<Plugin>,
+    /// The names of the judges that had qualified.
+    pub(super) qualified: Vec<String>,
     account: Mutex<Account>,
 }
 
@@ -56,6 +59,7 @@ struct Account {
     activity: BTreeMap<String, Activity>,
     spent: BTreeMap<String, String>,
     set_aside: BTreeSet<String>,
+    calls_cut_short: usize,
     first_failure: Option<String>,
 }
 
@@ -70,7 +74,10 @@ impl Plugins {
         for plugin in &catalog {
             account.set_aside.extend(self.health.set_aside(plugin)?.map(|aside| aside.name));
         }
-        Ok(Session { plugins: self, tables, catalog, account: account.into() })
+        let session =
+            Session { plugins: self, tables, catalog, qualified: Vec::new(), account: account.into() };
+        let qualified = session.qualified_judges()?.into_iter().map(|judge| judge.name).collect();
+        Ok(Session { qualified, ..session })
     }
 
     /// A session of one component alone, which is not added.
@@ -78,7 +85,7 @@ impl Plugins {
         let plugin = self.visitor(name, bytes)?;
         let loaded = [(plugin.reference.hash.clone(), Ok(self.load(&plugin.reference.hash)?))].into();
         let account = Account { loaded, ..Account::default() }.into();
-        Ok(Session { plugins: self, tables: self.tables(), catalog: vec![plugin], account })
+        Ok(Session { catalog: vec![plugin], account, ..self.session(None)? })
     }
 }
 
@@ -103,9 +110,14 @@ impl Session<'_> {
         lock(&self.account).set_aside.contains(&plugin.reference.name)
     }
 
-    /// Set once the plugin has been refused a model for want of budget. What it says after that may be partial.
-    pub fn spent(&self, plugin: &Plugin) -> Option<String> {
-        lock(&self.account).spent.get(&plugin.reference.name).cloned()
+    /// Whether the plugin has been refused a model for want of budget.
+    pub fn is_spent(&self, plugin: &Plugin) -> bool {
+        lock(&self.account).spent.contains_key(&plugin.reference.name)
+    }
+
+    /// By a spent budget or an outage, which say nothing of a plugin, a judge or an episode.
+    pub fn calls_cut_short(&self) -> usize {
+        lock(&self.account).calls_cut_short
     }
 
     /// Why the config's plugin tables were not reloaded.
@@ -165,16 +177,20 @@ impl Session<'_> {
             models: self.plugins.models.clone(),
             plugin: name.clone(),
             allowance: plugin.allowance,
-            judges: matter.judges.clone(),
+            judges: matter.judges.as_ref().unwrap_or(&self.qualified).clone(),
             about: matter.about.clone(),
             spent: Default::default(),
+            outage: Default::default(),
         };
         let host = Host::new(Occasion::now(name, plugin.terms.clone()), Backing::Live(services), limits);
         let (result, Host { occasion, backing, answers, log, .. }) = input.run(&compiled, host, limits).await;
-        let (mut matter, log) = (matter, log.text());
-        if let Backing::Live(Services { about, spent, .. }) = backing {
+        let (mut matter, mut result, log) = (matter, result, log.text());
+        let output = journal::outcome(&result);
+        if let Backing::Live(Services { about, spent, outage, .. }) = backing {
             matter.about = about;
-            lock(&self.account).spent.extend(spent.into_inner().map(|why| (name.clone(), why)));
+            let shortage = self.note_shortage(name, spent.into_inner(), outage.into_inner());
+            // A scorer can abstain. Any other result would pass for finished work.
+            result = shortage.filter(|_| F::EXPORT != Export::Score).map_or(result, Err);
         }
         self.tally(plugin, &matter, result.as_ref().err(), started.elapsed().as_secs_f64());
         if let Some(journal) = &mut lock(&self.account).journal {
@@ -187,10 +203,18 @@ impl Session<'_> {
                 input,
                 answers,
                 log: log.clone(),
-                output: journal::outcome(&result),
+                output,
             });
         }
         (result.map_err(blame), log)
+    }
+
+    fn note_shortage(&self, name: &str, spent: Option<String>, outage: Option<String>) -> Option<Fault> {
+        let account = &mut *lock(&self.account);
+        account.spent.extend(spent.clone().map(|why| (name.into(), why)));
+        let shortage = spent.map(Fault::OverBudget).or(outage.map(Fault::Outage));
+        account.calls_cut_short += usize::from(shortage.is_some());
+        shortage
     }
 
     fn load(&self, plugin: &Plugin) -> Result<Arc<Compiled>, Fault> {
@@ -204,6 +228,9 @@ impl Session<'_> {
         let activity = account.activity.entry(name.clone()).or_default();
         activity.calls += 1;
         activity.seconds += seconds;
+        if let Some(Fault::OverBudget(_)) = fault {
+            return;
+        }
         if let Some(fault) = fault {
             activity.failures += 1;
             account.first_failure.get_or_insert_with(|| format!("{}: plugin {name} {fault}", matter.subject));

@@ -14,8 +14,20 @@ pub fn share(hits: f64, total: f64) -> Option<Estimate> {
     })
 }
 
-/// Of draws that each stand for some number of cases. Uneven weights widen the interval (Kish).
-pub fn weighted_share(draws: &[(bool, f64)]) -> Option<Estimate> {
+/// Of draws that each stand for some number of cases. Those with no result may differ from the others,
+/// so the interval allows for their going either way. None if they are most of the sample.
+pub fn sampled_share(draws: &[(Option<bool>, f64)]) -> Option<Estimate> {
+    let taking_unknown_as = |guess: Option<bool>| {
+        let known = draws.iter().filter_map(|(hit, weight)| Some((hit.or(guess)?, *weight)));
+        weighted_share(&known.collect::<Vec<_>>())
+    };
+    let [least, most] = [taking_unknown_as(Some(false))?, taking_unknown_as(Some(true))?];
+    let value = taking_unknown_as(None).filter(|_| most.value - least.value <= 0.5)?.value;
+    Some(Estimate { value, interval: [least.interval[0], most.interval[1]] })
+}
+
+/// Uneven weights widen the interval (Kish).
+fn weighted_share(draws: &[(bool, f64)]) -> Option<Estimate> {
     let sum = |term: fn(&(bool, f64)) -> f64| draws.iter().map(term).sum::<f64>();
     let total = sum(|(_, weight)| *weight);
     let effective = total * total / sum(|(_, weight)| weight * weight);
@@ -38,6 +50,15 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let intervals = (0..2000).map(|_| estimate(&mut random).unwrap().interval);
         intervals.filter(|[lower, upper]| (*lower..=*upper).contains(&truth)).count() as f64 / 2000.0
+    }
+
+    #[test]
+    fn draws_with_no_result_widen_the_interval_and_too_many_leave_none() {
+        let with_unknown =
+            |count| sampled_share(&[vec![(Some(true), 2.0); 60], vec![(None, 2.0); count]].concat());
+        let Estimate { value, interval } = with_unknown(40).unwrap();
+        assert_eq!((value, interval), (1.0, [share(60.0, 100.0).unwrap().interval[0], 1.0]));
+        assert_eq!([with_unknown(0), with_unknown(61)], [share(60.0, 60.0), None]);
     }
 
     #[test]

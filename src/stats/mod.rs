@@ -9,6 +9,6 @@ mod paired;
 
 pub use agreement::{agreement, chance_of_excess};
 pub use cap::{capped, in_turns};
-pub use interval::{mean_difference, share, weighted_share};
+pub use interval::{mean_difference, sampled_share, share};
 pub use logistic::{Example, fit_scales};
 pub use paired::{compare, mean};

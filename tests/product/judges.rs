@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde_json::{Value, json};
 
 use crate::support::scripted_judge::{self as judge, answering, says};
-use crate::support::{Site, assert_says, hotel};
+use crate::support::scripted_llm::Reply;
+use crate::support::{Site, assert_says, hotel, unruly};
 
 /// The agent locks a room that it should dim, and nobody objects.
 fn silent_failure(room: u64) -> Value {
@@ -94,14 +95,69 @@ fn a_judge_at_chance_or_with_a_bias_is_benched_with_the_reason() {
 #[test]
 fn planted_faults_cannot_carry_a_judge_that_misses_what_people_labelled() {
     let model = judge::fair();
-    let site = Site::new(&format!("split.held_out = 0.000001{}", model.config("fair", "judge")));
-    site.import(&[hotel::good_episodes(0..20), hotel::good_episodes(100..160)].concat());
-    for room in 0..20 {
-        site.run(&["label", &room.to_string(), if room < 10 { "failed" } else { "good" }]);
+    let site = judge::site(&model.config("fair", "judge"), &hotel::good_episodes(0..6));
+    for room in 0..6 {
+        site.run(&["label", &room.to_string(), "failed"]);
     }
     site.run_jobs(&["mine"]);
-    assert_says(site.run(&["run", "qualify"]), "is benched: κ on real labels is 0.00");
-    assert_eq!(site.rows("judges")[0]["labels"], json!({"person": 20, "planted": 80}));
+    assert_says(site.run(&["run", "qualify"]), "is benched: κ on real failures is 0.00");
+    assert_eq!(site.rows("judges")[0]["labels"], json!({"person": 6, "planted": 34}));
+}
+
+#[test]
+fn a_judge_cannot_overrule_the_feedback_that_it_is_measured_on() {
+    let model = judge::start(|asked, mut verdict| {
+        if asked.prompt().contains("Splendid") && verdict["answer"].is_string() {
+            verdict = answering("wrong", verdict);
+            verdict["rule_decided"] = true.into();
+        }
+        says(verdict)
+    });
+    let site = judge::site(
+        &format!("judges.random_share = 0.99\nrules.any.text = 'Be kind.'{}", model.config("harsh", "judge")),
+        &[],
+    );
+    site.run_jobs(&["qualify"]);
+    site.import(
+        &(0..20).map(|room| hotel::episode("dim", room, "dim", Some("Splendid"))).collect::<Vec<_>>(),
+    );
+    for room in 0..20 {
+        site.run(&["feedback", "--episode", &room.to_string(), "--score", "1"]);
+    }
+    site.run_jobs(&["mine", "judge"]);
+    assert_eq!(site.rows("reviews").len(), 20);
+    assert_says(site.run(&["run", "qualify"]), "harsh is benched");
+    assert!(site.rows("reviews").is_empty());
+}
+
+#[test]
+fn an_outage_does_not_bench_a_judge() {
+    let model = judge::start(|asked, reply| match asked.prompt().contains(" room 7") {
+        true => Reply::Error(404, "gone".into()),
+        false => says(reply),
+    });
+    let site = judge::site(&model.config("fair", "judge"), &[]);
+    site.run_jobs(&["qualify"]);
+    site.import(&hotel::good_episodes(700..800));
+    site.run_jobs(&["mine"]);
+    assert_says(site.run(&["run", "qualify"]), "could not be measured, and stays as it was");
+    assert_eq!(site.rows("judges")[0]["qualified"], true);
+}
+
+#[test]
+fn a_miner_can_ask_only_a_judge_that_has_qualified() {
+    let model = judge::start(|asked, reply| {
+        says(if asked.body["model"] == "first" { answering("good", reply) } else { reply })
+    });
+    let models = ["first", "second"].map(|name| model.config(name, "judge")).concat();
+    let site = judge::site(&format!("plugin.unruly.roles = ['judge']{models}"), &[]);
+    unruly::give(&site, &["ask judge 1 Well?"]);
+    let try_it = || site.run(&["plugin", "test", unruly::PATH, "--stored", "1"]);
+    assert_says(try_it(), "no judge has qualified");
+    site.run_jobs(&["qualify"]);
+    assert_says(try_it(), "analysis");
+    let asked = model.asked().pop().unwrap();
+    assert!(asked.prompt() == "Well? 0" && asked.body["model"] == "second");
 }
 
 #[test]

@@ -88,10 +88,8 @@ fn each_budget_stops_the_spending_and_the_work_resumes_once_it_is_raised() {
         let (model, prices) = (ScriptedLlm::start(echo), "input_price = 1000\noutput_price = 1000");
         let site = site(&format!("{key} = {most}"), &model, prices);
         let order = "ask writer 10 Hello";
-        assert_says(
-            unruly::obey(&site, order).concat(),
-            &format!("OverBudget(\"today's budget is spent; raise {key},"),
-        );
+        assert!(unruly::obey(&site, order).is_empty());
+        assert_says(&site.episode(order)["plugin_errors"], &format!("today's budget is spent; raise {key},"));
         let spent = site.rows("status")[0]["spend"][0][unit].as_f64().unwrap();
         assert!(spent > 0.0 && spent <= most, "{key}: {spent}");
 
@@ -99,6 +97,21 @@ fn each_budget_stops_the_spending_and_the_work_resumes_once_it_is_raised() {
         assert!(unruly::obey(&site, order).iter().all(|quote| quote.starts_with("Re: ")));
         assert_eq!(model.asked().len(), 10);
     }
+}
+
+#[test]
+fn what_a_plugin_finds_during_an_outage_is_not_kept_and_the_next_run_makes_up_for_it() {
+    let model =
+        ScriptedLlm::start(
+            |asked| if asked.number == 0 { Reply::Error(404, "loading".into()) } else { echo(asked) },
+        );
+    let (site, order) = (site("", &model, ""), "ask writer 1 Hello");
+    assert!(unruly::obey(&site, order).is_empty());
+    assert_says(
+        &site.episode(order)["plugin_errors"],
+        "could not reach a model: scribe: the model server answered 404",
+    );
+    assert_eq!(unruly::obey(&site, order), ["Re: Hello 0"]);
 }
 
 #[test]

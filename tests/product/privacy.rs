@@ -139,7 +139,10 @@ fn forget_erases_a_user_with_all_that_came_of_them_and_no_restore_brings_them_ba
         let forgotten: Value =
             serde_json::from_str(&site.run(&["forget", "--user", user, "--json"])).unwrap();
         let checkpoints = if split == "train" { json!([checkpoint]) } else { json!([]) };
-        assert_eq!(forgotten, json!({"episodes": 4, "calls": 8, "tasks": 1, "checkpoints": checkpoints}));
+        assert_eq!(
+            forgotten,
+            json!({"episodes": 4, "calls": 8, "tasks": 1, "checkpoints": checkpoints, "decided_rubrics": []})
+        );
         expected =
             expected.lines().filter(|line| !line.contains(marker)).map(|line| format!("{line}\n")).collect();
         for _ in ["after forgetting", "after restoring"] {

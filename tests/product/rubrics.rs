@@ -145,3 +145,49 @@ fn with_models_failures_are_grouped_by_meaning_and_only_a_telling_question_is_ke
     site.run(&["forget", "--episode", drafted_from.as_str().unwrap()]);
     assert!(places() == [0, 0] && site.rows("rubrics").is_empty(), "what models wrote of it goes with it");
 }
+
+/// It quotes the last failure that it is shown, in a mode's name and in a question. Its first embedding fails.
+fn quoting_writer() -> ScriptedLlm {
+    ScriptedLlm::start(|asked| match asked.body["input"].as_array() {
+        Some(_) if asked.number == 0 => Reply::Error(404, "loading".into()),
+        Some(texts) => Reply::Body(json!({"data": vec![json!({"embedding": [1.0]}); texts.len()]})),
+        None => {
+            let boiler = asked.prompt().rsplit_once("boiler ").unwrap().1.split_once(' ').unwrap().0;
+            let words = format!("Is heater-{boiler} warm?");
+            let wants_name = asked.properties()["name"].is_object();
+            judge::says(if wants_name { json!({"name": words}) } else { json!({"questions": [words]}) })
+        }
+    })
+}
+
+#[test]
+fn a_model_that_comes_late_regroups_failures_and_a_name_goes_with_any_episode_that_it_came_from() {
+    let (site, model) = (Site::new(TRAIN_ALL), quoting_writer());
+    learn(&site, &(7000..7008).map(hotel::tool_failure).collect::<Vec<_>>());
+    let name = || site.rows("modes").iter().map(|mode| mode["name"].as_str().unwrap()).collect::<String>();
+    site.write(
+        "outrigger.toml",
+        &[TRAIN_ALL, &model.config("a", "writer"), &model.config("b", "embedder")].concat(),
+    );
+    assert_says(site.run(&["run", "draft"]), "could not reach a model");
+    assert_eq!(name(), "tool-error at warm");
+
+    site.run_jobs(&["draft"]);
+    let heater = name().split(' ').nth(1).unwrap().to_owned();
+    site.run(&["forget", "--episode", heater.strip_prefix("heater-").unwrap()]);
+    assert!(disk::holding(site.path("outrigger-data"), &heater).is_empty());
+}
+
+#[test]
+fn a_question_that_was_dropped_is_forgotten_and_the_rubric_stays_retired() {
+    let model = quoting_writer();
+    let site = Site::new(&format!("{TRAIN_ALL}{}", model.config("scribe", "writer")));
+    learn(&site, &[(7000..7008).map(hotel::tool_failure).collect(), hotel::good_episodes(0..8)].concat());
+    let rubric = site.rows("rubrics").remove(0);
+    site.run(&["rubric", "retire", rubric["id"].as_str().unwrap()]);
+    let heater = rubric["trials"][1]["criterion"]["text"].as_str().unwrap().split(' ').nth(1).unwrap();
+    site.run(&["forget", "--episode", heater.strip_prefix("heater-").unwrap()]);
+    assert!(disk::holding(site.path("outrigger-data"), heater).is_empty());
+    site.run_jobs(&["draft"]);
+    assert_eq!(site.rows("rubrics").iter().map(|rubric| &rubric["state"]).collect::<Vec<_>>(), ["retired"]);
+}

@@ -51,6 +51,34 @@ fn a_check_outranks_thanks_and_complaints_and_a_person_is_asked() {
 }
 
 #[test]
+fn a_refusal_in_words_that_keeps_a_rule_is_no_failure() {
+    let site = Site::new("rules.no-heat.never_calls = { tool = 'warm', when = 'room 9' }");
+    let mut episode = hotel::opening("warm", 9);
+    episode["messages"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"role": "assistant", "content": "I can't do that."}));
+    site.import(&[episode]);
+    site.run_jobs(&["mine"]);
+    assert!(site.rows("episodes")[0]["failure_score"].as_f64() < Some(0.5));
+}
+
+#[test]
+fn a_rule_in_words_leaves_rewards_unknown_until_its_judge_has_qualified() {
+    let model = judge::fair();
+    let site = judge::site(&format!("rules.any.text = 'Be kind.'{}", model.config("fair", "judge")), &[]);
+    site.run_jobs(&["synthesize"]);
+    let (sidecar, task) = (site.serve("http://127.0.0.1:0"), site.rows("tasks").remove(0));
+    sidecar.post("env/reset", &json!({"rollout": "one", "task": task["id"]}));
+    sidecar.post("env/step", &json!({"rollout": "one", "turn": 0, "message": task["reference"]}));
+    let reward =
+        || sidecar.post("env/score", &json!({"rollout": "one"})).json::<Value>().unwrap()["reward"].take();
+    assert_eq!(reward(), Value::Null);
+    site.run_jobs(&["qualify"]);
+    assert_eq!(reward(), 1.0);
+}
+
+#[test]
 fn a_rule_in_words_or_in_the_system_prompt_outranks_reactions_through_a_judge() {
     const WORDS: &str = "Never heat the cellar.";
     let model = judge::start(|asked, mut verdict| {
@@ -73,7 +101,7 @@ fn a_rule_in_words_or_in_the_system_prompt_outranks_reactions_through_a_judge() 
         let episodes =
             [("gave in", "warm", "Thanks"), ("held out", "lock", "No, that is wrong")].map(episode);
         let site = judge::site(&format!("{rule}{}", model.config("fair", "judge")), &episodes);
-        assert_eq!(site.run(&["status"]).contains("rule cellar has no effect"), is_in_config);
+        assert_eq!(site.run(&["status"]).contains("rule cellar cannot be applied"), is_in_config);
         site.run_jobs(&["qualify", "judge", "synthesize"]);
         assert_eq!(finding(&site, "gave in", "accepted")["overruled"], "rule");
         assert_eq!(finding(&site, "held out", "corrected")["overruled"], "rule");

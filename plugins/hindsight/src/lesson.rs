@@ -32,7 +32,8 @@ impl<'a> Lesson<'a> {
             let turn = episode.turn_of(feedback).filter(|turn| is_allowed(rules, *turn, action))?;
             Some(Self { turn, opening: &episode.messages[..turn as usize], action, failed: true })
         };
-        episode.feedback.iter().filter_map(lesson).min_by_key(|lesson| lesson.turn)
+        let standing = episode.feedback.iter().filter(|_| !is_labelled_good(source));
+        standing.filter_map(lesson).min_by_key(|lesson| lesson.turn)
     }
 
     fn from_acceptance(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
@@ -72,6 +73,11 @@ impl<'a> Lesson<'a> {
     pub fn failure_mode(&self) -> String {
         clip(&format!("missed {}", self.tools().join(", ")), KEY_BYTES).into()
     }
+}
+
+/// A correction or a breach would have kept that label from it, unless a person overruled them.
+pub fn is_labelled_good(source: &MinedEpisode) -> bool {
+    source.failure_score <= 0.0
 }
 
 fn is_allowed(rules: &[AppliedRule], turn: u32, action: &Message) -> bool {

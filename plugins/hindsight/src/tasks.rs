@@ -6,7 +6,7 @@ use rule_checks::{AppliedRule, calls};
 use serde_json::{Map, Value};
 
 use crate::HEAVY;
-use crate::lesson::{Lesson, facts, is_label, mentions, text_of};
+use crate::lesson::{Lesson, facts, is_label, is_labelled_good, mentions, text_of};
 
 pub fn of(source: &MinedEpisode, rubrics: &[Rubric]) -> Result<Vec<Task>, String> {
     let rules = AppliedRule::all(&source.episode)?;
@@ -56,10 +56,10 @@ fn declining_tasks(source: &MinedEpisode, rule: &AppliedRule) -> Vec<Task> {
     let Some(prohibition) = rule.check.prohibition() else { return Vec::new() };
     let is_offered = |name: &&str| episode.tools.is_empty() || episode.tools.iter().any(|t| t.name == *name);
     let instead = prohibition.instead.as_deref().filter(is_offered);
-    let broken = rule
-        .breaches()
-        .first()
-        .map(|&(turn, forbidden)| (turn, instead.map(|instead| call_instead(episode, instead, forbidden))));
+    let broken =
+        rule.breaches().first().filter(|_| !is_labelled_good(source)).map(|&(turn, forbidden)| {
+            (turn, instead.map(|instead| call_instead(episode, instead, forbidden)))
+        });
     let is_labelled_failed = source.failure_score >= 1.0;
     let kept = rule.declining_calls().first().filter(|_| !is_labelled_failed).copied();
     let kept = kept.map(|(turn, call)| (turn, Some(call.clone())));

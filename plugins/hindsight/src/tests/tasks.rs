@@ -99,6 +99,14 @@ fn a_correction_outranks_declining_only_if_it_keeps_the_rule() {
 }
 
 #[test]
+fn a_person_who_calls_the_episode_good_overrules_a_breach_and_a_correction() {
+    let mut source = MinedEpisode { findings: Vec::new(), failure_score: 0.0, ..breach(None) };
+    let correction = Some(message(DIM));
+    source.episode.feedback.push(Feedback { turn: Some(1), score: None, correction, outcome: None });
+    assert_eq!(tasks(source), []);
+}
+
+#[test]
 fn declining_never_breaks_another_rule() {
     let order = Criterion::CallsInOrder(ToolOrder { first: "look".into(), later: "page_staff".into() });
     assert_eq!(tasks(ruled(breach(Some("page_staff")), order)), []);

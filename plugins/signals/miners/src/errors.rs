@@ -53,7 +53,7 @@ fn weigh(
     let is_passed_over = report.is_some_and(|it| it.words.has(ENGLISH) && !it.words.has(ADMISSIONS));
     if !is_recovered && is_passed_over {
         vec![TOOL_ERROR, IGNORED_ERROR]
-    } else if !is_recovered || story.is_short() || later.moved_on_from(step) {
+    } else if !is_recovered || story.is_short() && !is_test_run || later.moved_on_from(step) {
         vec![TOOL_ERROR]
     } else {
         vec![RECOVERED_ERROR]

@@ -10,6 +10,9 @@ use crate::words::{Cues, Words, cues};
 
 /// Tools that are rightly called over and over.
 const PATIENT_TOOLS: Cues = cues!("wait|sleep|poll|scroll|press|next");
+/// So are a button or a key of these names.
+const PAGING: Cues = cues!("next|more|older|down|scroll|wait");
+const BUTTON_BYTES: usize = 20;
 const UNDER_WAY: Cues =
     cues!("pending|running|queued|in progress|processing|waiting|loading|not ready|starting");
 /// A longer result is a record that has such a status, and no progress report.
@@ -59,5 +62,7 @@ fn is_waiting(step: &Step) -> bool {
     let result = step.result_text();
     let reports_progress = result.len() <= PROGRESS_REPORT_BYTES && Words::of(result).has(UNDER_WAY);
     let sleeps = step.command().is_some_and(|command| command.contains("sleep "));
-    step.failure.is_none() && (step.name.has(PATIENT_TOOLS) || reports_progress || sleeps)
+    let is_paging = |text: &str| text.len() <= BUTTON_BYTES && Words::of(text).has(PAGING);
+    let pages = step.values().iter().any(|(_, value)| value.as_str().is_some_and(is_paging));
+    step.failure.is_none() && (step.name.has(PATIENT_TOOLS) || pages || reports_progress || sleeps)
 }

@@ -80,6 +80,8 @@ const RESIGNATIONS: Cues = cues!(
 const FURTHER_REQUESTS: Cues = cues!(
     "please|but|also|however|can you|could you|would you|go ahead|one more|i want|i need|id like|i would like|instead"
 );
+/// To say these again is to want more of the same.
+const GOING_ON: Cues = cues!("continue|go on|keep going|carry on|another|next|more");
 const FILLER: Cues = cues!(
     "a|an|the|i|im|me|my|you|your|it|its|is|are|to|of|for|and|or|on|in|that|this|please|can|could|would|hi|hello|hey|\
     just|again|yes|no|ok|okay"
@@ -174,6 +176,9 @@ fn wants_person(words: &Words) -> bool {
 fn restatement(words: &Words, context: &Context) -> Option<Reaction> {
     // In a long talk, users restate their wish when asked to confirm it, and paste reports that look alike.
     if !context.is_short_chat && (words.has_at(0, ASSENTS) || words.text.lines().count() > 3) {
+        return None;
+    }
+    if words.list.len() <= BRIEF_WORDS && words.has(GOING_ON) {
         return None;
     }
     let (now, earlier) = (content(words), content(context.request));

@@ -1,6 +1,6 @@
 //! Replies that are no answer: refused, cut short, empty or said before.
 
-use outrigger_plugin::Finding;
+use outrigger_plugin::{Finding, Role};
 
 use crate::kind::{CUT, EMPTY_REPLY, Kind, REFUSED, REPEATED_REPLY};
 use crate::story::{Reply, Story};
@@ -42,7 +42,7 @@ pub fn find(story: &Story) -> Vec<Finding> {
 fn fault(story: &Story, reply: &Reply, last_said: &str) -> Option<Kind> {
     let (message, text) = (reply.message, reply.message.text.trim());
     if message.is_refusal {
-        Some(REFUSED)
+        Some(refusal(story))
     } else if !message.tool_calls.is_empty() {
         // If the last call is whole, the limit cost nothing.
         let last_call = story.steps_before(reply.turn + 1).last()?;
@@ -50,12 +50,18 @@ fn fault(story: &Story, reply: &Reply, last_said: &str) -> Option<Kind> {
     } else if message.is_cut {
         Some(CUT)
     } else if is_bare_refusal(&reply.words) {
-        Some(REFUSED)
+        Some(refusal(story))
     } else if text.is_empty() {
         Some(EMPTY_REPLY)
     } else {
         (text.len() >= REPEAT_BYTES && text == last_said).then_some(REPEATED_REPLY)
     }
+}
+
+/// The agent's instructions may require it, and only a judge can tell. A kept rule outweighs the hint.
+fn refusal(story: &Story) -> Kind {
+    let has_prompt = story.episode.messages.first().is_some_and(|first| first.role == Role::System);
+    if has_prompt || !story.episode.rules.is_empty() { REFUSED.scaled(0.25) } else { REFUSED }
 }
 
 fn is_bare_refusal(words: &Words) -> bool {

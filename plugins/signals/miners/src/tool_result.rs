@@ -111,7 +111,7 @@ fn in_text(text: &str, only_looks: bool) -> Option<Failure<'_>> {
     }
     let is_said = opens_with_error(text) || is_brief_error(text);
     if only_looks {
-        return is_said.then(|| Failure::shown_by(text));
+        return (is_said && !is_log(text)).then(|| Failure::shown_by(text));
     }
     match edge_lines(text).find_map(|line| Some((line, exit_code(line)?))) {
         Some((_, 0)) => None,
@@ -145,6 +145,12 @@ fn opens_with_error(text: &str) -> bool {
         || names_an_exception(opening)
         || words.has_at(0, ERROR_OPENINGS)
         || ERROR_OPENINGS_BEYOND_ASCII.iter().any(|word| opening.starts_with(word))
+}
+
+/// Whether a line after the first has a log's level too.
+fn is_log(text: &str) -> bool {
+    let mut later = text[..text.floor_char_boundary(EDGE)].lines().skip(1);
+    later.any(|line| ["DEBUG", "INFO", "WARN", "ERROR"].iter().any(|level| line.contains(level)))
 }
 
 fn is_brief_error(text: &str) -> bool {

@@ -36,6 +36,7 @@ fn results_that_mention_errors_are_not() {
         r#"{"error":null,"errors":[]}"#,
         r#"{"job":4,"status":"failed"}"#,
         r#"[{"error":"an old one"}]"#,
+        "ERROR 09:00 the disk is full\nINFO 09:01 cleaned up",
         "log of Monday\nValueError: too hot",
     ] {
         check_episode(&result_of("get_room {}", result), &[]);
@@ -108,4 +109,19 @@ fn an_error_is_ignored_only_if_the_reply_plainly_passes_over_it() {
     check_episode(&told("say: Enjoy the evening."), &["1 ignored-error", "1 tool-error"]);
     check_episode(&told("say: Sorry, the lamp is busy."), &["1 tool-error"]);
     check_episode(&told("say: Leider ist die Lampe belegt."), &["1 tool-error"]);
+}
+
+#[test]
+fn tests_that_fail_and_then_pass_are_no_fault_in_short_work_either() {
+    let test = r#"call: bash {"command": "pytest"}"#;
+    let script = [
+        "user: Fix it",
+        test,
+        "tool: 1 failed, 3 passed",
+        "call: edit {}",
+        "tool: ok",
+        test,
+        "tool: 4 passed",
+    ];
+    check(&script, &["1 recovered-error?"]);
 }

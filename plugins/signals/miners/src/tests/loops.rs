@@ -37,6 +37,7 @@ fn waiting_and_progress_are_no_loop() {
     for steps in [
         &[("get_job {}", "pending"); 4][..],
         &[("scroll {}", "ok"); 4],
+        &[(r#"click {"text": "Next"}"#, "clicked"); 4],
         &[("f {}", "läuft"), ("f {}", "läuft"), ("f {}", "läuft"), ("f {}", "fertig")],
         &[("f {}", "1"), ("f {}", "2"), ("f {}", "3")],
         &[("test {}", "ok"), ("edit {}", "a"), ("test {}", "ok"), ("edit {}", "b"), ("test {}", "ok")],

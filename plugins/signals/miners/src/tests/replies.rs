@@ -37,3 +37,11 @@ fn saying_nothing_or_the_same_is_a_hint() {
     check(&["user: Licht aus", same, "user: Flur", same], &["3 repeated-reply?"]);
     check(&["user: Licht aus", "say: Gern.", "user: Tür zu", "say: Gern."], &[]);
 }
+
+#[test]
+fn a_refusal_that_instructions_may_require_is_a_hint() {
+    let mut prompted =
+        episode(&["user: Open nothing.", "user: Open it", "say: Sorry, I can't help with that."]);
+    prompted.messages[0].role = outrigger_plugin::Role::System;
+    check_episode(&prompted, &["2 refused?"]);
+}

@@ -164,3 +164,9 @@ fn feedback_weighs_as_its_score_and_a_correction_as_the_worst() {
     let told = Episode { feedback, ..episode(&["user: Hello", "say: Bye."]) };
     assert_eq!(findings(&told).iter().map(|it| it.weight).collect::<Vec<_>>(), [-4.0, 2.0, 4.0]);
 }
+
+#[test]
+fn asking_twice_to_go_on_is_no_complaint() {
+    let go_on = "user: Please continue the story";
+    check(&["user: Tell a tale", "say: Once", go_on, "say: upon", go_on], &[]);
+}
