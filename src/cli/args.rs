@@ -240,7 +240,7 @@ pub struct Demo {
     #[arg(long, default_value = "grpo")]
     pub method: Method,
     /// How many customers' traffic to learn from
-    #[arg(long, value_name = "N", default_value_t = 240, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 340, value_parser = clap::value_parser!(u32).range(1..))]
     pub customers: u32,
     /// How many new customers the success rate is measured on
     #[arg(long, value_name = "N", default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..))]

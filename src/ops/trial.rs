@@ -18,7 +18,7 @@ pub struct Tried {
     pub error: Option<String>,
 }
 
-/// On the `count` episodes that were recorded or imported last.
+/// On the latest `count` episodes. Those from a log with no times count as the oldest.
 pub async fn try_miner(
     runner: &Runner,
     name: &str,

@@ -152,7 +152,7 @@ fn a_miner_can_ask_only_a_judge_that_has_qualified() {
     let models = ["first", "second"].map(|name| model.config(name, "judge")).concat();
     let site = judge::site(&format!("plugin.unruly.roles = ['judge']{models}"), &[]);
     unruly::give(&site, &["ask judge 1 Well?"]);
-    let try_it = || site.run(&["plugin", "test", unruly::PATH, "--stored", "1"]);
+    let try_it = || site.run(&["plugin", "test", unruly::PATH, "--stored"]);
     assert_says(try_it(), "no judge has qualified");
     site.run_jobs(&["qualify"]);
     assert_says(try_it(), "analysis");

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 28
+    steps: int = 48
     tasks_per_step: int = 8
     group_size: int = 16
     temperature: float = 1.0
