@@ -1,7 +1,7 @@
 """Qualifies a real model as a judge, and prints what `outrigger judges --json` says of it.
 
-The episodes are made here, half of them with a wrong call that no signal shows. With EPISODES, which
-are JSON Lines of `id`, `tools`, `messages` and `reward`, they are the file's shortest instead.
+The episodes are made here, half of them with a wrong call that no signal shows. With EPISODES,
+JSON Lines of `id`, `tools`, `messages` and `reward`, they are the file's shortest instead.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def shortest(path: Path, count: int) -> list[Json]:
 
 
 def measure(outrigger: Commands, episodes: list[Json]) -> Json:
-    named = [episode | {"id": f"e{n}", "user": f"u{n}"} for n, episode in enumerate(episodes)]
+    named: list[Json] = [it | {"id": f"e{n}", "user": f"u{n}"} for n, it in enumerate(episodes)]
     outrigger.import_unlabelled(named)
     for episode in named:
         outrigger.run("label", episode["id"], "good" if episode["reward"] >= 1 else "failed")

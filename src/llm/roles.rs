@@ -175,25 +175,14 @@ impl Models {
                     Ok(replies) => return Ok(replies),
                     Err(error) => error,
                 };
-            match (&error, body.get_mut("temperature")) {
-                (LlmError::Misfit(_), Some(temperature))
-                    if temperature.as_f64() < Some(RETRY_TEMPERATURE) =>
-                {
-                    *temperature = RETRY_TEMPERATURE.into();
-                }
-                (
-                    LlmError::Refused {
-                        status: StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY,
-                        body: complaint,
-                        ..
-                    },
-                    _,
-                ) => {
-                    if protocol::adapt(&mut body, complaint) {
-                        continue;
-                    }
-                }
-                _ => {}
+            if let LlmError::Refused { status, body: complaint, .. } = &error
+                && matches!(*status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY)
+                && protocol::adapt(&mut body, complaint)
+            {
+                continue;
+            }
+            if let (LlmError::Misfit(_), Some(temperature)) = (&error, body.get_mut("temperature")) {
+                *temperature = temperature.as_f64().unwrap_or_default().max(RETRY_TEMPERATURE).into();
             }
             if let Err(error) = backoff.wait(error).await {
                 let refusal = if error.would_recur() { Refusal::Unavailable } else { Refusal::Outage };

@@ -24,10 +24,9 @@ impl Schema {
         let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
         // The default loader reads files.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        let root = compiler
-            .add_resource(LOCATION, json.clone())
-            .and_then(|()| compiler.compile(LOCATION, &mut compiled))
-            .map_err(|error| format!("the schema is not valid: {error:#}"))?;
+        let invalid = |error| format!("the schema is not valid: {error:#}");
+        compiler.add_resource(LOCATION, json.clone()).map_err(invalid)?;
+        let root = compiler.compile(LOCATION, &mut compiled).map_err(invalid)?;
         Ok(Self { json, compiled, root })
     }
 

@@ -26,7 +26,8 @@ def local_server():
     with subprocess.Popen(command) as server:
         try:
             while not is_up(url):
-                assert server.poll() is None and time.monotonic() < deadline
+                assert server.poll() is None
+                assert time.monotonic() < deadline
                 time.sleep(0.2)
             yield url
         finally:
