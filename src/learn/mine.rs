@@ -67,11 +67,14 @@ impl Learner<'_> {
                 doubt: None,
             },
         };
+        let rules = config.rules_of(&mined.agent);
+        // An idle call would still cost an instance, a copy of the episode and an entry in the journal.
+        let miners: Vec<_> =
+            miners.iter().filter(|miner| !(miner.needs_rules() && rules.is_empty())).collect();
         let stays =
             |name: &str| miners.iter().any(|it| it.reference.name == name) || session.is_unloadable(name);
         mined.retain_miners(stays);
 
-        let rules = config.rules_of(&mined.agent);
         let due = miners.iter().filter_map(|miner| {
             self.next_mining(&mined, miner, digest(&(session.setup_with_models(miner), &rules)))
         });

@@ -66,6 +66,13 @@ pub struct Plugin {
     pub(super) fault: Option<String>,
 }
 
+impl Plugin {
+    /// Whether it can find nothing in an episode that has no standing rule.
+    pub fn needs_rules(&self) -> bool {
+        self.origin == Origin::BuiltIn && self.reference.name == "rules"
+    }
+}
+
 /// A row of `plugin list`.
 #[derive(Serialize, Deserialize)]
 pub struct Listed {

@@ -51,6 +51,19 @@ fn a_check_outranks_thanks_and_complaints_and_a_person_is_asked() {
 }
 
 #[test]
+fn with_the_last_rule_gone_its_findings_go_and_its_miner_is_not_called() {
+    let site = Site::new(NO_HEAT);
+    site.import(&[hotel::episode("warm", 91, "warm", Some("Thanks"))]);
+    let mine = || {
+        let run: Value = serde_json::from_str(&site.run(&["run", "mine", "--json"])).unwrap();
+        (run["plugins"]["rules"]["calls"].as_u64(), site.episode("91")["failure_score"].as_f64() > Some(0.5))
+    };
+    assert_eq!(mine(), (Some(1), true));
+    site.write("outrigger.toml", "");
+    assert_eq!(mine(), (None, false));
+}
+
+#[test]
 fn a_refusal_in_words_that_keeps_a_rule_is_no_failure() {
     let site = Site::new("rules.no-heat.never_calls = { tool = 'warm', when = 'room 9' }");
     let mut episode = hotel::opening("warm", 9);
