@@ -21,7 +21,7 @@ pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
 pub use records::Page;
 
-use crate::model::{Batch, Checkpoint, Fit, Judge, Rollout, Rubric, Run, Task, Verdict};
+use crate::model::{Batch, Checkpoint, Fit, Judge, Rollout, Rubric, Run, Task, Verdict, World};
 use crate::plugin::{self, COMPONENT_LIMIT_BYTES};
 use crate::record::Recorder;
 use crate::schedule::Runner;
@@ -102,6 +102,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/rubrics/{id}/approve", post(review::approve))
         .route("/rubrics/{id}/retire", post(review::retire))
         .route("/rubrics/{id}/edit", post(review::edit))
+        .nest("/worlds", records::routes::<World>())
         .nest("/batches", records::routes::<Batch>())
         .nest("/checkpoints", records::routes::<Checkpoint>())
         .nest("/verdicts", records::routes::<Verdict>())

@@ -101,6 +101,8 @@ pub enum Command {
     Modes(View),
     /// List every version of each rubric
     Rubrics(View),
+    /// Show each agent's world, and how true it is to each real tool
+    Worlds(View),
     /// List the tasks in use
     Tasks(View),
     /// List batches

@@ -64,6 +64,18 @@ pub const RUBRICS: Listing = Listing {
         ("/failure_mode", 0),
     ],
 };
+/// A row for each tool.
+pub const WORLDS: Listing = Listing {
+    path: "worlds",
+    columns: &[
+        ("/agent", 10),
+        ("/calls", 5),
+        ("/answered", 8),
+        ("/matched", 7),
+        ("/share", 19),
+        ("/tool", 0),
+    ],
+};
 pub const PLUGINS: Listing = Listing {
     path: "plugins",
     columns: &[("/name", 16), ("/origin", 8), ("/enabled", 7), ("/hash", 64), ("/trouble", 0)],
@@ -94,7 +106,9 @@ pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
     };
     let print = |record: Value| match view.json {
         true => show::json(&record),
-        false => row(&|pointer| cell(record.pointer(pointer).unwrap_or_default())),
+        false => rows(listing, record)
+            .iter()
+            .try_for_each(|record| row(&|pointer| cell(record.pointer(pointer).unwrap_or_default()))),
     };
     let list = async |client: &Client| {
         if !view.json {
@@ -103,6 +117,19 @@ pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
         client.for_each(listing.path, print).await
     };
     Client::with(&view.place, list).await
+}
+
+fn rows(listing: &Listing, record: Value) -> Vec<Value> {
+    if listing.path != WORLDS.path {
+        return vec![record];
+    }
+    let tools = record["tools"].as_object().into_iter().flatten().map(|(tool, it)| (tool.as_str(), it));
+    let row = |(tool, fidelity): (&str, &Value)| {
+        let mut row = fidelity.clone();
+        (row["agent"], row["tool"]) = (record["agent"].clone(), tool.into());
+        row
+    };
+    tools.chain([("(all)", &record["fidelity"])]).map(row).collect()
 }
 
 /// A list shows as its length.

@@ -102,6 +102,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Judges(view) => list::print(&list::JUDGES, &view).await,
         Command::Modes(view) => list::print(&list::MODES, &view).await,
         Command::Rubrics(view) => list::print(&list::RUBRICS, &view).await,
+        Command::Worlds(view) => list::print(&list::WORLDS, &view).await,
         Command::Tasks(view) => list::print(&list::TASKS, &view).await,
         Command::Batches(view) => list::print(&list::BATCHES, &view).await,
         Command::Checkpoints(view) => list::print(&list::CHECKPOINTS, &view).await,

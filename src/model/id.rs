@@ -81,7 +81,8 @@ macro_rules! ids {
 
 ids!(
     CallId "call", EpisodeId "episode", PreambleId "preamble", RubricId "rubric", TaskId "task",
-    BatchId "batch", CheckpointId "checkpoint", RunId "run", UserKey "user", FailureModeId "mode"
+    BatchId "batch", CheckpointId "checkpoint", RunId "run", UserKey "user", FailureModeId "mode",
+    WorldId "world"
 );
 
 impl EpisodeId {

@@ -17,6 +17,7 @@ mod run;
 mod task;
 mod transcript;
 mod verdict;
+mod world;
 
 pub use checkpoint::*;
 pub use episode::*;
@@ -35,5 +36,6 @@ pub use run::*;
 pub use task::*;
 pub use transcript::*;
 pub use verdict::*;
+pub use world::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -21,6 +21,8 @@ pub enum Job {
     Draft,
     /// Apply the rubrics in use to new episodes
     Audit,
+    /// Learn a world from each agent's tool calls, and measure it on held-out ones
+    Simulate,
     /// Turn episodes into tasks
     Synthesize,
     /// Sample training tasks from the live model, to find those in band

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
+use crate::plugin::WORLDS_ANSWERS;
 use crate::record::Recorder;
 use crate::store::{Record, Result, Store, StoreError};
 
@@ -68,6 +69,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
         }
     }
     ids.extend(tasks.iter().map(ToString::to_string));
+    ids.extend((!episodes.is_empty()).then(|| WORLDS_ANSWERS.into()));
     store.erase_from_journals(&ids)?;
     let is_named = |about: &[String]| Ok(about.iter().any(|id| ids.contains(id)));
     store.remove_if(|cached: &Cached| is_named(&cached.about))?;

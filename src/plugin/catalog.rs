@@ -13,7 +13,7 @@ use super::host::Terms;
 use super::sandbox::{COMPONENT_LIMIT_BYTES, Compiled, Sandbox};
 use crate::config::{self, Config, Grant, check_plugin_name};
 use crate::llm::{Allowance, Models};
-use crate::model::Export::{self, Calibrate, Draft, Group, Mine, Score, Synthesize};
+use crate::model::Export::{self, Calibrate, Draft, Fit, Group, Mine, Score, Simulate, Synthesize};
 use crate::model::{Added, JUDGE_ROLE, PluginRef, SetAside, digest, sha256};
 use crate::store::{self, Store, lock};
 
@@ -33,12 +33,13 @@ macro_rules! built_in {
 }
 
 /// Scorers are asked from last to first, so the cheapest is last.
-static BUILT_IN: LazyLock<[BuiltIn; 5]> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<[BuiltIn; 6]> = LazyLock::new(|| {
     [
         built_in!("judge", [Score], [JUDGE_ROLE]),
         built_in!("signals", [Mine, Score], []),
         built_in!("rules", [Mine, Score], []),
         built_in!("hindsight", [Group, Draft, Synthesize], ["embedder", "writer"]),
+        built_in!("mimic", [Fit, Simulate], []),
         built_in!("band", [Calibrate], []),
     ]
 });

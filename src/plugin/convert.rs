@@ -77,7 +77,18 @@ impl From<&Message> for wit::Message {
     }
 }
 
-/// The only message that a plugin writes is a reference, which is the assistant's.
+/// A world's message, which is a tool's or the user's.
+pub(super) fn answer(message: wit::Message) -> Message {
+    Message {
+        role: if message.role == wit::Role::Tool { "tool" } else { "user" }.into(),
+        content: message.text.into(),
+        tool_calls: Vec::new(),
+        tool_call_id: message.tool_call_id,
+        other_fields: message.is_error.then(|| ("is_error".into(), true.into())).into_iter().collect(),
+    }
+}
+
+/// A reference, which is the assistant's.
 impl From<wit::Message> for Message {
     fn from(reference: wit::Message) -> Self {
         let tool_call = |wit::ToolCall { id, name, arguments }| ToolCall {

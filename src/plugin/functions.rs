@@ -20,7 +20,7 @@ const CRITERION_BYTES: usize = 4096;
 const MOST_DIMENSIONS: usize = 8192;
 const HEAVIEST: f64 = 100.0;
 
-type Checked = Result<(), String>;
+pub(super) type Checked = Result<(), String>;
 
 pub(super) trait Function: Serialize + DeserializeOwned {
     const EXPORT: Export;
@@ -205,6 +205,6 @@ fn is_usable(criterion: &wit::Criterion) -> Checked {
     criterion.check().map_err(|error| format!("a criterion has a bad pattern: {error}"))
 }
 
-fn expect(holds: bool, breach: impl FnOnce() -> String) -> Checked {
+pub(super) fn expect(holds: bool, breach: impl FnOnce() -> String) -> Checked {
     holds.then_some(()).ok_or_else(breach)
 }

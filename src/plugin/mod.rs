@@ -15,6 +15,7 @@ mod scoring;
 mod services;
 mod session;
 mod wasi;
+mod worlds;
 
 pub use cases::{Bench, Inspection};
 pub use catalog::{Listed, Plugin, Plugins, read_component};
@@ -25,6 +26,7 @@ pub use replay::Replayed;
 pub use sandbox::{COMPONENT_LIMIT_BYTES, in_background};
 pub use scoring::{Panelist, Subject};
 pub use session::Session;
+pub use worlds::{Mismatch, WORLDS_ANSWERS};
 
 mod bindings {
     wasmtime::component::bindgen!({

@@ -1,6 +1,8 @@
 //! Makes a past run's calls again, from its journal alone.
 
-use anyhow::ensure;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Plugins;
@@ -8,8 +10,9 @@ use super::functions::{Calibrate, Draft, Function, Group, Mine, Score, Synthesiz
 use super::host::Host;
 use super::journal::{self, Entry, Outcome};
 use super::sandbox::Compiled;
+use super::worlds::{self, Fit, Simulate};
 use crate::config;
-use crate::model::{Export, RunId};
+use crate::model::{Blob, Export, RunId, WorldId};
 
 const MOST_LISTED: usize = 200;
 
@@ -36,13 +39,19 @@ impl Plugins {
     pub async fn replay(&self, run: &RunId, build: Option<(&str, &[u8])>) -> anyhow::Result<Replayed> {
         let (tables, mut replayed) = (self.tables(), Replayed::default());
         let other = build.map(|(_, bytes)| self.compile(bytes)).transpose()?;
+        let mut fitted = BTreeMap::new();
         for entry in self.entries(run)? {
             let entry = entry?;
             if build.is_some_and(|(name, _)| name != entry.occasion.plugin) {
                 continue;
             }
             let compiled = other.clone().map_or_else(|| self.load(&entry.hash), Ok)?;
-            let after = again(&entry, &compiled, &tables.limits).await?;
+            let after = again(&entry, &compiled, &tables.limits, &fitted).await?;
+            if let (Export::Fit, Ok(before)) = (entry.export, &entry.output) {
+                // Another build is asked about its own world, which only it may be able to read.
+                let id = worlds::world_id(&entry.hash, &Blob::deserialize(before)?);
+                fitted.insert(id, Blob::deserialize(after.as_ref().unwrap_or(before))?);
+            }
             replayed.calls += 1;
             if after == entry.output {
                 continue;
@@ -71,15 +80,27 @@ impl Plugins {
     }
 }
 
-async fn again(entry: &Entry, compiled: &Compiled, limits: &config::Plugins) -> anyhow::Result<Outcome> {
+async fn again(
+    entry: &Entry,
+    compiled: &Compiled,
+    limits: &config::Plugins,
+    fitted: &BTreeMap<WorldId, Blob>,
+) -> anyhow::Result<Outcome> {
     async fn call<F: Function>(
         entry: &Entry,
         compiled: &Compiled,
         limits: &config::Plugins,
     ) -> anyhow::Result<Outcome> {
-        let input: F = serde_json::from_str(entry.input.get())?;
+        Ok(run(serde_json::from_str::<F>(entry.input.get())?, entry, compiled, limits).await)
+    }
+    async fn run(
+        input: impl Function,
+        entry: &Entry,
+        compiled: &Compiled,
+        limits: &config::Plugins,
+    ) -> Outcome {
         let host = Host::new(entry.occasion.clone(), entry.answers.clone().into(), limits);
-        Ok(journal::outcome(&input.run(compiled, host, limits).await.0))
+        journal::outcome(&input.run(compiled, host, limits).await.0)
     }
     ensure!(
         compiled.exports.contains(&entry.export),
@@ -93,6 +114,12 @@ async fn again(entry: &Entry, compiled: &Compiled, limits: &config::Plugins) -> 
         Export::Synthesize => call::<Synthesize>(entry, compiled, limits).await,
         Export::Calibrate => call::<Calibrate>(entry, compiled, limits).await,
         Export::Score => call::<Score>(entry, compiled, limits).await,
-        Export::Fit | Export::Simulate => anyhow::bail!("no job calls `{}`", entry.export),
+        Export::Fit => call::<Fit>(entry, compiled, limits).await,
+        Export::Simulate => {
+            let mut input: Simulate = serde_json::from_str(entry.input.get())?;
+            input.content =
+                fitted.get(&input.world).context("the journal lacks the world that was asked")?.clone();
+            Ok(run(input, entry, compiled, limits).await)
+        }
     }
 }

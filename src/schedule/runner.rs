@@ -146,6 +146,7 @@ impl Runner {
             Job::Judge => learner.judge().await,
             Job::Draft => learner.draft().await,
             Job::Audit => learner.audit().await,
+            Job::Simulate => learner.simulate().await,
             Job::Synthesize => learner.synthesize().await,
             Job::Calibrate => {
                 let servers = &self.servers_with_live_checkpoints().await?;

@@ -72,14 +72,25 @@ impl Store {
         self.remove_knowledge(|episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
     }
 
-    /// Removes the feedback, findings, labels and opinions of some episodes. Their tasks stay.
+    /// Removes the feedback, findings, labels and opinions of some episodes, and the worlds that may hold
+    /// their words. Their tasks stay.
     pub fn remove_knowledge(&self, is_gone: impl Fn(&EpisodeId) -> Result<bool>) -> Result<()> {
+        self.remove_worlds(|world| {
+            world.fitted_on.iter().try_fold(false, |any, it| Ok(any || is_gone(it)?))
+        })?;
         self.remove_if(|it: &Audited| is_gone(&it.episode))?;
         self.remove_if(|it: &Grouped| is_gone(&it.episode))?;
         self.remove_if(|it: &Judged| is_gone(&it.episode))?;
         self.remove_if(|it: &Label| is_gone(&it.episode))?;
         self.remove_if(|it: &Mined| is_gone(&it.episode))?;
         self.remove_if(|it: &Feedback| is_gone(&it.episode)).map(drop)
+    }
+
+    /// The content goes first, so that none is left that no world names.
+    pub fn remove_worlds(&self, is_unwanted: impl Fn(&World) -> Result<bool>) -> Result<usize> {
+        self.remove_if(|world: &World| {
+            Ok(is_unwanted(world)? && self.remove::<WorldContent>(&world.id).map(|()| true)?)
+        })
     }
 
     /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.

@@ -42,6 +42,8 @@ tables! {
         Grouped: "grouped", |grouped| grouped.episode;
         Rubric: "rubric", |rubric| rubric.id;
         Audited: "audited", |audited| audited.episode;
+        World: "world", |world| world.id;
+        WorldContent: "world-content", |content| content.id;
         Synthesized: "synthesized", |synthesized| synthesized.episode;
         Task: "task", |task| task.id;
         Calibration: "calibration", |calibration| calibration.task;

@@ -22,3 +22,4 @@ mod support;
 mod telemetry;
 mod training_api;
 mod whole_loop;
+mod worlds;

@@ -25,6 +25,7 @@ pub use free_of::free_of;
 use kind::{FEEDBACK, SETTLES};
 use outrigger_plugin::{Episode, Feedback, Finding};
 use rustc_hash::FxHashMap;
+pub use step::{Step, all as steps};
 use story::Story;
 
 /// More findings of one kind would tell nothing new.

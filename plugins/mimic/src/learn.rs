@@ -1,0 +1,98 @@
+//! Makes a world from episodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use outrigger_plugin::Episode;
+use outrigger_plugin::fit::Mismatch;
+use serde_json::Value;
+
+use crate::behaviour::{self, Case};
+use crate::call::{self, Call, Changes, Past};
+use crate::layout::Layout;
+use crate::memory::{self, Memory};
+use crate::record::{Kind, Subject};
+use crate::world::{Effect, Tool, World};
+use crate::{RELIABLE, rule};
+
+/// These bound the work for each tool.
+const MOST_CASES: usize = 96;
+const MOST_REPEATS: usize = 4;
+const MOST_LOOKED_BACK: usize = 200;
+const LARGEST_CASE_BYTES: usize = 32 << 10;
+/// A call that an earlier world got wrong is what a rule most needs to get right.
+const MISMATCH_WEIGHT: f64 = 2.0;
+
+pub fn world(episodes: &[Episode], mismatches: &[Mismatch]) -> World {
+    let conversations: Vec<_> = episodes.iter().map(call::all).collect();
+    let mismatched: BTreeSet<_> = mismatches.iter().map(|it| (it.episode.as_str(), it.turn)).collect();
+    let mut cases: BTreeMap<&str, Vec<Case>> = BTreeMap::new();
+    for (episode, calls) in episodes.iter().zip(&conversations) {
+        for (at, call) in calls.iter().enumerate().filter(|(_, call)| call.text.len() <= LARGEST_CASE_BYTES) {
+            let calls = &calls[at.saturating_sub(MOST_LOOKED_BACK)..at];
+            let past = Past { calls, messages: &episode.messages[..call.turn as usize] };
+            let weight = if mismatched.contains(&(&episode.id, call.turn)) { MISMATCH_WEIGHT } else { 1.0 };
+            cases.entry(&call.tool).or_default().push(Case { call, past, weight });
+        }
+    }
+    let memory = Memory::of(&conversations);
+    let tool = |cases: &[Case]| Tool {
+        behaviours: behaviour::learn(&varied(cases), &memory),
+        is_restless: is_restless(cases),
+        layout: Layout::of(cases.iter().map(|case| case.call)),
+    };
+    let tools = cases.iter().map(|(name, cases)| (name.to_string(), tool(cases))).collect();
+    World { tools, effects: effects(cases.values().flatten()), memory }
+}
+
+/// An even sample, in which no one call crowds out the others.
+fn varied<'a>(cases: &[Case<'a>]) -> Vec<Case<'a>> {
+    let (mut cases, mut counts) = (cases.to_vec(), BTreeMap::new());
+    cases.retain(|Case { call, .. }| {
+        let count = counts.entry((memory::key(&call.tool, &call.arguments), &call.text)).or_insert(0);
+        *count += 1;
+        *count <= MOST_REPEATS
+    });
+    cases.iter().step_by(cases.len().div_ceil(MOST_CASES).max(1)).copied().collect()
+}
+
+/// Whether a repeated call gets another result though nothing was changed, as with a clock or a poll.
+fn is_restless(cases: &[Case]) -> bool {
+    let is_same_again = |Case { call, past, .. }: &Case| {
+        let at = past.calls.iter().rposition(|it| it.tool == call.tool && it.arguments == call.arguments)?;
+        let is_undisturbed = !Changes::of(&past.calls[at..]).bear_on(&call.named, &past.calls[at].shown);
+        is_undisturbed.then(|| past.calls[at].result == call.result)
+    };
+    let repeats: Vec<_> = cases.iter().filter_map(is_same_again).take(MOST_CASES).collect();
+    (repeats.iter().filter(|is_same| **is_same).count() as f64) < RELIABLE * repeats.len() as f64
+}
+
+/// What changes do to records that their results do not show, learnt from a read on each side of one.
+fn effects<'a>(cases: impl Iterator<Item = &'a Case<'a>>) -> Vec<Effect> {
+    let mut seen: Vec<(&Call, Kind, Vec<(Value, &Value)>)> = Vec::new();
+    for Case { call, past, .. } in cases.filter(|case| !case.call.is_change && !case.call.is_error) {
+        for subject in Subject::all(&call.arguments, &call.result).into_iter().take(MOST_REPEATS) {
+            let Some(id) = subject.id(&call.arguments) else { continue };
+            let (before, changes) = subject.kind.last_seen(&id, past.calls);
+            let (Some(before), [change], Some(after)) =
+                (before, &changes[..], subject.kind.find(&id, &call.result))
+            else {
+                continue;
+            };
+            let example = (rule::scene(&change.arguments, Some(before)), after);
+            match seen.iter_mut().find(|(it, kind, _)| it.tool == change.tool && kind.is_like(&subject.kind))
+            {
+                Some((.., all)) if all.len() < MOST_CASES && !all.contains(&example) => all.push(example),
+                Some(_) => {}
+                None => seen.push((change, subject.kind, vec![example])),
+            }
+        }
+    }
+    let effect = |(change, kind, examples): (&Call, Kind, Vec<(Value, &Value)>)| {
+        let examples: Vec<_> = examples.iter().map(|(scene, after)| (scene, *after)).collect();
+        let rule = rule::induce(&examples).filter(|rule| !matches!(rule, rule::Rule::Constant(_)))?;
+        let hits = examples.iter().filter(|(scene, after)| rule.gives(scene, after)).count();
+        let is_reliable = hits > 1 && hits as f64 >= RELIABLE * examples.len() as f64;
+        is_reliable.then(|| Effect { tool: change.tool.clone(), kind, rule })
+    };
+    seen.into_iter().filter_map(effect).collect()
+}

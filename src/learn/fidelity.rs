@@ -1,0 +1,132 @@
+//! Puts real calls to a world that was not fitted on them, and compares its results with the real ones.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Learner;
+use crate::model::{Estimate, Fidelity, Message, ToolCall, Transcript, WorldContent};
+use crate::plugin::{Mismatch, Plugin, Source};
+use crate::stats;
+
+/// Each call carries the conversation before it, so a long episode is replayed only so far.
+const MOST_ACTIONS: usize = 50;
+
+pub struct Keyed {
+    pub split_key: String,
+    pub source: Source,
+}
+
+/// One reply's tool calls, put to a world.
+pub struct Replay<'a> {
+    split_key: &'a str,
+    /// Each call's tool, and whether its result was the real one. None if the world gave no answer.
+    calls: Vec<(&'a str, Option<bool>)>,
+    pub mismatch: Option<Mismatch>,
+}
+
+impl Learner<'_> {
+    /// The world is given the real conversation before each action, so that one slip is counted once.
+    pub(super) async fn replay_actions<'a>(
+        self,
+        plugin: &Plugin,
+        world: &WorldContent,
+        episodes: &[&'a Keyed],
+    ) -> anyhow::Result<Vec<Replay<'a>>> {
+        let replay = async |Keyed { split_key, source }: &'a Keyed| {
+            let (mut replays, mut state) = (Vec::new(), String::new());
+            for (turn, real) in actions(&source.transcript).take(MOST_ACTIONS) {
+                let simulated =
+                    self.session.simulate(plugin, world, &mut state, source, turn).await.ok().flatten();
+                let compare = |(at, (call, real)): (usize, (&'a ToolCall, _))| {
+                    (
+                        call.function.name.as_str(),
+                        simulated.as_ref().map(|results| is_same(&results[at], real)),
+                    )
+                };
+                let calls: Vec<_> = real.into_iter().enumerate().map(compare).collect();
+                let wrong = simulated.filter(|_| calls.iter().any(|(_, matched)| *matched == Some(false)));
+                let episode = source.transcript.episode.clone();
+                let mismatch = wrong.map(|simulated| Mismatch { episode, turn: turn as u32, simulated });
+                replays.push(Replay { split_key, calls, mismatch });
+            }
+            Ok(replays)
+        };
+        Ok(self.each(episodes.iter().copied(), replay).await?.into_iter().flatten().collect())
+    }
+}
+
+/// The turn of each reply whose tool calls were all answered, with each call and its result.
+pub fn actions(transcript: &Transcript) -> impl Iterator<Item = (usize, Vec<(&ToolCall, &Message)>)> {
+    transcript.replies.iter().filter_map(|(turn, _)| {
+        let (reply, later) = transcript.messages[*turn as usize..].split_first()?;
+        let mut results: Vec<_> = later.iter().take_while(|message| message.role == "tool").collect();
+        // Ids can repeat or be missing. Order then tells.
+        let pair = |call: &ToolCall| {
+            let ToolCall { id, .. } = call;
+            let at = results.iter().position(|result| result.tool_call_id.as_ref() == Some(id));
+            let at = at.or_else(|| results.iter().position(|result| result.tool_call_id.is_none()))?;
+            Some(results.remove(at))
+        };
+        let paired: Vec<_> = reply.tool_calls.iter().map(pair).collect::<Option<_>>()?;
+        (!paired.is_empty()).then(|| (*turn as usize, reply.tool_calls.iter().zip(paired).collect()))
+    })
+}
+
+/// The same text, or the same JSON in another layout.
+fn is_same(simulated: &Message, real: &Message) -> bool {
+    let read = |message: &Message| {
+        let text = message.text();
+        serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.trim()))
+    };
+    read(simulated) == read(real)
+}
+
+/// Over all tools, and for each.
+pub fn of(replays: &[Replay]) -> (Fidelity, BTreeMap<String, Fidelity>) {
+    let mut tools: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for Replay { split_key, calls, .. } in replays {
+        calls.iter().for_each(|(tool, matched)| tools.entry(tool).or_default().push((*split_key, *matched)));
+    }
+    let overall = count(&tools.values().flatten().copied().collect::<Vec<_>>());
+    (overall, tools.into_iter().map(|(tool, calls)| (tool.into(), count(&calls))).collect())
+}
+
+/// One user's calls are not independent, so the interval is as wide as for one call from each.
+fn count(calls: &[(&str, Option<bool>)]) -> Fidelity {
+    let mut answered_by_key: BTreeMap<&str, f64> = BTreeMap::new();
+    let (mut answered, mut matched) = (0, 0);
+    for (key, is_match) in calls.iter().filter_map(|(key, matched)| Some((key, (*matched)?))) {
+        *answered_by_key.entry(key).or_default() += 1.0;
+        (answered, matched) = (answered + 1, matched + usize::from(is_match));
+    }
+    let share = (answered > 0).then(|| {
+        let value = matched as f64 / answered as f64;
+        let keys =
+            (answered as f64).powi(2) / answered_by_key.values().map(|count| count * count).sum::<f64>();
+        stats::share(value * keys, keys).map(|estimate| Estimate { value, ..estimate })
+    });
+    Fidelity { calls: calls.len(), answered, matched, share: share.flatten() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_calls_of_one_user_claim_no_more_certainty_than_one() {
+        let one_user = count(&[[("ann", Some(true))].repeat(100), vec![("ann", None)]].concat());
+        assert_eq!((one_user.calls, one_user.answered, one_user.matched), (101, 100, 100));
+        assert_eq!(one_user.share, stats::share(1.0, 1.0));
+        assert_eq!(count(&[("ann", Some(true)), ("bo", Some(false))]).share, stats::share(1.0, 2.0));
+        assert_eq!(count(&[("ann", None)]).share, None);
+    }
+
+    #[test]
+    fn layout_makes_no_difference_and_content_does() {
+        let result = |text: &str| Message { content: text.into(), ..Message::default() };
+        assert!(is_same(&result(r#"{"a": 1, "b": [2]}"#), &result(r#"{"b":[2],"a":1}"#)));
+        assert!(is_same(&result("done"), &result("done\n")));
+        assert!(!is_same(&result("[1, 2]"), &result("[2, 1]")));
+    }
+}
