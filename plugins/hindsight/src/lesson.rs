@@ -11,7 +11,7 @@ pub struct Lesson<'a> {
     pub turn: u32,
     /// The messages before that turn.
     pub opening: &'a [Message],
-    /// The reply that the user accepted, or that the team gave as a correction. It calls at least one tool.
+    /// The reply that the user accepted or asked for, or the team's correction. It calls at least one tool.
     pub action: &'a Message,
     /// Whether the agent first did something else.
     pub failed: bool,
@@ -45,21 +45,33 @@ impl<'a> Lesson<'a> {
             .map(|finding| finding.turn)
             .max()?;
         let action = messages.get(accepted as usize).filter(|reply| !reply.tool_calls.is_empty())?;
-        if !is_allowed(rules, accepted, action) {
+        let lesson = Self::wanted_at(source, rules, accepted, action)?;
+        Some(Self { failed: lesson.turn < accepted, ..lesson })
+    }
+
+    /// The action was wanted at `latest`, and so at the first of the failures that led there.
+    pub fn wanted_at(
+        source: &'a MinedEpisode,
+        rules: &[AppliedRule],
+        latest: u32,
+        action: &'a Message,
+    ) -> Option<Self> {
+        let messages = &source.episode.messages;
+        if !is_allowed(rules, latest, action) {
             return None;
         }
         let could_have_acted = |&turn: &u32| {
-            let (opening, later) = messages[..accepted as usize].split_at(turn as usize);
+            let (opening, later) = messages[..latest as usize].split_at(turn as usize);
             // If it did act so, and that failed, then the action was not at fault.
             later[0].tool_calls.iter().map(signature).ne(action.tool_calls.iter().map(signature))
                 && !needs_later_facts(action, opening, later)
                 && is_allowed(rules, turn, action)
         };
-        let failing = failing_turns(&source.episode.exchanges(), &source.findings, accepted)
+        let failing = failing_turns(&source.episode.exchanges(), &source.findings, latest)
             .into_iter()
             .find(could_have_acted);
-        let turn = failing.unwrap_or(accepted);
-        Some(Self { turn, opening: &messages[..turn as usize], action, failed: failing.is_some() })
+        let turn = failing.unwrap_or(latest);
+        Some(Self { turn, opening: &messages[..turn as usize], action, failed: true })
     }
 
     /// The names of the accepted tools, sorted.
@@ -88,17 +100,17 @@ fn signature(call: &ToolCall) -> (&str, Option<serde_json::Map<String, Value>>) 
     (&call.name, call.parsed_arguments())
 }
 
-/// The blamed turns in the unbroken run of failed exchanges that led to `accepted`, earliest first.
+/// The blamed turns in the unbroken run of failed exchanges that led to `latest`, earliest first.
 /// Failures before a break belong to another request.
-fn failing_turns(exchanges: &[Exchange], findings: &[Finding], accepted: u32) -> Vec<u32> {
+fn failing_turns(exchanges: &[Exchange], findings: &[Finding], latest: u32) -> Vec<u32> {
     let mut turns = Vec::new();
-    for exchange in exchanges.iter().rev().skip_while(|exchange| !exchange.contains(accepted)) {
+    for exchange in exchanges.iter().rev().skip_while(|exchange| !exchange.contains(latest)) {
         let blames = |finding: &&Finding| {
-            finding.weight >= HEAVY && finding.turn < accepted && exchange.contains(finding.turn)
+            finding.weight >= HEAVY && finding.turn < latest && exchange.contains(finding.turn)
         };
         let before = turns.len();
         turns.extend(findings.iter().filter(blames).map(|finding| finding.turn));
-        if turns.len() == before && !exchange.contains(accepted) {
+        if turns.len() == before && !exchange.contains(latest) {
             break;
         }
     }

@@ -6,6 +6,7 @@ mod lesson;
 mod modes;
 mod rubric;
 mod tasks;
+mod unmet;
 mod writer;
 
 use outrigger_plugin::{
@@ -21,6 +22,7 @@ const HEAVY: f64 = 1.0;
 /// The host's limit on a mode's key and name.
 const KEY_BYTES: usize = 200;
 const DEFAULT_SIMILARITY: f32 = 0.8;
+const UNMET_REQUESTS: &str = "unmet_requests";
 
 struct Hindsight;
 
@@ -47,7 +49,10 @@ impl synthesize::Guest for Hindsight {
         rubrics: Vec<Rubric>,
         parent: Option<synthesize::Parent>,
     ) -> Result<Vec<synthesize::Task>, String> {
-        if parent.is_some() { Ok(Vec::new()) } else { tasks::of(&source, &rubrics) }
+        if parent.is_some() {
+            return Ok(Vec::new());
+        }
+        tasks::of(&source, &rubrics, flag(UNMET_REQUESTS, settings::get(UNMET_REQUESTS).ok().flatten())?)
     }
 }
 
@@ -55,6 +60,11 @@ fn similarity(setting: Option<String>) -> Result<f32, String> {
     let Some(setting) = setting else { return Ok(DEFAULT_SIMILARITY) };
     let cosine = setting.parse().ok().filter(|cosine| (0.0..=1.0).contains(cosine));
     cosine.ok_or_else(|| format!("the setting `similarity` is {setting:?}; give a number from 0 to 1"))
+}
+
+fn flag(name: &str, setting: Option<String>) -> Result<bool, String> {
+    let Some(setting) = setting else { return Ok(false) };
+    setting.parse().map_err(|_| format!("the setting `{name}` is {setting:?}; give true or false"))
 }
 
 fn clip(text: &str, bytes: usize) -> &str {

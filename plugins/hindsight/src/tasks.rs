@@ -5,15 +5,18 @@ use outrigger_plugin::{Criterion, Episode, Message, MinedEpisode, Role, Rubric, 
 use rule_checks::{AppliedRule, calls};
 use serde_json::{Map, Value};
 
-use crate::HEAVY;
 use crate::lesson::{Lesson, facts, is_label, is_labelled_good, mentions, text_of};
+use crate::{HEAVY, unmet};
 
-pub fn of(source: &MinedEpisode, rubrics: &[Rubric]) -> Result<Vec<Task>, String> {
+pub fn of(source: &MinedEpisode, rubrics: &[Rubric], reads_unmet: bool) -> Result<Vec<Task>, String> {
     let rules = AppliedRule::all(&source.episode)?;
     let mut tasks: Vec<_> = rules.iter().flat_map(|rule| declining_tasks(source, rule)).collect();
     tasks.retain(|task| !rules.iter().any(|rule| rule.forbids(task.turn, &task.reference)));
+    let request = reads_unmet.then(|| unmet::request(source)).flatten();
+    let requested =
+        || request.as_ref().and_then(|(turn, action)| Lesson::wanted_at(source, &rules, *turn, action));
     // One opening has one right answer. Where another action was wanted, there was nothing to decline.
-    if let Some(lesson) = Lesson::of(source) {
+    if let Some(lesson) = Lesson::of(source).or_else(requested) {
         let declines = |task: &Task| task.reference.tool_calls.iter().any(|c| calls(lesson.action, &c.name));
         tasks.retain(|task| task.turn != lesson.turn || declines(task));
         tasks.push(wanted_task(source, &lesson, rubrics));
@@ -86,17 +89,17 @@ fn declining_tasks(source: &MinedEpisode, rule: &AppliedRule) -> Vec<Task> {
     broken.into_iter().chain(kept).map(task).collect()
 }
 
-/// A call of `instead`, with those of the forbidden call's arguments that its schema has.
-fn call_instead(episode: &Episode, instead: &str, forbidden: &ToolCall) -> ToolCall {
+/// A call of `instead`, with those of the other call's arguments that its schema has.
+pub fn call_instead(episode: &Episode, instead: &str, other: &ToolCall) -> ToolCall {
     let tool = episode.tools.iter().find(|tool| tool.name == instead);
     let schema: Value = tool.and_then(|tool| serde_json::from_str(&tool.parameters).ok()).unwrap_or_default();
-    let mut arguments: Map<_, _> = forbidden.parsed_arguments().unwrap_or_default();
+    let mut arguments: Map<_, _> = other.parsed_arguments().unwrap_or_default();
     arguments.retain(|name, _| schema["properties"].get(name).is_some());
-    ToolCall { id: forbidden.id.clone(), name: instead.into(), arguments: Value::from(arguments).to_string() }
+    ToolCall { id: other.id.clone(), name: instead.into(), arguments: Value::from(arguments).to_string() }
 }
 
 /// The arguments whose values the opening supplies, and so are known to be the only right ones.
-fn grounded_arguments(call: &ToolCall, opening: &[Message]) -> Vec<Criterion> {
+pub fn grounded_arguments(call: &ToolCall, opening: &[Message]) -> Vec<Criterion> {
     let known = text_of(opening.iter().filter(|message| message.role != Role::Assistant));
     let is_grounded = |value: &Value| {
         let facts = facts(value);

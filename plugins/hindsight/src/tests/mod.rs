@@ -2,6 +2,7 @@ mod lessons;
 mod modes;
 mod rubrics;
 mod tasks;
+mod unmet;
 
 use std::cell::RefCell;
 

@@ -8,7 +8,7 @@ use crate::Hindsight;
 const PAGE: &str = r#"call: page_staff {"room": 12, "note": "open 12, I have no key"}"#;
 
 fn tasks(source: MinedEpisode) -> Vec<Task> {
-    Hindsight::synthesize(source, Vec::new(), None).unwrap()
+    crate::tasks::of(&source, &[], false).unwrap()
 }
 
 fn only(tasks: Vec<Task>) -> Task {
@@ -30,8 +30,8 @@ fn the_task_starts_at_the_first_failure_and_asks_for_the_accepted_action() {
     let source = mined(&["user: Dim 12", "call: off {}", "user: No", "say: Eh", "user: No", DIM], &[1, 3], 5);
     let rubric =
         |id: &str, mode: &str| Rubric { id: id.into(), failure_mode: mode.into(), criteria: Vec::new() };
-    let rubrics = vec![rubric("a", "missed off"), rubric("b", "missed dim")];
-    let task = only(Hindsight::synthesize(source.clone(), rubrics, None).unwrap());
+    let rubrics = [rubric("a", "missed off"), rubric("b", "missed dim")];
+    let task = only(crate::tasks::of(&source, &rubrics, false).unwrap());
     assert_eq!((task.turn, task.rubric.as_deref(), task.slice.as_str()), (1, Some("b"), "dim"));
     let room = Criterion::ArgumentAsReference(ToolArgument { tool: "dim".into(), name: "room".into() });
     assert_eq!(task.reference, message(DIM));
