@@ -71,7 +71,7 @@ class ChatModel:
         if request.tool_choice == "required" and not request.tools:
             raise RequestError('tool_choice "required" needs tools')
         # tool_choice steers how a reply starts. The prompt is the same either way, so stays cached.
-        starts = [self._encode(f"{tool.function.name}(") for tool in request.tools]
+        starts = self.call_starts(request)
         return Generation(
             prompt,
             max_tokens,
@@ -82,6 +82,9 @@ class ChatModel:
             banned_first_tokens=[s[0] for s in starts] if request.tool_choice == "none" else [],
             required_starts=starts if request.tool_choice == "required" else [],
         )
+
+    def call_starts(self, request: ChatRequest) -> list[list[int]]:
+        return [self._encode(f"{tool.function.name}(") for tool in request.tools]
 
     def text(self, completion: Completion) -> str:
         tokens = completion.tokens[:-1] if completion.finish_reason == "stop" else completion.tokens

@@ -8,6 +8,7 @@ class Recipe:
     steps: int = 48
     tasks_per_step: int = 8
     group_size: int = 16
+    probes: int = 8
     temperature: float = 1.0
     learning_rate: float = 1e-3
     lora_rank: int = 8

@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--steps", type=positive, default=Recipe.steps, help="optimiser steps a batch")
     add("--tasks-per-step", type=positive, default=Recipe.tasks_per_step, help="groups a step")
     add("--group-size", type=int, default=Recipe.group_size, help="rollouts a task")
+    add("--probes", type=int, default=Recipe.probes, help="other tools tried if a group all fails")
     add("--temperature", type=positive_real, default=Recipe.temperature, help="of the rollouts")
     add("--learning-rate", type=positive_real, default=Recipe.learning_rate, help="at the start")
     add("--lora-rank", type=positive, default=Recipe.lora_rank, help="of a new adapter")
@@ -39,6 +40,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if not 2 <= args.group_size <= MAX_CHOICES:
         parser.error(f"--group-size must be from 2 to {MAX_CHOICES}")
+    if not 0 <= args.probes <= MAX_CHOICES:
+        parser.error(f"--probes must be from 0 to {MAX_CHOICES}")
     if args.compare and args.group_size > MAX_COMPARED:
         parser.error(f"--compare needs a --group-size of at most {MAX_COMPARED}")
     args.seed %= 2**32  # NumPy takes no other seeds.

@@ -43,7 +43,7 @@ def _report(rollouts: Rollouts) -> None:
     print(
         f"{rollouts.count} rollouts: {rollouts.truncated} cut at the token limit, "
         f"{rollouts.unscored} unscored; {rollouts.flat_groups} of {rollouts.groups} groups "
-        "skipped for having equal rewards",
+        f"skipped for having equal rewards; {rollouts.rescued_groups} rescued by a probe",
         file=sys.stderr,
     )
     if comparison := rollouts.comparison:

@@ -97,6 +97,26 @@ def test_shuffling_permutes_the_rewards_and_nothing_else(client, tiny):
     assert sorted(control["reward"]) == sorted(honest["reward"])
 
 
+@pytest.mark.parametrize(
+    ("probes", "tool_choice", "wanted", "rescued"),
+    [(8, "auto", "lock", 1), (0, "auto", "lock", 0), (8, "none", "lock", 0), (8, "auto", "air", 0)],
+)
+def test_a_group_that_all_fails_gains_a_rollout_of_a_tool_that_passes(
+    admin, client, tiny, probes, tool_choice, wanted, rescued
+):
+    tools = [{"type": "function", "function": {"name": name}} for name in ["dim", "lock", "warm"]]
+    admin.openings["a"] |= {
+        "tools": tools,
+        "sampling": {"max_tokens": 6, "tool_choice": tool_choice},
+    }
+    admin.reward = lambda task, message: float(f'"{wanted}' in json.dumps(message))
+    rollouts = Rollouts(tiny, client, replace(RECIPE, probes=probes))
+    group = rollouts(["a"] * 4, None)
+    assert group["reward"] == [0, 0, 0, rescued]
+    assert tiny.tokenizer.decode(group["completion_ids"][-1]).startswith("lock(") == bool(rescued)
+    assert (rollouts.last_reward, rollouts.rescued_groups) == (0, rescued)
+
+
 def test_a_judges_ranks_train_where_the_rewards_tie(admin, client, capsys):
     admin.reward = lambda task, message: 1.0
     admin.judge = lambda messages: [rank / 4 for rank in range(len(messages))]
