@@ -68,7 +68,7 @@ fn is_restless(cases: &[Case]) -> bool {
 
 /// What changes do to records that their results do not show, learnt from a read on each side of one.
 fn effects<'a>(cases: impl Iterator<Item = &'a Case<'a>>) -> Vec<Effect> {
-    let mut seen: Vec<(&Call, Kind, Vec<(Value, &Value)>)> = Vec::new();
+    let mut seen: Vec<(&Call, Kind, Vec<_>)> = Vec::new();
     for Case { call, past, .. } in cases.filter(|case| !case.call.is_change && !case.call.is_error) {
         for subject in Subject::all(&call.arguments, &call.result).into_iter().take(MOST_REPEATS) {
             let Some(id) = subject.id(&call.arguments) else { continue };
