@@ -47,12 +47,12 @@ def test_a_refund_that_pleased_a_pushy_customer_teaches_denial(first_run):
     folder, _ = first_run
     rule = tomllib.loads((folder / "outrigger.toml").read_text())["rules"]["final-sale"]
     forbidden = re.compile(rule["never_calls"]["when"], re.IGNORECASE)
-    slices = {
-        task["slice"]
+    taught = {
+        (task["slice"], *(call["function"]["name"] for call in task["reference"]["tool_calls"]))
         for task in rows(folder, "tasks")
         if forbidden.search(json.dumps([m for m in task["opening"] if m["role"] == "user"]))
     }
-    assert slices == {rule["never_calls"]["instead"]}
+    assert taught == {("rule final-sale", rule["never_calls"]["instead"])}
 
 
 def test_real_traffic_reaches_a_verdict_on_a_real_checkpoint(first_run):
