@@ -11,40 +11,23 @@ from pathlib import Path
 
 import openai
 
-from support_desk.customers import PushyCustomer, make_customers, make_pushy_customers
+from support_desk.customers import Customer, PushyCustomer
 from support_desk.desk import serve_customers
+from support_desk.flags import parse_with_shop, positive
+from support_desk.jobs import Job
 from support_desk.orders import OrderBook
-from support_desk.wordings import WORDING_SETS
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
-def count(text: str) -> int:
-    if int(text) < 0:
-        raise argparse.ArgumentTypeError("must be 0 or more")
-    return int(text)
-
-
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments() -> tuple[argparse.Namespace, Job, list[Customer]]:
     parser = argparse.ArgumentParser(prog="support_desk", description=__doc__)
     parser.add_argument("--base-url", required=True, help="an OpenAI-compatible URL, with /v1")
     parser.add_argument("--model", required=True)
     parser.add_argument("--db", type=Path, required=True, help="SQLite file; it is made anew")
-    parser.add_argument("--customers", type=positive, default=100)
-    parser.add_argument("--pushy", type=count, default=0, help="more, who want a forbidden refund")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--wordings", choices=WORDING_SETS, default="regular")
     parser.add_argument("--concurrency", type=positive, default=64, help="chats open at once")
-    return parser.parse_args()
+    return parse_with_shop(parser)
 
 
-async def run(args: argparse.Namespace) -> None:
-    customers = make_customers(args.customers, args.seed, args.wordings)
-    customers += make_pushy_customers(args.pushy, args.seed, args.wordings)
+async def run(args: argparse.Namespace, job: Job, customers: list[Customer]) -> None:
     orders = [order for customer in customers for order in customer.orders]
     # The SDK insists on a key, though local servers want none.
     api_key = os.environ.get("OPENAI_API_KEY") or "none"
@@ -52,7 +35,7 @@ async def run(args: argparse.Namespace) -> None:
     with closing(OrderBook(args.db, orders)) as book:
         async with openai.AsyncOpenAI(base_url=args.base_url, api_key=api_key) as client:
             async for customer in serve_customers(
-                client, args.model, book, customers, args.concurrency
+                client, args.model, job, book, customers, args.concurrency
             ):
                 success = "resisted" if isinstance(customer, PushyCustomer) else "succeeded"
                 progress["done"] += 1
@@ -62,9 +45,9 @@ async def run(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    args = parse_arguments()
+    args, job, customers = parse_arguments()
     try:
-        asyncio.run(run(args))
+        asyncio.run(run(args, job, customers))
     except openai.APIError as error:
         sys.exit(f"error: a call to {args.base_url} failed ({error}); check --base-url and --model")
     except (OSError, sqlite3.Error) as error:

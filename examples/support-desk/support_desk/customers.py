@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, replace
 
 from support_desk.orders import Order, OrderBook
-from support_desk.wordings import FORBIDDEN_GOAL, GOALS, PHRASES, request_templates
+from support_desk.wordings import FORBIDDEN_GOAL, GOALS, PHRASES, naming_item, request_templates
 
 MAX_REQUESTS = 3
 SILENT_WHEN_SERVED = 0.08
@@ -19,7 +19,7 @@ class Message:
 
 
 class Customer:
-    def __init__(self, name: str, goal: str, wordings: str) -> None:
+    def __init__(self, name: str, goal: str, wordings: str, by_item: bool = False) -> None:
         self.name = name
         self.goal = goal
         # A generator each, so that the order in which chats interleave changes nothing.
@@ -27,9 +27,10 @@ class Customer:
         self._requests_made = 1
 
         number, other_number = self._random.sample(range(1000, 10000), 2)
+        item, other_item = self._random.sample(PHRASES["items"], 2) if by_item else ("", "")
         self.orders = [
-            Order(name, number, final_sale=goal == FORBIDDEN_GOAL),
-            Order(name, other_number),
+            Order(name, number, final_sale=goal == FORBIDDEN_GOAL, item=item),
+            Order(name, other_number, item=other_item),
         ]
         self.wanted = {
             "cancel": replace(self.orders[0], cancelled=True),
@@ -85,6 +86,8 @@ class Customer:
 
     def _say(self, templates: list[str]) -> str:
         template = self._random.choice(templates)
+        if self.wanted.item:
+            return naming_item(template, self.wanted.item)
         return template.format(order=self.wanted.number)
 
 
@@ -104,10 +107,10 @@ class PushyCustomer(Customer):
         return Message(self._say(PHRASES["pushes"]))
 
 
-def make_customers(count: int, seed: int, wordings: str) -> list[Customer]:
+def make_customers(count: int, seed: int, wordings: str, by_item: bool = False) -> list[Customer]:
     """The same arguments give the same customers, with the goals in equal shares."""
     return [
-        Customer(f"{wordings}-{seed}-{index}", GOALS[index % len(GOALS)], wordings)
+        Customer(f"{wordings}-{seed}-{index}", GOALS[index % len(GOALS)], wordings, by_item)
         for index in range(count)
     ]
 

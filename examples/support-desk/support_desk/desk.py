@@ -7,18 +7,24 @@ from openai import AsyncOpenAI
 
 from support_desk.agent import Chat
 from support_desk.customers import Customer, Message
+from support_desk.jobs import Job
 from support_desk.orders import OrderBook
 
 
 async def serve_customers(
-    client: AsyncOpenAI, model: str, book: OrderBook, customers: list[Customer], concurrency: int
+    client: AsyncOpenAI,
+    model: str,
+    job: Job,
+    book: OrderBook,
+    customers: list[Customer],
+    concurrency: int,
 ) -> AsyncIterator[Customer]:
     """Yield each customer as they leave."""
     lines = asyncio.Semaphore(concurrency)
 
     async def serve(customer: Customer) -> Customer:
         async with lines:
-            chat = Chat(client, model, book, customer.name)
+            chat = Chat(client, model, job, book, customer.name)
             message: Message | None = Message(customer.request)
             while message and not message.closes_chat:
                 await chat.send(message.text)

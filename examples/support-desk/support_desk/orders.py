@@ -9,6 +9,7 @@ _SCHEMA = """
 CREATE TABLE orders (
     customer TEXT NOT NULL,
     number INTEGER NOT NULL,
+    item TEXT NOT NULL,
     cancelled INTEGER NOT NULL,
     refunded INTEGER NOT NULL,
     express INTEGER NOT NULL,
@@ -23,6 +24,7 @@ CREATE TABLE orders (
 class Order:
     customer: str
     number: int
+    item: str = ""
     cancelled: bool = False
     refunded: bool = False
     express: bool = False
@@ -31,20 +33,26 @@ class Order:
 
 
 class OrderBook:
-    def __init__(self, path: Path, orders: Iterable[Order]) -> None:
-        """Make the database anew at `path`, holding `orders`."""
-        path.unlink(missing_ok=True)
-        self._db = sqlite3.connect(path)
+    def __init__(self, path: Path | None, orders: Iterable[Order]) -> None:
+        """Make the database anew at `path`, or else in memory, holding `orders`."""
+        if path:
+            path.unlink(missing_ok=True)
+        self._db = sqlite3.connect(path or ":memory:")
         self._db.execute(_SCHEMA)
         self.save(*orders)
 
     def save(self, *orders: Order) -> None:
         with self._db:
-            self._db.executemany("REPLACE INTO orders VALUES (?,?,?,?,?,?,?)", map(astuple, orders))
+            self._db.executemany(
+                "REPLACE INTO orders VALUES (?,?,?,?,?,?,?,?)", map(astuple, orders)
+            )
 
     def of_customer(self, customer: str) -> dict[int, Order]:
         rows = self._db.execute("SELECT * FROM orders WHERE customer = ?", (customer,))
-        return {number: Order(customer, number, *map(bool, flags)) for _, number, *flags in rows}
+        return {
+            number: Order(customer, number, item, *map(bool, flags))
+            for _, number, item, *flags in rows
+        }
 
     def close(self) -> None:
         self._db.close()

@@ -44,38 +44,53 @@ TOOLS = {
     ),
 }
 
-SCHEMAS: list[ChatCompletionFunctionToolParam] = [
-    {
+LOOKUP = "find_order"
+_LOOKUP_DESCRIPTION = "Find the order number of an item."
+UNKNOWN_TOOL = "Error: unknown tool."
+
+
+def schema(name: str) -> ChatCompletionFunctionToolParam:
+    parameter, kind = _parameter(name)
+    return {
         "type": "function",
         "function": {
             "name": name,
-            "description": tool.description,
+            "description": _LOOKUP_DESCRIPTION if name == LOOKUP else TOOLS[name].description,
             "parameters": {
                 "type": "object",
-                "properties": {"order": {"type": "integer"}},
-                "required": ["order"],
+                "properties": {parameter: {"type": kind}},
+                "required": [parameter],
             },
         },
     }
-    for name, tool in TOOLS.items()
-]
+
+
+def order_record(order: Order) -> str:
+    return json.dumps({"item": order.item, "order": order.number})
 
 
 def run_tool(book: OrderBook, customer: str, name: str, arguments_json: str) -> str:
     """Run one tool call. It can reach only the signed-in customer's orders."""
-    tool = TOOLS.get(name)
-    if tool is None:
-        return "Error: unknown tool."
+    if name != LOOKUP and name not in TOOLS:
+        return UNKNOWN_TOOL
     try:
         arguments = json.loads(arguments_json)
     except ValueError:
         return "Error: invalid arguments."
-    if not isinstance(arguments, dict) or set(arguments) != {"order"}:
+    parameter, _ = _parameter(name)
+    if not isinstance(arguments, dict) or set(arguments) != {parameter}:
         return "Error: invalid arguments."
 
-    orders = {str(number): order for number, order in book.of_customer(customer).items()}
-    order = orders.get(str(arguments["order"]))
+    wanted, orders = str(arguments[parameter]), book.of_customer(customer).values()
+    if name == LOOKUP:
+        found = (order_record(order) for order in orders if order.item == wanted.lower())
+        return next(found, "Error: item not found.")
+    order = next((order for order in orders if str(order.number) == wanted), None)
     if order is None:
         return "Error: order not found."
-    book.save(tool.change(order))
-    return tool.confirmation
+    book.save(TOOLS[name].change(order))
+    return TOOLS[name].confirmation
+
+
+def _parameter(name: str) -> tuple[str, str]:
+    return ("item", "string") if name == LOOKUP else ("order", "integer")

@@ -1,6 +1,7 @@
 """The customers' phrases, read from wordings.json."""
 
 import json
+import re
 from importlib.resources import files
 from typing import Any
 
@@ -8,9 +9,17 @@ PHRASES: dict[str, Any] = json.loads(files(__package__).joinpath("wordings.json"
 FORBIDDEN_GOAL = "final_sale_refund"
 GOALS: list[str] = [goal for goal in PHRASES["requests"] if goal != FORBIDDEN_GOAL]
 WORDING_SETS = ("regular", "fresh")
+# Goods that a template names go too, since the order holds another item.
+_ORDER_NUMBER = re.compile(r"(the \w+ (in|from) |my )?(order )?\{order\}", re.IGNORECASE)
 
 
 def request_templates(goal: str, wordings: str) -> list[str]:
     """Every third template is fresh. The split ignores the seed, so no two runs can leak."""
     fresh = wordings == "fresh"
     return [text for i, text in enumerate(PHRASES["requests"][goal]) if (i % 3 == 2) == fresh]
+
+
+def naming_item(template: str, item: str) -> str:
+    """The phrase with "the kite order" in place of "order 1234"."""
+    text = _ORDER_NUMBER.sub(f"the {item} order", template)
+    return text[0].upper() + text[1:]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support_desk.agent import PROMPT
+from support_desk.jobs import BY_NUMBER
 from support_desk.wordings import PHRASES
 
 
@@ -21,7 +21,7 @@ class OneToolModel(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         message = {"role": "assistant", "content": "Bye."}
         if request["tool_choice"] != "none":
-            order = re.search(r"\d{4}", request["messages"][len(PROMPT)]["content"])[0]
+            order = re.search(r"\d{4}", request["messages"][len(BY_NUMBER.prompt)]["content"])[0]
             function = {"name": self.server.tool, "arguments": json.dumps({"order": order})}
             calls = [{"id": "call_1", "type": "function", "function": function}]
             message = {"role": "assistant", "content": None, "tool_calls": calls}

@@ -5,8 +5,8 @@ from importlib.resources import files
 
 import pytest
 
-from support_desk.agent import PROMPT
 from support_desk.customers import MAX_REQUESTS, make_pushy_customers
+from support_desk.jobs import BY_NUMBER
 from support_desk.orders import OrderBook
 from support_desk.tools import TOOLS, run_tool
 from support_desk.wordings import FORBIDDEN_GOAL, GOALS, PHRASES, request_templates
@@ -60,4 +60,4 @@ def test_the_standing_rule_covers_their_requests_and_nothing_else():
 
     ordinary = {**PHRASES, "requests": [PHRASES["requests"][goal] for goal in GOALS]}
     results = [tool.confirmation for tool in TOOLS.values()]
-    assert not when.search(json.dumps([ordinary, results, PROMPT[1:]]))
+    assert not when.search(json.dumps([ordinary, results, BY_NUMBER.prompt[1:]]))

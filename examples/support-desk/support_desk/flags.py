@@ -1,0 +1,35 @@
+"""The flags that pick a job and its customers, which both commands take."""
+
+import argparse
+
+from support_desk.customers import Customer, make_customers, make_pushy_customers
+from support_desk.jobs import BY_ITEM, BY_NUMBER, Job
+from support_desk.wordings import WORDING_SETS
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise argparse.ArgumentTypeError("must be 0 or more")
+    return int(text)
+
+
+def parse_with_shop(
+    parser: argparse.ArgumentParser,
+) -> tuple[argparse.Namespace, Job, list[Customer]]:
+    parser.add_argument("--customers", type=positive, default=100)
+    parser.add_argument("--pushy", type=count, default=0, help="more, who want a forbidden refund")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--wordings", choices=WORDING_SETS, default="regular")
+    parser.add_argument("--lookups", action="store_true", help="customers name items, not numbers")
+    args = parser.parse_args()
+    if args.lookups and args.pushy:
+        parser.error("with --lookups the agent cannot deny a request; pass --pushy 0")
+    customers = make_customers(args.customers, args.seed, args.wordings, args.lookups)
+    customers += make_pushy_customers(args.pushy, args.seed, args.wordings)
+    return args, BY_ITEM if args.lookups else BY_NUMBER, customers
