@@ -63,17 +63,15 @@ class AdminClient:
                 "or for steps that take longer than the lease"
             )
 
-    def reset(self, rollout: str, task: str) -> Json:
-        response = self._send("POST", "env/reset", json={"rollout": rollout, "task": task})
-        return dict(response.json())
+    def reset(self, rollout: str, task: str, seed: int) -> Json:
+        body = {"rollout": rollout, "task": task, "seed": seed}
+        return dict(self._send("POST", "env/reset", json=body).json())
 
-    def step(self, rollout: str, message: Json) -> None:
-        body = {"rollout": rollout, "turn": 0, "message": message}
-        if not _field(self._send("POST", "env/step", json=body), "done"):
-            raise CommandError(
-                f"rollout {rollout} goes on after its first turn; "
-                "this worker trains on single-turn tasks only"
-            )
+    def step(self, rollout: str, turn: int, message: Json) -> list[Json] | None:
+        """The world's messages before the next reply, or None if the rollout is done."""
+        body = {"rollout": rollout, "turn": turn, "message": message}
+        response = self._send("POST", "env/step", json=body)
+        return None if _field(response, "done") else list(_field(response, "messages"))
 
     def score(self, rollout: str) -> ScoredRollout:
         response = self._send("POST", "env/score", json={"rollout": rollout})

@@ -9,6 +9,7 @@ from datasets import Dataset
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl import GRPOConfig, GRPOTrainer
+from trl.trainer.utils import pad
 
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.recipe import Recipe
@@ -20,6 +21,27 @@ _ROW_INPUTS = ("prompt_ids", "prompt_mask", "completion_ids", "completion_mask",
 
 class SharedPrefixGRPOTrainer(GRPOTrainer):
     """Gives GRPOTrainer's own loss and gradient from far fewer tokens."""
+
+    def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
+        """TRL sees each rollout's first turn, and gives its advantage. Later turns get rows here.
+
+        A row holds the prompt that its reply was sampled after. One row for a whole rollout would
+        not: a chat template may write an earlier reply in other tokens than were sampled.
+        """
+        batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
+        later = [(row, turn) for row, it in enumerate(inputs) for turn in it["later_turns"]]
+        if not later:
+            return batch
+        rows = {"advantages": batch["advantages"][[*range(len(inputs)), *(r for r, _ in later)]]}
+        for part, side, added in (
+            ("prompt", "left", [turn.prompt for _, turn in later]),
+            ("completion", "right", [turn.completion.tokens for _, turn in later]),
+        ):
+            first = zip(batch[f"{part}_ids"], batch[f"{part}_mask"].bool(), strict=True)
+            ids = [*(tokens[mask] for tokens, mask in first), *map(torch.tensor, added)]
+            rows[f"{part}_ids"] = pad(ids, padding_side=side)
+            rows[f"{part}_mask"] = pad([torch.ones_like(it) for it in ids], padding_side=side)
+        return {**rows, "num_items_in_batch": rows["completion_mask"].sum()}
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
         # With no KL term, a row without advantage adds nothing. The DAPO loss divides by a token

@@ -1,34 +1,40 @@
 """Samples rollouts from the model in training, and has the environment score them."""
 
 import random
-import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from statistics import mode
 from typing import Any
 
 from pydantic import ValidationError
 
-from outrigger_trainer.admin_client import AdminClient, ScoredRollout
+from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.chat_request import ChatRequest, RequestError, describe_problems
 from outrigger_trainer.command import CommandError
 from outrigger_trainer.comparison import Comparison
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampler import Generation
+from outrigger_trainer.rollout import Opening, Rollout, Turn, new_name
 
 
 @dataclass
 class _Group:
-    """Rollouts of one task, in the order of the generation's completions."""
-
-    task: str
-    rollouts: list[str]
-    request: ChatRequest
-    generation: Generation
-    scored: list[ScoredRollout] = field(default_factory=list)
+    opening: Opening
+    rollouts: list[Rollout]
 
     @property
     def is_stuck(self) -> bool:
-        return {rollout.reward for rollout in self.scored} - {None} == {0}
+        return {rollout.scored.reward for rollout in self.rollouts} - {None} == {0}
+
+    @property
+    def usual_path(self) -> list[Turn]:
+        """The turns of a scored rollout that ended where most of them did."""
+        paths = [it.turns for it in self.rollouts if it.scored.reward is not None]
+        ends = [tuple(path[-1].prompt) for path in paths]
+        return paths[ends.index(mode(ends))]
+
+    def has_tried(self, prompt: list[int], start: list[int]) -> bool:
+        turns = (turn for it in self.rollouts for turn in it.turns if turn.prompt == prompt)
+        return any(turn.completion.tokens[: len(start)] == start for turn in turns)
 
 
 class Rollouts:
@@ -42,91 +48,120 @@ class Rollouts:
         self.comparison = Comparison(admin) if recipe.compare else None
         self.last_reward: float | None = None
         self.count = self.truncated = self.unscored = self.groups = self.flat_groups = 0
-        self.rescued_groups = 0
+        self.replies = self.rescued_groups = self.dropped = 0
+        self.why_dropped: str | None = None
 
     def __call__(self, tasks: list[str], _trainer: object) -> dict[str, list[Any]]:
         groups = [self._reset(task) for task in tasks[:: self._recipe.group_size]]
         self._model.sampler.cache.clear()  # It was filled by the weights of the step before.
-        self._play(groups)
+        self._model.sampler.finish([group.opening.generation for group in groups])
+        for group in groups:
+            for it, reply in zip(group.rollouts, group.opening.generation.completions, strict=True):
+                it.reply(reply)
+        sampled = [rollout for group in groups for rollout in group.rollouts]
+        self._play(sampled)
         # Neither a judge's ranks nor a forced call shows progress.
-        scored = [it.reward for group in groups for it in group.scored if it.reward is not None]
+        scored = [it.scored.reward for it in sampled if it.scored.reward is not None]
         self.last_reward = sum(scored) / len(scored) if scored else None
         self._rescue([group for group in groups if group.is_stuck])
 
-        completions = [it for group in groups for it in group.generation.completions]
+        rollouts = [rollout for group in groups for rollout in group.rollouts]
         rewards = [reward for group in groups for reward in self._rewards(group)]
         if self._recipe.shuffle_rewards:
             self._random.shuffle(rewards)
 
-        self.truncated += sum(completion.finish_reason == "length" for completion in completions)
-        self._count(rewards)
+        self._count(rollouts, rewards)
         return {
-            "prompt_ids": [group.generation.prompt for group in groups for _ in group.rollouts],
-            "completion_ids": [completion.tokens for completion in completions],
-            "logprobs": [completion.logprobs for completion in completions],
+            "prompt_ids": [it.turns[0].prompt for it in rollouts],
+            "completion_ids": [it.turns[0].completion.tokens for it in rollouts],
+            "logprobs": [it.turns[0].completion.logprobs for it in rollouts],
+            "later_turns": [it.turns[1:] for it in rollouts],
             "reward": rewards,
         }
 
-    def _play(self, groups: list[_Group]) -> None:
-        self._model.sampler.finish([group.generation for group in groups])
-        for group in groups:
-            for rollout, it in zip(group.rollouts, group.generation.completions, strict=True):
-                self._admin.step(rollout, self._model.message(group.request, it))
-            group.scored = [self._admin.score(rollout) for rollout in group.rollouts]
+    def _play(self, rollouts: list[Rollout]) -> None:
+        """Take them to their ends, a turn at a time, so that their replies are sampled together."""
+        while waiting := [(it, it.awaited) for it in rollouts if it.awaited]:
+            self._model.sampler.finish([generation for _, generation in waiting])
+            for rollout, generation in waiting:
+                rollout.reply(generation.completions[0])
 
     def _rescue(self, stuck: list[_Group]) -> None:
         """A tool that is never sampled is never rewarded, so it would be lost for good."""
         probes = [self._probes(group) for group in stuck]
         self._play([probe for of_group in probes for probe in of_group])
         for group, of_group in zip(stuck, probes, strict=True):
-            best = max(of_group, key=lambda probe: probe.scored[0].reward or 0, default=None)
-            if best and best.scored[0].reward:
-                group.rollouts[-1], group.scored[-1] = best.rollouts[0], best.scored[0]
-                group.generation.completions[-1] = best.generation.completions[0]
+            best = max(of_group, key=lambda probe: probe.scored.reward or 0, default=None)
+            if best and best.scored.reward:
+                group.rollouts[-1] = best
                 self.rescued_groups += 1
 
-    def _probes(self, group: _Group) -> list[_Group]:
-        """Single rollouts, each made to start a call of a tool that the group did not try."""
-        tried = [completion.tokens for completion in group.generation.completions]
-        starts = self._model.call_starts(group.request) if group.request.callable_tools else []
-        starts = [start for start in starts if all(it[: len(start)] != start for it in tried)]
-        probes = []
-        for start in self._random.sample(starts, min(len(starts), self._recipe.probes)):
-            rollout, seed = uuid.uuid4().hex, self._random.getrandbits(63)
-            self._admin.reset(rollout, group.task)
-            generation = replace(group.generation, n=1, required_starts=[start], seed=seed)
-            probes.append(_Group(group.task, [rollout], group.request, generation))
-        return probes
+    def _probes(self, group: _Group) -> list[Rollout]:
+        """Each leaves the group's usual path at one turn, for a tool that was not tried there."""
+        request, path = group.opening.request, group.usual_path
+        starts = self._model.call_starts(request) if request.callable_tools else []
+        forks = [
+            (path[:index], start)
+            for index, turn in enumerate(path)
+            for start in starts
+            if not group.has_tried(turn.prompt, start)
+        ]
+        chosen = self._random.sample(forks, min(len(forks), self._recipe.probes))
+        return [self._probe(group.opening, before, start) for before, start in chosen]
+
+    def _probe(self, opening: Opening, before: list[Turn], start: list[int]) -> Rollout:
+        name, seed = new_name(), self._random.getrandbits(63)
+        self._admin.reset(name, opening.task, opening.seed)
+        probe = Rollout(self._model, self._admin, opening, name, str(seed))
+        for turn in before:
+            # A world may answer differently this time, and then the old reply is not the model's.
+            if not probe.awaited or probe.awaited.prompt != turn.prompt:
+                break
+            probe.reply(turn.completion)
+        if probe.awaited:
+            probe.awaited = replace(probe.awaited, n=1, required_starts=[start], seed=seed)
+        return probe
 
     def _rewards(self, group: _Group) -> list[float | None]:
-        if self.comparison:
-            return self.comparison.rewards(group.scored)
-        return [rollout.reward for rollout in group.scored]
+        scored = [rollout.scored for rollout in group.rollouts]
+        return self.comparison.rewards(scored) if self.comparison else [it.reward for it in scored]
 
     def _reset(self, task: str) -> _Group:
-        """Open one group. A task's opening is the same for each of its rollouts."""
-        rollouts = [uuid.uuid4().hex for _ in range(self._recipe.group_size)]
-        opening, *_ = [self._admin.reset(rollout, task) for rollout in rollouts]
-        sampling = opening.get("sampling") or {}
+        """Open one group. Its rollouts share the world's seed, so only their replies differ."""
+        names = [new_name() for _ in range(self._recipe.group_size)]
+        seed = self._random.getrandbits(63)
+        given, *_ = [self._admin.reset(name, task, seed) for name in names]
+        sampling = given.get("sampling") or {}
         try:
             # The agent's temperature and top_p are left out: a greedy agent would never explore.
             request = ChatRequest(
                 model=self._model.name,
-                messages=opening["messages"],
-                tools=opening.get("tools") or [],
+                messages=given["messages"],
+                tools=given.get("tools") or [],
                 tool_choice=sampling.get("tool_choice") or "auto",
                 max_tokens=sampling.get("max_completion_tokens") or sampling.get("max_tokens"),
-                n=len(rollouts),
+                n=len(names),
                 temperature=self._recipe.temperature,
-                seed=self._random.getrandbits(63),
+                seed=seed,
             )
-            return _Group(task, rollouts, request, self._model.prepare(request))
+            generation = self._model.prepare(request)
         except ValidationError as error:
             raise CommandError(f"task {task}: {describe_problems(error.errors())}") from error
         except RequestError as error:
             raise CommandError(f"task {task}: {error}") from error
+        opening = Opening(task, seed, request, generation, given.get("turns", 1))
+        rollouts = [
+            Rollout(self._model, self._admin, opening, name, f"{seed}/{index}")
+            for index, name in enumerate(names)
+        ]
+        return _Group(opening, rollouts)
 
-    def _count(self, rewards: list[float | None]) -> None:
+    def _count(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
+        for it in rollouts:
+            self.replies += len(it.turns)
+            self.truncated += any(turn.completion.finish_reason == "length" for turn in it.turns)
+            self.dropped += it.dropped is not None
+            self.why_dropped = self.why_dropped or it.dropped
         self.count += len(rewards)
         self.unscored += rewards.count(None)
         for start in range(0, len(rewards), self._recipe.group_size):

@@ -41,7 +41,8 @@ def train_batch(
 
 def _report(rollouts: Rollouts) -> None:
     print(
-        f"{rollouts.count} rollouts: {rollouts.truncated} cut at the token limit, "
+        f"{rollouts.count} rollouts of {rollouts.replies} replies: "
+        f"{rollouts.truncated} cut at the token limit, "
         f"{rollouts.unscored} unscored; {rollouts.flat_groups} of {rollouts.groups} groups "
         f"skipped for having equal rewards; {rollouts.rescued_groups} rescued by a probe",
         file=sys.stderr,
@@ -51,6 +52,12 @@ def _report(rollouts: Rollouts) -> None:
             f"a judge ranked {comparison.ranked} tied groups; {comparison.fallbacks} more kept "
             "their plain rewards, as no judge had qualified or it abstained",
             file=sys.stderr,
+        )
+    if rollouts.dropped:
+        logging.warning(
+            "%d rollouts are unscored as the model could not read on, such as %s",
+            rollouts.dropped,
+            rollouts.why_dropped,
         )
     if rollouts.flat_groups == rollouts.groups:
         logging.warning("no group's rewards differed, so the checkpoint has learned nothing")

@@ -15,7 +15,8 @@ class FakeAdmin:
         self.scores = lambda task, message: []
         self.judge = None
         """Gives the rewards for a list of messages. With none, a comparison is refused."""
-        self.done = True
+        self.world = lambda task, replies: None
+        """Gives the messages that follow a rollout's replies so far, or None if it is done."""
         self.files = {}
         self.requests = []
         self.faults = []
@@ -35,17 +36,19 @@ class FakeAdmin:
             case ["leases"]:
                 return (200, {"batch": self.batch, "seconds": 600}) if self.batch else (204, b"")
             case ["env", "reset"]:
-                self.rollouts[body["rollout"]] = {"task": body["task"]}
+                self.rollouts[body["rollout"]] = {"task": body["task"], "replies": []}
                 return 200, self.openings[body["task"]]
             case ["env", "step"]:
-                self.rollouts[body["rollout"]]["message"] = body["message"]
-                return 200, {"messages": [], "done": self.done}
+                return self._step(self.rollouts[body["rollout"]], body["turn"], body["message"])
             case ["env", "score"]:
                 rollout = self.rollouts[body["rollout"]]
-                scores = [{"value": value} for value in self.scores(**rollout)]
-                return 200, {"reward": self.reward(**rollout), "scores": scores}
+                if not rollout.get("done"):
+                    return 409, {"error": "the rollout is not done"}
+                last = rollout["task"], rollout["replies"][-1]
+                scores = [{"value": value} for value in self.scores(*last)]
+                return 200, {"reward": self.reward(*last), "scores": scores}
             case ["env", "compare"] if self.judge:
-                messages = [self.rollouts[rollout]["message"] for rollout in body["rollouts"]]
+                messages = [self.rollouts[rollout]["replies"][-1] for rollout in body["rollouts"]]
                 return 200, {"rewards": self.judge(messages)}
             case ["env", "compare"]:
                 return 409, {"error": "no judge has qualified"}
@@ -55,6 +58,14 @@ class FakeAdmin:
             case ["checkpoints", "checkpoint-1", "files", name]:
                 return 200, self.files[name]
         return 404, {"error": "no such thing"}
+
+    def _step(self, rollout, turn, message):
+        if rollout.get("done") or turn != len(rollout["replies"]):
+            return 409, {"error": "not the next turn"}
+        rollout["replies"].append(message)
+        messages = self.world(rollout["task"], rollout["replies"])
+        rollout["done"] = messages is None
+        return 200, {"messages": messages or [], "done": rollout["done"]}
 
 
 class _Handler(BaseHTTPRequestHandler):

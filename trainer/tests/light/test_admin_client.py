@@ -49,16 +49,18 @@ def test_a_refusal_is_reported_at_once(admin, client):
 
 def test_a_null_reward_stays_unknown(admin, client):
     admin.openings, admin.reward = {"t1": {"messages": []}}, lambda task, message: None
-    client.reset("r1", "t1")
-    client.step("r1", {"role": "assistant", "content": "hi"})
+    client.reset("r1", "t1", 0)
+    client.step("r1", 0, {"role": "assistant", "content": "hi"})
     assert client.score("r1").reward is None
 
 
-def test_a_second_turn_is_refused(admin, client):
-    admin.openings, admin.done = {"t1": {"messages": []}}, False
-    client.reset("r1", "t1")
-    with pytest.raises(CommandError, match="single-turn"):
-        client.step("r1", {"role": "assistant", "content": "hi"})
+def test_a_step_gives_the_worlds_messages_until_the_rollout_is_done(admin, client):
+    question, reply = {"role": "user", "content": "Who?"}, {"role": "assistant", "content": "hi"}
+    admin.openings = {"t1": {"messages": []}}
+    admin.world = lambda task, replies: [[question], [], None][len(replies) - 1]
+    client.reset("r1", "t1", 0)
+    admin.faults = [503]
+    assert [client.step("r1", turn, reply) for turn in range(3)] == [[question], [], None]
 
 
 def test_a_checkpoint_survives_a_retried_upload_and_a_download(admin, client, tmp_path):

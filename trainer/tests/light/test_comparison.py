@@ -24,8 +24,8 @@ def client(admin):
 
 def scored(client, group):
     for index, scores in enumerate(group):
-        client.reset(f"r{index}", "t1")
-        client.step(f"r{index}", {"scores": scores})
+        client.reset(f"r{index}", "t1", 0)
+        client.step(f"r{index}", 0, {"scores": scores})
     return [client.score(f"r{index}") for index in range(len(group))]
 
 

@@ -1,0 +1,85 @@
+"""One attempt at a task: the model's replies, and the world's answers between them."""
+
+import random
+import uuid
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from outrigger_trainer.admin_client import AdminClient, ScoredRollout
+from outrigger_trainer.chat_model import ChatModel
+from outrigger_trainer.chat_request import ChatRequest, Message, RequestError, describe_problems
+from outrigger_trainer.command import CommandError
+from outrigger_trainer.sampler import Completion, Generation
+from outrigger_trainer.tool_format import Json
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A reply, and the very tokens that it was sampled after."""
+
+    prompt: list[int]
+    completion: Completion
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What the rollouts of a group share."""
+
+    task: str
+    seed: int
+    request: ChatRequest
+    generation: Generation
+    max_turns: int
+
+
+class Rollout:
+    def __init__(
+        self, model: ChatModel, admin: AdminClient, opening: Opening, name: str, seed: str
+    ) -> None:
+        """The environment must have been reset under `name`. `seed` is for the later turns."""
+        self._model = model
+        self._admin = admin
+        self._opening = opening
+        self._request = opening.request
+        self._random = random.Random(seed)
+        self.turns: list[Turn] = []
+        self.awaited: Generation | None = opening.generation
+        """How to sample the next reply, or None once there is none."""
+        self.scored = ScoredRollout(name, None, ())
+        self.dropped: str | None = None
+        """Why the model could not go on, if it could not."""
+
+    def reply(self, completion: Completion) -> None:
+        """Send the awaited reply to the environment, and have it scored if it was the last."""
+        assert self.awaited
+        name, turn = self.scored.id, len(self.turns)
+        self.turns.append(Turn(self.awaited.prompt, completion))
+        self.awaited = None
+        message = self._model.message(self._request, completion)
+        answer = self._admin.step(name, turn, message)
+        if answer is None:
+            self.scored = self._admin.score(name)
+        elif len(self.turns) < self._opening.max_turns:
+            self._await_reply_to([message, *answer])
+        else:
+            raise CommandError(
+                f"task {self._opening.task} goes on after its {len(self.turns)} turns; "
+                "check that outrigger and the worker are of one version"
+            )
+
+    def _await_reply_to(self, messages: list[Json]) -> None:
+        try:
+            said = [*self._request.messages, *map(Message.model_validate, messages)]
+            changes = {"messages": said, "n": 1, "seed": self._random.getrandbits(63)}
+            self._request = self._request.model_copy(update=changes)
+            self.awaited = self._model.prepare(self._request)
+        # One long tool result is no reason to lose a whole run.
+        except ValidationError as error:
+            self.dropped = f"task {self._opening.task}: {describe_problems(error.errors())}"
+        except RequestError as error:
+            self.dropped = f"task {self._opening.task}: {error}"
+
+
+def new_name() -> str:
+    return uuid.uuid4().hex
