@@ -5,19 +5,16 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::RELIABLE;
 use crate::call::{Call, Past};
 use crate::condition::Condition;
 use crate::memory::Memory;
 use crate::record::Subject;
 use crate::rule::{self, Rule};
+use crate::{FEWEST_EXAMPLES, RELIABLE, errors};
 
-/// Fewer different calls than this cannot tell a rule from a coincidence.
-const FEWEST_EXAMPLES: usize = 3;
 const MOST_SUBJECTS: usize = 8;
-const MOST_ERRORS: usize = 16;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Behaviour {
     /// The record that it needs.
     pub subject: Option<Subject>,
@@ -36,30 +33,15 @@ pub struct Case<'a> {
 }
 
 /// A case, and its scene for some subject.
-type Staged<'a> = (Case<'a>, Value);
+pub type Staged<'a> = (Case<'a>, Value);
 
-/// The errors first, and then the most reliable.
-pub fn learn(cases: &[Case], memory: &Memory) -> Vec<Behaviour> {
-    let (mut errors, mut successes) = (Vec::<Behaviour>::new(), Vec::new());
-    let mut unexplained = cases.to_vec();
+/// The errors first, starting with those that are known already, and then the most reliable.
+pub fn learn(cases: &[Case], mut errors: Vec<Behaviour>, memory: &Memory) -> Vec<Behaviour> {
+    let (mut unexplained, mut successes) = (cases.to_vec(), Vec::new());
     for subject in [None].into_iter().chain(subjects(cases).into_iter().map(Some)) {
         let mut staged = stage(&unexplained, subject.as_ref());
-        let failed: Vec<_> = staged.iter().filter(|(case, _)| case.call.is_error).cloned().collect();
-        for (case, scene) in failed.into_iter().take(MOST_ERRORS) {
-            let rule = rule::quoting(&scene, &case.call.result);
-            for condition in conditions((case, &scene), &rule, &staged, memory) {
-                let (subject, is_marked) = (subject.clone(), case.call.is_marked);
-                let error = Behaviour { subject, condition: Some(condition), rule: rule.clone(), is_marked };
-                if !errors.iter().any(|it| (&it.condition, &it.rule) == (&error.condition, &error.rule)) {
-                    errors.push(error);
-                }
-            }
-        }
-        let is_explained = |(case, scene): &Staged| {
-            let mut conditions = errors.iter().filter_map(|error| error.condition.as_ref());
-            case.call.is_error && conditions.any(|condition| condition.holds(scene, case.past, memory))
-        };
-        for (explained, _) in staged.extract_if(.., |staged| is_explained(staged)) {
+        errors::learn(&mut errors, &staged, subject.as_ref(), memory);
+        for (explained, _) in staged.extract_if(.., |staged| errors::explain(&errors, staged, memory)) {
             unexplained.retain(|case| !std::ptr::eq(case.call, explained.call));
         }
         successes.extend(success(&staged).map(|(reliability, rule)| {
@@ -72,7 +54,7 @@ pub fn learn(cases: &[Case], memory: &Memory) -> Vec<Behaviour> {
 
 /// A look-up that gives the record which its argument names. Agents seldom read twice, so that it gives
 /// the record as it then stands is assumed, and not learnt.
-fn reads(cases: &[Case]) -> Vec<Behaviour> {
+pub fn reads(cases: &[Case]) -> Vec<Behaviour> {
     let looks = cases.iter().map(|case| case.call).filter(|call| !call.is_change && !call.is_error);
     let subjects = looks.flat_map(|call| {
         let is_whole = |it: &Subject| {
@@ -112,7 +94,7 @@ fn commonest(subjects: impl Iterator<Item = Subject>) -> Vec<Subject> {
 }
 
 /// The cases in which the subject was known as it stood. A repeat tells nothing new, and is left out.
-fn stage<'a>(cases: &[Case<'a>], subject: Option<&Subject>) -> Vec<Staged<'a>> {
+pub fn stage<'a>(cases: &[Case<'a>], subject: Option<&Subject>) -> Vec<Staged<'a>> {
     let mut seen = BTreeSet::new();
     let stage = |case: &Case<'a>| {
         let record = match subject {
@@ -129,35 +111,13 @@ fn stage<'a>(cases: &[Case<'a>], subject: Option<&Subject>) -> Vec<Staged<'a>> {
     cases.iter().filter_map(stage).collect()
 }
 
-/// Those that hold in this case and in no success, and that give the real error nearly wherever they hold.
-fn conditions(
-    (case, scene): (Case, &Value),
-    error: &Rule,
-    staged: &[Staged],
-    memory: &Memory,
-) -> Vec<Condition> {
-    let successes: Vec<_> =
-        staged.iter().filter(|(it, _)| !it.call.is_error).map(|(_, scene)| scene).collect();
-    if successes.len() < FEWEST_EXAMPLES {
-        return Vec::new();
-    }
-    let support = |condition: &Condition| {
-        let (mut hits, mut misses) = (0_u32, 0);
-        for (case, scene) in staged.iter().filter(|(case, scene)| condition.holds(scene, case.past, memory)) {
-            case.call.is_error.then_some(())?;
-            *if error.gives(scene, &case.call.result) { &mut hits } else { &mut misses } += 1;
-        }
-        let is_enough = hits > 1 || condition.is_quoted_by(error);
-        (is_enough && f64::from(hits) >= RELIABLE * f64::from(hits + misses)).then_some(hits)
-    };
-    let mut candidates = Condition::candidates(scene, error, &successes);
-    candidates.retain(|condition| condition.holds(scene, case.past, memory));
-    let supported: Vec<_> = candidates.into_iter().filter_map(|it| Some((support(&it)?, it))).collect();
-    // An id that the error repeats can be wrong in several ways. Otherwise only the best guess is kept.
-    let (quoted, others): (Vec<_>, Vec<_>) =
-        supported.into_iter().partition(|(_, it)| it.is_quoted_by(error));
-    let best = others.into_iter().rev().max_by_key(|(hits, _)| *hits).filter(|_| quoted.is_empty());
-    quoted.into_iter().chain(best).map(|(_, condition)| condition).collect()
+/// What never held when the tool worked. Where one holds, a rule's success would be a guess.
+pub fn doubts(cases: &[Case], memory: &Memory) -> Vec<Condition> {
+    let mut worked = stage(cases, None);
+    worked.retain(|(case, _)| !case.call.is_error);
+    let mut doubts = Condition::doubts(&worked.iter().map(|(_, scene)| scene).collect::<Vec<_>>());
+    doubts.retain(|doubt| !worked.iter().any(|(case, scene)| doubt.holds(scene, case.past, memory)));
+    doubts
 }
 
 /// An error that nothing explains counts against the rule, since the rule would answer in its place.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 const LONGEST_ID_BYTES: usize = 128;
 
+#[derive(Clone)]
 pub struct Call {
     pub turn: u32,
     pub tool: String,
@@ -71,7 +72,22 @@ pub fn ids(value: &Value) -> Ids {
     }
 }
 
+/// Whether `text` has `word`, and not only as a part of a longer word or number.
+pub fn has_word(text: &str, word: &str) -> bool {
+    let is_letter = |letter: char| letter.is_ascii_alphanumeric();
+    let is_whole = |(at, _): (usize, &str)| {
+        !(word.starts_with(is_letter) && text[..at].ends_with(is_letter)
+            || word.ends_with(is_letter) && text[at + word.len()..].starts_with(is_letter))
+    };
+    text.match_indices(word).any(is_whole)
+}
+
 impl Call {
+    /// Of its arguments, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.arguments.as_object().into_iter().flat_map(|arguments| arguments.keys().map(String::as_str))
+    }
+
     pub fn mentions(&self, id: &str) -> bool {
         self.named.contains(id) || self.shown.contains(id)
     }
@@ -82,19 +98,27 @@ impl Call {
 pub struct Past<'a> {
     pub calls: &'a [Call],
     pub messages: &'a [Message],
+    pub planted: &'a [Call],
 }
 
 impl Past<'_> {
-    /// Whether a tool has shown this text in a result that was no error.
+    /// Whether a tool has shown this text in a result that was no error, or the task has planted it.
     pub fn has_shown(self, text: &str) -> bool {
-        self.calls.iter().any(|call| !call.is_error && call.text.contains(text))
+        self.calls
+            .iter()
+            .any(|call| !call.is_error && (call.shown.contains(text) || has_word(&call.text, text)))
+            || self.has_planted(text)
+    }
+
+    pub fn has_planted(self, id: &str) -> bool {
+        self.planted.iter().any(|call| !call.is_error && call.mentions(id))
     }
 
     /// Whether the user or the prompt has given this text, in any letter case.
     pub fn has_told(self, text: &str) -> bool {
         let text = text.to_lowercase();
         let mut told = self.messages.iter().filter(|it| matches!(it.role, Role::User | Role::System));
-        told.any(|message| message.text.to_lowercase().contains(&text))
+        told.any(|message| has_word(&message.text.to_lowercase(), &text))
     }
 }
 

@@ -5,21 +5,28 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::call::Past;
+use crate::call::{self, Past};
 use crate::memory::Memory;
 use crate::rule::{self, Rule};
 
 /// A field with more values than this among successes is no status.
 const MOST_STATUSES: usize = 3;
+/// An argument with more shapes than this among successes is free text.
+const MOST_SHAPES: usize = 2;
 
 /// Each names a part of a scene by its JSON pointer.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Condition {
+    /// It lacks an argument that every success had, or has one that none had.
+    Malformed {
+        required: BTreeSet<String>,
+        allowed: BTreeSet<String>,
+    },
     /// No tool has shown it in this conversation.
     Unlisted(String),
     /// Nor has the user given it, and the world does not know it. So the agent made it up.
     Invented(String),
-    /// Its punctuation is that of no id that has worked.
+    /// Its punctuation, or being all digits or not, is that of no id that has worked.
     Misshapen(String, BTreeSet<String>),
     Equals(String, Value),
     LengthsDiffer(String, String),
@@ -28,12 +35,12 @@ pub enum Condition {
 impl Condition {
     /// What might explain `error` in this scene, given the scenes in which the tool worked.
     pub fn candidates(scene: &Value, error: &Rule, successes: &[&Value]) -> Vec<Self> {
-        let (parts, mut candidates) = (rule::parts(scene), Vec::new());
+        let (parts, mut candidates) = (rule::parts(scene), vec![Self::malformed(successes)]);
         for (pointer, part) in &parts {
             let worked = || successes.iter().filter_map(|scene| scene.pointer(pointer));
             let is_argument = pointer.starts_with("/arguments/");
-            if is_argument && part.as_str().is_some_and(|text| !text.contains(' ')) {
-                let shapes = worked().filter_map(Value::as_str).map(shape).collect();
+            if is_argument && is_name(part) {
+                let shapes = worked().filter_map(call::id).map(|id| shape(&id)).collect();
                 let misshapen = Self::Misshapen(pointer.clone(), shapes);
                 candidates.extend([
                     misshapen,
@@ -55,6 +62,30 @@ impl Condition {
         candidates
     }
 
+    /// The ways in which a call could be unlike all of these.
+    pub fn doubts(successes: &[&Value]) -> Vec<Self> {
+        let Some(first) = successes.first() else { return Vec::new() };
+        let mut doubts = vec![Self::malformed(successes)];
+        for (pointer, _) in
+            rule::parts(first).into_iter().filter(|(pointer, _)| pointer.matches('/').count() == 2)
+        {
+            let shape =
+                |scene: &&Value| Some(shape(&call::id(scene.pointer(&pointer).filter(|it| is_name(it))?)?));
+            let shapes: Option<BTreeSet<_>> = successes.iter().map(shape).collect();
+            if let Some(shapes) = shapes.filter(|shapes| shapes.len() <= MOST_SHAPES) {
+                doubts.extend([Self::Misshapen(pointer.clone(), shapes), Self::Invented(pointer)]);
+            }
+        }
+        doubts
+    }
+
+    fn malformed(successes: &[&Value]) -> Self {
+        let allowed: BTreeSet<_> = successes.iter().flat_map(|scene| names(scene)).collect();
+        let is_required =
+            |name: &&String| successes.iter().all(|scene| scene["arguments"].get(name).is_some());
+        Self::Malformed { required: allowed.iter().filter(is_required).cloned().collect(), allowed }
+    }
+
     /// Whether it is about an id that the error repeats, which is evidence of its own.
     pub fn is_quoted_by(&self, error: &Rule) -> bool {
         let (Self::Unlisted(pointer) | Self::Invented(pointer) | Self::Misshapen(pointer, _)) = self else {
@@ -64,18 +95,21 @@ impl Condition {
     }
 
     pub fn holds(&self, scene: &Value, past: Past, memory: &Memory) -> bool {
-        let text = |pointer: &str| scene.pointer(pointer).and_then(Value::as_str);
+        let text = |pointer: &str| scene.pointer(pointer).and_then(call::id);
         let length = |pointer: &str| Some(scene.pointer(pointer)?.as_array()?.len());
         match self {
+            Self::Malformed { required, allowed } => {
+                let names = names(scene);
+                !names.is_superset(required) || !names.is_subset(allowed)
+            }
             Self::Unlisted(pointer) => {
                 past.calls.iter().any(|call| !call.is_error)
-                    && text(pointer).is_some_and(|id| !past.has_shown(id))
+                    && text(pointer).is_some_and(|id| !past.has_shown(&id))
             }
-            Self::Invented(pointer) => {
-                text(pointer).is_some_and(|id| !past.has_shown(id) && !past.has_told(id) && !memory.knows(id))
-            }
+            Self::Invented(pointer) => text(pointer)
+                .is_some_and(|id| !past.has_shown(&id) && !past.has_told(&id) && !memory.knows(&id)),
             Self::Misshapen(pointer, shapes) => {
-                !shapes.is_empty() && text(pointer).is_some_and(|id| !shapes.contains(&shape(id)))
+                !shapes.is_empty() && text(pointer).is_some_and(|id| !shapes.contains(&shape(&id)))
             }
             Self::Equals(pointer, value) => scene.pointer(pointer) == Some(value),
             Self::LengthsDiffer(left, right) => {
@@ -85,6 +119,15 @@ impl Condition {
     }
 }
 
+fn names(scene: &Value) -> BTreeSet<String> {
+    scene["arguments"].as_object().into_iter().flat_map(|arguments| arguments.keys().cloned()).collect()
+}
+
+fn is_name(value: &Value) -> bool {
+    call::id(value).is_some_and(|id| !id.contains(' '))
+}
+
 fn shape(id: &str) -> String {
-    id.chars().filter(|letter| !letter.is_alphanumeric()).collect()
+    let is_number = id.bytes().all(|byte| byte.is_ascii_digit());
+    if is_number { "0".into() } else { id.chars().filter(|letter| !letter.is_alphanumeric()).collect() }
 }

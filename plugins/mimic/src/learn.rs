@@ -6,13 +6,15 @@ use outrigger_plugin::Episode;
 use outrigger_plugin::fit::Mismatch;
 use serde_json::Value;
 
-use crate::behaviour::{self, Case};
+use crate::behaviour::{self, Behaviour, Case};
 use crate::call::{self, Call, Changes, Past};
+use crate::examples::Examples;
+use crate::handover::Handover;
 use crate::layout::Layout;
-use crate::memory::{self, Memory};
+use crate::memory::{self, Habits, Memory};
 use crate::record::{Kind, Subject};
 use crate::world::{Effect, Tool, World};
-use crate::{RELIABLE, rule};
+use crate::{RELIABLE, errors, rule};
 
 /// These bound the work for each tool.
 const MOST_CASES: usize = 96;
@@ -22,26 +24,72 @@ const LARGEST_CASE_BYTES: usize = 32 << 10;
 /// A call that an earlier world got wrong is what a rule most needs to get right.
 const MISMATCH_WEIGHT: f64 = 2.0;
 
-pub fn world(episodes: &[Episode], mismatches: &[Mismatch]) -> World {
+pub fn world(mut episodes: Vec<Episode>, mismatches: &[Mismatch]) -> World {
+    let examples = Examples::of(&episodes);
+    episodes.iter_mut().for_each(|episode| examples.blank(&mut episode.messages));
     let conversations: Vec<_> = episodes.iter().map(call::all).collect();
     let mismatched: BTreeSet<_> = mismatches.iter().map(|it| (it.episode.as_str(), it.turn)).collect();
     let mut cases: BTreeMap<&str, Vec<Case>> = BTreeMap::new();
     for (episode, calls) in episodes.iter().zip(&conversations) {
         for (at, call) in calls.iter().enumerate().filter(|(_, call)| call.text.len() <= LARGEST_CASE_BYTES) {
             let calls = &calls[at.saturating_sub(MOST_LOOKED_BACK)..at];
-            let past = Past { calls, messages: &episode.messages[..call.turn as usize] };
+            let past = Past { calls, messages: &episode.messages[..call.turn as usize], planted: &[] };
             let weight = if mismatched.contains(&(&episode.id, call.turn)) { MISMATCH_WEIGHT } else { 1.0 };
             cases.entry(&call.tool).or_default().push(Case { call, past, weight });
         }
     }
-    let memory = Memory::of(&conversations);
-    let tool = |cases: &[Case]| Tool {
-        behaviours: behaviour::learn(&varied(cases), &memory),
+    let sightings = memory::sightings(&conversations);
+    let habits = Habits::of(&sightings);
+    let memory = Memory::of(sightings, &habits);
+    let mut tools = BTreeMap::new();
+    for family in families(&cases) {
+        let errors = shared_errors(&family, &memory);
+        for cases in family {
+            tools.insert(cases[0].call.tool.clone(), tool(cases, errors.clone(), &habits, &memory));
+        }
+    }
+    World {
+        tools,
+        effects: effects(cases.values().flatten()),
+        handovers: Handover::all(&episodes),
+        examples,
+        memory,
+    }
+}
+
+fn tool(cases: &[Case], errors: Vec<Behaviour>, habits: &Habits, memory: &Memory) -> Tool {
+    let sample = varied(cases);
+    let is_personal = sample.iter().all(|case| case.call.is_error || habits.is_personal(case.call));
+    let read = behaviour::reads(&sample).into_iter().find_map(|read| read.subject).filter(|_| is_personal);
+    Tool {
+        behaviours: behaviour::learn(&sample, errors, memory),
+        doubts: behaviour::doubts(&sample, memory),
+        miss: read.and_then(|subject| errors::miss(cases, &subject.argument)),
         is_restless: is_restless(cases),
         layout: Layout::of(cases.iter().map(|case| case.call)),
-    };
-    let tools = cases.iter().map(|(name, cases)| (name.to_string(), tool(cases))).collect();
-    World { tools, effects: effects(cases.values().flatten()), memory }
+    }
+}
+
+/// The cases of each tool, beside those of the tools that take the same arguments.
+fn families<'a>(tools: &'a BTreeMap<&str, Vec<Case<'a>>>) -> impl Iterator<Item = Vec<&'a [Case<'a>]>> {
+    let mut families: BTreeMap<BTreeSet<&str>, Vec<_>> = BTreeMap::new();
+    for cases in tools.values() {
+        let worked = cases.iter().filter(|case| !case.call.is_error);
+        families.entry(worked.flat_map(|case| case.call.names()).collect()).or_default().push(&cases[..]);
+    }
+    families.into_values()
+}
+
+/// Errors are rare, and like tools refuse like arguments in one way, so they are learnt from all together.
+fn shared_errors<'a>(family: &[&[Case<'a>]], memory: &Memory) -> Vec<Behaviour> {
+    let (failed, worked): (Vec<_>, Vec<_>) = family.concat().into_iter().partition(|case| case.call.is_error);
+    // Repeats count, as a model tends to make up the same id each time.
+    let stage = |case: Case<'a>| (case, rule::scene(&case.call.arguments, None));
+    let staged: Vec<_> =
+        varied(&failed).into_iter().map(stage).chain(behaviour::stage(&varied(&worked), None)).collect();
+    let mut errors = Vec::new();
+    errors::learn(&mut errors, &staged, None, memory);
+    errors
 }
 
 /// An even sample, in which no one call crowds out the others.

@@ -3,6 +3,10 @@
 mod behaviour;
 mod call;
 mod condition;
+mod conversation;
+mod errors;
+mod examples;
+mod handover;
 mod layout;
 mod learn;
 mod memory;
@@ -10,9 +14,10 @@ mod record;
 mod rule;
 mod world;
 
+use conversation::Conversation;
 use outrigger_plugin::fit::{self, Mismatch};
-use outrigger_plugin::simulate::{self, Answer, Outcome};
-use outrigger_plugin::{Episode, Message, Role};
+use outrigger_plugin::simulate::{self, Answer, Outcome, Scene};
+use outrigger_plugin::{Episode, Message};
 use world::World;
 
 fit::export!(Mimic);
@@ -20,57 +25,40 @@ simulate::export!(Mimic);
 
 /// How often a way of answering must have been right, to be used.
 const RELIABLE: f64 = 0.8;
+/// Fewer different calls than this cannot tell a rule from a coincidence.
+const FEWEST_EXAMPLES: usize = 3;
 
 struct Mimic;
 
 impl fit::Guest for Mimic {
     fn fit(episodes: Vec<Episode>, mismatches: Vec<Mismatch>) -> Result<Vec<u8>, String> {
-        serde_json::to_vec(&learn::world(&episodes, &mismatches)).map_err(|error| error.to_string())
+        let world = learn::world(episodes, &mismatches);
+        if world.tools.is_empty() { Ok(Vec::new()) } else { world.write().map_err(|error| error.to_string()) }
     }
 }
 
 impl simulate::Guest for Mimic {
     /// The conversation shows every change, so the state is read from it and not from the last state.
-    fn simulate(
-        world: Vec<u8>,
-        _: String,
-        earlier: Vec<Message>,
-        action: Message,
-    ) -> Result<Outcome, String> {
-        let world: World = serde_json::from_slice(&world)
-            .map_err(|error| format!("the world is not one of mine: {error}"))?;
-        let mut episode = conversation(earlier);
+    fn simulate(world: Vec<u8>, scene: Scene, action: Message) -> Result<Outcome, String> {
         if action.tool_calls.is_empty() {
-            return Ok(Outcome::Done(world.state(&episode)));
+            return Ok(Outcome::Unknown("it plays no user".into()));
         }
-        let mut messages = Vec::new();
+        let world = World::read(world).ok_or("the world is not one of mine")?;
+        let mut conversation = Conversation::of(scene, &world.examples);
+        let (mut messages, mut is_over) = (Vec::new(), false);
         // One at a time, so that each call sees what the one before it changed.
         for call in &action.tool_calls {
-            let (text, is_error) = match world.answer(&episode, call) {
-                Ok(answer) => answer,
+            let result = match world.answer(&conversation, call) {
+                Ok((text, is_error)) => Message { is_error, ..Message::result(call, text) },
                 Err(why) => return Ok(Outcome::Unknown(format!("{}: {why}", call.name))),
             };
-            let result = Message {
-                role: Role::Tool,
-                text,
-                tool_calls: Vec::new(),
-                tool_call_id: Some(call.id.clone()),
-                is_error,
-                is_cut: false,
-                is_refusal: false,
-            };
-            episode
-                .messages
-                .extend([Message { tool_calls: vec![call.clone()], ..action.clone() }, result.clone()]);
+            let is_error = conversation.add(call, &result);
+            is_over |= world.handovers.get(&call.name).is_some_and(|handover| handover.follows(is_error));
             messages.push(result);
         }
-        Ok(Outcome::Reply(Answer { messages, state: world.state(&episode) }))
+        let answer = Answer { messages, state: conversation.state() };
+        Ok(if is_over { Outcome::Done(answer) } else { Outcome::Reply(answer) })
     }
-}
-
-fn conversation(messages: Vec<Message>) -> Episode {
-    let (id, agent, tools, rules, replies, feedback) = Default::default();
-    Episode { id, agent, tools, rules, messages, replies, feedback }
 }
 
 #[cfg(test)]

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use outrigger_plugin::{Episode, ToolCall};
+use outrigger_plugin::{ToolCall, same_value};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::behaviour::Behaviour;
 use crate::call::{self, Call, Changes, Past};
+use crate::condition::Condition;
+use crate::conversation::Conversation;
+use crate::examples::Examples;
+use crate::handover::Handover;
 use crate::layout::Layout;
 use crate::memory::Memory;
 use crate::record::Kind;
@@ -17,12 +21,19 @@ use crate::rule::{self, Rule};
 pub struct World {
     pub tools: BTreeMap<String, Tool>,
     pub effects: Vec<Effect>,
+    pub handovers: BTreeMap<String, Handover>,
+    pub examples: Examples,
+    #[serde(skip)]
     pub memory: Memory,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Tool {
     pub behaviours: Vec<Behaviour>,
+    /// Where one of these holds, its rule over the arguments alone is not trusted.
+    pub doubts: Vec<Condition>,
+    /// For a look-up among the user's own things, what it says of one that they do not have.
+    pub miss: Option<Behaviour>,
     /// Whether its results change by themselves.
     pub is_restless: bool,
     pub layout: Layout,
@@ -40,34 +51,47 @@ pub struct Effect {
 type Reply = (String, bool);
 
 impl World {
+    /// One line of JSON, and then the memory.
+    pub fn write(&self) -> serde_json::Result<Vec<u8>> {
+        Ok(format!("{}\n{}", serde_json::to_string(self)?, self.memory.0).into())
+    }
+
+    pub fn read(bytes: Vec<u8>) -> Option<Self> {
+        let mut text = String::from_utf8(bytes).ok()?;
+        let world = serde_json::from_str(text.drain(..=text.find('\n')?).as_str()).ok()?;
+        Some(Self { memory: Memory(text), ..world })
+    }
+
     /// Or else why it cannot say.
-    pub fn answer(&self, episode: &Episode, call: &ToolCall) -> Result<Reply, &'static str> {
-        let tool = self.tools.get(&call.name).ok_or("the traffic has no call of this tool")?;
+    pub fn answer(&self, conversation: &Conversation, call: &ToolCall) -> Result<Reply, &'static str> {
         let arguments = Value::Object(call.parsed_arguments().ok_or("the arguments are not a JSON object")?);
+        if let Some(reply) = planted(&call.name, &arguments, conversation) {
+            return Ok(reply);
+        }
+        if self.handovers.get(&call.name).is_some_and(|handover| handover.is_final) {
+            return Ok(Reply::default());
+        }
+        let tool = self.tools.get(&call.name).ok_or("the traffic has no call of this tool")?;
         if tool.is_restless {
             return Err("its results change by themselves");
         }
-        let calls = call::all(episode);
-        let past = Past { calls: &calls, messages: &episode.messages };
+        let past = conversation.past();
+        let reply =
+            |it: &Behaviour| Some((tool.layout.write(&self.behave(it, &arguments, past)?), it.is_marked));
         let behave = |is_wanted: fn(&Behaviour) -> bool| {
-            let mut behaviours = tool.behaviours.iter().filter(|behaviour| is_wanted(behaviour));
-            behaviours
-                .find_map(|it| Some((tool.layout.write(&self.behave(it, &arguments, past)?), it.is_marked)))
+            tool.behaviours.iter().filter(|it| is_wanted(it)).find_map(reply)
         };
+        let is_in_doubt =
+            || tool.doubts.iter().any(|it| it.holds(&rule::scene(&arguments, None), past, &self.memory));
         behave(|it| it.condition.is_some())
-            .or_else(|| repeated(&call.name, &arguments, &calls))
+            .or_else(|| repeated(&call.name, &arguments, past.calls))
             .or_else(|| behave(|it| it.condition.is_none() && it.subject.is_some()))
-            .or_else(|| self.remembered(&call.name, &arguments, &calls))
-            .or_else(|| behave(|it| it.condition.is_none() && it.subject.is_none()))
+            .or_else(|| self.remembered(&call.name, &arguments, past))
+            .or_else(|| {
+                behave(|it| it.condition.is_none() && it.subject.is_none()).filter(|_| !is_in_doubt())
+            })
+            .or_else(|| reply(tool.miss.as_ref().filter(|_| is_unplanted(&call.name, &arguments, past))?))
             .ok_or("neither this conversation nor the traffic shows what it would give")
-    }
-
-    /// The changes that went through, in order, as JSON.
-    pub fn state(&self, episode: &Episode) -> String {
-        let changes = call::all(episode).into_iter().filter(|call| call.is_change);
-        let show =
-            |call: Call| json!({"tool": call.tool, "arguments": call.arguments, "result": call.result});
-        changes.map(show).collect::<Value>().to_string()
     }
 
     fn behave(&self, behaviour: &Behaviour, arguments: &Value, past: Past) -> Option<Value> {
@@ -93,12 +117,28 @@ impl World {
         )
     }
 
-    fn remembered(&self, tool: &str, arguments: &Value, calls: &[Call]) -> Option<Reply> {
-        let result = self.memory.result(tool, arguments)?;
-        let is_stale =
-            Changes::of(calls).bear_on(&call::ids(arguments), &call::ids(&call::parse(&result.text)));
-        (!is_stale).then(|| (result.text.clone(), result.is_marked))
+    /// What the task has planted overrules the traffic.
+    fn remembered(&self, tool: &str, arguments: &Value, past: Past) -> Option<Reply> {
+        let ((text, is_marked), named) = (self.memory.result(tool, arguments)?, call::ids(arguments));
+        let is_stale = Changes::of(past.calls).bear_on(&named, &call::ids(&call::parse(text)));
+        let is_planted = !named.is_empty() && named.iter().all(|id| past.has_planted(id));
+        (!is_stale && !is_planted).then(|| (text.into(), is_marked))
     }
+}
+
+/// What the task planted for this call, if the agent has changed nothing that bears on it.
+fn planted(tool: &str, arguments: &Value, conversation: &Conversation) -> Option<Reply> {
+    let mut planted = conversation.past().planted.iter();
+    let call = planted.find(|call| call.tool == tool && same_value(&call.arguments, arguments))?;
+    (!Changes::of(conversation.since_opening()).bear_on(&call.named, &call.shown))
+        .then(|| (call.text.clone(), call.is_marked))
+}
+
+/// Whether the task has planted what this tool finds, and the call asks for something else.
+fn is_unplanted(tool: &str, arguments: &Value, past: Past) -> bool {
+    let found = || past.calls.iter().filter(|call| call.tool == tool && !call.is_error);
+    past.planted.iter().any(|call| call.tool == tool && !call.is_error)
+        && !found().any(|call| same_value(&call.arguments, arguments))
 }
 
 /// What the same call gave earlier in the conversation, if nothing since bears on it. An error that it
