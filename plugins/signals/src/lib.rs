@@ -20,7 +20,13 @@ impl score::Guest for Signals {
         criterion: Criterion,
         _: Method,
     ) -> Result<Option<Vec<Judgement>>, String> {
-        let Criterion::FreeOf(kind) = criterion else { return Ok(None) };
-        Ok(Some(subjects.iter().map(|subject| signal_miners::free_of(&subject.episode, &kind)).collect()))
+        let each = |judge: &dyn Fn(&Subject) -> Judgement| Some(subjects.iter().map(judge).collect());
+        Ok(match criterion {
+            Criterion::FreeOf(kind) => each(&|it| signal_miners::free_of(&it.episode, &kind)),
+            Criterion::SameChangesAsReference => {
+                each(&|it| signal_miners::same_changes(&it.episode, it.reference.as_ref()))
+            }
+            _ => None,
+        })
     }
 }

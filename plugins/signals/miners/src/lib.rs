@@ -12,6 +12,7 @@ mod loops;
 mod reaction;
 mod replies;
 mod risk;
+mod same_changes;
 mod schema;
 mod sources;
 mod step;
@@ -22,14 +23,23 @@ mod user;
 mod words;
 
 pub use free_of::free_of;
-use kind::{FEEDBACK, SETTLES};
+use kind::{FEEDBACK, INVENTED_ARGUMENT, SETTLES, UNDONE};
 use outrigger_plugin::{Episode, Feedback, Finding};
+pub use reaction::assents;
 use rustc_hash::FxHashMap;
-pub use step::{Step, all as steps};
+pub use same_changes::same_changes;
+pub use sources::{is_date, is_identifier_key};
+pub use step::{Step, all as steps, is_prose};
 use story::Story;
+pub use words::lower_case_words;
 
 /// More findings of one kind would tell nothing new.
 const MOST_OF_A_KIND: usize = 6;
+
+/// Whether a finding says that its turn's call was taken back or made up, even if it is only a hint.
+pub fn doubts_the_call(finding: &Finding) -> bool {
+    [UNDONE.name, INVENTED_ARGUMENT.name].contains(&finding.kind.as_str())
+}
 
 /// Every signal in the episode, in order of turn.
 pub fn findings(episode: &Episode) -> Vec<Finding> {

@@ -52,6 +52,8 @@ const REPHRASINGS: Cues =
     cues!("rephrase|in other words|what i mean is|put it another way|put it differently");
 const REFUSALS: Cues = cues!("no|nope|nah|not|wait|stop|huh|ugh");
 const ASSENTS: Cues = cues!("yes|yeah|sure|ok|okay");
+const GO_AHEADS: Cues = cues!("yes|go ahead|proceed|i confirm|confirmed|please do|do it");
+const RESERVATIONS: Cues = cues!("no|not|dont|wait|but|before|if|unless|instead|actually");
 const QUITTING: Cues = cues!(
     "i give up|im giving up|i am giving up|forget it|for nothing|waste of time|waste of my time|this is useless|\
     youre useless|you are useless|do it myself|go elsewhere|business elsewhere"
@@ -134,6 +136,14 @@ pub fn read(words: &Words, context: &Context) -> Reaction {
     } else {
         restated.unwrap_or(Reaction::GoesOn)
     }
+}
+
+/// Whether a message opens by telling the agent to go ahead, with no question or condition in that sentence.
+pub fn assents(text: &str) -> bool {
+    let words = Words::of(text);
+    let first = words.matches(GO_AHEADS).map(|cue| cue.start).min().filter(|at| *at < OWN_WORDS);
+    let sentence = first.map(|at| Words::of(words.sentence(at)));
+    sentence.is_some_and(|it| !it.has(RESERVATIONS) && !it.asks()) && !opens_with_no(&words)
 }
 
 fn corrects(words: &Words, context: &Context) -> bool {

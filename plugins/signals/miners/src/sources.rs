@@ -80,7 +80,7 @@ fn identifies(key: &str, value: &str, token: &str) -> bool {
 }
 
 /// Dates and times are worked out from words such as "tomorrow".
-fn is_date(text: &str) -> bool {
+pub fn is_date(text: &str) -> bool {
     let widths: Vec<_> = text.split(|c: char| !c.is_ascii_digit()).map(str::len).take(3).collect();
     matches!(widths[..], [4, 2] | [4, 2, 2] | [2, 2, 4] | [1 | 2, 2] | [2, 2, 2])
         || text.parse().is_ok_and(|year: u32| (1900..2100).contains(&year))

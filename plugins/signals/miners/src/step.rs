@@ -14,6 +14,12 @@ const LOOKING_VERBS: Cues = cues!(
     grep|glob|ls|cat|head|tail|browse|navigate|goto|visit|scroll|screenshot|snapshot|wait|sleep|poll"
 );
 const CHANGING_VERBS: Cues = cues!("set|add|create|update|edit|write|delete|remove|send|replace|put|post");
+const THINKING_VERBS: Cues = cues!("think|calculate|compute");
+const PROSE_KEYS: Cues = cues!("summary|reason|message|body|note|notes|comment|description|text|explanation");
+const EXACT_KEYS: Cues = cues!("command|cmd|code|script|sql|query|expression|patch|diff|path|address");
+/// Under a key that is meant for prose, a value of more words is prose. Elsewhere it takes a sentence.
+const PHRASE_WORDS: usize = 3;
+const SENTENCE_WORDS: usize = 8;
 const COMMAND_KEYS: [&str; 2] = ["command", "cmd"];
 
 pub struct Step<'a> {
@@ -87,6 +93,20 @@ impl<'a> Step<'a> {
         step
     }
 
+    /// A call that stands in no episode, taken to go through.
+    pub fn unanswered(call: &'a ToolCall) -> Self {
+        Self::new(0, 0, call, None)
+    }
+
+    /// `is_change`, as a reward needs it: a lone phrase, such as a record's name, does not pass for a
+    /// note, and working something out is never a change.
+    pub fn alters(&self) -> bool {
+        let is_text = |(key, value): &(&str, &Value)| value.as_str().is_some_and(|text| is_prose(key, text));
+        let went_through = !self.only_looks && self.failure.is_none();
+        (self.is_change || went_through && !self.values().iter().any(is_text))
+            && !self.name.has_at(0, THINKING_VERBS)
+    }
+
     /// The command line, if the tool takes one.
     pub fn command(&self) -> Option<&str> {
         let arguments = self.arguments.as_ref()?;
@@ -140,6 +160,13 @@ pub fn only_looks(name: &Words) -> bool {
 /// Whether a value is a name or a code, and not prose or a program.
 pub fn is_label(text: &str) -> bool {
     text.len() <= 80 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.#@+:/".contains(&byte))
+}
+
+/// Whether other words would do as well for this argument.
+pub fn is_prose(key: &str, text: &str) -> bool {
+    let key = Words::of_name(key);
+    let most = if key.has(PROSE_KEYS) { PHRASE_WORDS } else { SENTENCE_WORDS };
+    text.split_whitespace().nth(most).is_some() && !key.has(EXACT_KEYS)
 }
 
 pub fn hash(value: impl std::hash::Hash) -> u64 {

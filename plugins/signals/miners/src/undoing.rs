@@ -103,7 +103,7 @@ impl<'a> Change<'a> {
 
     /// The same call with a switch the other way.
     fn flips(&self, earlier: &Self) -> bool {
-        let (Some(now), Some(before)) = (self.fields(), earlier.fields()) else { return false };
+        let (Some(now), Some(before)) = (fields(self.step), fields(earlier.step)) else { return false };
         let is_flipped = |(key, value): (&String, &Value)| {
             Words::of_name(key).has(cues!("on|enabled|active|locked|value|state"))
                 && value.as_bool().is_some_and(|set| before.get(key) == Some(&Value::Bool(!set)))
@@ -113,22 +113,7 @@ impl<'a> Change<'a> {
 
     /// The same fields of the same record, set again though the user has said nothing new.
     fn overwrites(&self, earlier: &Self) -> bool {
-        let (Some(now), Some(before)) = (self.fields(), earlier.fields()) else { return false };
-        let mut targets = now.iter().filter(|(key, _)| is_identifier_key(key)).peekable();
-        // A key such as `field` says which part of the record is meant.
-        let is_same_part = |(key, value): (&String, &Value)| {
-            !Words::of_name(key).has(SELECTORS) || before.get(key) == Some(value)
-        };
-        self.step.round == earlier.step.round
-            && self.step.name.has(SETS)
-            && now.keys().eq(before.keys())
-            && targets.peek().is_some()
-            && targets.all(|(key, value)| before.get(key) == Some(value))
-            && now.iter().all(is_same_part)
-    }
-
-    fn fields(&self) -> Option<&Map<String, Value>> {
-        self.step.arguments.as_ref()?.as_object()
+        self.step.round == earlier.step.round && sets_again(self.step, earlier.step)
     }
 
     fn has_target_of(&self, earlier: &Self) -> bool {
@@ -160,6 +145,26 @@ impl<'a> Change<'a> {
     fn names_a_file(&self) -> bool {
         self.values.iter().any(|(key, _)| Words::of_name(key).has(cues!("path|file|filename")))
     }
+}
+
+/// Whether one tool sets the same fields of the same record in both steps.
+pub fn sets_again(step: &Step, earlier: &Step) -> bool {
+    let (Some(now), Some(before)) = (fields(step), fields(earlier)) else { return false };
+    let mut targets = now.iter().filter(|(key, _)| is_identifier_key(key)).peekable();
+    // A key such as `field` says which part of the record is meant.
+    let is_same_part = |(key, value): (&String, &Value)| {
+        !Words::of_name(key).has(SELECTORS) || before.get(key) == Some(value)
+    };
+    step.call.name == earlier.call.name
+        && step.name.has(SETS)
+        && now.keys().eq(before.keys())
+        && targets.peek().is_some()
+        && targets.all(|(key, value)| before.get(key) == Some(value))
+        && now.iter().all(is_same_part)
+}
+
+fn fields<'a>(step: &'a Step) -> Option<&'a Map<String, Value>> {
+    step.arguments.as_ref()?.as_object()
 }
 
 /// As `unpin` does to `pin`.

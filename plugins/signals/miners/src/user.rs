@@ -38,11 +38,12 @@ pub fn objections(story: &Story) -> Vec<Finding> {
     findings
 }
 
-/// The round's first action. In longer work, look-ups are routine, so it is the first change or else the answer.
+/// The round's first action, and a look-up only if it did nothing else. In longer work, look-ups are
+/// routine, so it is the first change or else the answer.
 fn blamed(story: &Story, round: &Round) -> u32 {
     let mut steps = story.steps_of(round).iter().filter(|step| story.is_reply(step.turn));
     if story.is_short() {
-        steps.next().map_or(round.replies[0].turn, |step| step.turn)
+        steps.min_by_key(|step| step.only_looks).map_or(round.replies[0].turn, |step| step.turn)
     } else {
         steps.find(|step| step.is_change).map_or(round.last().turn, |step| step.turn)
     }

@@ -195,6 +195,12 @@ impl<'a> Words<'a> {
     }
 }
 
+/// The words of a text or a name, in lower case, with `camelCase` taken apart. "Don't" is "don" and "t".
+pub fn lower_case_words(text: &str) -> impl Iterator<Item = String> {
+    let runs = text.split(|letter: char| !letter.is_alphanumeric());
+    runs.flat_map(|run| Words::of_name(run).list).map(|word| word.text.to_lowercase())
+}
+
 fn place(hash: u64) -> (usize, u64) {
     ((hash >> 6) as usize % 16, 1 << (hash % 64))
 }

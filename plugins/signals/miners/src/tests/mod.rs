@@ -7,6 +7,7 @@ mod properties;
 mod reactions;
 mod replies;
 mod risk;
+mod same_changes;
 mod sources;
 mod undoing;
 mod user;

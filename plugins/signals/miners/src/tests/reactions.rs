@@ -93,3 +93,13 @@ fn a_rewording_needs_no_english() {
         &["1 rephrased?"],
     );
 }
+
+#[test]
+fn a_go_ahead_has_no_question_or_condition() {
+    for text in ["Yes.", "That suits me. Please go ahead!", "Yes, do it. Is breakfast included?"] {
+        assert!(crate::assents(text), "{text}");
+    }
+    for text in ["No. Go ahead and leave it", "Don't proceed", "Yes, if it is free", "Do I say yes?", "12"] {
+        assert!(!crate::assents(text), "{text}");
+    }
+}

@@ -170,3 +170,11 @@ fn asking_twice_to_go_on_is_no_complaint() {
     let go_on = "user: Please continue the story";
     check(&["user: Tell a tale", "say: Once", go_on, "say: upon", go_on], &[]);
 }
+
+#[test]
+fn an_objection_blames_the_action_and_not_the_look_up_that_led_to_it() {
+    let found = ["user: Dim Ada's room", r#"call: find_room {"guest": "Ada"}"#, "tool: 12"];
+    let aired = [r#"call: air {"room": 12}"#, "tool: Done", "user: That is wrong"];
+    check(&[found, aired].concat(), &["3 corrected"]);
+    check(&[&found[..], &["say: It is 12.", "user: That is wrong"]].concat(), &["1 corrected"]);
+}
