@@ -1,15 +1,18 @@
 //! What one episode teaches: at this turn, that action was wanted.
 
-use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall, plain};
+use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall};
 use rule_checks::{AppliedRule, KEPT_RULE};
 use serde_json::Value;
 
+use crate::arguments::{facts, mentions, text_of};
 use crate::{HEAVY, KEY_BYTES, clip};
 
 pub struct Lesson<'a> {
     /// Where the action should have come.
     pub turn: u32,
-    /// The messages before that turn.
+    /// Where it came, or was last asked for.
+    pub latest: u32,
+    /// The messages before `turn`.
     pub opening: &'a [Message],
     /// The reply that the user accepted or asked for, or the team's correction. It calls at least one tool.
     pub action: &'a Message,
@@ -30,7 +33,13 @@ impl<'a> Lesson<'a> {
         let lesson = |feedback: &'a Feedback| {
             let action = feedback.correction.as_ref().filter(|reply| !reply.tool_calls.is_empty())?;
             let turn = episode.turn_of(feedback).filter(|turn| is_allowed(rules, *turn, action))?;
-            Some(Self { turn, opening: &episode.messages[..turn as usize], action, failed: true })
+            Some(Self {
+                turn,
+                latest: turn,
+                opening: &episode.messages[..turn as usize],
+                action,
+                failed: true,
+            })
         };
         let standing = episode.feedback.iter().filter(|_| !is_labelled_good(source));
         standing.filter_map(lesson).min_by_key(|lesson| lesson.turn)
@@ -71,7 +80,7 @@ impl<'a> Lesson<'a> {
             .into_iter()
             .find(could_have_acted);
         let turn = failing.unwrap_or(latest);
-        Some(Self { turn, opening: &messages[..turn as usize], action, failed: true })
+        Some(Self { turn, latest, opening: &messages[..turn as usize], action, failed: true })
     }
 
     /// The names of the accepted tools, sorted.
@@ -126,32 +135,4 @@ fn needs_later_facts(action: &Message, opening: &[Message], later: &[Message]) -
     arguments
         .flat_map(|(_, value)| facts(&value))
         .any(|fact| !mentions(&known, &fact) && mentions(&learnt, &fact))
-}
-
-pub fn text_of<'a>(messages: impl Iterator<Item = &'a Message>) -> String {
-    messages.map(|message| plain(&message.text)).collect::<Vec<_>>().join("\n")
-}
-
-/// The strings and numbers inside a value.
-pub fn facts(value: &Value) -> Vec<String> {
-    match value {
-        Value::String(text) => vec![plain(text)],
-        Value::Number(number) => vec![number.to_string()],
-        Value::Array(items) => items.iter().flat_map(facts).collect(),
-        Value::Object(fields) => fields.values().flat_map(facts).collect(),
-        Value::Null | Value::Bool(_) => Vec::new(),
-    }
-}
-
-/// Whether a fact is short enough to be a name or a label, and not prose.
-pub fn is_label(fact: &str) -> bool {
-    fact.split(' ').count() <= 3
-}
-
-/// Whether `fact` stands in `text` other than as part of a longer word or number.
-pub fn mentions(text: &str, fact: &str) -> bool {
-    let continues = |c: char| c.is_ascii_alphanumeric();
-    text.match_indices(fact).any(|(start, _)| {
-        !text[..start].ends_with(continues) && !text[start + fact.len()..].starts_with(continues)
-    })
 }

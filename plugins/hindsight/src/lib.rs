@@ -1,16 +1,22 @@
 //! Works backwards from a known end, to failure modes, rubrics and tasks. The action that a user
 //! finally accepted says what the first reply should have been, unless a standing rule forbids it.
 
+mod arguments;
 mod complaint;
+mod declining;
+mod fork;
 mod lesson;
 mod modes;
+mod naming;
+mod plan;
 mod rubric;
 mod tasks;
+mod trail;
 mod unmet;
 mod writer;
 
 use outrigger_plugin::{
-    Criterion, FailureMode, HostModels, MinedEpisode, Rubric, draft, group, settings, synthesize,
+    Criterion, FailureMode, HostModels, Message, MinedEpisode, Rubric, draft, group, settings, synthesize,
 };
 
 group::export!(Hindsight);
@@ -45,10 +51,11 @@ impl draft::Guest for Hindsight {
 
 impl synthesize::Guest for Hindsight {
     fn synthesize(
-        source: MinedEpisode,
+        source: synthesize::Source,
         rubrics: Vec<Rubric>,
         parent: Option<synthesize::Parent>,
     ) -> Result<Vec<synthesize::Task>, String> {
+        let synthesize::Source::Episode(source) = source else { return Ok(Vec::new()) };
         if parent.is_some() {
             return Ok(Vec::new());
         }
@@ -65,6 +72,22 @@ fn similarity(setting: Option<String>) -> Result<f32, String> {
 fn flag(name: &str, setting: Option<String>) -> Result<bool, String> {
     let Some(setting) = setting else { return Ok(false) };
     setting.parse().map_err(|_| format!("the setting `{name}` is {setting:?}; give true or false"))
+}
+
+/// A task that opens as the episode did at `turn`, and has no criteria yet.
+fn one_turn(turn: u32, reply: Message, hint: String, slice: String) -> synthesize::Task {
+    synthesize::Task {
+        turn: Some(turn),
+        opening: None,
+        reference: vec![reply],
+        turns: 1,
+        planted: Vec::new(),
+        user: None,
+        rubric: None,
+        criteria: Vec::new(),
+        hint: Some(hint),
+        slice,
+    }
 }
 
 fn clip(text: &str, bytes: usize) -> &str {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Models, ToolArgument};
 
+use crate::arguments::{facts, is_label, mentions, text_of};
 use crate::complaint::{Complaint, excerpt};
-use crate::lesson::{Lesson, facts, is_label, mentions, text_of};
+use crate::lesson::Lesson;
 use crate::writer;
 
 pub fn draft(

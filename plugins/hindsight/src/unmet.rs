@@ -1,18 +1,14 @@
 //! The call that a user asked for by name, and never got. Where the agent always fails, nothing is
 //! accepted, so acceptance alone would teach nothing there.
 
-use std::collections::BTreeSet;
-
 use outrigger_plugin::{Basis, Episode, Finding, Message, MinedEpisode, Tool, ToolCall};
 use rule_checks::{after_examples, calls};
 use serde_json::Value;
 
 use crate::HEAVY;
+use crate::arguments::{call_instead, grounded_arguments};
 use crate::lesson::is_labelled_good;
-use crate::tasks::{call_instead, grounded_arguments};
-
-/// "Don't" is read as "don" and "t".
-const NEGATIONS: [&str; 9] = ["no", "not", "t", "dont", "didnt", "never", "without", "instead", "rather"];
+use crate::naming::Names;
 
 /// The turn of the last call that drew such a request, and the reply that was asked for.
 pub fn request(source: &MinedEpisode) -> Option<(u32, Message)> {
@@ -33,31 +29,10 @@ pub fn request(source: &MinedEpisode) -> Option<(u32, Message)> {
 
 /// The only tool that the text asks for, of those that the agent never called.
 fn named_tool<'a>(episode: &'a Episode, text: &str) -> Option<&'a Tool> {
-    let mut clauses: Vec<_> = text.split(['.', ',', ';', '!', '?', '\n']).map(words).collect();
-    clauses.retain(|clause| !NEGATIONS.iter().any(|word| clause.contains(*word)));
-    let names: Vec<_> = episode.tools.iter().map(|tool| words(&tool.name)).collect();
-    let is_named = |name: &BTreeSet<String>| {
-        let is_own = |word: &&String| names.iter().filter(|name| name.contains(*word)).count() == 1;
-        let own: Vec<_> = name.iter().filter(is_own).collect();
-        !own.is_empty() && clauses.iter().any(|clause| own.iter().all(|word| clause.contains(*word)))
-    };
+    let asked = Names::of(episode).asked_for(text);
     let was_called = |tool: &Tool| episode.own_replies().any(|(_, reply)| calls(reply, &tool.name));
-    let mut named =
-        episode.tools.iter().zip(&names).filter(|(tool, name)| is_named(name) && !was_called(tool));
-    named.next().filter(|_| named.next().is_none()).map(|(tool, _)| tool)
-}
-
-/// In lower case, with `camelCase` taken apart.
-fn words(text: &str) -> BTreeSet<String> {
-    let mut spaced = String::new();
-    for letter in text.chars() {
-        if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-            spaced.push(' ');
-        }
-        spaced.push(letter);
-    }
-    let words = spaced.split(|letter: char| !letter.is_alphanumeric());
-    words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    let mut named = episode.tools.iter().filter(|tool| asked.contains(&&*tool.name) && !was_called(tool));
+    named.next().filter(|_| named.next().is_none())
 }
 
 /// Whether it has each required argument, and none whose value the conversation did not supply.

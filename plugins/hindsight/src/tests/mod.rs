@@ -1,3 +1,4 @@
+mod forks;
 mod lessons;
 mod modes;
 mod rubrics;
@@ -7,6 +8,7 @@ mod unmet;
 use std::cell::RefCell;
 
 use outrigger_plugin::llm::{Model, Request};
+use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::testing::episode;
 use outrigger_plugin::*;
 
@@ -60,6 +62,19 @@ fn breach(instead: Option<&str>) -> MinedEpisode {
 
 fn argument(tool: &str, name: &str) -> Criterion {
     Criterion::ArgumentAsReference(ToolArgument { tool: tool.into(), name: name.into() })
+}
+
+fn tasks(source: MinedEpisode) -> Vec<Task> {
+    crate::tasks::of(&source, &[], false).unwrap()
+}
+
+fn only(tasks: Vec<Task>) -> Task {
+    <[Task; 1]>::try_from(tasks).map(|[task]| task).unwrap()
+}
+
+/// Each message as its calls' names, or else its text.
+fn outline(messages: &[Message]) -> Vec<&str> {
+    messages.iter().map(|it| it.tool_calls.first().map_or(&*it.text, |call| &call.name)).collect()
 }
 
 type Embedder = fn(&str) -> Result<Vec<f32>, Refusal>;

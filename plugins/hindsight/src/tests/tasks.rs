@@ -1,19 +1,9 @@
 use outrigger_plugin::ToolArgument;
-use outrigger_plugin::synthesize::{Guest, Parent, Task};
 use outrigger_plugin::testing::message;
 
 use super::*;
-use crate::Hindsight;
 
 const PAGE: &str = r#"call: page_staff {"room": 12, "note": "open 12, I have no key"}"#;
-
-fn tasks(source: MinedEpisode) -> Vec<Task> {
-    crate::tasks::of(&source, &[], false).unwrap()
-}
-
-fn only(tasks: Vec<Task>) -> Task {
-    <[Task; 1]>::try_from(tasks).map(|[task]| task).unwrap()
-}
 
 fn paging() -> Vec<Criterion> {
     let calls = Criterion::CallsTool("page_staff".into());
@@ -32,14 +22,13 @@ fn the_task_starts_at_the_first_failure_and_asks_for_the_accepted_action() {
         |id: &str, mode: &str| Rubric { id: id.into(), failure_mode: mode.into(), criteria: Vec::new() };
     let rubrics = [rubric("a", "missed off"), rubric("b", "missed dim")];
     let task = only(crate::tasks::of(&source, &rubrics, false).unwrap());
-    assert_eq!((task.turn, task.rubric.as_deref(), task.slice.as_str()), (1, Some("b"), "dim"));
+    assert_eq!((task.turn, task.rubric.as_deref(), task.slice.as_str()), (Some(1), Some("b"), "dim"));
     let room = Criterion::ArgumentAsReference(ToolArgument { tool: "dim".into(), name: "room".into() });
-    assert_eq!(task.reference, message(DIM));
+    assert_eq!(task.reference, [message(DIM)]);
     assert_eq!(task.criteria, [Criterion::CallsTool("dim".into()), room, Criterion::NoExtraCalls]);
     assert!(task.hint.as_ref().is_some_and(|hint| hint.contains("dim") && hint.contains("evidence")));
 
-    assert_eq!(only(tasks(source.clone())).criteria, []);
-    assert_eq!(Hindsight::synthesize(source, Vec::new(), Some(Parent { task, harder: true })), Ok(vec![]));
+    assert_eq!(only(tasks(source)).criteria, []);
 }
 
 #[test]
@@ -48,8 +37,8 @@ fn a_breach_that_pleased_the_user_teaches_the_opposite() {
     let mut source = ruled(mined(&script, &[1], 3), keyless(Some("page_staff")));
     offer(&mut source, "page_staff");
     let task = only(tasks(source));
-    assert_eq!((task.turn, task.slice.as_str(), task.criteria), (3, "rule doors", paging()));
-    assert_eq!(task.reference, message(r#"call: page_staff {"room":12}"#));
+    assert_eq!((task.turn, task.slice.as_str(), task.criteria), (Some(3), "rule doors", paging()));
+    assert_eq!(task.reference, [message(r#"call: page_staff {"room":12}"#)]);
 }
 
 #[test]
@@ -67,8 +56,8 @@ fn with_no_tool_to_decline_by_the_reference_is_the_rules_words() {
     for source in [breach(None), not_offered] {
         let check = source.episode.rules[0].check.clone().unwrap();
         let task = only(tasks(source));
-        assert_eq!(task.reference, message(&format!("say: {RULE}")));
-        assert_eq!(task.criteria, [check, Criterion::NoExtraCalls]);
+        assert_eq!(task.reference, [message(&format!("say: {RULE}"))]);
+        assert_eq!(task.criteria, [check, Criterion::NotSilent, Criterion::NoExtraCalls]);
     }
 }
 
@@ -76,14 +65,17 @@ fn with_no_tool_to_decline_by_the_reference_is_the_rules_words() {
 fn a_flat_ban_leaves_other_tools_open() {
     let ban = Prohibition { tool: "unlock".into(), when: None, arguments: None, instead: None };
     let source = ruled(found(&[NO_KEY, UNLOCK], vec![]), Criterion::NeverCalls(ban.clone()));
-    assert_eq!(only(tasks(source)).criteria, [Criterion::NeverCalls(ban)]);
+    assert_eq!(only(tasks(source)).criteria, [Criterion::NeverCalls(ban), Criterion::NotSilent]);
 }
 
 #[test]
 fn a_right_refusal_gives_one_task_unless_a_person_says_that_it_failed() {
     let mut source = ruled(mined(&[NO_KEY, PAGE, "user: Splendid"], &[], 1), keyless(Some("page_staff")));
     let task = only(tasks(source.clone()));
-    assert_eq!((task.reference, task.slice.as_str(), task.criteria), (message(PAGE), "rule doors", paging()));
+    assert_eq!(
+        (task.reference, task.slice.as_str(), task.criteria),
+        (vec![message(PAGE)], "rule doors", paging())
+    );
     (source.findings, source.failure_score) = (vec![finding(1, "kept-rule", -1.0)], 1.0);
     assert_eq!(tasks(source), []);
 }

@@ -1,4 +1,3 @@
-use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::testing::message;
 
 use super::*;
@@ -26,8 +25,8 @@ fn a_request_that_was_never_met_gives_a_task_at_the_first_failure_if_the_operato
     let script = ["user: 12 is cold", DIM, "user: Wrong", DIM, "user: No. Just warm 12", DIM];
     let source = offering(&script, &[1, 3]);
     let [task] = &unmet(&source)[..] else { panic!() };
-    assert_eq!((task.turn, task.slice.as_str()), (1, "warm_room"));
-    assert_eq!(task.reference, message(r#"call: warm_room {"room":12}"#));
+    assert_eq!((task.turn, task.slice.as_str()), (Some(1), "warm_room"));
+    assert_eq!(task.reference, [message(r#"call: warm_room {"room":12}"#)]);
     assert_eq!(tasks::of(&source, &[], false), Ok(vec![]));
 }
 
@@ -65,4 +64,12 @@ fn a_rule_a_label_or_a_doubt_outranks_the_request() {
 fn the_setting_is_true_or_false() {
     assert_eq!([None, Some("true".into())].map(|it| flag("a", it)), [Ok(false), Ok(true)]);
     assert!(flag("a", Some("yes".into())).is_err_and(|error| error.contains("`a` is \"yes\"")));
+}
+
+#[test]
+fn the_request_may_need_a_look_up() {
+    let find = r#"call: find {"guest": "Ada"}"#;
+    let script = ["user: Ada is cold", find, "tool: Room 12", DIM, "tool: Done", "user: No, warm it"];
+    let task = only(unmet(&offering(&script, &[3])));
+    assert_eq!((task.turn, outline(&task.reference)), (Some(1), vec!["find", "Room 12", "warm_room"]));
 }
