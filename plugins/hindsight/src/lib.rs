@@ -2,9 +2,12 @@
 //! finally accepted says what the first reply should have been, unless a standing rule forbids it.
 
 mod arguments;
+mod backwards;
 mod complaint;
 mod declining;
+mod end_state;
 mod fork;
+mod identifiers;
 mod lesson;
 mod modes;
 mod naming;
@@ -13,6 +16,8 @@ mod rubric;
 mod tasks;
 mod trail;
 mod unmet;
+mod variants;
+mod wish;
 mod writer;
 
 use outrigger_plugin::{
@@ -56,8 +61,8 @@ impl synthesize::Guest for Hindsight {
         parent: Option<synthesize::Parent>,
     ) -> Result<Vec<synthesize::Task>, String> {
         let synthesize::Source::Episode(source) = source else { return Ok(Vec::new()) };
-        if parent.is_some() {
-            return Ok(Vec::new());
+        if let Some(parent) = parent {
+            return Ok(variants::of(&source.episode, &parent));
         }
         tasks::of(&source, &rubrics, flag(UNMET_REQUESTS, settings::get(UNMET_REQUESTS).ok().flatten())?)
     }

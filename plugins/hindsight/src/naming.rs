@@ -34,6 +34,13 @@ impl<'a> Names<'a> {
         let named = self.0.iter().filter(|(_, own)| clauses.iter().any(|clause| own.is_subset(clause)));
         named.map(|(name, _)| *name).collect()
     }
+
+    /// Whether each of the tool's own words starts a word of the text, as "lock" does "locked".
+    pub fn is_about(&self, tool: &str, text: &str) -> bool {
+        let said = words(text);
+        let is_said = |own: &String| said.iter().any(|word| word.starts_with(own.trim_end_matches('s')));
+        self.0.get(tool).is_some_and(|own| own.iter().all(is_said))
+    }
 }
 
 /// Whether the text has each word of an argument's name.

@@ -1,4 +1,5 @@
-//! An episode's tasks: to do what was wanted, and to decline what a standing rule forbids.
+//! An episode's tasks: to do what was wanted, to reach its end state anew, and to decline what a
+//! standing rule forbids.
 
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Criterion, MinedEpisode, Rubric};
@@ -9,7 +10,7 @@ use crate::declining::Declining;
 use crate::fork::Fork;
 use crate::lesson::Lesson;
 use crate::trail::Trail;
-use crate::{HEAVY, one_turn, unmet};
+use crate::{HEAVY, backwards, one_turn, unmet};
 
 pub fn of(source: &MinedEpisode, rubrics: &[Rubric], reads_unmet: bool) -> Result<Vec<Task>, String> {
     let (rules, trail) = (AppliedRule::all(&source.episode)?, Trail::of(&source.episode));
@@ -32,6 +33,12 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], reads_unmet: bool) -> Resul
     let mut tasks: Vec<_> = declining_tasks.chain(wanted).collect();
     tasks.sort_by_key(|task| task.turn);
     tasks.dedup_by_key(|task| task.turn);
+    // A fork that ends in the same state already asks for it, in the user's own words.
+    let is_forked =
+        tasks.iter().any(|task| task.turns > 1) && trail.since(0).filter(|it| it.alters()).count() == 1;
+    if !is_forked {
+        tasks.extend(backwards::task(source, &trail, &rules));
+    }
     Ok(tasks)
 }
 

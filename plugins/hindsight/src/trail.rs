@@ -42,7 +42,8 @@ impl<'a> Trail<'a> {
 
     /// Whether it answered in words before this turn. An agent that must call a tool can ask nothing.
     pub fn speaks_before(&self, turn: u32) -> bool {
-        self.episode.own_replies().any(|(at, reply)| at < turn && reply.tool_calls.is_empty())
+        let speaks = |reply: &Message| reply.tool_calls.is_empty() && !reply.is_cut && !reply.text.is_empty();
+        self.episode.own_replies().any(|(at, reply)| at < turn && speaks(reply))
     }
 }
 

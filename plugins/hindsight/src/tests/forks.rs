@@ -8,16 +8,16 @@ const DONE: &str = "tool: Done";
 const SOLUTION: [&str; 4] = ["find", "Room 12", "dim", "Done"];
 
 fn start(source: MinedEpisode) -> (Option<u32>, u32) {
-    let task = only(tasks(source));
+    let task = only(tasks(source).into_iter().filter(|task| task.opening.is_none()).collect());
     (task.turn, task.turns)
 }
 
 #[test]
 fn a_failure_is_forked_before_its_look_up_whichever_turn_is_blamed() {
     let script = [ASK, FIND, FOUND, AIR, DONE, "user: No", FIND, "tool: Room 12, aired", DIM, DONE];
-    let rubric = Rubric { id: "a".into(), failure_mode: "missed dim".into(), criteria: Vec::new() };
+    let rubrics = [Rubric { id: "a".into(), failure_mode: "missed dim".into(), criteria: Vec::new() }];
     for blamed in [1, 3] {
-        let task = only(crate::tasks::of(&mined(&script, &[blamed], 8), &[rubric.clone()], false).unwrap());
+        let task = only(crate::tasks::of(&mined(&script, &[blamed], 8), &rubrics, false).unwrap());
         assert_eq!((task.turn, task.turns, task.rubric.as_deref()), (Some(1), 4, Some("a")));
         assert_eq!(outline(&task.reference), SOLUTION);
         assert_eq!(outline(&task.planted), SOLUTION[..2]);

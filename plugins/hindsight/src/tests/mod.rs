@@ -1,9 +1,12 @@
+mod backwards;
 mod forks;
+mod identifiers;
 mod lessons;
 mod modes;
 mod rubrics;
 mod tasks;
 mod unmet;
+mod variants;
 
 use std::cell::RefCell;
 
@@ -16,6 +19,41 @@ const DIM: &str = r#"call: dim {"room": 12}"#;
 const UNLOCK: &str = r#"call: unlock {"room": 12, "force": true}"#;
 const NO_KEY: &str = "user: Open 12, I have no key";
 const RULE: &str = "Keys open doors.";
+
+/// A guest moves to a room that they choose from a list, and leaves without a word.
+const MOVE: [&str; 13] = [
+    "user: It is noisy here",
+    "say: Who are you?",
+    "user: ada_7781",
+    r#"call: get_stay {"guest_id": "ada_7781"}"#,
+    r#"tool: {"guest_id": "ada_7781", "stay_id": "K4X9QT", "rate": 7781.5}"#,
+    "call: list_rooms {}",
+    r#"tool: [{"room_id": "R204", "floor": 2}, {"room_id": "R310", "floor": 3}]"#,
+    "say: Shall I put you in R310?",
+    "user: Yes.",
+    MOVING,
+    "tool: Moved K4X9QT to R310",
+    "say: Done.",
+    "user: Bye",
+];
+const MOVING: &str = r#"call: move_stay {"stay_id": "K4X9QT", "room_id": "R310", "nights": 2}"#;
+
+/// The script with some of its lines replaced.
+fn edited<'a>(script: &[&'a str], edits: &[(usize, &'a str)]) -> Vec<&'a str> {
+    let mut script = script.to_vec();
+    edits.iter().for_each(|&(turn, line)| script[turn] = line);
+    script
+}
+
+fn request(task: &Task) -> &str {
+    &task.opening.iter().flatten().rfind(|message| message.role == Role::User).unwrap().text
+}
+
+/// An argument of the reference's last call.
+fn last_argument(task: &Task, name: &str) -> String {
+    let call = task.reference.iter().flat_map(|reply| &reply.tool_calls).next_back().unwrap();
+    crate::arguments::written(&call.parsed_arguments().unwrap()[name])
+}
 
 fn finding(turn: u32, kind: &str, weight: f64) -> Finding {
     Finding {

@@ -26,11 +26,13 @@ pub use free_of::free_of;
 use kind::{FEEDBACK, INVENTED_ARGUMENT, SETTLES, UNDONE};
 use outrigger_plugin::{Episode, Feedback, Finding};
 pub use reaction::assents;
+pub use replies::declining_sentences;
 use rustc_hash::FxHashMap;
 pub use same_changes::same_changes;
 pub use sources::{is_date, is_identifier_key};
 pub use step::{Step, all as steps, is_prose};
 use story::Story;
+pub use undoing::sets_again;
 pub use words::lower_case_words;
 
 /// More findings of one kind would tell nothing new.

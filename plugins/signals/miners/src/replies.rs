@@ -70,6 +70,11 @@ fn is_bare_refusal(words: &Words) -> bool {
         && !words.has(REASONS)
 }
 
+/// The sentences in which a reply says that something cannot be done.
+pub fn declining_sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['.', '!', '?', '\n']).filter(|sentence| declines(&Words::of(sentence)))
+}
+
 pub fn declines(words: &Words) -> bool {
     words.has(DECLINES) || words.has(cues!("unfortunately|cannot be|not possible|not allowed"))
 }
