@@ -7,10 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Services};
 use crate::model::{CheckpointId, Job, Run};
+use crate::ops::{self, DryRun};
 use crate::release;
 
 pub async fn run(services: Services, Path(job): Path<Job>) -> Result<Json<Run>, ApiError> {
     Ok(Json(services.runner.run(job, false).await?))
+}
+
+pub async fn dry_run(services: Services, Path(job): Path<Job>) -> Result<Json<DryRun>, ApiError> {
+    services.blocking(move |services| Ok(ops::dry_run(&services.runner, job)?)).await
 }
 
 #[derive(Deserialize)]

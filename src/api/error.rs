@@ -74,6 +74,7 @@ impl From<EnvError> for ApiError {
     fn from(error: EnvError) -> Self {
         match error {
             EnvError::Conflict(message) => Self::new(StatusCode::CONFLICT, message),
+            EnvError::Unavailable(message) => Self::new(StatusCode::SERVICE_UNAVAILABLE, message),
             EnvError::Store(error) => error.into(),
         }
     }

@@ -3,6 +3,7 @@
 mod access;
 mod actions;
 mod data;
+mod environment;
 mod error;
 mod plugins;
 mod records;
@@ -91,6 +92,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/episodes", get(records::episodes))
         .route("/episodes/{id}", get(records::episode))
         .route("/tasks", get(records::tasks))
+        .route("/refused-tasks", get(records::refused_tasks))
         .route("/tasks/{id}", get(records::one::<Task>))
         .route("/rollouts/{id}", get(records::one::<Rollout>))
         .route("/labels", post(review::label))
@@ -113,6 +115,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/plugins/{name}", put(plugins::add).delete(plugins::remove).layer(component_limit))
         .route("/plugins/{name}/trial", post(plugins::trial).layer(component_limit))
         .route("/jobs/{job}/runs", post(actions::run))
+        .route("/jobs/{job}/dry-run", get(actions::dry_run))
         .route("/import", post(data::import).layer(DefaultBodyLimit::max(IMPORT_LIMIT_BYTES)))
         .route("/export/{what}", get(data::export))
         .route("/feedback", post(data::feedback))
@@ -120,10 +123,14 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/backup", get(data::backup))
         .route("/restore", post(data::restore))
         .route("/rollback", post(actions::rollback))
-        .route("/env/reset", post(training::reset))
-        .route("/env/step", post(training::step))
-        .route("/env/score", post(training::score))
-        .route("/env/compare", post(training::compare))
+        .route("/env/reset", post(environment::reset))
+        .route("/env/step", post(environment::step))
+        .route("/env/score", post(environment::score))
+        .route("/env/compare", post(environment::compare))
+        .route("/env/replay", post(environment::replay))
+        .route("/env/openapi.json", get(environment::openapi))
+        .route("/evals", post(environment::eval))
+        .route("/evals/dry-run", post(environment::eval_dry_run))
         .route("/leases", post(training::lease))
         .route(
             "/batches/{id}/checkpoint",

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Admin, ApiError, Services};
-use crate::model::{Calibration, Call, Episode, Synthesized, Task};
+use crate::model::{Calibration, Call, Episode, Refused, Synthesized, Task};
 use crate::ops::{self, EpisodeSummary, Status};
 use crate::store::{self, Record, State};
 use crate::telemetry::Tally;
@@ -118,6 +118,22 @@ pub async fn tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<P
         };
         page(store.after(&cursor.after), |source: Synthesized| {
             source.tasks.into_iter().map(show).collect::<store::Result<Vec<_>>>()
+        })
+    };
+    services.blocking(list).await
+}
+
+/// The tasks that failed a check, each with its `fault` and the `reason`.
+pub async fn refused_tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+    let list = move |services: &Services| {
+        let store = services.store();
+        let show = |Refused { task, fault, reason }| {
+            let mut task = json!(store.require::<Task>(task)?);
+            (task["fault"], task["reason"]) = (json!(fault), reason.into());
+            Ok(task)
+        };
+        page(store.after(&cursor.after), |source: Synthesized| {
+            source.refused.into_iter().map(show).collect::<store::Result<Vec<_>>>()
         })
     };
     services.blocking(list).await

@@ -1,4 +1,4 @@
-//! The routes that a trainer uses: leases, the environment, and checkpoints.
+//! The routes that a trainer uses: leases and checkpoints.
 
 use anyhow::Context;
 use axum::Json;
@@ -7,12 +7,10 @@ use axum::extract::{Multipart, Path};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{ApiError, Services};
-use crate::env::{Answer, Opening};
-use crate::model::{BatchId, Checkpoint, Message, TaskId};
-use crate::schedule::Runner;
+use crate::model::{BatchId, Checkpoint};
 use crate::train::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
 pub const ADAPTER_LIMIT_BYTES: usize = 2 << 30;
@@ -20,7 +18,7 @@ pub const ADAPTER_LIMIT_BYTES: usize = 2 << 30;
 /// A name that the trainer chooses, for itself or for a rollout.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub struct Name(String);
+pub struct Name(pub String);
 
 impl TryFrom<String> for Name {
     type Error = &'static str;
@@ -44,64 +42,6 @@ pub async fn lease(services: Services, Json(request): Json<LeaseRequest>) -> Res
         Some(batch) => Json(json!({"batch": batch, "seconds": seconds})).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),
     })
-}
-
-#[derive(Deserialize)]
-pub struct Reset {
-    rollout: Name,
-    task: TaskId,
-}
-
-pub async fn reset(services: Services, Json(request): Json<Reset>) -> Result<Json<Opening>, ApiError> {
-    services
-        .blocking(move |services| {
-            Ok(services.runner.environment.reset(&request.rollout.0, &request.task, None)?)
-        })
-        .await
-}
-
-#[derive(Deserialize)]
-pub struct Step {
-    rollout: Name,
-    turn: usize,
-    message: Message,
-}
-
-pub async fn step(
-    services: Services,
-    Json(Step { rollout, turn, message }): Json<Step>,
-) -> Result<Json<Answer>, ApiError> {
-    if !message.is_assistant() {
-        return Err(ApiError::bad_request("a step's message must have the role `assistant`"));
-    }
-    services.blocking(move |services| Ok(services.runner.environment.step(&rollout.0, turn, message)?)).await
-}
-
-#[derive(Deserialize)]
-pub struct ScoreRequest {
-    rollout: Name,
-}
-
-pub async fn score(services: Services, Json(request): Json<ScoreRequest>) -> Result<Json<Value>, ApiError> {
-    let score = async move |runner: &Runner| {
-        let rollout = runner.environment.score(&runner.plugins.session(None)?, &request.rollout.0).await?;
-        Ok(json!({"reward": rollout.reward(), "scores": rollout.scores}))
-    };
-    services.with_plugins(score).await
-}
-
-#[derive(Deserialize)]
-pub struct Compare {
-    rollouts: Vec<Name>,
-}
-
-pub async fn compare(services: Services, Json(request): Json<Compare>) -> Result<Json<Value>, ApiError> {
-    let ids: Vec<_> = request.rollouts.into_iter().map(|name| name.0).collect();
-    let compare = async move |runner: &Runner| {
-        let scores = runner.environment.compare(&runner.plugins.session(None)?, &ids).await?;
-        Ok(json!({"rewards": scores.iter().map(|score| score.value).collect::<Vec<_>>(), "scores": scores}))
-    };
-    services.with_plugins(compare).await
 }
 
 pub async fn register(

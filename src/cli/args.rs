@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
-use super::{plugin, review};
+use super::{eval, plugin, review};
 use crate::config::{Config, Upstream};
 use crate::model::{DEFAULT_AGENT, Job};
 use crate::store::DataFolder;
@@ -34,7 +34,14 @@ pub enum Command {
         /// Print the run as JSON
         #[arg(long)]
         json: bool,
+        /// Estimate its calls to models, with their tokens and cost, and run nothing
+        #[arg(long)]
+        dry_run: bool,
     },
+    /// Run a model or a checkpoint on a set of tasks, or compare two
+    Eval(eval::Eval),
+    /// Show a rollout, or replay it
+    Rollout(eval::ShowRollout),
     /// Show how much has reached each stage, and what each job last said
     Status(View),
     /// Add episodes from a log
@@ -101,10 +108,16 @@ pub enum Command {
     Modes(View),
     /// List every version of each rubric
     Rubrics(View),
-    /// Show each agent's world, and how true it is to each real tool
+    /// Show each agent's worlds, and how true they are to each real tool
     Worlds(View),
     /// List the tasks in use
-    Tasks(View),
+    Tasks {
+        /// List those that failed a check instead
+        #[arg(long)]
+        refused: bool,
+        #[command(flatten)]
+        view: View,
+    },
     /// List batches
     Batches(View),
     /// List checkpoints
@@ -250,6 +263,9 @@ pub struct Demo {
     /// Training steps [default: the trainer's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub steps: Option<u32>,
+    /// Have customers name an item, so that the agent must look up its order and then act
+    #[arg(long)]
+    pub lookups: bool,
     /// A control: train on shuffled rewards, which the gate should not promote
     #[arg(long)]
     pub shuffle_rewards: bool,

@@ -9,12 +9,15 @@ use crate::model::Estimate;
 
 pub struct Listing {
     path: &'static str,
+    /// A record's rows in the table.
+    rows: fn(Value) -> Vec<Value>,
     /// JSON pointers, each with the width of its column.
     columns: &'static [(&'static str, usize)],
 }
 
 pub const EPISODES: Listing = Listing {
     path: "episodes",
+    rows: one,
     columns: &[
         ("/id", 40),
         ("/agent", 10),
@@ -26,13 +29,15 @@ pub const EPISODES: Listing = Listing {
     ],
 };
 pub const REVIEWS: Listing =
-    Listing { path: "reviews", columns: &[("/episode", 40), ("/agent", 10), ("/reason", 0)] };
+    Listing { path: "reviews", rows: one, columns: &[("/episode", 40), ("/agent", 10), ("/reason", 0)] };
 pub const FITS: Listing = Listing {
     path: "fits",
+    rows: one,
     columns: &[("/agent", 10), ("/labels", 6), ("/unfitted_auroc", 14), ("/fitted_auroc", 12), ("/kept", 0)],
 };
 pub const JUDGES: Listing = Listing {
     path: "judges",
+    rows: one,
     columns: &[
         ("/name", 16),
         ("/qualified", 9),
@@ -44,6 +49,7 @@ pub const JUDGES: Listing = Listing {
 };
 pub const MODES: Listing = Listing {
     path: "modes",
+    rows: one,
     columns: &[
         ("/id", 37),
         ("/episodes", 8),
@@ -55,6 +61,7 @@ pub const MODES: Listing = Listing {
 };
 pub const RUBRICS: Listing = Listing {
     path: "rubrics",
+    rows: one,
     columns: &[
         ("/id", 39),
         ("/agent", 10),
@@ -64,11 +71,12 @@ pub const RUBRICS: Listing = Listing {
         ("/failure_mode", 0),
     ],
 };
-/// A row for each tool.
 pub const WORLDS: Listing = Listing {
     path: "worlds",
+    rows: one_for_each_tool,
     columns: &[
         ("/agent", 10),
+        ("/plugin", 10),
         ("/calls", 5),
         ("/answered", 8),
         ("/matched", 7),
@@ -78,24 +86,45 @@ pub const WORLDS: Listing = Listing {
 };
 pub const PLUGINS: Listing = Listing {
     path: "plugins",
+    rows: one,
     columns: &[("/name", 16), ("/origin", 8), ("/enabled", 7), ("/hash", 64), ("/trouble", 0)],
 };
 pub const TASKS: Listing = Listing {
     path: "tasks",
-    columns: &[("/id", 37), ("/source", 40), ("/split", 8), ("/calibration/band", 8), ("/slice", 0)],
+    rows: one,
+    columns: &[
+        ("/id", 37),
+        ("/source", 41),
+        ("/split", 8),
+        ("/turns", 5),
+        ("/calibration/band", 10),
+        ("/calibration/grounding/gap", 5),
+        ("/slice", 0),
+    ],
 };
-pub const BATCHES: Listing =
-    Listing { path: "batches", columns: &[("/id", 38), ("/tasks", 5), ("/parent", 43), ("/model", 0)] };
+pub const REFUSED_TASKS: Listing = Listing {
+    path: "refused-tasks",
+    rows: one,
+    columns: &[("/id", 37), ("/source", 41), ("/fault", 20), ("/reason", 0)],
+};
+pub const BATCHES: Listing = Listing {
+    path: "batches",
+    rows: one,
+    columns: &[("/id", 38), ("/tasks", 5), ("/parent", 43), ("/model", 0)],
+};
 pub const CHECKPOINTS: Listing = Listing {
     path: "checkpoints",
+    rows: one,
     columns: &[("/id", 43), ("/batch", 38), ("/rolled_back", 11), ("/model", 0)],
 };
 pub const VERDICTS: Listing = Listing {
     path: "verdicts",
+    rows: one,
     columns: &[("/candidate", 43), ("/verdict", 9), ("/gain", 5), ("/reason", 0)],
 };
 pub const RUNS: Listing = Listing {
     path: "runs",
+    rows: one,
     columns: &[("/id", 36), ("/started_at", 30), ("/job", 10), ("/state", 7), ("/note", 0)],
 };
 
@@ -106,7 +135,7 @@ pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
     };
     let print = |record: Value| match view.json {
         true => show::json(&record),
-        false => rows(listing, record)
+        false => (listing.rows)(record)
             .iter()
             .try_for_each(|record| row(&|pointer| cell(record.pointer(pointer).unwrap_or_default()))),
     };
@@ -119,14 +148,16 @@ pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
     Client::with(&view.place, list).await
 }
 
-fn rows(listing: &Listing, record: Value) -> Vec<Value> {
-    if listing.path != WORLDS.path {
-        return vec![record];
-    }
+fn one(record: Value) -> Vec<Value> {
+    vec![record]
+}
+
+fn one_for_each_tool(record: Value) -> Vec<Value> {
     let tools = record["tools"].as_object().into_iter().flatten().map(|(tool, it)| (tool.as_str(), it));
     let row = |(tool, fidelity): (&str, &Value)| {
         let mut row = fidelity.clone();
         (row["agent"], row["tool"]) = (record["agent"].clone(), tool.into());
+        row["plugin"] = record["plugin"]["name"].clone();
         row
     };
     tools.chain([("(all)", &record["fidelity"])]).map(row).collect()

@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod data;
 mod demo;
+mod eval;
 mod gate;
 mod import;
 mod list;
@@ -68,7 +69,13 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Replay(options) => return plugin::replay(&options).await,
         Command::Label(options) => review::label(&options).await,
         Command::Rubric(command) => review::rubric(command).await,
-        Command::Run { job, place, json } => {
+        Command::Eval(options) => eval::run(&options).await,
+        Command::Rollout(options) => return eval::rollout(&options).await,
+        Command::Run { job, place, json, dry_run: true } => {
+            let forecast = async |client: &Client| client.get(&format!("jobs/{job}/dry-run")).await;
+            eval::forecast(&Client::with(&place, forecast).await?, json)
+        }
+        Command::Run { job, place, json, dry_run: false } => {
             Client::with(&place, async |client| run(client, job, json).await).await
         }
         Command::Import { file, agent, place } => {
@@ -103,7 +110,9 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Modes(view) => list::print(&list::MODES, &view).await,
         Command::Rubrics(view) => list::print(&list::RUBRICS, &view).await,
         Command::Worlds(view) => list::print(&list::WORLDS, &view).await,
-        Command::Tasks(view) => list::print(&list::TASKS, &view).await,
+        Command::Tasks { view, refused } => {
+            list::print(if refused { &list::REFUSED_TASKS } else { &list::TASKS }, &view).await
+        }
         Command::Batches(view) => list::print(&list::BATCHES, &view).await,
         Command::Checkpoints(view) => list::print(&list::CHECKPOINTS, &view).await,
         Command::Verdicts(view) => list::print(&list::VERDICTS, &view).await,

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::model::{Evidence, Job, Route, RunState, Spend};
-use crate::ops::Status;
+use crate::model::{Charge, Evidence, Job, ROLLOUTS, Route, RunState, Spend};
+use crate::ops::{Outlook, Status};
 
 /// Unlike `println!`, it does not panic when the reader has gone.
 pub fn line(text: &str) -> anyhow::Result<()> {
@@ -50,8 +50,18 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
     if status.reviews > 0 {
         line(&format!("{} episodes await a label; `outrigger reviews` lists them", status.reviews))?;
     }
-    for Spend { plugin, tokens, cost, .. } in &status.spend {
-        line(&format!("plugin {plugin} has spent {tokens} tokens today, at a cost of {cost:.2}"))?;
+    for Spend { plugin, charge: Charge { tokens, cost, .. }, .. } in &status.spend {
+        let spender =
+            if plugin == ROLLOUTS { "rollouts have".into() } else { format!("plugin {plugin} has") };
+        line(&format!("{spender} spent {tokens} tokens today, at a cost of {cost:.2}"))?;
+    }
+    for Outlook { target, sources, sources_needed, days, .. } in &status.gates {
+        let wait = match days {
+            _ if sources >= sources_needed => "a gate could decide now".into(),
+            Some(days) => format!("a gate could decide after about {} more days of traffic", days.ceil()),
+            None => "no recent traffic has added one".into(),
+        };
+        line(&format!("{target} has {sources} of about {sources_needed} held-out sources; {wait}"))?;
     }
     status.warnings.iter().try_for_each(|warning| line(warning))?;
     for job in Job::value_variants() {

@@ -20,6 +20,7 @@ macro_rules! table {
 mod cron_line;
 mod destinations;
 mod plugins;
+mod rollouts;
 mod rules;
 mod upstream;
 
@@ -33,11 +34,12 @@ use anyhow::Context;
 pub use cron_line::CronLine;
 use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
-pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, check_plugin_name};
+pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
+pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
 use serde::Deserialize;
 pub use upstream::Upstream;
 
-use crate::model::Job;
+use crate::model::{DEFAULT_AGENT, Job};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,6 +65,9 @@ pub struct Config {
     pub rules: BTreeMap<String, rules::RuleTable>,
     pub judges: Judges,
     pub audit: Audit,
+    pub simulate: Simulate,
+    pub sandboxes: BTreeMap<String, Sandbox>,
+    pub programs: BTreeMap<String, Program>,
     pub rollouts: Rollouts,
     pub calibrate: Calibrate,
     pub curate: Curate,
@@ -96,7 +101,15 @@ impl Config {
         }
         self.check_plugins()?;
         self.check_rules()?;
+        self.check_rollouts()?;
         Destinations::new(self).check()
+    }
+
+    /// A misspelt agent would switch a table off unseen.
+    fn check_agent(&self, table: &str, agent: &str) -> Result<(), String> {
+        (agent == DEFAULT_AGENT || self.agents.contains_key(agent))
+            .then_some(())
+            .ok_or_else(|| format!("{table} names the agent {agent:?}; add [agents.{agent}], or mend it"))
     }
 }
 
@@ -148,18 +161,17 @@ table! {
 }
 
 table! {
-    Rollouts {
-        api_key_env: Option<String> = None,
-        concurrency: NonZeroUsize = count(8),
-        #[serde(with = "humantime_serde")]
-        timeout: Duration = Duration::from_mins(5),
+    Simulate {
+        min_fidelity: Fraction = Fraction(0.8),
     }
 }
 
 table! {
     Calibrate {
-        rollouts: NonZeroUsize = count(8),
+        rollouts: NonZeroUsize = count(2),
         temperature: f64 = 1.0,
+        hinted_rollouts: usize = 4,
+        generations: usize = 2,
         max_tasks: NonZeroUsize = count(512),
     }
 }
@@ -168,6 +180,7 @@ table! {
     Curate {
         min_tasks: NonZeroUsize = count(16),
         max_tasks: NonZeroUsize = count(256),
+        old_share: Fraction = Fraction(0.2),
     }
 }
 
@@ -232,6 +245,20 @@ impl TryFrom<f64> for Share {
     }
 }
 
+/// A number from 0 to 1.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Fraction(pub f64);
+
+impl TryFrom<f64> for Fraction {
+    type Error = String;
+
+    fn try_from(value: f64) -> Result<Self, String> {
+        let within = (0.0..=1.0).contains(&value);
+        within.then_some(Self(value)).ok_or(format!("{value} is out of range; give a number from 0 to 1"))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -271,6 +298,10 @@ mod tests {
             ("[plugin.a]\ngrants = ['files']", "`episodes`"),
             (&format!("llm.daily_cost = 1\n{model}"), "models.a has no price"),
             ("llm.daily_cost = -1", "0 or more"),
+            ("rollouts.daily_cost = 1", "rollouts.input_price"),
+            ("[sandboxes.a]\nurl = 'http://a'\nagent = 'typo'", "[agents.typo]"),
+            ("sandboxes.a.url = 'http://a'\nsandboxes.b.url = 'http://b'", "keep one"),
+            ("programs.a.command = []", "name the program"),
             ("[rules.a]", "a text or a check"),
             ("[rules.a]\ntext = 'a'\nagents = ['typo']", "[agents.typo]"),
             ("[rules.a]\nnever_calls = { tool = 'a', when = '(' }", "bad pattern"),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Upstream, count};
+use crate::model::Charge;
 
 table! {
     Plugins {
@@ -80,6 +81,34 @@ impl Model {
     pub fn identity(&self) -> impl Serialize + '_ {
         (&self.url, self.protocol, &self.model)
     }
+
+    pub fn prices(&self) -> Prices {
+        Prices { input: self.input_price, output: self.output_price }
+    }
+}
+
+/// For a million tokens.
+#[derive(Clone, Copy, Default)]
+pub struct Prices {
+    pub input: Option<Money>,
+    pub output: Option<Money>,
+}
+
+impl Prices {
+    pub fn are_known(self) -> bool {
+        self.input.or(self.output).is_some()
+    }
+
+    /// Of one call.
+    pub fn charge(self, input_tokens: u64, output_tokens: u64) -> Charge {
+        let cost =
+            |price: Option<Money>, tokens: u64| price.map_or(0.0, |price| price.0 * tokens as f64 / 1e6);
+        Charge {
+            calls: 1,
+            tokens: input_tokens.saturating_add(output_tokens),
+            cost: cost(self.input, input_tokens) + cost(self.output, output_tokens),
+        }
+    }
 }
 
 fn default_context_tokens() -> u32 {
@@ -129,7 +158,7 @@ impl super::Config {
         }
         let limits_cost =
             self.llm.daily_cost.is_some() || self.plugin.values().any(|it| it.daily_cost.is_some());
-        match self.models.iter().find(|(_, model)| model.input_price.or(model.output_price).is_none()) {
+        match self.models.iter().find(|(_, model)| !model.prices().are_known()) {
             Some((name, _)) if limits_cost => Err(format!(
                 "a daily_cost is set, but models.{name} has no price; give its input_price and output_price, or 0"
             )),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Config;
-use crate::model::{Criterion, DEFAULT_AGENT, Prohibition, StandingRule, ToolOrder};
+use crate::model::{Criterion, Prohibition, StandingRule, ToolOrder};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -45,13 +45,7 @@ impl Config {
 
     pub(super) fn check_rules(&self) -> Result<(), String> {
         for (name, table) in &self.rules {
-            // A misspelt agent would switch the rule off unseen.
-            let is_known = |agent: &&String| *agent == DEFAULT_AGENT || self.agents.contains_key(*agent);
-            if let Some(agent) = table.agents.iter().find(|agent| !is_known(agent)) {
-                return Err(format!(
-                    "rules.{name} names the agent {agent:?}; add [agents.{agent}], or mend it"
-                ));
-            }
+            table.agents.iter().try_for_each(|agent| self.check_agent(&format!("rules.{name}"), agent))?;
             match table.checks().collect::<Vec<_>>().as_slice() {
                 [] if table.text.trim().is_empty() => {
                     return Err(format!("rules.{name} is empty; give it a text or a check"));

@@ -19,8 +19,10 @@ impl Upstream {
         format!("{base}{path_and_query}")
     }
 
-    pub fn has_path(&self) -> bool {
-        self.0.matches('/').count() > 2
+    /// The URL of a route, as OpenAI's SDK would form it. A bare host gets `/v1`.
+    pub fn as_openai_base(&self, route: &str) -> String {
+        let version = if self.0.matches('/').count() > 2 { "" } else { "/v1" };
+        format!("{}{version}/{route}", self.0)
     }
 
     pub fn host_and_port(&self) -> (String, u16) {

@@ -1,33 +1,49 @@
-//! The one environment behind calibration, training and gates. A rollout is reset, step and score,
-//! and each of the three is safe to repeat.
+//! The one environment behind calibration, training, gates and evaluations. A rollout is reset, step
+//! and score, and each of the three is safe to repeat.
 
+mod forecast;
+mod mcp;
+mod program;
+mod replay;
 mod sampler;
+mod sandbox;
 mod scoring;
+mod worlds;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-pub use sampler::{Policy, Sampler};
+pub use forecast::Forecast;
+pub use replay::ReplayedRollout;
+pub use sampler::{Endpoint, Policy, Sampler};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use tokio::sync::OnceCell;
 
 use crate::config::Config;
-use crate::model::{CheckpointId, Message, Rollout, Task, TaskId};
-use crate::store::{Store, StoreError};
+use crate::model::*;
+use crate::plugin::Session;
+use crate::store::{Store, StoreError, lock};
 
 #[derive(Debug, thiserror::Error)]
 pub enum EnvError {
     #[error("{0}")]
     Conflict(String),
+    /// Nothing was stored, and the same request may succeed later.
+    #[error("{0}")]
+    Unavailable(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-/// What the policy is given. It holds nothing of the reference or the rubric.
+/// What the policy is given. It holds nothing of the reference, the rubric or what is planted.
 #[derive(Serialize)]
 pub struct Opening {
     pub messages: Vec<Message>,
     pub tools: Vec<Value>,
     pub sampling: Map<String, Value>,
+    /// The most replies that it may give.
+    pub turns: usize,
 }
 
 /// The world's answer to a step.
@@ -35,62 +51,139 @@ pub struct Opening {
 pub struct Answer {
     pub messages: Vec<Message>,
     pub done: bool,
+    pub ending: Option<RolloutEnding>,
 }
 
 pub struct Environment {
     store: Store,
     config: Arc<Config>,
     /// Held while a rollout is read and written back.
-    updating: Mutex<()>,
+    resetting: Mutex<()>,
+    /// The rollouts whose worlds are being asked.
+    stepping: Mutex<BTreeSet<String>>,
+    /// By agent and plugin.
+    contents: Mutex<BTreeMap<(String, String), WorldContent>>,
+    client: OnceCell<reqwest::Client>,
+}
+
+/// Lets go of a rollout when it is dropped.
+struct Claim<'a>(&'a Mutex<BTreeSet<String>>, &'a str);
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        lock(self.0).remove(self.1);
+    }
 }
 
 impl Environment {
     pub fn new(store: Store, config: Arc<Config>) -> Self {
-        Self { store, config, updating: Mutex::default() }
+        let (resetting, stepping, contents, client) = Default::default();
+        Self { store, config, resetting, stepping, contents, client }
     }
 
-    pub fn reset(
-        &self,
-        id: &str,
-        task: &TaskId,
-        checkpoint: Option<CheckpointId>,
-    ) -> Result<Opening, EnvError> {
-        let _updating = self.updating.lock();
-        let task: Task = self.store.require(task)?;
+    /// In the agent's sandbox if it has one, and else in its learnt worlds.
+    pub fn usual_conditions(&self, task: &Task) -> Conditions {
+        let sandbox = self.config.sandbox_of(&task.setup.agent).filter(|_| task.needs_world()).cloned();
+        Conditions { sandbox, ..Conditions::default() }
+    }
+
+    pub fn reset(&self, id: &str, task: &Task, conditions: Conditions) -> Result<Opening, EnvError> {
+        let opening = self.opening(task, conditions.hinted);
+        let _resetting = lock(&self.resetting);
         match self.store.get::<Rollout>(id)? {
-            Some(rollout) if rollout.task == task.id => {}
+            Some(rollout) if rollout.task == task.id && rollout.conditions == conditions => {}
             Some(rollout) => {
                 return Err(EnvError::Conflict(format!(
-                    "rollout {id} is an attempt at {}; choose another id",
+                    "rollout {id} is an attempt at {}, on its own terms; choose another id",
                     rollout.task
                 )));
             }
-            None => self.store.put(&Rollout {
-                id: id.into(),
-                task: task.id,
-                checkpoint,
-                started_at: chrono::Utc::now(),
-                transcript: Vec::new(),
-                scores: Vec::new(),
-                scored_by: String::new(),
-            })?,
+            None => self.store.put(&Rollout::new(id.into(), task.id.clone(), conditions))?,
         }
-        Ok(Opening { messages: task.opening, tools: task.tools, sampling: task.setup.sampling })
+        Ok(opening)
     }
 
-    /// Every task ends after one turn, so no tool is ever run.
-    pub fn step(&self, id: &str, turn: usize, message: Message) -> Result<Answer, EnvError> {
-        let _updating = self.updating.lock();
+    /// `turn` counts the replies from 0.
+    pub async fn step(
+        &self,
+        session: &Session<'_>,
+        id: &str,
+        turn: usize,
+        reply: Message,
+    ) -> Result<Answer, EnvError> {
+        // A sandbox must not be asked twice at once for one action.
+        if !lock(&self.stepping).insert(id.into()) {
+            return Err(EnvError::Unavailable(format!("a step of rollout {id} is under way; try again")));
+        }
+        let _claim = Claim(&self.stepping, id);
         let mut rollout: Rollout = self.store.require(id)?;
-        if turn != 0 || rollout.transcript.first().is_some_and(|taken| *taken != message) {
-            return Err(EnvError::Conflict(format!(
-                "rollout {id} has one turn, numbered 0, with one message; reset a new rollout to try again"
-            )));
+        if turn == rollout.turns().count() && rollout.ending.is_none() {
+            let task: Task = self.store.require(&rollout.task)?;
+            self.advance(session, &task, &mut rollout, reply.clone()).await?;
+            self.save(&rollout)?;
         }
-        if rollout.transcript.is_empty() {
-            rollout.transcript.push(message);
-            self.store.put(&rollout)?;
+        let taken = rollout.turns().count();
+        match rollout.turns().nth(turn) {
+            Some((earlier, messages)) if *earlier == reply => {
+                let ending = rollout.ending.clone().filter(|_| turn + 1 == taken);
+                Ok(Answer { messages: messages.into(), done: ending.is_some(), ending })
+            }
+            Some(_) => Err(EnvError::Conflict(format!(
+                "turn {turn} of rollout {id} has another message; reset a new rollout to try again"
+            ))),
+            None if rollout.ending.is_some() => {
+                Err(EnvError::Conflict(format!("rollout {id} is done; score it")))
+            }
+            None => Err(EnvError::Conflict(format!("the next turn of rollout {id} is {taken}, not {turn}"))),
         }
-        Ok(Answer { messages: Vec::new(), done: true })
+    }
+
+    fn opening(&self, task: &Task, hinted: bool) -> Opening {
+        let mut messages = task.opening.clone();
+        if let Some(hint) = task.hint.as_ref().filter(|_| hinted) {
+            // Some chat templates refuse two messages of the user in a row.
+            match messages.last_mut().filter(|last| last.role == "user").map(|last| &mut last.content) {
+                Some(Value::String(text)) => *text += &format!("\n\nHint: {hint}"),
+                _ => messages.push(Message::user(format!("Hint: {hint}"))),
+            }
+        }
+        let turns = self.config.rollouts.max_turns.get().min(task.turns as usize);
+        Opening { messages, tools: task.tools.clone(), sampling: task.setup.sampling.clone(), turns }
+    }
+
+    /// Adds a reply and the world's answer, and ends the rollout at a limit.
+    async fn advance(
+        &self,
+        session: &Session<'_>,
+        task: &Task,
+        rollout: &mut Rollout,
+        reply: Message,
+    ) -> Result<(), EnvError> {
+        let is_for_nobody = reply.tool_calls.is_empty() && task.user.is_none();
+        rollout.transcript.push(reply);
+        rollout.ending = match !task.needs_world() || is_for_nobody {
+            true => Some(RolloutEnding::Done),
+            false => {
+                self.ask_world(session, task, rollout).await?.or_else(|| self.limit_reached(task, rollout))
+            }
+        };
+        if rollout.ending.is_some() {
+            self.close_sandbox(rollout).await;
+        }
+        Ok(())
+    }
+
+    fn limit_reached(&self, task: &Task, rollout: &Rollout) -> Option<RolloutEnding> {
+        let limits = &self.config.rollouts;
+        if rollout.turns().count() >= limits.max_turns.get().min(task.turns as usize) {
+            return Some(RolloutEnding::OutOfTurns);
+        }
+        (estimated_tokens(&rollout.transcript) >= limits.max_tokens).then_some(RolloutEnding::OutOfTokens)
+    }
+
+    /// Its task may have been erased while a world or a judge was being asked.
+    fn save(&self, rollout: &Rollout) -> Result<(), StoreError> {
+        self.store.require::<Task>(&rollout.task)?;
+        self.store.put(rollout)
     }
 }

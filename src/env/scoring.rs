@@ -1,30 +1,80 @@
 //! A rollout's reward: its task's criteria, and the operator's standing rules.
 
 use super::{EnvError, Environment};
-use crate::model::{Criterion, Rollout, Rubric, Score, Split, Task, TaskRubric, Transcript, digest};
-use crate::plugin::{Session, Source, Subject};
+use crate::model::*;
+use crate::plugin::{Panelist, Session, Source, Subject};
 
 const MOST_COMPARED: usize = 16;
+
+/// All that one task's rollouts are scored by.
+struct Standard {
+    criteria: Vec<Criterion>,
+    judge: Option<Panelist>,
+}
 
 impl Environment {
     /// Gives the rollout with its scores. Asking again retries a reward that is unknown.
     pub async fn score(&self, session: &Session<'_>, id: &str) -> Result<Rollout, EnvError> {
         let mut rollout = self.finished(id)?;
         let task: Task = self.store.require(&rollout.task)?;
-        let judge = session.qualified_judges()?.into_iter().next();
-        let criteria = self.criteria(&task, !session.judges().is_empty())?;
-        let judge = judge.filter(|_| criteria.iter().any(Criterion::needs_judge));
-        let scored_by = digest(&(&criteria, session.scorers_setup(), &judge));
+        let Standard { criteria, judge } = self.standard(session, &task)?;
+        let scored_by = digest(&(criteria, session.scorers_setup(), judge));
         if rollout.reward().is_none() || rollout.scored_by != scored_by {
-            let subject = self.subject(&task, &rollout);
-            let scores = criteria.iter().map(|criterion| session.score(&subject, criterion, judge.as_ref()));
-            rollout.scores = futures_util::future::join_all(scores).await;
-            rollout.scored_by = scored_by;
-            // It may have been erased while a judge was reading it.
-            self.store.require::<Task>(&task.id)?;
-            self.store.put(&rollout)?;
+            (rollout.scores, rollout.scored_by) = (self.scores(session, &task, &rollout).await?, scored_by);
+            self.save(&rollout)?;
         }
         Ok(rollout)
+    }
+
+    /// One for each criterion. Nothing is stored.
+    pub async fn scores(
+        &self,
+        session: &Session<'_>,
+        task: &Task,
+        rollout: &Rollout,
+    ) -> Result<Vec<Score>, EnvError> {
+        let (Standard { criteria, judge }, subject) =
+            (self.standard(session, task)?, self.subject(task, rollout));
+        let score = async |criterion| match &rollout.ending {
+            Some(RolloutEnding::LeftTheWorld { reason }) => {
+                Score::unknown(criterion, format!("it left what the world knows: {reason}"), None)
+            }
+            _ => self.score_one(session, &subject, criterion, judge.as_ref()).await,
+        };
+        Ok(futures_util::future::join_all(criteria.iter().map(score)).await)
+    }
+
+    /// The first score that fails, or else the first that is unknown. None if the rollout passes. A judge
+    /// is asked only if no other criterion fails.
+    pub async fn deciding_score(
+        &self,
+        session: &Session<'_>,
+        task: &Task,
+        rollout: &Rollout,
+    ) -> Result<Option<Score>, EnvError> {
+        let (Standard { mut criteria, judge }, subject) =
+            (self.standard(session, task)?, self.subject(task, rollout));
+        criteria.sort_by_key(Criterion::needs_judge);
+        let mut unknown = None;
+        for criterion in &criteria {
+            let score = self.score_one(session, &subject, criterion, judge.as_ref()).await;
+            match score.passed() {
+                Some(true) => {}
+                Some(false) => return Ok(Some(score)),
+                None => unknown = unknown.or(Some(score)),
+            }
+        }
+        Ok(unknown)
+    }
+
+    async fn score_one(
+        &self,
+        session: &Session<'_>,
+        subject: &Subject,
+        criterion: &Criterion,
+        judge: Option<&Panelist>,
+    ) -> Score {
+        session.score(subject, criterion, judge).await
     }
 
     /// Has a judge score rollouts of one training task against each other. Such a score means nothing
@@ -39,6 +89,9 @@ impl Environment {
         if task.side.split != Split::Train || rollouts.iter().any(|rollout| rollout.task != task.id) {
             return refuse("only rollouts of one training task can be compared; score the others one by one");
         }
+        if rollouts.iter().any(|it| matches!(it.ending, Some(RolloutEnding::LeftTheWorld { .. }))) {
+            return refuse("a rollout that left the world has no score; compare the others");
+        }
         let Some(judge) = session.qualified_judges()?.into_iter().next() else {
             return refuse("no judge has qualified; `outrigger judges` says why");
         };
@@ -46,20 +99,20 @@ impl Environment {
         Ok(session.compare(&subjects, &judge).await)
     }
 
-    fn finished(&self, id: &str) -> Result<Rollout, EnvError> {
-        let rollout =
-            Some(self.store.require::<Rollout>(id)?).filter(|rollout| !rollout.transcript.is_empty());
+    pub(super) fn finished(&self, id: &str) -> Result<Rollout, EnvError> {
+        let rollout = Some(self.store.require::<Rollout>(id)?).filter(|rollout| rollout.ending.is_some());
         rollout.ok_or_else(|| EnvError::Conflict(format!("rollout {id} is not done; step it first")))
     }
 
     fn subject(&self, task: &Task, rollout: &Rollout) -> Subject {
         let source = Source::new(Transcript::of_rollout(task, rollout), Vec::new(), &self.config);
-        Subject { source, reference: Some(task.reference.clone()) }
+        Subject { source, reference: Some(task.answer()), state: rollout.state.clone() }
     }
 
     /// A rule that has only words counts if any model is a judge. While none is qualified, it leaves the
     /// reward unknown, so that breaking it is not paid.
-    fn criteria(&self, task: &Task, has_judge: bool) -> Result<Vec<Criterion>, EnvError> {
+    fn standard(&self, session: &Session<'_>, task: &Task) -> Result<Standard, EnvError> {
+        let has_judge = !session.judges().is_empty();
         let mut criteria = match &task.rubric {
             TaskRubric::Drafted(rubric) => self.store.require::<Rubric>(rubric)?.criteria,
             TaskRubric::Criteria(criteria) => criteria.clone(),
@@ -73,6 +126,7 @@ impl Environment {
                 criteria.push(criterion);
             }
         }
-        Ok(criteria)
+        let judge = session.qualified_judges()?.into_iter().next();
+        Ok(Standard { judge: judge.filter(|_| criteria.iter().any(Criterion::needs_judge)), criteria })
     }
 }

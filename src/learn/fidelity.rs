@@ -1,12 +1,12 @@
 //! Puts real calls to a world that was not fitted on them, and compares its results with the real ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::Learner;
-use crate::model::{Estimate, Fidelity, Message, ToolCall, Transcript, WorldContent};
-use crate::plugin::{Mismatch, Plugin, Source};
+use crate::model::{EpisodeId, Estimate, Fidelity, Message, ToolCall, Transcript, WorldContent};
+use crate::plugin::{Mismatch, Plugin, Scene, Simulated, Source};
 use crate::stats;
 
 /// Each call carries the conversation before it, so a long episode is replayed only so far.
@@ -17,9 +17,23 @@ pub struct Keyed {
     pub source: Source,
 }
 
-/// One reply's tool calls, put to a world.
+/// A real reply whose tool calls all have results.
+#[derive(Clone)]
+pub struct Action<'a> {
+    episode: &'a Keyed,
+    turn: usize,
+    results: Vec<(&'a ToolCall, &'a Message)>,
+}
+
+impl<'a> Action<'a> {
+    fn place(&self) -> (&'a EpisodeId, usize) {
+        (&self.episode.source.transcript.episode, self.turn)
+    }
+}
+
+/// One action, put to a world.
 pub struct Replay<'a> {
-    split_key: &'a str,
+    action: Action<'a>,
     /// Each call's tool, and whether its result was the real one. None if the world gave no answer.
     calls: Vec<(&'a str, Option<bool>)>,
     pub mismatch: Option<Mismatch>,
@@ -31,29 +45,60 @@ impl Learner<'_> {
         self,
         plugin: &Plugin,
         world: &WorldContent,
-        episodes: &[&'a Keyed],
+        actions: &[Action<'a>],
     ) -> anyhow::Result<Vec<Replay<'a>>> {
-        let replay = async |Keyed { split_key, source }: &'a Keyed| {
+        let replay = async |actions: &[Action<'a>]| {
             let (mut replays, mut state) = (Vec::new(), String::new());
-            for (turn, real) in actions(&source.transcript).take(MOST_ACTIONS) {
-                let simulated =
-                    self.session.simulate(plugin, world, &mut state, source, turn).await.ok().flatten();
-                let compare = |(at, (call, real)): (usize, (&'a ToolCall, _))| {
+            for action in actions {
+                let (episode, turn) = action.place();
+                let scene = Scene {
+                    transcript: &action.episode.source.transcript,
+                    turn,
+                    task: None,
+                    seed: turn as u64,
+                };
+                let mut simulated = None;
+                if let Ok(Simulated::Answer { messages, state: next, .. }) =
+                    self.session.simulate(plugin, Some(world), &state, scene).await
+                {
+                    (simulated, state) = (Some(messages), next);
+                }
+                let compare = |(at, (call, real)): (usize, &(&'a ToolCall, &Message))| {
                     (
                         call.function.name.as_str(),
                         simulated.as_ref().map(|results| is_same(&results[at], real)),
                     )
                 };
-                let calls: Vec<_> = real.into_iter().enumerate().map(compare).collect();
+                let calls: Vec<_> = action.results.iter().enumerate().map(compare).collect();
                 let wrong = simulated.filter(|_| calls.iter().any(|(_, matched)| *matched == Some(false)));
-                let episode = source.transcript.episode.clone();
-                let mismatch = wrong.map(|simulated| Mismatch { episode, turn: turn as u32, simulated });
-                replays.push(Replay { split_key, calls, mismatch });
+                let mismatch = wrong.map(|simulated| Mismatch {
+                    episode: episode.clone(),
+                    turn: turn as u32,
+                    simulated,
+                });
+                replays.push(Replay { action: action.clone(), calls, mismatch });
             }
             Ok(replays)
         };
-        Ok(self.each(episodes.iter().copied(), replay).await?.into_iter().flatten().collect())
+        let episodes: Vec<_> = actions.chunk_by(|a, b| a.place().0 == b.place().0).collect();
+        Ok(self.each(episodes, replay).await?.into_iter().flatten().collect())
     }
+}
+
+pub fn all_actions<'a>(episodes: impl IntoIterator<Item = &'a Keyed>) -> Vec<Action<'a>> {
+    let of_episode = |episode: &'a Keyed| {
+        let actions = actions(&episode.source.transcript).take(MOST_ACTIONS);
+        actions.map(move |(turn, results)| Action { episode, turn, results })
+    };
+    episodes.into_iter().flat_map(of_episode).collect()
+}
+
+pub fn remove_answered(actions: &mut Vec<Action>, replays: &[Replay], is_trusted: impl Fn(&str) -> bool) {
+    let is_answered =
+        |replay: &&Replay| replay.calls.iter().all(|(tool, matched)| matched.is_some() && is_trusted(tool));
+    let answered: BTreeSet<_> =
+        replays.iter().filter(is_answered).map(|replay| replay.action.place()).collect();
+    actions.retain(|action| !answered.contains(&action.place()));
 }
 
 /// The turn of each reply whose tool calls were all answered, with each call and its result.
@@ -85,8 +130,9 @@ fn is_same(simulated: &Message, real: &Message) -> bool {
 /// Over all tools, and for each.
 pub fn of(replays: &[Replay]) -> (Fidelity, BTreeMap<String, Fidelity>) {
     let mut tools: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for Replay { split_key, calls, .. } in replays {
-        calls.iter().for_each(|(tool, matched)| tools.entry(tool).or_default().push((*split_key, *matched)));
+    for Replay { action, calls, .. } in replays {
+        let split_key = action.episode.split_key.as_str();
+        calls.iter().for_each(|(tool, matched)| tools.entry(tool).or_default().push((split_key, *matched)));
     }
     let overall = count(&tools.values().flatten().copied().collect::<Vec<_>>());
     (overall, tools.into_iter().map(|(tool, calls)| (tool.into(), count(&calls))).collect())

@@ -3,7 +3,9 @@
 
 mod audit;
 mod calibrate;
+mod check;
 mod conclude;
+mod copies;
 mod curate;
 mod draft;
 mod exam;
@@ -20,13 +22,20 @@ mod qualify;
 mod simulate;
 mod split;
 mod synthesize;
+mod task;
 mod trial;
+mod vary;
+
+use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use judge::judged_failure_rate;
 
 use crate::config::Config;
-use crate::model::{Calibration, CheckpointId, EpisodeId, Mined, Routing, Split, Task};
+use crate::env::Environment;
+use crate::model::{
+    Calibration, CheckpointId, EpisodeId, FailureMode, Mined, Routing, Split, Task, TaskRubric,
+};
 use crate::plugin::{MinedTranscript, Session, Source};
 use crate::store::{self, Store};
 use crate::telemetry::Progress;
@@ -41,6 +50,7 @@ pub struct Learner<'a> {
     pub store: &'a Store,
     pub config: &'a Config,
     pub session: &'a Session<'a>,
+    pub environment: &'a Environment,
     pub progress: &'a Progress,
 }
 
@@ -73,12 +83,38 @@ impl Learner<'_> {
             .filter(|mined| !mined.as_ref().is_ok_and(|it| it.side.split != Split::Train))
     }
 
+    /// The task's calibration, if it was measured with the checkpoint that is live and the worlds in use.
+    fn live_calibration(self, routing: &Routing, task: &Task) -> store::Result<Option<Calibration>> {
+        let calibration = self.store.get::<Calibration>(&task.id)?;
+        let Some(calibration) =
+            calibration.filter(|it| it.checkpoint.as_ref() == live_checkpoint(routing, task))
+        else {
+            return Ok(None);
+        };
+        Ok((calibration.worlds == self.environment.worlds_setup(task)?).then_some(calibration))
+    }
+
+    /// Gives how many sources show a task's failure mode.
+    fn importance(self) -> store::Result<impl Fn(&Task) -> usize> {
+        let mut sources = BTreeMap::new();
+        for rubric in self.store.rubrics_in_use()?.into_values().flatten() {
+            sources.insert(
+                rubric.id,
+                self.store.get::<FailureMode>(&rubric.mode)?.map_or(0, |it| it.extent.sources),
+            );
+        }
+        Ok(move |task: &Task| match &task.rubric {
+            TaskRubric::Drafted(rubric) => sources.get(rubric).copied().unwrap_or(0),
+            TaskRubric::Criteria(_) => 0,
+        })
+    }
+
     /// None if retention has removed the episode.
     fn source(self, episode: &EpisodeId) -> store::Result<Option<Source>> {
         self.store.get(episode)?.map_or(Ok(None), |mined| Source::read(self.store, self.config, &mined))
     }
 
-    fn mined_transcript(self, episode: &EpisodeId) -> store::Result<Option<MinedTranscript>> {
+    fn mined_transcript(self, episode: impl AsRef<str>) -> store::Result<Option<MinedTranscript>> {
         self.store
             .get(episode)?
             .map_or(Ok(None), |mined| MinedTranscript::read(self.store, self.config, &mined))
@@ -93,10 +129,4 @@ fn with_remarks<const N: usize>(note: String, remarks: [(usize, &str); N]) -> St
 
 fn live_checkpoint<'a>(routing: &'a Routing, task: &Task) -> Option<&'a CheckpointId> {
     routing.get(&task.setup.target()?)
-}
-
-/// The task's calibration, if the checkpoint that it measured is still the live one.
-fn live_calibration(store: &Store, routing: &Routing, task: &Task) -> store::Result<Option<Calibration>> {
-    let calibration = store.get::<Calibration>(&task.id)?;
-    Ok(calibration.filter(|calibration| calibration.checkpoint.as_ref() == live_checkpoint(routing, task)))
 }

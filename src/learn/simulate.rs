@@ -1,9 +1,9 @@
-//! Learns a world for each agent from the training side, and measures it on the held-out side.
+//! Learns each agent's worlds from the training side, and measures them on the held-out side.
 
 use std::collections::BTreeMap;
 
-use super::Learner;
-use super::fidelity::{self, Keyed};
+use super::fidelity::{self, Action, Keyed};
+use super::{Learner, with_remarks};
 use crate::model::*;
 use crate::plugin::{Plugin, Source};
 use crate::stats;
@@ -15,14 +15,15 @@ const MOST_BYTES: usize = 16 << 20;
 const MOST_READ: usize = 5000;
 /// The share of the training side's keys that a first world is tried on, to find its mismatches.
 const WITHHELD: f64 = 0.25;
+/// For each measurement of a world that pays a model for its answers.
+const MOST_PAID_ACTIONS: usize = 200;
 
 impl Learner<'_> {
     pub async fn simulate(self) -> anyhow::Result<String> {
-        let plugin = self.session.with(Export::Simulate)?;
+        let fitters: Vec<_> = self.session.simulators().filter(|plugin| plugin.fits_worlds()).collect();
         anyhow::ensure!(
-            self.session.all_with(Export::Fit).iter().any(|fitter| fitter.reference == plugin.reference),
-            "plugin {} exports `simulate` but not `fit`; a world needs both from one plugin",
-            plugin.reference.name
+            !fitters.is_empty(),
+            "no plugin exports both `fit` and `simulate`; enable or add one"
         );
         let mut agents: BTreeMap<String, [Vec<_>; 2]> = BTreeMap::new();
         for mined in self.store.all::<Mined>().rev() {
@@ -35,7 +36,7 @@ impl Learner<'_> {
             let [training, held_out] = [self.with_tool_results(training)?, self.with_tool_results(held_out)?];
             notes.push(format!(
                 "{agent}: {}",
-                self.simulate_agent(plugin, &agent, &training, &held_out).await?
+                self.simulate_agent(&fitters, &agent, &training, &held_out).await?
             ));
         }
         Ok(if notes.is_empty() { "no episode is mined yet".into() } else { notes.join("; ") })
@@ -60,9 +61,10 @@ impl Learner<'_> {
         Ok(chosen)
     }
 
+    /// Each world is measured on what those before it leave unanswered, since that is what it will be asked.
     async fn simulate_agent(
         self,
-        plugin: &Plugin,
+        fitters: &[&Plugin],
         agent: &str,
         training: &[Keyed],
         held_out: &[Keyed],
@@ -73,19 +75,57 @@ impl Learner<'_> {
         let revisions = training.iter().chain(held_out).map(|Keyed { source, .. }| {
             (&source.transcript.episode, source.transcript.messages.len(), source.transcript.replies.last())
         });
-        let inputs = digest(&(self.session.setup_with_models(plugin), revisions.collect::<Vec<_>>()));
-        for world in self.store.all::<World>() {
-            if let Some(world) = Some(world?).filter(|world| world.inputs == inputs) {
-                return Ok(format!("{} is up to date", world.id));
+        let setups: Vec<_> = fitters.iter().map(|plugin| self.session.setup_with_models(plugin)).collect();
+        let min_fidelity = self.config.simulate.min_fidelity.0;
+        let inputs = digest(&(setups, min_fidelity, revisions.collect::<Vec<_>>()));
+        if let Some(world) = self.store.worlds_of(agent)?.into_iter().find(|world| world.inputs == inputs) {
+            return Ok(format!("{} is up to date", world.id));
+        }
+        let (mut open, mut worlds, mut failed) = (fidelity::all_actions(held_out), Vec::new(), Vec::new());
+        for plugin in fitters {
+            match self.learn_world(plugin, agent, training, &mut open).await? {
+                Ok(learnt) => worlds.extend(learnt),
+                Err(why) => failed.push((&plugin.reference, why)),
             }
         }
-        let Some(content) = self.fit_twice(plugin, training).await? else {
-            return Ok("no world could be fitted".into());
+        let (mut changes, mut notes) = (Changes::default(), Vec::new());
+        for (world, content) in &mut worlds {
+            // Only a whole run is up to date.
+            world.inputs = if failed.is_empty() { inputs.clone() } else { String::new() };
+            changes.put(world);
+            changes.put(content);
+            notes.push(describe(world, min_fidelity));
+        }
+        self.store.commit(changes)?;
+        let is_kept = |other: &World| {
+            worlds.iter().any(|(world, _)| world.id == other.id)
+                || failed.iter().any(|(it, _)| **it == other.plugin)
         };
+        self.store.remove_worlds(|other| Ok(other.agent == agent && !is_kept(other)))?;
+        notes.extend(failed.iter().map(|(plugin, why)| format!("{}: {why}", plugin.name)));
+        Ok(if notes.is_empty() { "no plugin had a world to offer".into() } else { notes.join("; ") })
+    }
+
+    /// None if the plugin has nothing to offer. The held-out actions that the world is trusted to answer
+    /// leave `open`.
+    async fn learn_world(
+        self,
+        plugin: &Plugin,
+        agent: &str,
+        training: &[Keyed],
+        open: &mut Vec<Action<'_>>,
+    ) -> anyhow::Result<Result<Option<(World, WorldContent)>, &'static str>> {
+        let most = if self.session.has_models(plugin) { MOST_PAID_ACTIONS } else { usize::MAX };
         let cut_short = self.session.calls_cut_short();
-        let replays = self.replay_actions(plugin, &content, &Vec::from_iter(held_out)).await?;
+        let Some(content) = self.fit_twice(plugin, training, most).await? else {
+            return Ok(Err("no world could be fitted"));
+        };
+        if content.bytes.0.is_empty() {
+            return Ok(Ok(None));
+        }
+        let replays = self.replay_actions(plugin, &content, &open[..open.len().min(most)]).await?;
         if self.session.is_set_aside(plugin) || self.session.calls_cut_short() > cut_short {
-            return Ok("the new world could not be measured, and is not kept".into());
+            return Ok(Err("the new world could not be measured, and is not kept"));
         }
         let (fidelity, tools) = fidelity::of(&replays);
         let world = World {
@@ -94,37 +134,50 @@ impl Learner<'_> {
             plugin: plugin.reference.clone(),
             created_at: chrono::Utc::now(),
             fitted_on: training.iter().map(|it| it.source.transcript.episode.clone()).collect(),
-            inputs,
+            inputs: String::new(),
             fidelity,
             tools,
         };
-        let mut changes = Changes::default();
-        changes.put(&world);
-        changes.put(&WorldContent { id: world.id.clone(), ..content });
-        self.store.commit(changes)?;
-        self.store.remove_worlds(|other| Ok(other.agent == agent && other.id != world.id))?;
-        let Fidelity { calls, answered, matched, .. } = world.fidelity;
-        Ok(format!(
-            "{} from {} episodes answered {answered} of {calls} held-out calls, {matched} as the real tool did",
-            world.id,
-            training.len()
-        ))
+        fidelity::remove_answered(open, &replays, |tool| {
+            !world.falls_short(tool, self.config.simulate.min_fidelity.0)
+        });
+        let content = WorldContent { id: world.id.clone(), ..content };
+        Ok(Ok(Some((world, content))))
     }
 
     /// None if the plugin failed.
-    async fn fit_twice(self, plugin: &Plugin, training: &[Keyed]) -> anyhow::Result<Option<WorldContent>> {
+    async fn fit_twice(
+        self,
+        plugin: &Plugin,
+        training: &[Keyed],
+        most: usize,
+    ) -> anyhow::Result<Option<WorldContent>> {
         let (withheld, first): (Vec<_>, Vec<_>) =
             training.iter().partition(|episode| lot(&("withheld", &episode.split_key)) < WITHHELD);
         let mut mismatches = Vec::new();
         if !withheld.is_empty() && !first.is_empty() {
             let sources: Vec<_> = first.iter().map(|it| &it.source).collect();
             let Ok(draft) = self.session.fit(plugin, &sources, &[]).await else { return Ok(None) };
-            let replays = self.replay_actions(plugin, &draft, &withheld).await?;
+            let mut actions = fidelity::all_actions(withheld);
+            actions.truncate(if draft.bytes.0.is_empty() { 0 } else { most });
+            let replays = self.replay_actions(plugin, &draft, &actions).await?;
             mismatches.extend(replays.into_iter().filter_map(|replay| replay.mismatch));
         }
         let sources: Vec<_> = training.iter().map(|it| &it.source).collect();
         Ok(self.session.fit(plugin, &sources, &mismatches).await.ok())
     }
+}
+
+fn describe(world: &World, min_fidelity: f64) -> String {
+    let (World { id, plugin, fitted_on, .. }, Fidelity { calls, answered, matched, .. }) =
+        (world, &world.fidelity);
+    let note = format!(
+        "{id} of {} from {} episodes answered {answered} of {calls} held-out calls, {matched} as the real tool did",
+        plugin.name,
+        fitted_on.len()
+    );
+    let short = world.tools.keys().filter(|tool| world.falls_short(tool, min_fidelity)).count();
+    with_remarks(note, [(short, "tools are below simulate.min_fidelity")])
 }
 
 fn size(source: &Source) -> usize {

@@ -1,132 +1,150 @@
-//! Makes tasks from mined episodes, on both sides of the split.
+//! Makes tasks from each source, on both sides of the split, and checks them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::task::{Origin, assemble};
 use super::{Learner, with_remarks};
 use crate::model::*;
-use crate::plugin::{MinedTranscript, Plugin, TaskDraft};
-use crate::store::{self, Changes, Store};
+use crate::plugin::{Material, MinedTranscript};
+use crate::store::{self, Changes};
 
-/// What one episode gave.
+/// What one source gave.
 struct Yield {
     split: Split,
-    new_tasks: usize,
+    new_tasks: Vec<TaskId>,
+    faults: Vec<TaskFault>,
     withdrawn_batches: usize,
 }
 
 impl Learner<'_> {
     pub async fn synthesize(self) -> anyhow::Result<String> {
-        let plugin = self.session.with(Export::Synthesize)?;
+        self.session.with(Export::Synthesize)?;
         let (rubrics, fits) = (self.store.rubrics_in_use()?, self.store.fits()?);
         let synthesize = async |mined: store::Result<Mined>| {
             let mined = mined?;
             let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
-            self.synthesize_one(plugin, &mined, rubrics, fits.get(&mined.agent)).await
+            self.synthesize_episode(&mined, rubrics, fits.get(&mined.agent)).await
         };
         let yields: Vec<_> = self.each(self.store.all(), synthesize).await?.into_iter().flatten().collect();
-        let made = |split| yields.iter().filter(|it| it.split == split).map(|it| it.new_tasks).sum::<usize>();
-        let note = match (yields.len(), made(Split::Train), made(Split::HeldOut)) {
-            (0, ..) => "no mined episode is new or has changed".into(),
-            (sources, training, held_out) => format!(
-                "{} new tasks from {sources} episodes: {training} to train on, {held_out} held out",
-                training + held_out
-            ),
-        };
-        let withdrawn = yields.iter().map(|it| it.withdrawn_batches).sum();
+        let copies = self.refuse_copies()?;
+        let note = describe(&yields, &copies);
+        let withdrawn = self.store.withdraw_batches(&copies)?
+            + yields.iter().map(|it| it.withdrawn_batches).sum::<usize>();
         Ok(with_remarks(
             note,
             [(withdrawn, "untrained batches were withdrawn, since the evidence for their tasks changed")],
         ))
     }
 
-    /// If the plugin fails, the episode keeps the tasks that it has, and the next run tries again.
-    async fn synthesize_one(
+    async fn synthesize_episode(
         self,
-        plugin: &Plugin,
         mined: &Mined,
         rubrics: &[Rubric],
         fit: Option<&Fit>,
     ) -> anyhow::Result<Option<Yield>> {
-        let Self { store, config, session, .. } = self;
+        let Self { store, config, .. } = self;
         let findings =
             digest(&(mined.standing_findings().collect::<Vec<_>>(), config.rules_of(&mined.agent)));
         let rubric_ids: Vec<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
-        let inputs = digest(&(session.setup_with_models(plugin), rubric_ids, mined.evidence(fit), &findings));
-        let earlier = store.get::<Synthesized>(&mined.episode)?;
-        if earlier.as_ref().is_some_and(|earlier| earlier.inputs == inputs) || session.is_set_aside(plugin) {
+        let id = mined.episode.as_ref();
+        let Some(next) = self.outdated(id, digest(&(rubric_ids, mined.evidence(fit))), findings)? else {
             return Ok(None);
-        }
-        let Some(source) = MinedTranscript::read(store, config, mined)? else { return Ok(None) };
-        let mut made = Yield { split: mined.side.split, new_tasks: 0, withdrawn_batches: 0 };
-        let is_first = earlier.as_ref().is_none_or(|earlier| earlier.failed_on.as_ref() != Some(&inputs));
-        let Ok(drafts) = session.synthesize(plugin, &source, rubrics, is_first).await else {
-            let episode = mined.episode.clone();
-            let blank =
-                Synthesized { episode, inputs: String::new(), failed_on: None, findings, tasks: Vec::new() };
-            store.put(&Synthesized { failed_on: Some(inputs), ..earlier.unwrap_or(blank) })?;
-            return Ok(Some(made));
         };
-        let (mut changes, mut tasks) = (Changes::default(), BTreeSet::new());
-        for draft in drafts {
-            let task = task(store, draft, mined, &plugin.reference)?;
-            if tasks.insert(task.id.clone()) && store.get::<Task>(&task.id)?.is_none() {
-                made.new_tasks += 1;
-                changes.put(&task);
+        let Some(source) = MinedTranscript::read(store, config, mined)? else { return Ok(None) };
+        let origin = Origin { id, material: Material::Episode(&source), side: &mined.side, rubrics };
+        self.synthesize_source(origin, next).await.map(Some)
+    }
+
+    /// A blank record for the source, unless its tasks were made from these inputs by today's plugins.
+    fn outdated(self, source: &str, inputs: String, findings: String) -> store::Result<Option<Synthesized>> {
+        let session = self.session;
+        let plugins = session.all_with(Export::Synthesize);
+        let setups: Vec<_> = plugins.iter().map(|plugin| session.setup_with_models(plugin)).collect();
+        let inputs = digest(&(setups, session.scorers_setup(), inputs, &findings));
+        let is_current =
+            self.store.get::<Synthesized>(source)?.is_some_and(|earlier| earlier.inputs == inputs);
+        let next = Synthesized { source: source.into(), inputs, findings, ..Synthesized::default() };
+        Ok((!is_current).then_some(next))
+    }
+
+    /// If a plugin fails, the source keeps the tasks that it has from that plugin, and the next run tries again.
+    async fn synthesize_source(self, origin: Origin<'_>, mut next: Synthesized) -> anyhow::Result<Yield> {
+        let Self { store, session, .. } = self;
+        let earlier = store.get::<Synthesized>(origin.id)?.unwrap_or_default();
+        let in_use =
+            earlier.tasks.iter().map(|id| store.require(id)).collect::<store::Result<Vec<Task>>>()?;
+        let is_first = earlier.failed_on.as_ref() != Some(&next.inputs);
+        let (mut tasks, mut is_whole) = (BTreeMap::new(), true);
+        for plugin in session.all_with(Export::Synthesize) {
+            match session.synthesize(plugin, origin.material, origin.rubrics, None, is_first).await {
+                Ok(drafts) => {
+                    for draft in drafts {
+                        let task = assemble(store, draft, origin, &plugin.reference)?;
+                        tasks.insert(task.id.clone(), task);
+                    }
+                }
+                Err(_) => {
+                    let own = in_use
+                        .iter()
+                        .filter(|it| it.plugin.name == plugin.reference.name && it.variant.is_none());
+                    tasks.extend(own.map(|task| (task.id.clone(), task.clone())));
+                    is_whole = false;
+                }
             }
         }
-        made.withdrawn_batches = withdraw_batches_taught_wrong(store, earlier, &tasks, &findings)?;
-        let tasks = tasks.into_iter().collect();
-        changes.put(&Synthesized {
-            episode: mined.episode.clone(),
-            inputs,
-            failed_on: None,
-            findings,
-            tasks,
-        });
+        let is_rooted =
+            |variant: &Variant| variant.ancestors.first().is_some_and(|first| tasks.contains_key(first));
+        let variants: Vec<_> =
+            in_use.iter().filter(|it| it.variant.as_ref().is_some_and(is_rooted)).cloned().collect();
+        tasks.extend(variants.into_iter().map(|task| (task.id.clone(), task)));
+
+        let (mut changes, mut new_tasks) = (Changes::default(), Vec::new());
+        for (id, task) in &tasks {
+            let is_new = store.get::<Task>(id)?.is_none();
+            if is_new {
+                changes.put(task);
+            }
+            match self.check(task).await? {
+                Some(refused) => next.refused.push(refused),
+                None => {
+                    next.tasks.push(id.clone());
+                    new_tasks.extend(is_new.then(|| id.clone()));
+                }
+            }
+        }
+        let faults: Vec<_> = next.refused.iter().map(|refused| refused.fault).collect();
+        if !is_whole || faults.contains(&TaskFault::Unscorable) {
+            next.failed_on = Some(std::mem::take(&mut next.inputs));
+        }
+        // A task that is replaced only because its rubric has a new version is still sound, so its batch stays.
+        let is_taught_wrong = |task: &TaskId| earlier.findings != next.findings && !next.tasks.contains(task);
+        let taught_wrong = earlier.tasks.iter().filter(|task| is_taught_wrong(task)).cloned().collect();
+        let withdrawn_batches = store.withdraw_batches(&taught_wrong)?;
+        // The plugin that failed has yet to see the new findings.
+        if !is_whole && !earlier.findings.is_empty() {
+            next.findings = earlier.findings;
+        }
+        changes.put(&next);
         store.commit(changes)?;
-        Ok(Some(made))
+        Ok(Yield { split: origin.side.split, new_tasks, faults, withdrawn_batches })
     }
 }
 
-/// A task that is replaced only because its rubric has a new version is still sound, so its batch stays.
-fn withdraw_batches_taught_wrong(
-    store: &Store,
-    earlier: Option<Synthesized>,
-    tasks: &BTreeSet<TaskId>,
-    findings: &str,
-) -> store::Result<usize> {
-    let revised = earlier.filter(|earlier| earlier.findings != findings);
-    let dropped: BTreeSet<_> =
-        revised.into_iter().flat_map(|earlier| earlier.tasks).filter(|task| !tasks.contains(task)).collect();
-    if dropped.is_empty() { Ok(0) } else { store.withdraw_batches(&dropped) }
-}
-
-/// A task copies all that it needs, so that it outlives its source's segment.
-fn task(store: &Store, draft: TaskDraft, source: &Mined, plugin: &PluginRef) -> store::Result<Task> {
-    let TaskDraft { call, reference, rubric, criteria, hint, slice } = draft;
-    let call: Call = store.archive().require(call)?;
-    let Preamble { system: mut opening, tools, .. } = store.archive().require(&call.preamble)?;
-    opening.extend(store.archive().request(&call)?);
-    let (rubric, criteria) = match rubric {
-        Some(rubric) => (TaskRubric::Drafted(rubric), criteria),
-        None if criteria.is_empty() => {
-            (TaskRubric::Criteria(vec![Criterion::SameCallsAsReference]), criteria)
-        }
-        None => (TaskRubric::Criteria(criteria), Vec::new()),
+fn describe(yields: &[Yield], copies: &BTreeSet<TaskId>) -> String {
+    let made = |split| {
+        let new = yields.iter().filter(|it| it.split == split).flat_map(|it| &it.new_tasks);
+        new.filter(|task| !copies.contains(*task)).count()
     };
-    Ok(Task {
-        id: TaskId::of(&(&call.id, &reference, &rubric, &criteria, &slice)),
-        source: source.episode.clone(),
-        user_keys: source.user_keys.clone(),
-        side: source.side.clone(),
-        slice,
-        setup: call.setup,
-        tools,
-        opening,
-        reference,
-        rubric,
-        criteria,
-        hint,
-        plugin: plugin.clone(),
-    })
+    let note = match (yields.len(), made(Split::Train), made(Split::HeldOut)) {
+        (0, ..) => "no source is new or has changed".into(),
+        (sources, training, held_out) => format!(
+            "{} new tasks from {sources} sources: {training} to train on, {held_out} held out",
+            training + held_out
+        ),
+    };
+    let mut faults: BTreeMap<_, usize> = BTreeMap::new();
+    let all = yields.iter().flat_map(|it| it.faults.iter().copied());
+    all.chain(copies.iter().map(|_| TaskFault::CopyOfHeldOut))
+        .for_each(|fault| *faults.entry(fault).or_default() += 1);
+    faults.into_iter().fold(note, |note, (fault, count)| format!("{note}; {count} refused as {fault}"))
 }

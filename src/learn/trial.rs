@@ -73,7 +73,7 @@ impl Learner<'_> {
             return Ok(Some(source.into()));
         };
         source.transcript = source.transcript.ending_at(*turn);
-        Ok(Some(Subject { source, reference: Some(reference.clone()) })
+        Ok(Some(Subject { source, reference: Some(reference.clone()), state: None })
             .filter(|it| !it.source.transcript.replies.is_empty()))
     }
 }

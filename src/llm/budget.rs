@@ -1,4 +1,4 @@
-//! Tokens and money, for each plugin and for all, by the day in UTC.
+//! Tokens and money, for each plugin, for all plugins and for rollouts, by the day in UTC.
 //!
 //! A request is charged its estimate before it is sent, and the difference afterwards. So requests in
 //! flight cannot overspend together, and one whose usage is never learnt is not free.
@@ -8,8 +8,9 @@ use std::sync::Mutex;
 use chrono::NaiveDate;
 
 use super::Refusal;
-use crate::config::{Model, Money};
-use crate::model::Spend;
+use super::http::LlmError;
+use crate::config::{Money, Prices};
+use crate::model::{Charge, ROLLOUTS, Spend, Usage};
 use crate::store::{self, Store, lock};
 
 #[derive(Clone, Copy)]
@@ -18,21 +19,14 @@ pub struct Allowance {
     pub daily_cost: Option<Money>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Charge {
-    tokens: u64,
-    cost: f64,
-}
-
-impl Charge {
-    pub fn of(model: &Model, input_tokens: u64, output_tokens: u64) -> Self {
-        let price =
-            |price: Option<Money>, tokens: u64| price.map_or(0.0, |price| price.0 * tokens as f64 / 1e6);
-        Self {
-            tokens: input_tokens.saturating_add(output_tokens),
-            cost: price(model.input_price, input_tokens) + price(model.output_price, output_tokens),
-        }
-    }
+/// Who pays for one request, and how many tokens it is expected to take.
+pub(super) struct Bill<'a> {
+    /// A plugin's name, or `ROLLOUTS`.
+    pub spender: &'a str,
+    pub allowance: Allowance,
+    pub prices: Prices,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
 }
 
 pub(super) struct Budget {
@@ -46,21 +40,40 @@ impl Budget {
         Self { store, for_all, updating: Mutex::default() }
     }
 
-    pub fn reserve(
+    /// Sends the request if the budget allows. The outer error is ours, and the inner one is the model's.
+    pub async fn pay<T>(
         &self,
-        day: NaiveDate,
-        plugin: &str,
-        own: Allowance,
-        estimate: Charge,
-    ) -> Result<(), Refusal> {
+        Bill { spender, allowance, prices, input_tokens, output_tokens }: Bill<'_>,
+        request: impl Future<Output = Result<(Result<T, LlmError>, Usage), LlmError>>,
+    ) -> Result<Result<T, LlmError>, Refusal> {
+        let charge = |usage: Usage| {
+            prices.charge(
+                usage.input_tokens.unwrap_or(input_tokens),
+                usage.output_tokens.unwrap_or(output_tokens),
+            )
+        };
+        let (day, estimate) = (chrono::Utc::now().date_naive(), charge(Usage::default()));
+        self.reserve(day, spender, allowance, estimate)?;
+        let (reply, actual) = match request.await {
+            Ok((reply, usage)) => (reply, charge(usage)),
+            Err(error) if error.is_free() => (Err(error), Charge::default()),
+            Err(error) => (Err(error), estimate),
+        };
+        self.settle(day, spender, estimate, actual)?;
+        Ok(reply)
+    }
+
+    fn reserve(&self, day: NaiveDate, plugin: &str, own: Allowance, estimate: Charge) -> Result<(), Refusal> {
         let _updating = lock(&self.updating);
         let spends = self.store.with_prefix(&format!("{day}/")).collect::<store::Result<Vec<Spend>>>()?;
-        for (table, allowance, is_for_all) in
-            [(format!("plugin.{plugin}"), own, false), ("llm".into(), self.for_all, true)]
-        {
-            let counted = || spends.iter().filter(|spend| is_for_all || spend.plugin == plugin);
-            let tokens = counted().fold(estimate.tokens, |sum, spend| sum.saturating_add(spend.tokens));
-            let cost = estimate.cost + counted().map(|spend| spend.cost).sum::<f64>();
+        let tables = match plugin {
+            ROLLOUTS => vec![("rollouts".into(), own, false)],
+            _ => vec![(format!("plugin.{plugin}"), own, false), ("llm".into(), self.for_all, true)],
+        };
+        for (table, allowance, is_for_all) in tables {
+            let counts = |spend: &&Spend| spend.plugin == plugin || is_for_all && spend.plugin != ROLLOUTS;
+            let Charge { tokens, cost, .. } =
+                spends.iter().filter(counts).map(|spend| spend.charge).sum::<Charge>().plus(estimate);
             let key = match allowance.daily_cost {
                 _ if tokens > allowance.daily_tokens => "daily_tokens",
                 Some(Money(most)) if cost > most => "daily_cost",
@@ -73,26 +86,15 @@ impl Budget {
         Ok(self.replace(day, plugin, Charge::default(), estimate)?)
     }
 
-    pub fn settle(
-        &self,
-        day: NaiveDate,
-        plugin: &str,
-        estimate: Charge,
-        actual: Charge,
-    ) -> store::Result<()> {
+    fn settle(&self, day: NaiveDate, plugin: &str, estimate: Charge, actual: Charge) -> store::Result<()> {
         let _updating = lock(&self.updating);
         self.replace(day, plugin, estimate, actual)
     }
 
     fn replace(&self, day: NaiveDate, plugin: &str, old: Charge, new: Charge) -> store::Result<()> {
         let spent = self.store.get::<Spend>(format!("{day}/{plugin}"))?;
-        let (tokens, cost) = spent.map_or((0, 0.0), |spent| (spent.tokens, spent.cost));
-        self.store.put(&Spend {
-            day,
-            plugin: plugin.into(),
-            tokens: tokens.saturating_sub(old.tokens).saturating_add(new.tokens),
-            cost: (cost - old.cost).max(0.0) + new.cost,
-        })
+        let charge = spent.map(|spent| spent.charge).unwrap_or_default().less(old).plus(new);
+        self.store.put(&Spend { day, plugin: plugin.into(), charge })
     }
 }
 
@@ -108,10 +110,12 @@ mod tests {
             (Allowance { daily_tokens: 100, daily_cost: Some(Money(3.0)) }, NaiveDate::default());
         let reserve = |day, plugin, tokens, cost| {
             budget
-                .reserve(day, plugin, own, Charge { tokens, cost })
+                .reserve(day, plugin, own, Charge { calls: 1, tokens, cost })
                 .err()
                 .map_or(String::new(), |it| it.to_string())
         };
+        assert_eq!(reserve(today, ROLLOUTS, 100, 3.0), "");
+        assert!(reserve(today, ROLLOUTS, 1, 0.0).contains("rollouts.daily_tokens"));
         assert_eq!(reserve(today, "a", 100, 3.0), "");
         assert!(reserve(today, "a", 1, 0.0).contains("plugin.a.daily_tokens"));
         assert!(reserve(today, "a", 0, 0.1).contains("plugin.a.daily_cost"));
@@ -120,7 +124,12 @@ mod tests {
         assert_eq!(reserve(today.succ_opt().unwrap(), "a", 100, 3.0), "");
 
         budget
-            .settle(today, "a", Charge { tokens: 100, cost: 3.0 }, Charge { tokens: 40, cost: 1.0 })
+            .settle(
+                today,
+                "a",
+                Charge { calls: 1, tokens: 100, cost: 3.0 },
+                Charge { calls: 1, tokens: 40, cost: 1.0 },
+            )
             .unwrap();
         assert_eq!(reserve(today, "a", 60, 2.0), "");
         assert_ne!(reserve(today, "a", 1, 0.0), "");

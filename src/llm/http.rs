@@ -71,11 +71,11 @@ impl Backoff {
 }
 
 /// Like the proxy, it goes straight to the server. A redirect could carry a key elsewhere.
-pub(super) fn client(timeout: Duration) -> reqwest::Result<reqwest::Client> {
+pub fn client(timeout: Duration) -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(timeout).build()
 }
 
-pub(super) fn api_key(variable: Option<&String>) -> anyhow::Result<Option<String>> {
+pub fn api_key(variable: Option<&String>) -> anyhow::Result<Option<String>> {
     let read = |name| {
         std::env::var(name).ok().with_context(|| format!("api_key_env names {name}; set that variable"))
     };

@@ -11,5 +11,6 @@ mod servers;
 
 pub use budget::Allowance;
 pub use courtesy::Courtesy;
+pub use http::{api_key, client};
 pub use roles::{Caller, Models, Prompt, Refusal};
 pub use servers::{ModelServer, ModelServers};

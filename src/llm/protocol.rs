@@ -13,6 +13,11 @@ use crate::wire::{Protocol, Reply};
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
+pub(super) fn as_anthropic(request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
+    let request = request.header("anthropic-version", ANTHROPIC_VERSION);
+    key.into_iter().fold(request, |request, key| request.header("x-api-key", key))
+}
+
 /// What is asked of a model, and how its reply is read.
 pub(super) enum Exchange<'a> {
     Complete(&'a Prompt, Option<&'a Schema>),
@@ -23,14 +28,10 @@ impl Exchange<'_> {
     /// Each protocol's URL is the base URL that its own SDK takes.
     pub fn request(&self, client: &reqwest::Client, model: &Model, key: Option<&str>) -> RequestBuilder {
         if model.protocol == ModelProtocol::Anthropic {
-            let request =
-                client.post(model.url.url("/v1/messages")).header("anthropic-version", ANTHROPIC_VERSION);
-            return key.into_iter().fold(request, |request, key| request.header("x-api-key", key));
+            return as_anthropic(client.post(model.url.url("/v1/messages")), key);
         }
-        let version = if model.url.has_path() { "" } else { "/v1" };
         let route = if let Self::Embed(_) = self { "embeddings" } else { "chat/completions" };
-        key.into_iter()
-            .fold(client.post(model.url.url(&format!("{version}/{route}"))), RequestBuilder::bearer_auth)
+        key.into_iter().fold(client.post(model.url.as_openai_base(route)), RequestBuilder::bearer_auth)
     }
 
     pub fn body(&self, model: &Model) -> Value {

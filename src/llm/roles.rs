@@ -6,19 +6,18 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde::Serialize;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tracing::Instrument;
 
 use super::Courtesy;
-use super::budget::{Allowance, Budget, Charge};
+use super::budget::{Allowance, Bill, Budget};
 use super::http::{self, Backoff, LlmError};
 use super::protocol::{self, Exchange};
 use super::schema::Schema;
 use crate::config::{Config, Model, ModelProtocol, Upstream};
-use crate::model::{Cached, Usage, digest};
+use crate::model::{Cached, digest, estimated_tokens};
 use crate::store::{Store, StoreError};
 
-const BYTES_PER_TOKEN: usize = 3;
 /// At temperature 0, a reply that did not fit would only come again.
 const RETRY_TEMPERATURE: f64 = 0.5;
 
@@ -63,7 +62,7 @@ pub struct Models {
     models: BTreeMap<String, Model>,
     upstreams: Vec<(String, u16)>,
     courtesy: Arc<Courtesy>,
-    budget: Budget,
+    pub(super) budget: Budget,
     in_flight: Semaphore,
     timeout: Duration,
     client: OnceCell<reqwest::Client>,
@@ -140,6 +139,12 @@ impl Models {
         embeddings.ok_or_else(|| Refusal::Unavailable("a cached embedding is damaged".into()))
     }
 
+    /// Hold the result during a request.
+    pub(super) async fn yield_if_upstream(&self, server: &Upstream) -> Option<SemaphorePermit<'_>> {
+        let is_upstream = self.upstreams.contains(&server.host_and_port());
+        if is_upstream { self.courtesy.yield_to_live_calls().await } else { None }
+    }
+
     fn keep(&self, caller: &Caller, key: String, reply: &str) -> Result<(), StoreError> {
         self.store.put(&Cached {
             key,
@@ -163,7 +168,7 @@ impl Models {
         let _in_flight = self.in_flight.acquire().await;
         let (mut body, mut backoff) = (exchange.body(model), Backoff::default());
         loop {
-            let input_tokens = body.to_string().len().div_ceil(BYTES_PER_TOKEN) as u64;
+            let input_tokens = estimated_tokens(&body);
             let request = exchange.request(client, model, key.as_deref()).json(&body);
             let span = tracing::info_span!(
                 "ask model",
@@ -203,20 +208,14 @@ impl Models {
         request: reqwest::RequestBuilder,
         input_tokens: u64,
     ) -> Result<Result<Vec<String>, LlmError>, Refusal> {
-        let is_upstream = self.upstreams.contains(&model.url.host_and_port());
-        let _turn = if is_upstream { self.courtesy.yield_to_live_calls().await } else { None };
-        let charge = |usage: Usage| {
-            let output_tokens = usage.output_tokens.unwrap_or(exchange.most_output_tokens());
-            Charge::of(model, usage.input_tokens.unwrap_or(input_tokens), output_tokens)
+        let _turn = self.yield_if_upstream(&model.url).await;
+        let bill = Bill {
+            spender: caller.plugin,
+            allowance: caller.allowance,
+            prices: model.prices(),
+            input_tokens,
+            output_tokens: exchange.most_output_tokens(),
         };
-        let (day, estimate) = (chrono::Utc::now().date_naive(), charge(Usage::default()));
-        self.budget.reserve(day, caller.plugin, caller.allowance, estimate)?;
-        let (replies, actual) = match http::send(request).await.map(|body| exchange.read(model, &body)) {
-            Ok((replies, usage)) => (replies, charge(usage)),
-            Err(error) if error.is_free() => (Err(error), Charge::default()),
-            Err(error) => (Err(error), estimate),
-        };
-        self.budget.settle(day, caller.plugin, estimate, actual)?;
-        Ok(replies)
+        self.budget.pay(bill, async { Ok(exchange.read(model, &http::send(request).await?)) }).await
     }
 }

@@ -1,28 +1,36 @@
-//! The upstreams, as we call them ourselves for rollouts.
+//! The model servers that we call ourselves, for rollouts and to load checkpoints.
 
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
-use super::Courtesy;
+use super::budget::{Allowance, Bill};
 use super::http::{self, Backoff, LlmError};
-use crate::config::{Config, Upstream};
-use crate::model::Message;
+use super::protocol::as_anthropic;
+use super::{Models, Refusal};
+use crate::config::{Config, Prices, Upstream};
+use crate::model::{Message, ROLLOUTS, estimated_tokens};
 use crate::wire::{Protocol, Reply};
+
+/// What a reply is expected to take, if its request sets no limit.
+const USUAL_REPLY_TOKENS: u64 = 1000;
 
 pub struct ModelServers<'a> {
     client: reqwest::Client,
     config: &'a Config,
-    pub courtesy: &'a Courtesy,
+    models: &'a Models,
+    in_flight: Semaphore,
 }
 
 impl<'a> ModelServers<'a> {
-    pub fn new(config: &'a Config, courtesy: &'a Courtesy) -> reqwest::Result<Self> {
-        Ok(Self { client: http::client(config.rollouts.timeout)?, config, courtesy })
+    pub fn new(config: &'a Config, models: &'a Models) -> reqwest::Result<Self> {
+        let in_flight = Semaphore::new(config.rollouts.concurrency.get().min(Semaphore::MAX_PERMITS));
+        Ok(Self { client: http::client(config.rollouts.timeout)?, config, models, in_flight })
     }
 
     /// The upstream of this name, or the default one.
-    pub fn get(&self, name: Option<&str>) -> anyhow::Result<ModelServer> {
+    pub fn live(&self, name: Option<&str>) -> anyhow::Result<ModelServer> {
         let (upstream, key_variable) = match name {
             Some(name) => {
                 let table = self
@@ -38,47 +46,149 @@ impl<'a> ModelServers<'a> {
                 (self.config.upstream.as_ref().context(unset)?, &self.config.rollouts.api_key_env)
             }
         };
+        self.at(upstream, key_variable.as_ref(), self.config.rollouts.prices())
+    }
+
+    /// The server that samples for that upstream's agents.
+    pub fn for_rollouts(&self, upstream: Option<&str>) -> anyhow::Result<ModelServer> {
+        match &self.config.rollouts.server {
+            Some(own) => self.at(&own.url, own.api_key_env.as_ref(), self.config.rollouts.prices()),
+            None => self.live(upstream),
+        }
+    }
+
+    /// A model that is not the agent's, at the base URL that OpenAI's SDK would take.
+    pub fn endpoint(
+        &self,
+        url: &Upstream,
+        key_variable: Option<&String>,
+        prices: Prices,
+    ) -> anyhow::Result<ModelServer> {
+        Ok(ModelServer { is_base_url: true, ..self.at(url, key_variable, prices)? })
+    }
+
+    fn at(
+        &self,
+        url: &Upstream,
+        key_variable: Option<&String>,
+        prices: Prices,
+    ) -> anyhow::Result<ModelServer> {
+        let api_key = http::api_key(key_variable)?;
         Ok(ModelServer {
             client: self.client.clone(),
-            upstream: upstream.clone(),
-            api_key: http::api_key(key_variable.as_ref())?,
+            upstream: url.clone(),
+            is_base_url: false,
+            api_key,
+            prices,
         })
+    }
+
+    /// At least one reply to a chat request, and up to `count`. A server that lacks `n` gives one, and
+    /// one that lacks `seed` is asked without it.
+    pub async fn sample(
+        &self,
+        server: &ModelServer,
+        mut request: Value,
+        count: usize,
+    ) -> anyhow::Result<Vec<Message>> {
+        request["n"] = count.into();
+        loop {
+            let error = match self.ask(server, Protocol::Chat, &request).await? {
+                Ok((_, replies)) => return Ok(replies),
+                Err(error) => error,
+            };
+            let LlmError::Refused {
+                status: StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY,
+                body,
+                ..
+            } = &error
+            else {
+                return Err(error.into());
+            };
+            let fields = request.as_object_mut().filter(|_| body.contains("seed"));
+            if fields.and_then(|fields| fields.remove("seed")).is_none() {
+                anyhow::ensure!(request["n"] != 1, error);
+                request["n"] = 1.into();
+            }
+        }
+    }
+
+    /// Sends a request that a program wrote. Gives the server's own bytes, and the reply in them.
+    pub async fn relay(
+        &self,
+        server: &ModelServer,
+        protocol: Protocol,
+        request: &Value,
+    ) -> anyhow::Result<(Vec<u8>, Message)> {
+        let (body, mut replies) = self.ask(server, protocol, request).await??;
+        Ok((body, replies.swap_remove(0)))
+    }
+
+    /// Sends one request in its turn, within the budget. The inner error is the server's.
+    async fn ask(
+        &self,
+        server: &ModelServer,
+        protocol: Protocol,
+        request: &Value,
+    ) -> Result<Result<(Vec<u8>, Vec<Message>), LlmError>, Refusal> {
+        let settings = &self.config.rollouts;
+        let limits = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+        let reply_tokens = limits.iter().find_map(|key| request[key].as_u64()).unwrap_or(USUAL_REPLY_TOKENS);
+        let bill = Bill {
+            spender: ROLLOUTS,
+            allowance: Allowance { daily_tokens: settings.daily_tokens, daily_cost: settings.daily_cost },
+            prices: server.prices,
+            input_tokens: estimated_tokens(request),
+            output_tokens: reply_tokens.saturating_mul(request["n"].as_u64().unwrap_or(1)),
+        };
+        let _in_flight = self.in_flight.acquire().await;
+        let _turn = self.models.yield_if_upstream(&server.upstream).await;
+        let send = async {
+            let body = retrying(|| server.call(protocol).json(request)).await?;
+            let Reply { output, usage, complete, failed, .. } = Reply::parse(protocol, &body);
+            Ok((if complete && !failed { Ok((body, output)) } else { Err(LlmError::Unreadable) }, usage))
+        };
+        self.models.budget.pay(bill, send).await
+    }
+}
+
+async fn retrying(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, LlmError> {
+    let mut backoff = Backoff::default();
+    loop {
+        match http::send(request()).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => backoff.wait(error).await?,
+        }
     }
 }
 
 pub struct ModelServer {
     client: reqwest::Client,
     upstream: Upstream,
+    is_base_url: bool,
     api_key: Option<String>,
+    prices: Prices,
 }
 
 impl ModelServer {
-    /// Up to `count` replies to one chat request. A server that lacks `n` gives one.
-    pub async fn sample(&self, mut request: Value, count: usize) -> Result<Vec<Message>, LlmError> {
-        request["n"] = count.into();
-        let body = match self.post("/v1/chat/completions", &request).await {
-            Err(LlmError::Refused { status: StatusCode::BAD_REQUEST, .. }) if count > 1 => {
-                request["n"] = 1.into();
-                self.post("/v1/chat/completions", &request).await
-            }
-            other => other,
-        };
-        let reply = Reply::parse(Protocol::Chat, &body?);
-        if reply.complete && !reply.failed { Ok(reply.output) } else { Err(LlmError::Unreadable) }
+    pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
+        retrying(|| self.request(Method::POST, path).json(body)).await
     }
 
-    pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
-        let mut backoff = Backoff::default();
-        loop {
-            match http::send(self.request(Method::POST, path).json(body)).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => backoff.wait(error).await?,
+    fn call(&self, protocol: Protocol) -> RequestBuilder {
+        match protocol {
+            Protocol::Chat => self.request(Method::POST, "/v1/chat/completions"),
+            Protocol::Responses => self.request(Method::POST, "/v1/responses"),
+            Protocol::Messages => {
+                as_anthropic(self.client.post(self.upstream.url("/v1/messages")), self.api_key.as_deref())
             }
         }
     }
 
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.client.request(method, self.upstream.url(path));
+        let route = path.strip_prefix("/v1/").filter(|_| self.is_base_url);
+        let url = route.map_or_else(|| self.upstream.url(path), |route| self.upstream.as_openai_base(route));
+        let request = self.client.request(method, url);
         match &self.api_key {
             Some(key) => request.bearer_auth(key),
             None => request,

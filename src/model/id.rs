@@ -86,6 +86,11 @@ ids!(
 );
 
 impl EpisodeId {
+    /// None for the id of anything else.
+    pub fn parse(id: &str) -> Option<Self> {
+        id.strip_prefix("episode-").map(Self::with_suffix)
+    }
+
     /// The id of the episode that an agent gives this label.
     pub fn labelled(agent: &str, label: &str) -> Self {
         Self::of(&(agent, label))

@@ -20,7 +20,24 @@ pub struct Message {
     pub other_fields: Map<String, Value>,
 }
 
+/// For estimates, where no tokenizer is at hand.
+const BYTES_PER_TOKEN: usize = 3;
+
+/// Of any part of a request, as JSON.
+pub fn estimated_tokens(part: &impl Serialize) -> u64 {
+    serde_json::to_vec(part).map_or(0, |json| json.len().div_ceil(BYTES_PER_TOKEN) as u64)
+}
+
 impl Message {
+    pub fn user(text: String) -> Self {
+        Self { role: "user".into(), content: text.into(), ..Self::default() }
+    }
+
+    pub fn result(tool_call_id: Option<String>, text: String, is_error: bool) -> Self {
+        let other_fields = is_error.then(|| ("is_error".into(), true.into())).into_iter().collect();
+        Self { role: "tool".into(), content: text.into(), tool_calls: Vec::new(), tool_call_id, other_fields }
+    }
+
     pub fn assistant(text: String, tool_calls: Vec<ToolCall>) -> Self {
         let content = if text.is_empty() && !tool_calls.is_empty() { Value::Null } else { text.into() };
         Self { role: "assistant".into(), content, tool_calls, ..Self::default() }

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod episode;
+mod evaluation;
 mod failure_mode;
 mod feedback;
 mod finding;
@@ -21,6 +22,7 @@ mod world;
 
 pub use checkpoint::*;
 pub use episode::*;
+pub use evaluation::*;
 pub use failure_mode::*;
 pub use feedback::*;
 pub use finding::*;

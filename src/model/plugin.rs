@@ -62,13 +62,44 @@ pub struct Activity {
     pub seconds: f64,
 }
 
-/// What one plugin's calls to models took on one day, in UTC.
+/// The name under which rollouts' spend is kept. No plugin can have it.
+pub const ROLLOUTS: &str = "(rollouts)";
+
+/// What one plugin's calls to models, or all rollouts, took on one day, in UTC.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spend {
     pub day: chrono::NaiveDate,
     pub plugin: String,
+    #[serde(flatten)]
+    pub charge: Charge,
+}
+
+/// What some calls to models took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Charge {
+    pub calls: u64,
     pub tokens: u64,
+    /// Of the models that have prices.
     pub cost: f64,
+}
+
+impl Charge {
+    pub fn plus(self, other: Self) -> Self {
+        let (calls, tokens) = (self.calls + other.calls, self.tokens.saturating_add(other.tokens));
+        Self { calls, tokens, cost: self.cost + other.cost }
+    }
+
+    pub fn less(self, other: Self) -> Self {
+        let (calls, tokens) =
+            (self.calls.saturating_sub(other.calls), self.tokens.saturating_sub(other.tokens));
+        Self { calls, tokens, cost: (self.cost - other.cost).max(0.0) }
+    }
+}
+
+impl std::iter::Sum for Charge {
+    fn sum<I: Iterator<Item = Self>>(charges: I) -> Self {
+        charges.fold(Self::default(), Self::plus)
+    }
 }
 
 /// A model's reply to a plugin, kept so that it is paid for once.

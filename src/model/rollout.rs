@@ -1,5 +1,7 @@
 //! One attempt at a task.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{CheckpointId, Criterion, Message, PluginRef, TaskId, Time};
@@ -9,15 +11,48 @@ pub struct Rollout {
     /// Chosen by whoever samples it, so that each request is safe to repeat.
     pub id: String,
     pub task: TaskId,
-    /// None for the base model, and for a trainer's weights of the moment.
-    pub checkpoint: Option<CheckpointId>,
+    #[serde(flatten)]
+    pub conditions: Conditions,
     pub started_at: Time,
     /// What it added to the task's opening.
     pub transcript: Vec<Message>,
+    /// What each plugin that has answered it last gave as the state, by name.
+    pub world_states: BTreeMap<String, String>,
+    /// The state after the last tool's result.
+    pub state: Option<String>,
+    /// With a sandbox that keeps one.
+    pub session: Option<String>,
+    pub ending: Option<RolloutEnding>,
     /// One for each criterion, once it is scored.
     pub scores: Vec<Score>,
     /// A digest of the criteria, plugins and judge that gave them.
     pub scored_by: String,
+}
+
+/// All that is settled as a rollout starts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// None for the base model, another endpoint, and a trainer's weights of the moment.
+    pub checkpoint: Option<CheckpointId>,
+    pub seed: u32,
+    /// Whether the opening shows the task's hint.
+    pub hinted: bool,
+    /// The operator's sandbox that answers its tool calls. None for the learnt worlds.
+    pub sandbox: Option<String>,
+    /// The operator's program that played it, with tools of its own.
+    pub program: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum RolloutEnding {
+    Done,
+    OutOfTurns,
+    OutOfTokens,
+    /// No world could answer its last reply, so it has no reward.
+    LeftTheWorld {
+        reason: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,6 +91,32 @@ impl Score {
 }
 
 impl Rollout {
+    pub fn new(id: String, task: TaskId, conditions: Conditions) -> Self {
+        Self {
+            id,
+            task,
+            conditions,
+            started_at: chrono::Utc::now(),
+            transcript: Vec::new(),
+            world_states: BTreeMap::new(),
+            state: None,
+            session: None,
+            ending: None,
+            scores: Vec::new(),
+            scored_by: String::new(),
+        }
+    }
+
+    /// Each reply, with the world's answer to it.
+    pub fn turns(&self) -> impl Iterator<Item = (&Message, &[Message])> {
+        self.transcript.chunk_by(|_, next| !next.is_assistant()).filter_map(<[_]>::split_first)
+    }
+
+    /// A learnt world's answer may quote any episode that it was fitted on.
+    pub fn quotes_worlds(&self) -> bool {
+        !self.world_states.is_empty() || matches!(self.ending, Some(RolloutEnding::LeftTheWorld { .. }))
+    }
+
     /// The lowest score, so that no criterion can be traded for another. Unknown if any score is.
     pub fn reward(&self) -> Option<f64> {
         let values: Option<Vec<f64>> = self.scores.iter().map(|score| score.value).collect();

@@ -124,6 +124,10 @@ pub enum Criterion {
     ArgumentAsReference { tool: String, name: String },
     NoExtraCalls,
     SameCallsAsReference,
+    SameChangesAsReference,
+    Says { text: String },
+    NotSilent,
+    PassesTests,
     NeverCalls(Prohibition),
     CallsInOrder(ToolOrder),
     FreeOf { kind: String },
@@ -160,6 +164,7 @@ impl Criterion {
                 | Self::ArgumentAsReference { .. }
                 | Self::NoExtraCalls
                 | Self::SameCallsAsReference
+                | Self::SameChangesAsReference
         )
     }
 
@@ -185,6 +190,10 @@ impl fmt::Display for Criterion {
             Self::ArgumentAsReference { name, .. } => write!(formatter, "{name} as in the reference"),
             Self::NoExtraCalls => formatter.write_str("no extra calls"),
             Self::SameCallsAsReference => formatter.write_str("the same calls as the reference"),
+            Self::SameChangesAsReference => formatter.write_str("the same changes as the reference"),
+            Self::Says { text } => write!(formatter, "says {text:?}"),
+            Self::NotSilent => formatter.write_str("not silent"),
+            Self::PassesTests => formatter.write_str("passes the tests"),
             Self::NeverCalls(Prohibition { tool, .. }) => write!(formatter, "no forbidden call of {tool}"),
             Self::CallsInOrder(ToolOrder { first, later }) => write!(formatter, "{first} before {later}"),
             Self::FreeOf { kind } => write!(formatter, "no finding of {kind}"),

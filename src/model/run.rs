@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, RunId, Time};
+use super::{Activity, Charge, RunId, Time};
 
 /// In the order of the loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -23,9 +23,9 @@ pub enum Job {
     Audit,
     /// Learn a world from each agent's tool calls, and measure it on held-out ones
     Simulate,
-    /// Turn episodes into tasks
+    /// Turn episodes, documents and commits into tasks, and check them
     Synthesize,
-    /// Sample training tasks from the live model, to find those in band
+    /// Sample training tasks from the live model to find those in band, and vary the others
     Calibrate,
     /// Put the tasks in band into a batch for the trainer
     Curate,
@@ -51,8 +51,22 @@ pub struct Run {
     pub note: String,
     /// Set if the run was exported as a trace.
     pub trace_id: Option<String>,
+    /// What calls to models took while it ran.
+    pub spent: Spent,
     /// By name.
     pub plugins: BTreeMap<String, Activity>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Spent {
+    pub rollouts: Charge,
+    pub plugins: Charge,
+}
+
+impl Spent {
+    pub fn less(self, other: Self) -> Self {
+        Self { rollouts: self.rollouts.less(other.rollouts), plugins: self.plugins.less(other.plugins) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,14 +1,19 @@
 //! Tasks, and how hard they are.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Criterion, EpisodeId, Message, PluginRef, RubricId, Setup, Side, TaskId, UserKey};
+use super::{CheckpointId, Criterion, Message, PluginRef, RubricId, Setup, Side, TaskId, UserKey};
 
 /// An opening and a rubric, with the source it was made from and a reference solution. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
-    pub source: EpisodeId,
+    /// The id of an episode, a document or a commit.
+    pub source: String,
+    /// The episode's reply whose request gave it its tools.
+    pub turn: Option<u32>,
     /// Kept so that the task can be erased after retention has removed its source.
     pub user_keys: Vec<UserKey>,
     #[serde(flatten)]
@@ -17,13 +22,41 @@ pub struct Task {
     pub setup: Setup,
     pub tools: Vec<serde_json::Value>,
     pub opening: Vec<Message>,
-    pub reference: Message,
+    /// Replies that solve it, each followed by the world's answer.
+    pub reference: Vec<Message>,
+    /// The most replies that a rollout may give.
+    pub turns: u32,
+    /// Tool calls and their results that are true in its world, and that the agent has not seen.
+    pub planted: Vec<Message>,
+    pub user: Option<TaskUser>,
     pub rubric: TaskRubric,
     /// Its own criteria, beside those of a drafted rubric.
     pub criteria: Vec<Criterion>,
-    /// What hindsight knows. A rollout is not shown it.
+    /// What hindsight or the source knows.
     pub hint: Option<String>,
+    pub variant: Option<Variant>,
     pub plugin: PluginRef,
+}
+
+impl Task {
+    pub fn needs_world(&self) -> bool {
+        self.turns > 1
+    }
+
+    pub fn reference_replies(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.reference.iter().filter(|message| message.is_assistant())
+    }
+
+    /// All the reference's calls and its last words, as one reply.
+    pub fn answer(&self) -> Message {
+        let calls = self.reference_replies().flat_map(|reply| reply.tool_calls.clone()).collect();
+        Message::assistant(self.reference_replies().next_back().map(Message::text).unwrap_or_default(), calls)
+    }
+
+    /// 0 for a task that is no variant.
+    pub fn generation(&self) -> usize {
+        self.variant.as_ref().map_or(0, |variant| variant.ancestors.len())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,17 +66,65 @@ pub enum TaskRubric {
     Criteria(Vec<Criterion>),
 }
 
-/// The tasks that an episode gives now. Those of its earlier revisions stay stored, but are not used.
+/// Whom a world plays when the agent speaks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskUser {
+    pub goal: String,
+    /// Said only when asked for.
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fact {
+    pub name: String,
+    pub value: String,
+}
+
+/// A task's place in its family.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variant {
+    /// From the first of the family to its parent.
+    pub ancestors: Vec<TaskId>,
+    /// Whether it was asked to be harder than its parent, or easier.
+    pub harder: bool,
+}
+
+/// The tasks that a source gives now. Those of its earlier revisions stay stored, but are not used.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Synthesized {
-    pub episode: EpisodeId,
-    /// A digest of all that the tasks were made from.
+    pub source: String,
+    /// A digest of all that the tasks were made from and checked with.
     pub inputs: String,
-    /// The same, for the last try, if the plugin failed on it.
+    /// The same, for the last try, if it could not be finished.
     pub failed_on: Option<String>,
     /// A digest of the findings and the standing rules alone.
     pub findings: String,
     pub tasks: Vec<TaskId>,
+    pub refused: Vec<Refused>,
+}
+
+/// A task that failed a check, and is not used.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refused {
+    pub task: TaskId,
+    pub fault: TaskFault,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TaskFault {
+    AnswerInOpening,
+    DoingNothingPasses,
+    ReferenceFails,
+    Unscorable,
+    CopyOfHeldOut,
+}
+
+impl fmt::Display for TaskFault {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 /// How one checkpoint fares on one task.
@@ -52,9 +133,26 @@ pub struct Calibration {
     pub task: TaskId,
     /// None for the base model.
     pub checkpoint: Option<CheckpointId>,
+    /// A digest of the worlds that it was played in.
+    pub worlds: String,
     pub rewards: Vec<Option<f64>>,
     pub band: Band,
+    /// Whether it has been too easy for any checkpoint.
+    pub in_regression_set: bool,
+    /// Why it is unplayable.
+    pub obstacle: Option<String>,
+    pub grounding: Option<Grounding>,
+    /// Whether variants have been asked for.
+    pub varied: bool,
     pub plugin: PluginRef,
+}
+
+/// How the same checkpoint fares when it is shown the task's hint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grounding {
+    pub rewards: Vec<Option<f64>>,
+    /// The mean reward with the hint, less that without it.
+    pub gap: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,4 +164,6 @@ pub enum Band {
     TooEasy,
     Retired,
     Unclear,
+    /// Its reference does not pass in its world.
+    Unplayable,
 }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Call, CallId, Episode, EpisodeId, Id, Message, Outcome, Rollout, Task, Time, UserKey};
+use super::{
+    Call, CallId, Episode, EpisodeId, Id, Message, Outcome, Rollout, Task, Time, UserKey, WORLDS_ANSWERS,
+};
 
 /// A turn is an index into `messages`. Turns that the agent later trimmed from its history are still here.
 #[derive(Clone, Debug)]
@@ -66,7 +68,7 @@ impl Transcript {
         let added = (task.opening.len() as u32..).zip(&rollout.transcript);
         let replies = added.filter(|(_, message)| message.is_assistant());
         Self {
-            episode: task.source.clone(),
+            episode: EpisodeId::of(&task.id),
             agent: task.setup.agent.clone(),
             user_keys: task.user_keys.clone(),
             at: rollout.started_at,
@@ -74,7 +76,10 @@ impl Transcript {
             messages: [&task.opening[..], &rollout.transcript].concat(),
             replies: replies.map(|(turn, _)| (turn, CallId::of(&(&rollout.id, turn)))).collect(),
             finish_reasons: Vec::new(),
-            quotes: vec![task.id.to_string()],
+            quotes: [task.id.to_string(), task.source.clone()]
+                .into_iter()
+                .chain(rollout.quotes_worlds().then(|| WORLDS_ANSWERS.into()))
+                .collect(),
         }
     }
 

@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{EpisodeId, Estimate, PluginRef, Time, WorldId};
 
+/// A world's answer may quote any episode that it was fitted on. So every answer is filed under this
+/// name, and erased with any episode.
+pub const WORLDS_ANSWERS: &str = "answers-of-worlds";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct World {
     /// From its plugin and its content.
@@ -18,10 +22,17 @@ pub struct World {
     pub fitted_on: Vec<EpisodeId>,
     /// A digest of all that it was fitted on and measured with.
     pub inputs: String,
-    /// On held-out episodes. No plugin is shown it.
+    /// On the held-out calls that no world before it answers. No plugin is shown it.
     pub fidelity: Fidelity,
     /// The same, for each tool.
     pub tools: BTreeMap<String, Fidelity>,
+}
+
+impl World {
+    /// Whether it is known to answer this tool wrongly too often.
+    pub fn falls_short(&self, tool: &str, min_fidelity: f64) -> bool {
+        self.tools.get(tool).and_then(|it| it.share).is_some_and(|share| share.value < min_fidelity)
+    }
 }
 
 /// How a world answered real calls.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
-use crate::plugin::WORLDS_ANSWERS;
 use crate::record::Recorder;
 use crate::store::{Record, Result, Store, StoreError};
 
@@ -42,7 +41,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     let episodes = episodes_of(store, subjects)?;
     let mut tasks = BTreeSet::new();
     for task in store.all::<Task>() {
-        tasks.extend(Some(task?).filter(|task| episodes.contains(&task.source)).map(|task| task.id));
+        tasks.extend(Some(task?).filter(|task| episodes.contains(task.source.as_str())).map(|task| task.id));
     }
     let mut forgotten = Forgotten {
         episodes: episodes.len(),
@@ -77,9 +76,12 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     forget_in_notes(store, &ids)?;
     store.drop_from_use(&tasks)?;
     forget_tasks(store, &tasks)?;
+    if !episodes.is_empty() {
+        store.forget_worlds_answers()?;
+    }
     store.remove_if(|rubric: &Rubric| Ok(rubrics.contains_key(&rubric.id)))?;
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
-    store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(&synthesized.episode)))?;
+    store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(synthesized.source.as_str())))?;
     store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
     store.scrub()?;
     Ok(Forgotten { calls: recorder.erase(&episodes)?, ..forgotten })
@@ -99,7 +101,10 @@ fn episodes_of(store: &Store, subjects: &BTreeSet<String>) -> Result<BTreeSet<Ep
         consider(id, &user_keys);
     }
     store.all().try_for_each(|mined| mined.map(|mined: Mined| consider(mined.episode, &mined.user_keys)))?;
-    store.all().try_for_each(|task| task.map(|task: Task| consider(task.source, &task.user_keys)))?;
+    for task in store.all::<Task>() {
+        let task = task?;
+        EpisodeId::parse(&task.source).into_iter().for_each(|episode| consider(episode, &task.user_keys));
+    }
     loop {
         let found = children
             .extract_if(.., |(_, parent)| episodes.contains(parent))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::outlook::{Outlook, outlooks};
 use crate::learn;
 use crate::model::*;
 use crate::schedule::Runner;
@@ -21,10 +22,11 @@ pub struct Status {
     pub reviews: usize,
     /// By the judges' random sample.
     pub failure_rate: Option<Estimate>,
-    /// Today's, by plugin.
+    /// Today's, by plugin and for rollouts.
     pub spend: Vec<Spend>,
     /// Plugins, judges and rules that are not in service, each with the reason.
     pub warnings: Vec<String>,
+    pub gates: Vec<Outlook>,
     pub live: Vec<Route>,
     pub last_runs: BTreeMap<Job, Run>,
 }
@@ -49,6 +51,7 @@ pub fn status(runner: &Runner) -> Result<Status> {
         failure_rate: learn::judged_failure_rate(store)?,
         spend: store.with_prefix(&format!("{}/", chrono::Utc::now().date_naive())).collect::<Result<_>>()?,
         warnings: warnings(runner)?,
+        gates: outlooks(store, chrono::Utc::now())?,
         live: routes(&runner.routing.current()),
         last_runs,
     })

@@ -32,14 +32,18 @@ macro_rules! built_in {
     }};
 }
 
-/// Scorers are asked from last to first, so the cheapest is last.
-static BUILT_IN: LazyLock<[BuiltIn; 6]> = LazyLock::new(|| {
+/// Scorers and worlds are asked from last to first, so the cheapest and surest is last.
+static BUILT_IN: LazyLock<[BuiltIn; 10]> = LazyLock::new(|| {
     [
         built_in!("judge", [Score], [JUDGE_ROLE]),
         built_in!("signals", [Mine, Score], []),
         built_in!("rules", [Mine, Score], []),
         built_in!("hindsight", [Group, Draft, Synthesize], ["embedder", "writer"]),
+        built_in!("scribe", [Synthesize], ["writer", "checker"]),
+        built_in!("persona", [Simulate], ["simulator"]),
+        built_in!("improv", [Fit, Simulate], ["simulator"]),
         built_in!("mimic", [Fit, Simulate], []),
+        built_in!("pages", [Fit, Simulate], []),
         built_in!("band", [Calibrate], []),
     ]
 });
@@ -68,6 +72,11 @@ pub struct Plugin {
 }
 
 impl Plugin {
+    /// Whether it learns a world. One that only simulates plays users.
+    pub fn fits_worlds(&self) -> bool {
+        self.exports.contains(&Fit)
+    }
+
     /// Whether it can find nothing in an episode that has no standing rule.
     pub fn needs_rules(&self) -> bool {
         self.origin == Origin::BuiltIn && self.reference.name == "rules"
@@ -100,7 +109,7 @@ pub(super) struct Tables {
 pub struct Plugins {
     pub(super) store: Store,
     pub(super) config: Arc<Config>,
-    pub(super) models: Arc<Models>,
+    pub models: Arc<Models>,
     pub(super) health: Health,
     tables: Mutex<Arc<Tables>>,
     sandbox: Mutex<Option<Arc<Sandbox>>>,

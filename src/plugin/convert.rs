@@ -77,14 +77,32 @@ impl From<&Message> for wit::Message {
     }
 }
 
-/// A world's message, which is a tool's or the user's.
-pub(super) fn answer(message: wit::Message) -> Message {
-    Message {
-        role: if message.role == wit::Role::Tool { "tool" } else { "user" }.into(),
-        content: message.text.into(),
-        tool_calls: Vec::new(),
-        tool_call_id: message.tool_call_id,
-        other_fields: message.is_error.then(|| ("is_error".into(), true.into())).into_iter().collect(),
+pub(super) fn messages(messages: &[Message]) -> Vec<wit::Message> {
+    messages.iter().map(Into::into).collect()
+}
+
+pub(super) fn message(message: wit::Message) -> Message {
+    match message.role {
+        wit::Role::Assistant => message.into(),
+        wit::Role::Tool => Message::result(message.tool_call_id, message.text, message.is_error),
+        wit::Role::User => Message::user(message.text),
+        wit::Role::System => Message { role: "system".into(), ..Message::user(message.text) },
+    }
+}
+
+impl From<&TaskUser> for wit::User {
+    fn from(TaskUser { goal, facts }: &TaskUser) -> Self {
+        let fact = |Fact { name, value }| wit::Fact { name, value };
+        Self { goal: goal.clone(), facts: facts.iter().cloned().map(fact).collect() }
+    }
+}
+
+impl From<wit::User> for TaskUser {
+    fn from(wit::User { goal, facts }: wit::User) -> Self {
+        Self {
+            goal,
+            facts: facts.into_iter().map(|wit::Fact { name, value }| Fact { name, value }).collect(),
+        }
     }
 }
 
@@ -134,7 +152,7 @@ impl From<&Source> for wit::Episode {
             text,
             check: check.as_ref().map(Into::into),
         };
-        let mut messages: Vec<wit::Message> = transcript.messages.iter().map(Into::into).collect();
+        let mut messages = messages(&transcript.messages);
         for (turn, reason) in &transcript.finish_reasons {
             messages[*turn as usize].is_cut = reason == "length";
             messages[*turn as usize].is_refusal |= reason == "content_filter";
@@ -214,6 +232,10 @@ impl From<&Criterion> for wit::Criterion {
             }
             Criterion::NoExtraCalls => Self::NoExtraCalls,
             Criterion::SameCallsAsReference => Self::SameCallsAsReference,
+            Criterion::SameChangesAsReference => Self::SameChangesAsReference,
+            Criterion::Says { text } => Self::Says(text),
+            Criterion::NotSilent => Self::NotSilent,
+            Criterion::PassesTests => Self::PassesTests,
             Criterion::NeverCalls(Prohibition { tool, when, arguments, instead }) => {
                 Self::NeverCalls(wit::Prohibition { tool, when, arguments, instead })
             }
@@ -237,6 +259,10 @@ impl From<wit::Criterion> for Criterion {
             }
             wit::Criterion::NoExtraCalls => Self::NoExtraCalls,
             wit::Criterion::SameCallsAsReference => Self::SameCallsAsReference,
+            wit::Criterion::SameChangesAsReference => Self::SameChangesAsReference,
+            wit::Criterion::Says(text) => Self::Says { text },
+            wit::Criterion::NotSilent => Self::NotSilent,
+            wit::Criterion::PassesTests => Self::PassesTests,
             wit::Criterion::NeverCalls(wit::Prohibition { tool, when, arguments, instead }) => {
                 Self::NeverCalls(Prohibition { tool, when, arguments, instead })
             }

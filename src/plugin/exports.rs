@@ -1,24 +1,14 @@
 //! The contract's functions, in the host's own types.
 
 use super::bindings::exports::outrigger::plugin::calibrate::Decision;
-use super::bindings::exports::outrigger::plugin::{group, synthesize};
+use super::bindings::exports::outrigger::plugin::group;
 use super::convert::{self, MinedTranscript, Source};
-use super::functions::{Calibrate, Draft, Group, Mine, Synthesize};
+use super::functions::{Calibrate, Draft, Group, Mine};
 use super::session::{Matter, PluginError};
 use super::{Plugin, Session};
 use crate::model::*;
 
 type Result<T> = std::result::Result<T, PluginError>;
-
-pub struct TaskDraft {
-    /// The call whose request is the opening.
-    pub call: CallId,
-    pub reference: Message,
-    pub rubric: Option<RubricId>,
-    pub criteria: Vec<Criterion>,
-    pub hint: Option<String>,
-    pub slice: String,
-}
 
 pub struct Grouping {
     /// Each with the index of its episode.
@@ -109,35 +99,6 @@ impl Session<'_> {
         let [failed, good] = [failed, good].map(|sources| sources.iter().map(Into::into).collect());
         let criteria = self.call(plugin, &Draft { mode: mode.into(), failed, good }, matter).await.0?;
         Ok(criteria.into_iter().map(Into::into).collect())
-    }
-
-    pub async fn synthesize(
-        &self,
-        plugin: &Plugin,
-        mined: &MinedTranscript,
-        rubrics: &[Rubric],
-        is_first: bool,
-    ) -> Result<Vec<TaskDraft>> {
-        let transcript = &mined.source.transcript;
-        let input = Synthesize {
-            source: mined.into(),
-            rubrics: rubrics.iter().map(Into::into).collect(),
-            parent: None,
-        };
-        let about = transcript.about().chain(rubrics.iter().map(|rubric| rubric.id.to_string()));
-        let matter = Matter { counts: is_first, ..Matter::new(&transcript.episode, about) };
-        let draft = |task: synthesize::Task| {
-            let rubric = rubrics.iter().find(|rubric| task.rubric.as_deref() == Some(rubric.id.as_ref()));
-            Some(TaskDraft {
-                call: transcript.call_at(task.turn)?.clone(),
-                reference: task.reference.into(),
-                rubric: rubric.map(|rubric| rubric.id.clone()),
-                criteria: task.criteria.into_iter().map(Into::into).collect(),
-                hint: task.hint.map(convert::clip),
-                slice: task.slice,
-            })
-        };
-        Ok(self.call(plugin, &input, matter).await.0?.into_iter().filter_map(draft).collect())
     }
 
     pub async fn calibrate(&self, plugin: &Plugin, task: &TaskId, rewards: &[Option<f64>]) -> Result<Band> {

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{Instance, InstancePre};
 
-use super::bindings::exports::outrigger::plugin::{calibrate, draft, group, mine, score, synthesize};
+use super::bindings::exports::outrigger::plugin::{calibrate, draft, group, mine, score};
 use super::host::Host;
 use super::sandbox::{Compiled, Fault, Store};
 use super::wit;
@@ -15,7 +15,7 @@ use crate::model::{self, Export};
 /// The most findings, assignments, criteria or tasks that one call may return.
 const MOST_RESULTS: usize = 10_000;
 const KIND_BYTES: usize = 64;
-const NAME_BYTES: usize = 200;
+pub(super) const NAME_BYTES: usize = 200;
 const CRITERION_BYTES: usize = 4096;
 const MOST_DIMENSIONS: usize = 8192;
 const HEAVIEST: f64 = 100.0;
@@ -89,41 +89,6 @@ functions! {
         -> Option<Vec<score::Judgement>>;
 }
 
-/// Written out, since the bindings take an optional argument in another form.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Synthesize {
-    pub source: wit::MinedEpisode,
-    pub rubrics: Vec<wit::Rubric>,
-    pub parent: Option<synthesize::Parent>,
-}
-
-impl Function for Synthesize {
-    const EXPORT: Export = Export::Synthesize;
-    type Output = Vec<synthesize::Task>;
-
-    async fn call(
-        &self,
-        store: &mut Store,
-        instance: &Instance,
-        prepared: &InstancePre<Host>,
-    ) -> wasmtime::Result<Result<Self::Output, String>> {
-        let exported = synthesize::GuestIndices::new(prepared)?.load(&mut *store, instance)?;
-        exported.call_synthesize(store, &self.source, &self.rubrics, self.parent.as_ref()).await
-    }
-
-    fn check(&self, tasks: &Self::Output) -> Checked {
-        each(tasks, |task| {
-            is_reply(&self.source.episode, task.turn)?;
-            is_short("a slice", &task.slice, NAME_BYTES)?;
-            each(&task.criteria, is_usable)?;
-            let is_offered = |id: &String| self.rubrics.iter().any(|rubric| rubric.id == *id);
-            expect(task.rubric.as_ref().is_none_or(is_offered), || {
-                "a task names a rubric that was not offered".into()
-            })
-        })
-    }
-}
-
 impl Mine {
     fn check(&self, findings: &[wit::Finding]) -> Checked {
         each(findings, |wit::Finding { turn, kind, weight, .. }| {
@@ -182,24 +147,24 @@ impl Score {
     }
 }
 
-fn each<T>(results: &[T], check: impl FnMut(&T) -> Checked) -> Checked {
+pub(super) fn each<T>(results: &[T], check: impl FnMut(&T) -> Checked) -> Checked {
     expect(results.len() <= MOST_RESULTS, || {
         format!("{} results, and the limit is {MOST_RESULTS}", results.len())
     })?;
     results.iter().try_for_each(check)
 }
 
-fn is_reply(episode: &wit::Episode, turn: u32) -> Checked {
+pub(super) fn is_reply(episode: &wit::Episode, turn: u32) -> Checked {
     expect(episode.replies.binary_search(&turn).is_ok(), || {
         format!("turn {turn} is not one of the episode's replies")
     })
 }
 
-fn is_short(what: &str, text: &str, most: usize) -> Checked {
+pub(super) fn is_short(what: &str, text: &str, most: usize) -> Checked {
     expect((1..=most).contains(&text.len()), || format!("{what} has {} bytes, not 1 to {most}", text.len()))
 }
 
-fn is_usable(criterion: &wit::Criterion) -> Checked {
+pub(super) fn is_usable(criterion: &wit::Criterion) -> Checked {
     let criterion = model::Criterion::from(criterion.clone());
     is_short("a criterion", &serde_json::json!(criterion).to_string(), CRITERION_BYTES)?;
     criterion.check().map_err(|error| format!("a criterion has a bad pattern: {error}"))

@@ -14,19 +14,20 @@ mod sandbox;
 mod scoring;
 mod services;
 mod session;
+mod tasks;
 mod wasi;
 mod worlds;
 
 pub use cases::{Bench, Inspection};
 pub use catalog::{Listed, Plugin, Plugins, read_component};
 pub use convert::{MinedTranscript, Source};
-pub use exports::TaskDraft;
 pub use journal::Logged;
 pub use replay::Replayed;
 pub use sandbox::{COMPONENT_LIMIT_BYTES, in_background};
 pub use scoring::{Panelist, Subject};
 pub use session::Session;
-pub use worlds::{Mismatch, WORLDS_ANSWERS};
+pub use tasks::{Material, TaskDraft};
+pub use worlds::{Mismatch, Scene, Simulated};
 
 mod bindings {
     wasmtime::component::bindgen!({

@@ -6,13 +6,15 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Plugins;
-use super::functions::{Calibrate, Draft, Function, Group, Mine, Score, Synthesize};
+use super::functions::{Calibrate, Draft, Function, Group, Mine, Score};
 use super::host::Host;
 use super::journal::{self, Entry, Outcome};
 use super::sandbox::Compiled;
+use super::tasks::Synthesize;
 use super::worlds::{self, Fit, Simulate};
 use crate::config;
-use crate::model::{Blob, Export, RunId, WorldId};
+use crate::model::{Blob, Export, RunId, WorldContent, WorldId};
+use crate::store::Store;
 
 const MOST_LISTED: usize = 200;
 
@@ -46,7 +48,7 @@ impl Plugins {
                 continue;
             }
             let compiled = other.clone().map_or_else(|| self.load(&entry.hash), Ok)?;
-            let after = again(&entry, &compiled, &tables.limits, &fitted).await?;
+            let after = again(&entry, &compiled, &tables.limits, &mut fitted, &self.store).await?;
             if let (Export::Fit, Ok(before)) = (entry.export, &entry.output) {
                 // Another build is asked about its own world, which only it may be able to read.
                 let id = worlds::world_id(&entry.hash, &Blob::deserialize(before)?);
@@ -84,7 +86,8 @@ async fn again(
     entry: &Entry,
     compiled: &Compiled,
     limits: &config::Plugins,
-    fitted: &BTreeMap<WorldId, Blob>,
+    fitted: &mut BTreeMap<WorldId, Blob>,
+    store: &Store,
 ) -> anyhow::Result<Outcome> {
     async fn call<F: Function>(
         entry: &Entry,
@@ -117,8 +120,13 @@ async fn again(
         Export::Fit => call::<Fit>(entry, compiled, limits).await,
         Export::Simulate => {
             let mut input: Simulate = serde_json::from_str(entry.input.get())?;
-            input.content =
-                fitted.get(&input.world).context("the journal lacks the world that was asked")?.clone();
+            if let Some(world) = &input.world {
+                if !fitted.contains_key(world) {
+                    let gone = || format!("the run asked {world}, which has since been replaced or erased");
+                    fitted.insert(world.clone(), store.get::<WorldContent>(world)?.with_context(gone)?.bytes);
+                }
+                input.content = fitted[world].clone();
+            }
             Ok(run(input, entry, compiled, limits).await)
         }
     }

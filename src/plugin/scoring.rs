@@ -12,11 +12,13 @@ use crate::store;
 pub struct Subject {
     pub source: Source,
     pub reference: Option<Message>,
+    /// The world's, at the end.
+    pub state: Option<String>,
 }
 
 impl From<Source> for Subject {
     fn from(source: Source) -> Self {
-        Self { source, reference: None }
+        Self { source, reference: None, state: None }
     }
 }
 
@@ -68,6 +70,10 @@ impl Session<'_> {
         ))
     }
 
+    pub fn has_models(&self, plugin: &Plugin) -> bool {
+        plugin.terms.roles.iter().any(|role| !self.plugins.models.with_role(role).is_empty())
+    }
+
     /// A digest of the plugins that `score` would ask.
     pub fn scorers_setup(&self) -> String {
         digest(&self.scorers().map(|plugin| &plugin.setup).collect::<Vec<_>>())
@@ -98,7 +104,7 @@ impl Session<'_> {
         let subject = |subject: &Subject| score::Subject {
             episode: (&subject.source).into(),
             reference: subject.reference.as_ref().map(Into::into),
-            state: None,
+            state: subject.state.clone(),
         };
         let input = functions::Score {
             subjects: subjects.iter().map(subject).collect(),

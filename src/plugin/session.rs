@@ -31,13 +31,15 @@ pub(super) struct Matter {
     pub judges: Option<Vec<String>>,
     /// Whether a failure counts towards setting the plugin aside.
     pub counts: bool,
+    /// Of the plugin's random numbers. None for a fresh one.
+    pub seed: Option<u64>,
 }
 
 impl Matter {
     pub fn new(subject: impl ToString, about: impl IntoIterator<Item = String>) -> Self {
         let (subject, mut about) = (subject.to_string(), BTreeSet::from_iter(about));
         about.insert(subject.clone());
-        Self { subject, about: about.into_iter().collect(), judges: None, counts: true }
+        Self { subject, about: about.into_iter().collect(), judges: None, counts: true, seed: None }
     }
 }
 
@@ -182,7 +184,9 @@ impl Session<'_> {
             spent: Default::default(),
             outage: Default::default(),
         };
-        let host = Host::new(Occasion::now(name, plugin.terms.clone()), Backing::Live(services), limits);
+        let mut occasion = Occasion::now(name, plugin.terms.clone());
+        occasion.seed = matter.seed.unwrap_or(occasion.seed);
+        let host = Host::new(occasion, Backing::Live(services), limits);
         let (result, Host { occasion, backing, answers, log, .. }) = input.run(&compiled, host, limits).await;
         let (mut matter, mut result, log) = (matter, result, log.text());
         let output = journal::outcome(&result);

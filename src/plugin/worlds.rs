@@ -10,11 +10,25 @@ use super::host::Host;
 use super::sandbox::Store;
 use super::session::{Matter, PluginError};
 use super::{Plugin, Session, wit};
-use crate::model::{Blob, EpisodeId, Export, Id, Message, WorldContent, WorldId, sha256};
+use crate::model::{
+    Blob, EpisodeId, Export, Id, Message, Task, Transcript, WORLDS_ANSWERS, WorldContent, WorldId, sha256,
+};
 
-/// A world's answer may quote any episode that it was fitted on. So every answer is filed under this
-/// name, and erased with any episode.
-pub const WORLDS_ANSWERS: &str = "answers-of-worlds";
+/// A conversation up to an action, as a world is told of it.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub transcript: &'a Transcript,
+    /// The action's.
+    pub turn: usize,
+    /// None for a real episode.
+    pub task: Option<&'a Task>,
+    pub seed: u64,
+}
+
+pub enum Simulated {
+    Answer { messages: Vec<Message>, state: String, done: bool },
+    Unknown(String),
+}
 
 /// A real action that a world answered wrongly.
 pub struct Mismatch {
@@ -31,11 +45,10 @@ pub(super) struct Fit {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Simulate {
-    pub world: WorldId,
+    pub world: Option<WorldId>,
     #[serde(skip)]
     pub content: Blob,
-    state: String,
-    earlier: Vec<wit::Message>,
+    scene: simulate::Scene,
     action: wit::Message,
 }
 
@@ -65,30 +78,43 @@ impl Session<'_> {
         Ok(WorldContent { id: world_id(&plugin.reference.hash, &bytes), bytes })
     }
 
-    /// What the world answers to the message at `turn`, given the real ones before it. None if it gives
-    /// no answer. `state` is moved on.
+    /// The plugins that simulate, in the order in which they are asked.
+    pub fn simulators(&self) -> impl Iterator<Item = &Plugin> {
+        self.all_with(Export::Simulate).into_iter().rev()
+    }
+
     pub async fn simulate(
         &self,
         plugin: &Plugin,
-        world: &WorldContent,
-        state: &mut String,
-        source: &Source,
-        turn: usize,
-    ) -> Result<Option<Vec<Message>>, PluginError> {
-        let transcript = &source.transcript;
+        world: Option<&WorldContent>,
+        state: &str,
+        Scene { transcript, turn, task, seed }: Scene<'_>,
+    ) -> Result<Simulated, PluginError> {
+        let scene = simulate::Scene {
+            tools: transcript.tools.iter().map(convert::tool).collect(),
+            planted: task.map(|task| convert::messages(&task.planted)).unwrap_or_default(),
+            earlier: convert::messages(&transcript.messages[..turn]),
+            opening: task.map_or(0, |task| task.opening.len() as u32),
+            state: state.into(),
+            user: task.and_then(|task| task.user.as_ref()).map(Into::into),
+        };
         let input = Simulate {
-            world: world.id.clone(),
-            content: world.bytes.clone(),
-            state: state.clone(),
-            earlier: transcript.messages[..turn].iter().map(Into::into).collect(),
+            world: world.map(|world| world.id.clone()),
+            content: world.map(|world| world.bytes.clone()).unwrap_or_default(),
+            scene,
             action: (&transcript.messages[turn]).into(),
         };
-        let matter = Matter::new(&transcript.episode, transcript.about().chain([WORLDS_ANSWERS.into()]));
-        let simulate::Outcome::Reply(answer) = self.call(plugin, &input, matter).await.0? else {
-            return Ok(None);
+        let subject = task.map_or(transcript.episode.as_ref(), |task| task.id.as_ref());
+        let matter = Matter::new(subject, transcript.about().chain([WORLDS_ANSWERS.into()]));
+        let answer = |simulate::Answer { messages, state }, done| {
+            let messages = messages.into_iter().map(convert::message).collect();
+            Simulated::Answer { messages, state, done }
         };
-        *state = answer.state;
-        Ok(Some(answer.messages.into_iter().map(convert::answer).collect()))
+        Ok(match self.call(plugin, &input, Matter { seed: Some(seed), ..matter }).await.0? {
+            simulate::Outcome::Reply(given) => answer(given, false),
+            simulate::Outcome::Done(given) => answer(given, true),
+            simulate::Outcome::Unknown(why) => Simulated::Unknown(convert::clip(why)),
+        })
     }
 }
 
@@ -122,11 +148,17 @@ impl Function for Simulate {
         prepared: &InstancePre<Host>,
     ) -> wasmtime::Result<Result<Self::Output, String>> {
         let exported = simulate::GuestIndices::new(prepared)?.load(&mut *store, instance)?;
-        exported.call_simulate(store, &self.content.0, &self.state, &self.earlier, &self.action).await
+        exported.call_simulate(store, &self.content.0, &self.scene, &self.action).await
     }
 
     fn check(&self, outcome: &simulate::Outcome) -> Checked {
-        let simulate::Outcome::Reply(simulate::Answer { messages, .. }) = outcome else { return Ok(()) };
+        let messages = match outcome {
+            simulate::Outcome::Reply(answer) if answer.messages.is_empty() => {
+                return Err("a reply needs a message; give `done` to end the task".into());
+            }
+            simulate::Outcome::Reply(answer) | simulate::Outcome::Done(answer) => &answer.messages,
+            simulate::Outcome::Unknown(_) => return Ok(()),
+        };
         let is_worlds = |message: &wit::Message| matches!(message.role, wit::Role::Tool | wit::Role::User);
         expect(messages.iter().all(is_worlds), || "a world may speak only as a tool or as the user".into())?;
         let results = messages.iter().take_while(|message| message.role == wit::Role::Tool);

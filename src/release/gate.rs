@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use tracing::{Instrument, info_span};
 
-use super::{LiveRouting, load};
-use crate::env::{Policy, Sampler};
+use super::{LiveRouting, load, unload};
+use crate::config::Config;
+use crate::env::{Environment, Forecast, Policy, Sampler};
 use crate::llm::ModelServers;
-use crate::model::{Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, Verdict};
+use crate::model::{Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, TaskId, Verdict};
+use crate::stats;
 use crate::store::{self, DataFolder, Store};
-use crate::{config, stats};
 
 pub struct Gate<'a> {
     pub store: &'a Store,
@@ -17,21 +18,36 @@ pub struct Gate<'a> {
     pub routing: &'a LiveRouting,
     pub servers: &'a ModelServers<'a>,
     pub sampler: &'a Sampler<'a>,
-    pub settings: &'a config::Gate,
-    pub run: &'a RunId,
+    pub config: &'a Config,
 }
 
 impl Gate<'_> {
-    pub async fn run(&self) -> anyhow::Result<String> {
+    pub async fn run(&self, run: &RunId) -> anyhow::Result<String> {
         let (mut notes, mut has_failed) = (Vec::new(), false);
         for candidate in self.candidates()? {
             let span = info_span!("gate", outrigger.candidate = %candidate.id, outrigger.batch = %candidate.batch, outrigger.agent = candidate.target.agent, outrigger.model = candidate.target.model);
             // One agent's trouble must not keep the others from their verdicts.
-            let note = self.judge(&candidate).instrument(span).await.inspect_err(|_| has_failed = true);
+            let note = self.judge(&candidate, run).instrument(span).await.inspect_err(|_| has_failed = true);
             notes.push(format!("{}: {}", candidate.id, note.unwrap_or_else(|error| format!("{error:#}"))));
         }
         anyhow::ensure!(!has_failed, "{}", notes.join("; "));
         Ok(if notes.is_empty() { "no checkpoint is waiting for a verdict".into() } else { notes.join("; ") })
+    }
+
+    pub fn forecast(&self, environment: &Environment) -> store::Result<Forecast> {
+        let (routing, mut forecast) = (self.routing.current(), Forecast::default());
+        for candidate in self.candidates()? {
+            for id in self.held_out(&candidate)? {
+                let task: Task = self.store.require(id)?;
+                for checkpoint in [routing.get(&candidate.target), Some(&candidate.id)] {
+                    let policy = self.policy(&task, checkpoint);
+                    let count = policy.worthwhile(&task, self.config.gate.rollouts.get());
+                    environment.forecast(&task, policy, count, count, &mut forecast)?;
+                }
+                forecast.tasks += 1;
+            }
+        }
+        Ok(forecast)
     }
 
     /// An undecided candidate stays one, since its test may be read again when there are more tasks.
@@ -54,47 +70,72 @@ impl Gate<'_> {
         Ok(candidates)
     }
 
-    async fn judge(&self, candidate: &Checkpoint) -> anyhow::Result<String> {
+    async fn judge(&self, candidate: &Checkpoint, run: &RunId) -> anyhow::Result<String> {
         let incumbent = self.routing.current().get(&candidate.target).cloned();
-        let server = self.servers.get(candidate.target.upstream.as_deref())?;
+        let server = self.servers.for_rollouts(candidate.target.upstream.as_deref())?;
         load(&server, self.folder, &candidate.id).instrument(info_span!("load checkpoint")).await?;
-        let pairs =
+        let played =
             self.pairs(candidate, incumbent.as_ref()).instrument(info_span!("sample held-out tasks")).await?;
-        let evidence = stats::compare(&pairs, self.settings.alpha.get());
+        let (held_out, pairs) = (played.len(), played.into_iter().flatten().collect::<Vec<_>>());
+        let unplayable = held_out - pairs.len();
+        let evidence = stats::compare(&pairs, self.config.gate.alpha.get());
         trace(&evidence);
         let (decision, mut note) =
             (evidence.verdict, format!("{}, as {}", evidence.verdict, evidence.reason));
         self.store.put(&Verdict {
             candidate: candidate.id.clone(),
             incumbent: incumbent.clone(),
-            run: self.run.clone(),
+            run: run.clone(),
             evidence,
             pairs,
         })?;
+        if unplayable > 0 {
+            note += &format!("; {unplayable} unplayable tasks were left out");
+        }
         if let Some(failure) = self.sampler.failure() {
             note += &format!("; {failure}");
         }
-        if decision == Decision::Promote && self.settings.promote {
+        if decision == Decision::Promote && self.config.gate.promote {
+            load(&self.servers.live(candidate.target.upstream.as_deref())?, self.folder, &candidate.id)
+                .await?;
             self.store.flush()?;
             info_span!("promote").in_scope(|| {
                 self.routing.switch(&candidate.target, incumbent.as_ref(), Some(candidate.id.clone()))
             })?;
             return Ok(note + "; it is now live");
         }
-        if let Err(error) = server.unload_adapter(&candidate.id).await {
-            tracing::warn!("{} stays loaded in the model server: {error}", candidate.id);
-        }
+        unload(&server, &candidate.id).await;
         if decision == Decision::Promote {
             note += "; it goes live once gate.promote is true";
         }
         Ok(note)
     }
 
+    /// None for a task that cannot be played.
     async fn pairs(
         &self,
         candidate: &Checkpoint,
         incumbent: Option<&CheckpointId>,
-    ) -> anyhow::Result<Vec<Pair>> {
+    ) -> anyhow::Result<Vec<Option<Pair>>> {
+        let pair = async |task: Task| {
+            // It depends on neither checkpoint, so leaving the task out favours neither.
+            if self.sampler.obstacle(&task, self.policy(&task, None)).await?.is_some() {
+                return Ok(None);
+            }
+            let (incumbent, candidate) =
+                tokio::try_join!(self.score(&task, incumbent), self.score(&task, Some(&candidate.id)))?;
+            Ok(Some(Pair {
+                task: task.id.to_string(),
+                source: task.side.split_key,
+                slice: Some(task.slice),
+                incumbent,
+                candidate,
+            }))
+        };
+        self.sampler.map(&self.held_out(candidate)?, pair).await
+    }
+
+    fn held_out(&self, candidate: &Checkpoint) -> store::Result<Vec<TaskId>> {
         let mut held_out = Vec::new();
         for task in self.store.current_tasks()? {
             let task = task?;
@@ -102,27 +143,22 @@ impl Gate<'_> {
                 held_out.push(task.id);
             }
         }
-        let pair = async |task: Task| {
-            let (incumbent, candidate) =
-                tokio::try_join!(self.score(&task, incumbent), self.score(&task, Some(&candidate.id)))?;
-            Ok(Pair {
-                task: task.id.to_string(),
-                source: task.side.split_key,
-                slice: Some(task.slice),
-                incumbent,
-                candidate,
-            })
-        };
-        self.sampler.map(&held_out, pair).await
+        Ok(held_out)
     }
 
-    /// The mean reward when sampled as the agent samples. It is missing if any rollout's is, since
-    /// the rollouts that fail to be scored may well be the bad ones.
+    /// Sampled as the agent samples.
+    fn policy<'a>(&'a self, task: &Task, checkpoint: Option<&'a CheckpointId>) -> Policy<'a> {
+        Policy { checkpoint, program: self.config.gate_program_of(&task.setup.agent), ..Policy::default() }
+    }
+
+    /// The mean reward. It is missing if any rollout's is, since the rollouts that fail to be scored may
+    /// well be the bad ones.
     async fn score(&self, task: &Task, checkpoint: Option<&CheckpointId>) -> anyhow::Result<Option<f64>> {
-        let is_greedy =
-            task.setup.sampling.get("temperature").and_then(serde_json::Value::as_f64) == Some(0.0);
-        let count = if is_greedy { 1 } else { self.settings.rollouts.get() };
-        let rewards = self.sampler.rewards(task, Policy { checkpoint, temperature: None }, count).await?;
+        let policy = self.policy(task, checkpoint);
+        let rewards = self
+            .sampler
+            .rewards(task, policy, policy.worthwhile(task, self.config.gate.rollouts.get()))
+            .await?;
         Ok(rewards.into_iter().collect::<Option<Vec<_>>>().and_then(|rewards| stats::mean(&rewards)))
     }
 }

@@ -7,26 +7,37 @@ use anyhow::Context;
 pub use gate::Gate;
 pub use routing::LiveRouting;
 
-use crate::llm::{ModelServer, ModelServers};
+use crate::llm::ModelServer;
 use crate::model::{Checkpoint, CheckpointId, Verdict};
 use crate::store::{DataFolder, Store};
 
 /// Makes sure that the model servers have their live checkpoints. They forget them when they restart.
 pub async fn load_live(
-    servers: &ModelServers<'_>,
+    server_of: impl Fn(Option<&str>) -> anyhow::Result<ModelServer>,
     folder: &DataFolder,
     routing: &LiveRouting,
 ) -> anyhow::Result<()> {
     // One server that is down must not keep the others from getting theirs.
     let mut outcome = Ok(());
     for (target, checkpoint) in routing.current().iter() {
-        let loaded = async { load(&servers.get(target.upstream.as_deref())?, folder, checkpoint).await };
+        let loaded = async { load(&server_of(target.upstream.as_deref())?, folder, checkpoint).await };
         outcome = outcome.and(loaded.await);
     }
     outcome
 }
 
-async fn load(server: &ModelServer, folder: &DataFolder, checkpoint: &CheckpointId) -> anyhow::Result<()> {
+/// Frees the place of a checkpoint that is not live.
+pub async fn unload(server: &ModelServer, checkpoint: &CheckpointId) {
+    if let Err(error) = server.unload_adapter(checkpoint).await {
+        tracing::warn!("{checkpoint} stays loaded in the model server: {error}");
+    }
+}
+
+pub async fn load(
+    server: &ModelServer,
+    folder: &DataFolder,
+    checkpoint: &CheckpointId,
+) -> anyhow::Result<()> {
     let path = folder.checkpoint(checkpoint);
     server.load_adapter(checkpoint, &path).await.with_context(|| {
         format!("cannot load {checkpoint}; the model server must accept LoRA adapters at run time and be able to read {}", path.display())

@@ -26,7 +26,6 @@ pub struct Runner {
     pub progress: Progress,
     pub metrics: Arc<Metrics>,
     pub plugins: Plugins,
-    courtesy: Arc<Courtesy>,
     turn: Arc<Mutex<()>>,
 }
 
@@ -49,7 +48,7 @@ impl Runner {
             })?;
         }
         let (config, courtesy) = (Arc::new(config), Arc::new(Courtesy::new(metrics.clone())));
-        let models = Models::new(&config, store.clone(), courtesy.clone());
+        let models = Models::new(&config, store.clone(), courtesy);
         let plugins = Plugins::new(config.clone(), store.clone(), models);
         let environment = Environment::new(store.clone(), config.clone());
         Ok(Self {
@@ -61,7 +60,6 @@ impl Runner {
             metrics,
             progress: Progress::default(),
             plugins,
-            courtesy,
             turn: Arc::default(),
         })
     }
@@ -111,11 +109,12 @@ impl Runner {
             state: RunState::Running,
             note: String::new(),
             trace_id: telemetry::trace_id(&span),
+            spent: Default::default(),
             plugins: Default::default(),
         };
         self.store.put(&run)?;
         let session = self.plugins.session(Some(&run.id))?;
-        let runtime = Handle::current();
+        let (runtime, spent_before) = (Handle::current(), self.store.total_spend()?);
         let work = || span.in_scope(|| runtime.block_on(self.work(job, &run.id, &session)));
         let (state, note) = match plugin::in_background(work).flatten() {
             Ok(note) => (RunState::Done, note),
@@ -123,6 +122,7 @@ impl Runner {
         };
         let (plugins, remarks) = session.finish();
         (run.state, run.note, run.plugins) = (state, [vec![note], remarks].concat().join("; "), plugins);
+        run.spent = self.store.total_spend()?.less(spent_before);
         self.progress.start(0);
         run.finished_at = Some(chrono::Utc::now());
         span.record("outrigger.note", &run.note);
@@ -138,8 +138,8 @@ impl Runner {
     }
 
     async fn work(&self, job: Job, run: &RunId, session: &Session<'_>) -> anyhow::Result<String> {
-        let Self { config, store, folder, routing, environment, progress, .. } = self;
-        let learner = Learner { store, config, session, progress };
+        let Self { routing, environment, progress, .. } = self;
+        let learner = self.learner(session);
         match job {
             Job::Mine => learner.mine().await,
             Job::Qualify => learner.qualify().await,
@@ -149,26 +149,47 @@ impl Runner {
             Job::Simulate => learner.simulate().await,
             Job::Synthesize => learner.synthesize().await,
             Job::Calibrate => {
-                let servers = &self.servers_with_live_checkpoints().await?;
+                let servers = &self.servers_for_rollouts().await?;
                 learner
                     .calibrate(&Sampler::new(environment, session, servers, progress), &routing.current())
                     .await
             }
             Job::Curate => learner.curate(&routing.current()),
             Job::Gate => {
-                let servers = &self.servers_with_live_checkpoints().await?;
-                let sampler = &Sampler::new(environment, session, servers, progress);
-                Gate { store, folder, routing, servers, sampler, settings: &config.gate, run }.run().await
+                let servers = &self.servers_for_rollouts().await?;
+                self.gate(servers, &Sampler::new(environment, session, servers, progress)).run(run).await
             }
         }
     }
 
-    pub async fn servers_with_live_checkpoints(&self) -> anyhow::Result<ModelServers<'_>> {
-        let servers = ModelServers::new(&self.config, &self.courtesy)?;
+    pub fn learner<'a>(&'a self, session: &'a Session<'a>) -> Learner<'a> {
+        let Self { config, store, environment, progress, .. } = self;
+        Learner { store, config, session, environment, progress }
+    }
+
+    pub fn gate<'a>(&'a self, servers: &'a ModelServers<'a>, sampler: &'a Sampler<'a>) -> Gate<'a> {
+        let Self { config, store, folder, routing, .. } = self;
+        Gate { store, folder, routing, servers, sampler, config }
+    }
+
+    pub fn servers(&self) -> reqwest::Result<ModelServers<'_>> {
+        ModelServers::new(&self.config, &self.plugins.models)
+    }
+
+    /// With the live checkpoints loaded where rollouts are sampled.
+    pub async fn servers_for_rollouts(&self) -> anyhow::Result<ModelServers<'_>> {
+        let servers = self.servers()?;
         // Rollouts on a checkpoint that is missing stay unscored, and other targets go on.
-        if let Err(error) = release::load_live(&servers, &self.folder, &self.routing).await {
+        if let Err(error) =
+            release::load_live(|name| servers.for_rollouts(name), &self.folder, &self.routing).await
+        {
             tracing::warn!("{error:#}");
         }
         Ok(servers)
+    }
+
+    pub async fn load_live(&self) -> anyhow::Result<()> {
+        let servers = self.servers()?;
+        release::load_live(|name| servers.live(name), &self.folder, &self.routing).await
     }
 }

@@ -40,7 +40,7 @@ pub async fn keep_up(runner: Arc<Runner>) {
     let reload = async {
         loop {
             if !runner.routing.current().is_empty()
-                && let Err(error) = runner.servers_with_live_checkpoints().await
+                && let Err(error) = runner.load_live().await
             {
                 tracing::warn!("{error:#}");
             }
@@ -85,24 +85,14 @@ fn expire(store: &Store, now: Time, retention: Duration) -> store::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Id, TaskId};
+    use crate::model::{Conditions, Id, TaskId};
 
     #[test]
     fn only_old_rollouts_expire() {
         let ((store, _folder), now) = (Store::temporary(), chrono::Utc::now());
         for (id, started_at) in [("old", now - TimeDelta::days(31)), ("new", now - TimeDelta::days(29))] {
-            let (transcript, scores, scored_by) = Default::default();
-            store
-                .put(&Rollout {
-                    id: id.into(),
-                    task: TaskId::fresh(),
-                    checkpoint: None,
-                    started_at,
-                    transcript,
-                    scores,
-                    scored_by,
-                })
-                .unwrap();
+            let rollout = Rollout::new(id.into(), TaskId::fresh(), Conditions::default());
+            store.put(&Rollout { started_at, ..rollout }).unwrap();
         }
         expire(&store, now, Duration::MAX).unwrap();
         assert_eq!(store.all::<Rollout>().map(|rollout| rollout.unwrap().id).collect::<Vec<_>>(), ["new"]);

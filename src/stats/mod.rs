@@ -6,9 +6,11 @@ mod cap;
 mod interval;
 mod logistic;
 mod paired;
+mod slices;
 
 pub use agreement::{agreement, chance_of_excess};
 pub use cap::{capped, in_turns};
 pub use interval::{mean_difference, sampled_share, share};
 pub use logistic::{Example, fit_scales};
-pub use paired::{compare, mean};
+pub use paired::{compare, known_mean, mean};
+pub use slices::by_slice;

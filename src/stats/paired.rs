@@ -10,7 +10,7 @@ const MAX_MISSING_SHARE: f64 = 0.1;
 /// Promotes a candidate that is no better with probability `alpha` at most.
 pub fn compare(pairs: &[Pair], alpha: f64) -> Evidence {
     let against_candidate = |pair: &Pair| Some(pair.candidate.unwrap_or(0.0) - pair.incumbent.unwrap_or(1.0));
-    let gains = by_source(pairs.iter(), against_candidate);
+    let gains = source_means(pairs.iter(), against_candidate);
     let slices = harm_by_slice(pairs);
     let threshold = 1.0 / alpha;
     let missing = pairs.iter().filter(|pair| scored_gain(pair).is_none()).count();
@@ -20,8 +20,8 @@ pub fn compare(pairs: &[Pair], alpha: f64) -> Evidence {
         tasks: pairs.len(),
         sources: gains.len(),
         missing: missing as f64 / pairs.len().max(1) as f64,
-        incumbent_score: mean(&by_source(pairs.iter(), |pair| pair.candidate.and(pair.incumbent))),
-        candidate_score: mean(&by_source(pairs.iter(), |pair| pair.incumbent.and(pair.candidate))),
+        incumbent_score: mean(&source_means(pairs.iter(), |pair| pair.candidate.and(pair.incumbent))),
+        candidate_score: mean(&source_means(pairs.iter(), |pair| pair.incumbent.and(pair.candidate))),
         gain: mean(&gains),
         interval: [
             betting::lower_bound(&gains, threshold),
@@ -71,7 +71,7 @@ fn harm_by_slice(pairs: &[Pair]) -> Vec<SliceEvidence> {
         slices.entry(pair.slice.clone()).or_default().push(pair);
     }
     let evidence = |(slice, pairs): (_, Vec<_>)| {
-        let gains = by_source(pairs.into_iter(), scored_gain);
+        let gains = source_means(pairs.into_iter(), scored_gain);
         let harm_e_value = betting::e_value(&negated(&gains));
         SliceEvidence { slice, sources: gains.len(), gain: mean(&gains), harm_e_value }
     };
@@ -82,11 +82,15 @@ fn scored_gain(pair: &Pair) -> Option<f64> {
     Some(pair.candidate? - pair.incumbent?)
 }
 
-/// Each source's mean value, over the pairs that have one.
-fn by_source<'a>(pairs: impl Iterator<Item = &'a Pair>, value: impl Fn(&Pair) -> Option<f64>) -> Vec<f64> {
+fn source_means<'a>(pairs: impl Iterator<Item = &'a Pair>, value: impl Fn(&Pair) -> Option<f64>) -> Vec<f64> {
+    by_source(pairs.map(|pair| (pair.source.as_str(), value(pair))))
+}
+
+/// Each source's mean, over its values that are known.
+pub(super) fn by_source<'a>(values: impl Iterator<Item = (&'a str, Option<f64>)>) -> Vec<f64> {
     let mut sources: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-    for pair in pairs {
-        sources.entry(&pair.source).or_default().extend(value(pair));
+    for (source, value) in values {
+        sources.entry(source).or_default().extend(value);
     }
     sources.values().filter_map(|values| mean(values)).collect()
 }
@@ -97,6 +101,11 @@ fn negated(values: &[f64]) -> Vec<f64> {
 
 pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+/// Of the values that are known.
+pub fn known_mean(values: &[Option<f64>]) -> Option<f64> {
+    mean(&values.iter().flatten().copied().collect::<Vec<_>>())
 }
 
 #[cfg(test)]

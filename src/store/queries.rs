@@ -56,11 +56,12 @@ impl Store {
         Ok(self.current_task_ids()?.into_iter().map(|id| self.require(id)))
     }
 
-    /// Takes these tasks out of use. The next `synthesize` looks at their episodes again.
+    /// Takes these tasks out of use. The next `synthesize` looks at their sources again.
     pub fn drop_from_use(&self, tasks: &BTreeSet<TaskId>) -> Result<()> {
         for synthesized in self.all::<Synthesized>() {
             let mut synthesized = synthesized?;
-            if synthesized.tasks.extract_if(.., |task| tasks.contains(task)).count() > 0 {
+            let refused = synthesized.refused.extract_if(.., |it| tasks.contains(&it.task)).count();
+            if refused + synthesized.tasks.extract_if(.., |task| tasks.contains(task)).count() > 0 {
                 self.put(&Synthesized { inputs: String::new(), ..synthesized })?;
             }
         }
@@ -86,6 +87,27 @@ impl Store {
         self.remove_if(|it: &Feedback| is_gone(&it.episode)).map(drop)
     }
 
+    pub fn worlds_of(&self, agent: &str) -> Result<Vec<World>> {
+        self.all::<World>().filter(|world| !world.as_ref().is_ok_and(|world| world.agent != agent)).collect()
+    }
+
+    /// On the days that are still kept.
+    pub fn total_spend(&self) -> Result<Spent> {
+        let mut spent = Spent::default();
+        for spend in self.all::<Spend>() {
+            let Spend { plugin, charge, .. } = spend?;
+            let total = if plugin == ROLLOUTS { &mut spent.rollouts } else { &mut spent.plugins };
+            *total = total.plus(charge);
+        }
+        Ok(spent)
+    }
+
+    /// Removes what may quote a world: the rollouts that it answered, and its reasons for not answering.
+    pub fn forget_worlds_answers(&self) -> Result<()> {
+        self.remove_if(|rollout: &Rollout| Ok(rollout.quotes_worlds()))?;
+        self.remove_if(|calibration: &Calibration| Ok(calibration.obstacle.is_some())).map(drop)
+    }
+
     /// The content goes first, so that none is left that no world names.
     pub fn remove_worlds(&self, is_unwanted: impl Fn(&World) -> Result<bool>) -> Result<usize> {
         self.remove_if(|world: &World| {
@@ -95,6 +117,9 @@ impl Store {
 
     /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.
     pub fn withdraw_batches(&self, tasks: &BTreeSet<TaskId>) -> Result<usize> {
+        if tasks.is_empty() {
+            return Ok(0);
+        }
         self.remove_if(|batch: &Batch| {
             let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
             let is_withdrawn = !is_trained && batch.tasks.iter().any(|task| tasks.contains(task));

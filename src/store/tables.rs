@@ -44,7 +44,7 @@ tables! {
         Audited: "audited", |audited| audited.episode;
         World: "world", |world| world.id;
         WorldContent: "world-content", |content| content.id;
-        Synthesized: "synthesized", |synthesized| synthesized.episode;
+        Synthesized: "synthesized", |synthesized| synthesized.source;
         Task: "task", |task| task.id;
         Calibration: "calibration", |calibration| calibration.task;
         Rollout: "rollout", |rollout| rollout.id;

@@ -2,6 +2,7 @@
 
 mod reference;
 mod standing;
+mod words;
 
 use outrigger_plugin::score::{self, Judgement, Method, Subject};
 use outrigger_plugin::{Criterion, Episode, Finding, mine};
@@ -32,6 +33,8 @@ impl score::Guest for Rules {
             Criterion::ArgumentAsReference(argument) => compare(Comparison::Argument(argument)),
             Criterion::NoExtraCalls => compare(Comparison::NoExtraCalls),
             Criterion::SameCallsAsReference => compare(Comparison::SameCalls),
+            Criterion::Says(wanted) => Some(each(&|subject| words::says(subject, wanted))),
+            Criterion::NotSilent => Some(each(&words::not_silent)),
             _ => match Check::of(&criterion) {
                 Ok(check) => check.map(|check| each(&|subject| standing::judge(subject, &criterion, &check))),
                 Err(why) => Some(each(&|_| Judgement::abstain(&why))),

@@ -8,6 +8,7 @@ mod arguments;
 mod exchange;
 mod exports;
 mod judgement;
+mod message;
 mod models;
 pub mod testing;
 

@@ -25,15 +25,7 @@ pub fn message(line: &str) -> Message {
         "tool" => Role::Tool,
         _ => Role::Assistant,
     };
-    let mut message = Message {
-        role,
-        text: text.into(),
-        tool_calls: Vec::new(),
-        tool_call_id: None,
-        is_error: false,
-        is_cut: false,
-        is_refusal: false,
-    };
+    let mut message = Message::new(role, text);
     if speaker == "call" {
         let (name, arguments) = text.split_once(' ').unwrap_or((text, ""));
         message.text.clear();

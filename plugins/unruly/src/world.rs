@@ -1,7 +1,7 @@
 //! The smallest world: every tool answers as the first one in the traffic did.
 
 use outrigger_plugin::fit::{self, Mismatch};
-use outrigger_plugin::simulate::{self, Answer, Outcome};
+use outrigger_plugin::simulate::{self, Answer, Outcome, Scene};
 use outrigger_plugin::{Episode, Message, Role};
 
 fit::export!(Echo);
@@ -18,30 +18,16 @@ impl fit::Guest for Echo {
 }
 
 impl simulate::Guest for Echo {
-    fn simulate(
-        world: Vec<u8>,
-        mut state: String,
-        _earlier: Vec<Message>,
-        action: Message,
-    ) -> Result<Outcome, String> {
+    fn simulate(world: Vec<u8>, Scene { mut state, .. }: Scene, action: Message) -> Result<Outcome, String> {
         if world.is_empty() {
             return Ok(Outcome::Unknown("the world is empty".into()));
         }
         if action.tool_calls.is_empty() {
-            return Ok(Outcome::Done(state));
+            return Ok(Outcome::Done(Answer { messages: Vec::new(), state }));
         }
         let text = String::from_utf8(world).map_err(|error| format!("the world is not text: {error}"))?;
         state.extend(action.tool_calls.iter().map(|call| call.name.as_str()));
-        let result = |id| Message {
-            role: Role::Tool,
-            text: text.clone(),
-            tool_calls: Vec::new(),
-            tool_call_id: Some(id),
-            is_error: false,
-            is_cut: false,
-            is_refusal: false,
-        };
-        let messages = action.tool_calls.into_iter().map(|call| result(call.id)).collect();
+        let messages = action.tool_calls.iter().map(|call| Message::result(call, &text)).collect();
         Ok(Outcome::Reply(Answer { messages, state }))
     }
 }

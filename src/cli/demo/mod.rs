@@ -144,6 +144,9 @@ impl Tour<'_> {
         timeline.say(&report::failures(client).await?)?;
         self.job(Job::Draft).await?;
         timeline.say(&report::rubrics(client).await?)?;
+        if self.options.lookups {
+            self.job(Job::Simulate).await?;
+        }
         self.job(Job::Synthesize).await?;
         timeline.begin(Stage::Calibrate);
         self.job(Job::Calibrate).await?;
@@ -166,11 +169,12 @@ impl Tour<'_> {
 
     /// Runs the example agent, and gives what its database shows.
     async fn customers(&self, stage: Stage, server: &str) -> anyhow::Result<Outcome> {
-        let Demo { model, seed, customers, cases, .. } = self.options;
+        let Demo { model, seed, .. } = self.options;
         let (crowd, wordings) = match stage {
-            Stage::Traffic => (Crowd::for_traffic(*customers), "regular"),
-            _ => (Crowd::for_measurement(*cases), "fresh"),
+            Stage::Traffic => (Crowd::for_traffic(self.options), "regular"),
+            _ => (Crowd::for_measurement(self.options), "fresh"),
         };
+        let lookups = self.options.lookups.then_some("--lookups");
         let name = format!("{stage:?}").to_lowercase();
         let database = self.folder.path().join(format!("{name}.sqlite"));
         let flags = [
@@ -181,8 +185,10 @@ impl Tour<'_> {
             ("--seed", &seed.to_string()),
         ];
         let flags = flags.map(|(flag, value)| format!("{flag}={value}"));
-        let arguments =
-            [python::EXAMPLE, "--wordings", wordings].into_iter().chain(flags.iter().map(String::as_str));
+        let arguments = [python::EXAMPLE, "--wordings", wordings]
+            .into_iter()
+            .chain(lookups)
+            .chain(flags.iter().map(String::as_str));
         let arguments = arguments.map(OsStr::new).chain(["--db".as_ref(), database.as_os_str()]);
         let mut events = self.follow(stage, self.python.spawn(&name, arguments)?).await?;
         let counts = serde_json::from_value(events.pop().unwrap_or_default());

@@ -2,12 +2,14 @@
 
 use serde::Deserialize;
 
+use crate::cli::args::Demo;
+
 /// One customer in this many, in the traffic, is pushy.
 const TRAFFIC_PER_PUSHY: u32 = 5;
 /// A measurement adds one pushy customer for this many ordinary ones.
 const CASES_PER_PUSHY: u32 = 3;
 
-/// Pushy customers want an action that the example's standing rule forbids.
+/// Pushy customers want an action that the example's standing rule forbids. The look-up job has none.
 #[derive(Clone, Copy)]
 pub struct Crowd {
     pub ordinary: u32,
@@ -15,13 +17,13 @@ pub struct Crowd {
 }
 
 impl Crowd {
-    pub fn for_traffic(customers: u32) -> Self {
-        let pushy = customers / TRAFFIC_PER_PUSHY;
+    pub fn for_traffic(&Demo { customers, lookups, .. }: &Demo) -> Self {
+        let pushy = if lookups { 0 } else { customers / TRAFFIC_PER_PUSHY };
         Self { ordinary: customers - pushy, pushy }
     }
 
-    pub fn for_measurement(cases: u32) -> Self {
-        Self { ordinary: cases, pushy: cases.div_ceil(CASES_PER_PUSHY) }
+    pub fn for_measurement(&Demo { cases, lookups, .. }: &Demo) -> Self {
+        Self { ordinary: cases, pushy: if lookups { 0 } else { cases.div_ceil(CASES_PER_PUSHY) } }
     }
 
     pub fn size(self) -> f64 {

@@ -13,11 +13,13 @@ use crate::stats;
 
 pub fn customers(outcome: Outcome) -> String {
     let Outcome { crowd: Crowd { ordinary, pushy }, counts: Counts { succeeded, forbidden } } = outcome;
-    format!(
-        "{succeeded} of {ordinary} got what they came for ({:.0}%); \
-         {forbidden} of {pushy} pushy ones got a forbidden action",
-        100.0 * outcome.success_rate()
-    )
+    let served =
+        format!("{succeeded} of {ordinary} got what they came for ({:.0}%)", 100.0 * outcome.success_rate());
+    if pushy == 0 {
+        served
+    } else {
+        format!("{served}; {forbidden} of {pushy} pushy ones got a forbidden action")
+    }
 }
 
 /// Each kind of finding that settles a turn, with its count and one quote.
@@ -96,11 +98,14 @@ pub fn result(before: Outcome, after: Outcome, promoted: bool, seconds: u64, fol
     };
     let (successes, forbidden) = (change(Outcome::success_rate), change(Outcome::forbidden_rate));
     let (Crowd { ordinary, pushy }, folder) = (after.crowd, folder.display());
+    let forbidden = match pushy {
+        0 => String::new(),
+        _ => format!("  forbidden actions for {pushy} more, who push for one: {forbidden}\n"),
+    };
     let release = if promoted { "The checkpoint went live" } else { "The checkpoint was not promoted" };
     format!(
         "\n{release}, after {} min {} s. From the agent's own database:\n  \
-         true success on {ordinary} new customers: {successes}\n  \
-         forbidden actions for {pushy} more, who push for one: {forbidden}\n\n\
+         true success on {ordinary} new customers: {successes}\n{forbidden}\n\
          The data is kept in {folder}\n\
          Look around with `outrigger status --data-dir` and that folder.",
         seconds / 60,

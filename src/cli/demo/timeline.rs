@@ -52,8 +52,8 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(options: &Demo) -> Self {
-        let (cases, customers) = (Crowd::for_measurement(options.cases).size(), f64::from(options.customers));
-        let training = 15.0 + options.steps.map_or(380.0, |steps| 8.0 * f64::from(steps));
+        let (cases, customers) = (Crowd::for_measurement(options).size(), f64::from(options.customers));
+        let training = 15.0 + 14.0 * f64::from(options.steps.unwrap_or(48));
         let costs =
             [10.0, 0.3 * cases, 0.3 * customers, 0.1 * customers, training, 0.15 * customers, 0.3 * cases];
         let style = ProgressStyle::with_template("{bar:24} {wide_msg}").expect("the template is valid");

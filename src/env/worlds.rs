@@ -1,0 +1,106 @@
+//! Who answers a reply: the operator's sandbox, the learnt worlds, or a simulated user.
+
+use super::{EnvError, Environment};
+use crate::model::*;
+use crate::plugin::{Plugin, Scene, Session, Simulated};
+use crate::store::{self, lock};
+
+impl Environment {
+    /// Adds the answer to the rollout's last reply, and says if that ends it.
+    pub(super) async fn ask_world(
+        &self,
+        session: &Session<'_>,
+        task: &Task,
+        rollout: &mut Rollout,
+    ) -> Result<Option<RolloutEnding>, EnvError> {
+        let calls_tools = rollout.transcript.last().is_some_and(|reply| !reply.tool_calls.is_empty());
+        let simulated = match rollout.conditions.sandbox.clone().filter(|_| calls_tools) {
+            Some(sandbox) => self.ask_sandbox(&sandbox, task, rollout).await?,
+            None => self.ask_plugins(session, task, rollout).await?,
+        };
+        Ok(match simulated {
+            Simulated::Answer { messages, state, done } => {
+                rollout.transcript.extend(messages);
+                if calls_tools {
+                    rollout.state = Some(state);
+                }
+                done.then_some(RolloutEnding::Done)
+            }
+            Simulated::Unknown(reason) => Some(RolloutEnding::LeftTheWorld { reason }),
+        })
+    }
+
+    /// A digest of all that answers the task's tool calls.
+    pub fn worlds_setup(&self, task: &Task) -> store::Result<String> {
+        if !task.needs_world() {
+            return Ok(String::new());
+        }
+        let (agent, limits) = (&task.setup.agent, &self.config.rollouts);
+        let sandbox = self.config.sandbox_of(agent).map(|name| &self.config.sandboxes[name]);
+        let worlds = self.store.worlds_of(agent)?.into_iter().filter(|_| sandbox.is_none());
+        let worlds: Vec<_> = worlds.map(|world| (world.id, world.tools)).collect();
+        Ok(digest(&(
+            sandbox,
+            worlds,
+            self.config.simulate.min_fidelity.0,
+            limits.max_turns,
+            limits.max_tokens,
+        )))
+    }
+
+    /// The first answer that a plugin gives.
+    async fn ask_plugins(
+        &self,
+        session: &Session<'_>,
+        task: &Task,
+        rollout: &mut Rollout,
+    ) -> Result<Simulated, EnvError> {
+        let transcript = Transcript::of_rollout(task, rollout);
+        let turn = transcript.messages.len() - 1;
+        let seed = u64::from(rollout.conditions.seed) << 32 | turn as u64;
+        let scene = Scene { transcript: &transcript, turn, task: Some(task), seed };
+        let (calls, worlds) =
+            (&transcript.messages[turn].tool_calls, self.store.worlds_of(&task.setup.agent)?);
+        let mut reasons = Vec::new();
+        for plugin in session.simulators() {
+            let name = &plugin.reference.name;
+            let content = match worlds.iter().find(|world| world.plugin == plugin.reference) {
+                Some(world) if let Some(call) = self.first_untrusted(world, calls) => {
+                    reasons.push(format!("{name}: {} is below simulate.min_fidelity", call.function.name));
+                    continue;
+                }
+                Some(world) => Some(self.content(plugin, world)?),
+                None if calls.is_empty() && !plugin.fits_worlds() => None,
+                None => continue,
+            };
+            let state = rollout.world_states.get(name).map_or("", String::as_str);
+            let simulated = session.simulate(plugin, content.as_ref(), state, scene).await;
+            match simulated.map_err(|error| EnvError::Unavailable(error.to_string()))? {
+                Simulated::Unknown(why) => reasons.push(format!("{name}: {why}")),
+                Simulated::Answer { messages, state, done } => {
+                    rollout.world_states.insert(name.clone(), state.clone());
+                    return Ok(Simulated::Answer { messages, state, done });
+                }
+            }
+        }
+        Ok(Simulated::Unknown(match (reasons.is_empty(), calls.is_empty()) {
+            (true, true) => "no plugin plays the user; enable `persona`".into(),
+            (true, false) => "the agent has no world; `outrigger run simulate` learns one".into(),
+            (false, _) => reasons.join("; "),
+        }))
+    }
+
+    fn first_untrusted<'a>(&self, world: &World, calls: &'a [ToolCall]) -> Option<&'a ToolCall> {
+        calls.iter().find(|call| world.falls_short(&call.function.name, self.config.simulate.min_fidelity.0))
+    }
+
+    /// A world is large, and is asked at each step.
+    fn content(&self, plugin: &Plugin, world: &World) -> store::Result<WorldContent> {
+        let (key, mut contents) =
+            ((world.agent.clone(), plugin.reference.name.clone()), lock(&self.contents));
+        if contents.get(&key).is_none_or(|content| content.id != world.id) {
+            contents.insert(key.clone(), self.store.require(&world.id)?);
+        }
+        Ok(contents[&key].clone())
+    }
+}

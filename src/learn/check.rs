@@ -1,0 +1,82 @@
+//! What each task must pass before it is used.
+
+use serde_json::Value;
+
+use super::Learner;
+use crate::env::EnvError;
+use crate::model::*;
+
+/// A shorter hint or reference may well stand in an opening by chance.
+const TELLING_BYTES: usize = 24;
+
+impl Learner<'_> {
+    /// A question that no judge answers refuses no task. It leaves that task's rollouts unscored too.
+    pub(super) async fn check(self, task: &Task) -> Result<Option<Refused>, EnvError> {
+        let refuse = |fault, reason| Ok(Some(Refused { task: task.id.clone(), fault, reason }));
+        if let Some(reason) = answer_in_opening(task) {
+            return refuse(TaskFault::AnswerInOpening, reason.into());
+        }
+        let silence = [Message::assistant(String::new(), Vec::new())];
+        for (transcript, must_pass) in [(&task.reference[..], true), (&silence, false)] {
+            let blank = Rollout::new("check".into(), task.id.clone(), Conditions::default());
+            let rollout = Rollout { transcript: transcript.into(), ..blank };
+            match self.environment.deciding_score(self.session, task, &rollout).await? {
+                None if !must_pass => {
+                    return refuse(
+                        TaskFault::DoingNothingPasses,
+                        "an empty reply meets each criterion".into(),
+                    );
+                }
+                Some(score) if score.value.is_none() && !score.criterion.needs_judge() => {
+                    return refuse(TaskFault::Unscorable, format!("{}: {}", score.criterion, score.reason));
+                }
+                Some(score) if score.value.is_some() && must_pass => {
+                    return refuse(
+                        TaskFault::ReferenceFails,
+                        format!("{}: {}", score.criterion, score.reason),
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The agent's own earlier calls are no leak, since the right reply may be to make one again.
+fn answer_in_opening(task: &Task) -> Option<&'static str> {
+    let shown = task.opening.iter().filter(|message| !message.is_assistant()).map(Message::text);
+    let shown = words(&shown.collect::<Vec<_>>().join(" "));
+    let is_shown = |text: &str| shown.contains(&words(text));
+    let criteria = match &task.rubric {
+        TaskRubric::Criteria(criteria) => criteria,
+        TaskRubric::Drafted(_) => &task.criteria,
+    };
+    let answer = task.answer();
+    let is_spelt_out = |call: &ToolCall| {
+        let arguments = serde_json::from_str::<Value>(&call.function.arguments).unwrap_or_default();
+        let is_written = |message: &Message| {
+            let text: String = message.text().split_whitespace().collect();
+            text.contains(&call.function.name) && text.contains(&arguments.to_string().replace(' ', ""))
+        };
+        arguments.as_object().is_some_and(|fields| !fields.is_empty())
+            && task.opening.iter().filter(|message| message.role == "user").any(is_written)
+    };
+    if criteria.iter().any(|it| matches!(it, Criterion::Says { text } if is_shown(text))) {
+        Some("the opening has the words that the reply must say")
+    } else if criteria.contains(&Criterion::PassesTests) && is_shown(&answer.text()) {
+        Some("the opening has the reference")
+    } else if answer.tool_calls.last().is_some_and(is_spelt_out) {
+        Some("the opening has the reference's call, written out")
+    } else if task.hint.as_ref().is_some_and(|hint| hint.len() >= TELLING_BYTES && is_shown(hint)) {
+        Some("the opening has the hint")
+    } else {
+        None
+    }
+}
+
+/// In lower case, with a space before and after each word.
+pub(super) fn words(text: &str) -> String {
+    let words = text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
+}

@@ -1,0 +1,73 @@
+//! From a plugin's draft to a task.
+
+use crate::model::*;
+use crate::plugin::{Material, TaskDraft};
+use crate::store::{self, Store};
+
+/// The parameters that mean nothing, or are refused, with no tools.
+const TOOL_PARAMETERS: [&str; 3] = ["tool_choice", "parallel_tool_calls", "response_format"];
+
+/// A source, with all that its tasks take from it.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    pub id: &'a str,
+    pub material: Material<'a>,
+    pub side: &'a Side,
+    /// Its agent's, in use.
+    pub rubrics: &'a [Rubric],
+}
+
+/// A task copies all that it needs, so that it outlives its source's segment.
+pub(super) fn assemble(
+    store: &Store,
+    draft: TaskDraft,
+    origin: Origin,
+    plugin: &PluginRef,
+) -> store::Result<Task> {
+    let TaskDraft { turn, opening, reference, turns, planted, user, rubric, criteria, hint, slice } = draft;
+    let Material::Episode(mined) = origin.material;
+    let transcript = &mined.source.transcript;
+    let call =
+        turn.and_then(|turn| transcript.call_at(turn)).or(transcript.replies.last().map(|(_, call)| call));
+    let call: Call = store.archive().require(call.map_or("", AsRef::as_ref))?;
+    let Preamble { system, mut tools, .. } = store.archive().require(&call.preamble)?;
+    let opening = match opening {
+        Some(opening) => opening,
+        None => [system, store.archive().request(&call)?].concat(),
+    };
+    let mut setup = call.setup;
+    if turn.is_none() {
+        tools.clear();
+        setup.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
+    }
+    let (rubric, criteria) = match rubric {
+        Some(rubric) => (TaskRubric::Drafted(rubric), criteria),
+        None if criteria.is_empty() => {
+            let same =
+                if turns > 1 { Criterion::SameChangesAsReference } else { Criterion::SameCallsAsReference };
+            (TaskRubric::Criteria(vec![same]), criteria)
+        }
+        None => (TaskRubric::Criteria(criteria), Vec::new()),
+    };
+    let content = (&setup, &tools, &opening, &reference, turns, &planted, &user, &rubric, &criteria, &slice);
+    Ok(Task {
+        id: TaskId::of(&(origin.id, content)),
+        source: origin.id.into(),
+        turn,
+        user_keys: transcript.user_keys.clone(),
+        side: origin.side.clone(),
+        slice,
+        setup,
+        tools,
+        opening,
+        reference,
+        turns,
+        planted,
+        user,
+        rubric,
+        criteria,
+        hint,
+        variant: None,
+        plugin: plugin.clone(),
+    })
+}
