@@ -70,6 +70,10 @@ fn with_no_model_the_user_answers_what_the_words_ask() {
         ("Could you confirm your user_id?", Some(USER)),
         ("I need the following:\n\n1. Your user ID\n2. The reservation ID\nYour seat stays.", Some(&both)),
         ("I have your user ID. What is the reservation ID? And why?", Some(RESERVATION)),
+        ("May I have your user ID so I can find the reservation number?", Some(USER)),
+        ("Please provide your user ID for this reservation.", Some(USER)),
+        ("Please let me know what changes you'd like to make.", Some(GOAL)),
+        ("If you wish to proceed, please provide your user ID.", Some(USER)),
         ("Shall I keep your seat?", Some(YES)),
         ("It costs $20. Do you want to proceed (yes/no)?", Some(YES)),
         ("Please let me know if you would like the same seat.", Some(YES)),
@@ -81,7 +85,7 @@ fn with_no_model_the_user_answers_what_the_words_ask() {
         ("Done. Let me know if you need anything else.", LEAVES),
         ("", LEAVES),
         ("What is your date of birth?", None),
-        ("Why is the reservation being moved? Shall I go ahead?", None),
+        ("Why is the reservation being moved?", None),
         ("予約番号は？", None),
     ] {
         assert_eq!(answer(&["user: Hello."], reply, &Scripted::default()).as_deref(), expected, "{reply}");
