@@ -75,7 +75,7 @@ def replay(training: list[Json], held_out: list[Json]) -> dict[str, Tally]:
     return tallies
 
 
-def measure(binary: str, path: Path, seed: int) -> dict[str, tuple[Tally, Tally]]:
+def measure(binary: str, plugin: str, path: Path, seed: int) -> dict[str, tuple[Tally, Tally]]:
     """Gives the world's and the baseline's tally for each tool. A seed picks the split."""
     episodes = [it | {"user": f"{seed}/{it['task_id']}"} for it in read_set(path)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -83,7 +83,7 @@ def measure(binary: str, path: Path, seed: int) -> dict[str, tuple[Tally, Tally]
         outrigger.import_unlabelled(episodes)
         rows = outrigger.mine()
         outrigger.run("run", "simulate")
-        [world] = outrigger.rows("worlds")
+        [world] = (it for it in outrigger.rows("worlds") if it["plugin"]["name"] == plugin)
     training, held_out = (
         [it for it in episodes if rows[it["id"]]["split"] == side] for side in ("train", "held-out")
     )
@@ -102,11 +102,12 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("episodes", type=Path, nargs="+")
     parser.add_argument("--splits", type=int, default=5, help="the counts are summed over them")
+    parser.add_argument("--plugin", default="mimic", help="for a browsing agent, give `pages`")
     args = parser.parse_args()
     rows: dict[tuple[str, str], tuple[Tally, Tally]] = defaultdict(lambda: (Tally(), Tally()))
     for path in args.episodes:
         for seed in range(args.splits):
-            for tool, tallies in measure(args.binary, path, seed).items():
+            for tool, tallies in measure(args.binary, args.plugin, path, seed).items():
                 for row in (path.stem, tool), (path.stem, "~all"), ("~all", "~all"):
                     for total, tally in zip(rows[row], tallies, strict=True):
                         total.add(tally)
