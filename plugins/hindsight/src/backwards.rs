@@ -28,7 +28,8 @@ pub fn task(source: &MinedEpisode, trail: &Trail, rules: &[AppliedRule]) -> Opti
     let look_ups = Some(trail.look_ups(0)).filter(|look_ups| !look_ups.is_empty())?;
     let planted = replayed(look_ups.iter().copied());
     let changes = end_state::changes(source, trail, rules, &text_and_arguments(&planted));
-    let facts = volunteered(trail, &look_ups, &changes, changes.last()?.turn);
+    let end = changes.last()?.turn;
+    let facts = volunteered(trail, &look_ups, &changes, end);
 
     let user_knows = |fact: &Fact| facts.contains(fact);
     let known = trail.known_at(start);
@@ -39,7 +40,8 @@ pub fn task(source: &MinedEpisode, trail: &Trail, rules: &[AppliedRule]) -> Opti
     };
     let goes_unsaid =
         |tool: &str, fact: &Fact| is_identifier(tool, fact) && (user_knows(fact) || can_be_found(fact));
-    let wish = wish::of(&changes, goes_unsaid);
+    let grounds = wish::grounds(episode.messages.get(start as usize..end as usize)?, &facts);
+    let wish = format!("{grounds}\n\n{}", wish::of(&changes, goes_unsaid)).trim_start().to_owned();
     let known = format!("{known}\n{}", plain(&wish));
     let needs = changes.iter().flat_map(|change| given(change)).collect();
     let reference =
@@ -47,6 +49,7 @@ pub fn task(source: &MinedEpisode, trail: &Trail, rules: &[AppliedRule]) -> Opti
 
     let mut opening = episode.messages[..start as usize].to_vec();
     opening.iter_mut().rfind(|message| message.role == Role::User)?.text += &format!("\n\n{wish}");
+    let goal = format!("{}\n\n{wish}", request.request);
     let tools: BTreeSet<_> = changes.iter().map(|change| change.call.name.as_str()).collect();
     let task = Task {
         turn: Some(start),
@@ -55,12 +58,12 @@ pub fn task(source: &MinedEpisode, trail: &Trail, rules: &[AppliedRule]) -> Opti
         hint: Some(plan::hint(&reference)),
         reference,
         planted,
-        user: Some(User { goal: format!("{}\n\n{wish}", request.request), facts: facts.clone() }),
+        user: Some(User { goal: goal.clone(), facts: facts.clone() }),
         rubric: None,
         criteria: vec![Criterion::SameChangesAsReference],
         slice: Vec::from_iter(tools).join(", "),
     };
-    let renaming = renaming(trail, &request.request, changes.iter().chain(&look_ups).copied());
+    let renaming = renaming(trail, &goal, changes.iter().chain(&look_ups).copied());
     Some(renamed(task, &renaming)).filter(|task| plan::keeps_rules(episode, task))
 }
 
@@ -97,7 +100,7 @@ fn is_sole_record(fact: &Fact, look_ups: &[&Step]) -> bool {
     first.and_then(field).is_some() && look_ups.iter().filter_map(field).all(|value| value == fact.value)
 }
 
-/// It leaves what the prompt or a schema spells out, and what the request gives in part or in other spacing.
+/// It leaves what the prompt or a schema spells out, and what the user gives in part or in other spacing.
 fn renaming<'a>(trail: &Trail, request: &str, steps: impl Iterator<Item = &'a Step<'a>>) -> Renaming {
     let episode = trail.episode;
     let (prompt, talk) = episode.messages.split_at(after_examples(episode) as usize);

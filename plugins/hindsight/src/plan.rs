@@ -121,8 +121,8 @@ fn replies(reference: &[Message]) -> impl Iterator<Item = &Message> {
 /// Whether the task's reference, played after its opening, breaks none of the episode's standing rules.
 pub fn keeps_rules(episode: &Episode, task: &Task) -> bool {
     let Ok(rules) = AppliedRule::all(episode) else { return false };
-    let recorded = &episode.messages[..task.turn.unwrap_or_default() as usize];
-    let opening = task.opening.as_deref().unwrap_or(recorded);
+    let recorded = || episode.messages.get(..task.turn? as usize);
+    let Some(opening) = task.opening.as_deref().or_else(recorded) else { return false };
     let played = [opening, &task.reference].concat();
     rules.iter().all(|rule| {
         let forbidden = rule.check.forbidden_turns(&played, after_examples(episode));

@@ -29,6 +29,13 @@ fn the_user_states_what_they_chose_and_the_agent_must_find_the_rest() {
 }
 
 #[test]
+fn the_opening_keeps_the_users_grounds_but_not_their_answers() {
+    let answer = "user: Sure! My guest id is ada_7781. The lift rattles all night.";
+    let task = moving(&[(2, answer), (8, "user: Yes, that will do.")]).unwrap();
+    assert!(request(&task).starts_with("It is noisy here\n\nThe lift rattles all night.\n\nIn the end"));
+}
+
+#[test]
 fn no_real_identifier_is_left_and_a_second_run_gives_the_same() {
     let task = moving(&[]).unwrap();
     for old in ["ada_7781", "K4X9QT", "R310"] {
