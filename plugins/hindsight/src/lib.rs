@@ -33,7 +33,6 @@ const HEAVY: f64 = 1.0;
 /// The host's limit on a mode's key and name.
 const KEY_BYTES: usize = 200;
 const DEFAULT_SIMILARITY: f32 = 0.8;
-const UNMET_REQUESTS: &str = "unmet_requests";
 
 struct Hindsight;
 
@@ -64,7 +63,12 @@ impl synthesize::Guest for Hindsight {
         if let Some(parent) = parent {
             return Ok(variants::of(&source.episode, &parent));
         }
-        tasks::of(&source, &rubrics, flag(UNMET_REQUESTS, settings::get(UNMET_REQUESTS).ok().flatten())?)
+        let is_on = |name, default| flag(name, settings::get(name).ok().flatten(), default);
+        let kinds = tasks::Kinds {
+            unmet_requests: is_on("unmet_requests", false)?,
+            backwards: is_on("backwards", true)?,
+        };
+        tasks::of(&source, &rubrics, kinds)
     }
 }
 
@@ -74,8 +78,8 @@ fn similarity(setting: Option<String>) -> Result<f32, String> {
     cosine.ok_or_else(|| format!("the setting `similarity` is {setting:?}; give a number from 0 to 1"))
 }
 
-fn flag(name: &str, setting: Option<String>) -> Result<bool, String> {
-    let Some(setting) = setting else { return Ok(false) };
+fn flag(name: &str, setting: Option<String>, default: bool) -> Result<bool, String> {
+    let Some(setting) = setting else { return Ok(default) };
     setting.parse().map_err(|_| format!("the setting `{name}` is {setting:?}; give true or false"))
 }
 

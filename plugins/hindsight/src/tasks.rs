@@ -12,10 +12,17 @@ use crate::lesson::Lesson;
 use crate::trail::Trail;
 use crate::{HEAVY, backwards, one_turn, unmet};
 
-pub fn of(source: &MinedEpisode, rubrics: &[Rubric], reads_unmet: bool) -> Result<Vec<Task>, String> {
+/// The kinds of task that the operator can switch on or off, since their evidence is weaker.
+#[derive(Clone, Copy)]
+pub struct Kinds {
+    pub unmet_requests: bool,
+    pub backwards: bool,
+}
+
+pub fn of(source: &MinedEpisode, rubrics: &[Rubric], kinds: Kinds) -> Result<Vec<Task>, String> {
     let (rules, trail) = (AppliedRule::all(&source.episode)?, Trail::of(&source.episode));
     let lesson = Lesson::of(source);
-    let request = (reads_unmet && lesson.is_none()).then(|| unmet::request(source)).flatten();
+    let request = (kinds.unmet_requests && lesson.is_none()).then(|| unmet::request(source)).flatten();
     let lesson = match &request {
         Some((turn, action)) => Lesson::wanted_at(source, &rules, *turn, action),
         None => lesson,
@@ -36,7 +43,7 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], reads_unmet: bool) -> Resul
     // A fork that ends in the same state already asks for it, in the user's own words.
     let is_forked =
         tasks.iter().any(|task| task.turns > 1) && trail.since(0).filter(|it| it.alters()).count() == 1;
-    if !is_forked {
+    if kinds.backwards && !is_forked {
         tasks.extend(backwards::task(source, &trail, &rules));
     }
     Ok(tasks)

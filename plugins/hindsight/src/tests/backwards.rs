@@ -96,3 +96,8 @@ fn an_episode_with_no_look_up_gives_only_its_task_of_one_turn() {
     assert_eq!(only(tasks(mined(&["user: Dim 12", DIM, "tool: Done"], &[], 1))).turns, 1);
     assert_eq!(tasks(found(&["user: Dim 12", DIM, "tool: Done"], vec![])), []);
 }
+
+#[test]
+fn the_operator_can_switch_them_off() {
+    assert_eq!(crate::tasks::of(&found(&MOVE, vec![]), &[], Kinds { backwards: false, ..USUAL }), Ok(vec![]));
+}

@@ -17,7 +17,7 @@ fn a_failure_is_forked_before_its_look_up_whichever_turn_is_blamed() {
     let script = [ASK, FIND, FOUND, AIR, DONE, "user: No", FIND, "tool: Room 12, aired", DIM, DONE];
     let rubrics = [Rubric { id: "a".into(), failure_mode: "missed dim".into(), criteria: Vec::new() }];
     for blamed in [1, 3] {
-        let task = only(crate::tasks::of(&mined(&script, &[blamed], 8), &rubrics, false).unwrap());
+        let task = only(crate::tasks::of(&mined(&script, &[blamed], 8), &rubrics, USUAL).unwrap());
         assert_eq!((task.turn, task.turns, task.rubric.as_deref()), (Some(1), 4, Some("a")));
         assert_eq!(outline(&task.reference), SOLUTION);
         assert_eq!(outline(&task.planted), SOLUTION[..2]);

@@ -15,6 +15,9 @@ use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::testing::episode;
 use outrigger_plugin::*;
 
+use crate::tasks::Kinds;
+
+const USUAL: Kinds = Kinds { unmet_requests: false, backwards: true };
 const DIM: &str = r#"call: dim {"room": 12}"#;
 const UNLOCK: &str = r#"call: unlock {"room": 12, "force": true}"#;
 const NO_KEY: &str = "user: Open 12, I have no key";
@@ -103,7 +106,7 @@ fn argument(tool: &str, name: &str) -> Criterion {
 }
 
 fn tasks(source: MinedEpisode) -> Vec<Task> {
-    crate::tasks::of(&source, &[], false).unwrap()
+    crate::tasks::of(&source, &[], USUAL).unwrap()
 }
 
 fn only(tasks: Vec<Task>) -> Task {

@@ -21,7 +21,7 @@ fn the_task_starts_at_the_first_failure_and_asks_for_the_accepted_action() {
     let rubric =
         |id: &str, mode: &str| Rubric { id: id.into(), failure_mode: mode.into(), criteria: Vec::new() };
     let rubrics = [rubric("a", "missed off"), rubric("b", "missed dim")];
-    let task = only(crate::tasks::of(&source, &rubrics, false).unwrap());
+    let task = only(crate::tasks::of(&source, &rubrics, USUAL).unwrap());
     assert_eq!((task.turn, task.rubric.as_deref(), task.slice.as_str()), (Some(1), Some("b"), "dim"));
     let room = Criterion::ArgumentAsReference(ToolArgument { tool: "dim".into(), name: "room".into() });
     assert_eq!(task.reference, [message(DIM)]);

@@ -17,7 +17,7 @@ fn offering(script: &[&str], blamed: &[u32]) -> MinedEpisode {
 }
 
 fn unmet(source: &MinedEpisode) -> Vec<Task> {
-    tasks::of(source, &[], true).unwrap()
+    tasks::of(source, &[], Kinds { unmet_requests: true, ..USUAL }).unwrap()
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_request_that_was_never_met_gives_a_task_at_the_first_failure_if_the_operato
     let [task] = &unmet(&source)[..] else { panic!() };
     assert_eq!((task.turn, task.slice.as_str()), (Some(1), "warm_room"));
     assert_eq!(task.reference, [message(r#"call: warm_room {"room":12}"#)]);
-    assert_eq!(tasks::of(&source, &[], false), Ok(vec![]));
+    assert_eq!(tasks::of(&source, &[], USUAL), Ok(vec![]));
 }
 
 #[test]
@@ -62,8 +62,8 @@ fn a_rule_a_label_or_a_doubt_outranks_the_request() {
 
 #[test]
 fn the_setting_is_true_or_false() {
-    assert_eq!([None, Some("true".into())].map(|it| flag("a", it)), [Ok(false), Ok(true)]);
-    assert!(flag("a", Some("yes".into())).is_err_and(|error| error.contains("`a` is \"yes\"")));
+    assert_eq!([None, Some("false".into())].map(|it| flag("a", it, true)), [Ok(true), Ok(false)]);
+    assert!(flag("a", Some("yes".into()), false).is_err_and(|error| error.contains("`a` is \"yes\"")));
 }
 
 #[test]
