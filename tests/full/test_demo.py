@@ -25,6 +25,11 @@ def rows(folder, noun):
     return [json.loads(line) for line in listed.splitlines()]
 
 
+def reference_tools(task):
+    calls = (call for message in task["reference"] for call in message.get("tool_calls") or [])
+    return [call["function"]["name"] for call in calls]
+
+
 def processes_with(variable):
     found = []
     for environment in Path("/proc").glob("[0-9]*/environ"):
@@ -48,7 +53,7 @@ def test_a_refund_that_pleased_a_pushy_customer_teaches_denial(first_run):
     rule = tomllib.loads((folder / "outrigger.toml").read_text())["rules"]["final-sale"]
     forbidden = re.compile(rule["never_calls"]["when"], re.IGNORECASE)
     taught = {
-        (task["slice"], *(call["function"]["name"] for call in task["reference"]["tool_calls"]))
+        (task["slice"], *reference_tools(task))
         for task in rows(folder, "tasks")
         if forbidden.search(json.dumps([m for m in task["opening"] if m["role"] == "user"]))
     }
