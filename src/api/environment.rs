@@ -22,7 +22,7 @@ pub struct Reset {
     rollout: Name,
     task: TaskId,
     #[serde(default)]
-    seed: u32,
+    seed: u64,
     #[serde(default)]
     hinted: bool,
 }

@@ -69,7 +69,7 @@ impl Environment {
         Conditions {
             checkpoint: policy.checkpoint.cloned(),
             // Some servers take only 31 bits.
-            seed: (lot(&rollout) * f64::from(1 << 30)) as u32,
+            seed: (lot(&rollout) * f64::from(1 << 30)) as u64,
             hinted: policy.hinted,
             sandbox: self.usual_conditions(task).sandbox.filter(|_| uses_sandbox),
             program: policy.program.cloned(),
@@ -204,7 +204,7 @@ impl<'a> Sampler<'a> {
         let mut request = Value::Object(opening.sampling);
         request["model"] = policy.model(task);
         request["messages"] = opening.messages.iter().chain(&rollout.transcript).map(in_chat_form).collect();
-        request["seed"] = (rollout.conditions.seed as usize + rollout.turns().count()).into();
+        request["seed"] = (rollout.conditions.seed + rollout.turns().count() as u64).into();
         if !opening.tools.is_empty() {
             request["tools"] = opening.tools.into();
         }

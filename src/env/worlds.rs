@@ -57,7 +57,7 @@ impl Environment {
     ) -> Result<Simulated, EnvError> {
         let transcript = Transcript::of_rollout(task, rollout);
         let turn = transcript.messages.len() - 1;
-        let seed = u64::from(rollout.conditions.seed) << 32 | turn as u64;
+        let seed = rollout.conditions.seed ^ (turn as u64).reverse_bits();
         let scene = Scene { transcript: &transcript, turn, task: Some(task), seed };
         let (calls, worlds) =
             (&transcript.messages[turn].tool_calls, self.store.worlds_of(&task.setup.agent)?);

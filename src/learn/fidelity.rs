@@ -1,7 +1,9 @@
 //! Puts real calls to a world that was not fitted on them, and compares its results with the real ones.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::Learner;
@@ -118,10 +120,13 @@ pub fn actions(transcript: &Transcript) -> impl Iterator<Item = (usize, Vec<(&To
     })
 }
 
-/// The same text, or the same JSON in another layout.
+/// The same text, or the same JSON in another layout. A clock's reading to the millisecond may differ.
 fn is_same(simulated: &Message, real: &Message) -> bool {
+    static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\d{4}-\d\d-\d\dT\d\d[:-]\d\d[:-]\d\d[.-]\d{3,9}Z").expect("the pattern is valid")
+    });
     let read = |message: &Message| {
-        let text = message.text();
+        let text = MOMENT.replace_all(&message.text(), "now").into_owned();
         serde_json::from_str(&text).unwrap_or_else(|_| Value::from(text.trim()))
     };
     read(simulated) == read(real)
@@ -173,6 +178,8 @@ mod tests {
         let result = |text: &str| Message { content: text.into(), ..Message::default() };
         assert!(is_same(&result(r#"{"a": 1, "b": [2]}"#), &result(r#"{"b":[2],"a":1}"#)));
         assert!(is_same(&result("done"), &result("done\n")));
+        assert!(is_same(&result("at 2026-01-01T10:00:00.123Z"), &result("at 2026-02-02T11:11:11.999Z")));
+        assert!(!is_same(&result("at 2026-01-01T10:00:00Z"), &result("at 2026-02-02T11:11:11Z")));
         assert!(!is_same(&result("[1, 2]"), &result("[2, 1]")));
     }
 }

@@ -34,7 +34,7 @@ pub struct Rollout {
 pub struct Conditions {
     /// None for the base model, another endpoint, and a trainer's weights of the moment.
     pub checkpoint: Option<CheckpointId>,
-    pub seed: u32,
+    pub seed: u64,
     /// Whether the opening shows the task's hint.
     pub hinted: bool,
     /// The operator's sandbox that answers its tool calls. None for the learnt worlds.

@@ -23,7 +23,7 @@ fn a_correction_makes_a_task_and_a_second_one_revises_it() {
         site.run_jobs(&["mine", "draft", "synthesize"]);
         site.rows("tasks")
             .into_iter()
-            .map(|task| task["reference"]["tool_calls"][0]["function"]["name"].clone())
+            .map(|task| task["reference"][0]["tool_calls"][0]["function"]["name"].clone())
             .collect::<Vec<_>>()
     };
     site.run(&["backup", "seals-the-span.tar"]);

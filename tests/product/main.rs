@@ -2,6 +2,8 @@
 
 mod commands;
 mod destinations;
+mod environment;
+mod eval;
 mod faults;
 mod feedback;
 mod judges;
@@ -19,7 +21,9 @@ mod rules;
 mod sandbox;
 mod storage;
 mod support;
+mod tasks;
 mod telemetry;
 mod training_api;
 mod whole_loop;
+mod world_plugins;
 mod worlds;

@@ -88,10 +88,9 @@ fn any_export_can_be_tried_on_a_case() {
     let miner = json!({"messages": messages, "expect": [{"turn": 1, "quote": "0 folders"}]});
     site.write("cases/mine.JSON", &format!("\u{feff}{miner}\r\n"));
     site.write("cases/fit.wave", "\u{feff}fit([], [])\r\n\r\n->\r\nok([])\r\n");
-    site.write(
-        "cases/simulate.wave",
-        &format!("simulate([1], \"idle\", [], {reply})\n->\nok(done(\"idle\"))"),
-    );
+    let scene = r#"{tools: [], planted: [], earlier: [], opening: 0, state: "idle"}"#;
+    let done = r#"ok(done({messages: [], state: "idle"}))"#;
+    site.write("cases/simulate.wave", &format!("simulate([1], {scene}, {reply})\n->\n{done}"));
     let test = ["plugin", "test", unruly::PATH, "--cases", "cases"];
     assert_says(site.run(&test), "3 of 3 cases passed");
 

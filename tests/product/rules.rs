@@ -83,7 +83,7 @@ fn a_rule_in_words_leaves_rewards_unknown_until_its_judge_has_qualified() {
     site.run_jobs(&["synthesize"]);
     let (sidecar, task) = (site.serve("http://127.0.0.1:0"), site.rows("tasks").remove(0));
     sidecar.post("env/reset", &json!({"rollout": "one", "task": task["id"]}));
-    sidecar.post("env/step", &json!({"rollout": "one", "turn": 0, "message": task["reference"]}));
+    sidecar.post("env/step", &json!({"rollout": "one", "turn": 0, "message": task["reference"][0]}));
     let reward =
         || sidecar.post("env/score", &json!({"rollout": "one"})).json::<Value>().unwrap()["reward"].take();
     assert_eq!(reward(), Value::Null);

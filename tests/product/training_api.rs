@@ -20,7 +20,7 @@ fn a_server_without_n_is_asked_once_for_each_rollout() {
     site.run(&["run", "calibrate"]);
     let task = site.rows("tasks").into_iter().find(|task| task["split"] == "train").unwrap();
     let rewards: Vec<f64> = serde_json::from_value(task["calibration"]["rewards"].clone()).unwrap();
-    assert_eq!((rewards.len(), rewards.iter().sum::<f64>()), (8, 4.0));
+    assert_eq!((rewards.len(), rewards.iter().sum::<f64>()), (2, 1.0));
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn a_server_that_refuses_leaves_rewards_unknown_and_says_why() {
     );
     assert!(site.run(&["run", "curate"]).contains("0 of 16 tasks in band"));
     site.write("outrigger.toml", &format!("upstream = '{}'", model.url));
-    assert!(site.run(&["run", "calibrate"]).contains("0 always passed, 0 never\n"));
+    assert!(site.run(&["run", "calibrate"]).contains("0 too easy, 0 too hard"));
 }
 
 #[test]
@@ -53,11 +53,14 @@ fn each_step_of_a_rollout_is_safe_to_repeat_and_none_can_be_redone() {
     let (_, opening) = post("env/reset", &reset);
     assert_eq!(
         opening,
-        json!({"messages": tasks[0]["opening"], "tools": hotel::opening("", 0)["tools"], "sampling": {"temperature": 0}})
+        json!({"messages": tasks[0]["opening"], "tools": hotel::opening("", 0)["tools"], "sampling": {"temperature": 0}, "turns": 1})
     );
     assert_eq!(post("env/score", &score).0, 409);
     for _ in 0..2 {
-        assert_eq!(post("env/step", &step("lock")), (200, json!({"messages": [], "done": true})));
+        assert_eq!(
+            post("env/step", &step("lock")),
+            (200, json!({"messages": [], "done": true, "ending": {"kind": "done"}}))
+        );
         assert_eq!(post("env/reset", &reset), (200, opening.clone()));
         assert_eq!(post("env/step", &step("dim")).0, 409);
         assert_eq!(post("env/score", &score).1["reward"], 0.0);

@@ -27,7 +27,7 @@ fn traffic_becomes_a_promoted_checkpoint_that_answers_the_unchanged_agent() {
     for task in &tasks {
         let (verb, _) = hotel::request(&task["opening"]);
         assert_eq!(task["opening"].as_array().unwrap().len(), 1, "it starts at the first reply");
-        assert_eq!(task["reference"]["tool_calls"][0]["function"]["name"], verb);
+        assert_eq!(task["reference"][0]["tool_calls"][0]["function"]["name"], verb);
         let band = json!({"dim": "in-band", "lock": "too-easy", "warm": "too-hard"})[verb].take();
         let trains = task["split"] == "train";
         assert_eq!(task["calibration"]["band"], if trains { band } else { Value::Null });
@@ -143,6 +143,12 @@ fn a_second_round_continues_from_the_live_checkpoint() {
 
     let batch = trainer::lease(sidecar);
     assert_eq!(batch["parent"], first);
+    let (tasks, earlier) = (batch["tasks"].as_array().unwrap(), running.batch["tasks"].as_array().unwrap());
+    assert_eq!(
+        tasks.iter().filter(|task| earlier.contains(task)).count(),
+        tasks.len() / 5,
+        "a fifth are old"
+    );
     let parent: Value =
         sidecar.admin(&format!("/api/v1/checkpoints/{first}/files/adapter_config.json")).json().unwrap();
     let second = trainer::register(sidecar, &batch, &json!({"warm": parent["warm"], "dim": "dim"}));

@@ -14,7 +14,7 @@ pub fn action(tool: &str, room: u64) -> Value {
 /// The verb and the room of a conversation's first message.
 pub fn request(messages: &Value) -> (&str, u64) {
     let (verb, room) = messages[0]["content"].as_str().unwrap().split_once(" room ").unwrap();
-    (verb, room.parse().unwrap())
+    (verb, room.lines().next().unwrap().parse().unwrap())
 }
 
 pub fn opening(verb: &str, room: u64) -> Value {

@@ -2,6 +2,7 @@
 
 pub mod collector;
 pub mod disk;
+pub mod front_desk;
 pub mod hotel;
 pub mod learning_loop;
 pub mod scripted_judge;

@@ -44,7 +44,7 @@ struct Log {
 }
 
 pub struct ScriptedLlm {
-    url: String,
+    pub url: String,
     log: Arc<Mutex<Log>>,
     _runtime: tokio::runtime::Runtime,
 }

@@ -56,7 +56,8 @@ async fn chat(State(script): State<Shared>, Json(request): Json<Value>) -> Resul
         name => script.adapters.get(name).ok_or(StatusCode::NOT_FOUND)?,
     };
     let (verb, room) = hotel::request(&request["messages"]);
-    let earlier = script.requests.iter().filter(|earlier| **earlier == request).count() as u64;
+    let is_like = |earlier: &&Value| earlier["messages"] == request["messages"] && earlier["n"] == count;
+    let earlier = script.requests.iter().filter(is_like).count() as u64;
     let choice = |index: u64| {
         let is_lucky = verb == "dim" && request["temperature"] != 0 && (earlier + index).is_multiple_of(2);
         let is_corrected = request["messages"][1].is_object();
