@@ -24,7 +24,6 @@ impl DataFolder {
         pub config_path: "config-path",
         pub owner: "owner.json",
         pub routing: "routing.json",
-        pub compiled: "compiled",
         pub(super) components: "plugins",
         pub(super) journals: "journals",
         pub(super) lock: "lock",
@@ -43,6 +42,13 @@ impl DataFolder {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// Several data folders can share one, so that each plugin is compiled once.
+    pub fn compiled(&self) -> PathBuf {
+        let shared =
+            std::env::var_os("OUTRIGGER_CACHE_DIR").and_then(|folder| std::path::absolute(folder).ok());
+        shared.as_deref().unwrap_or(self.path()).join("compiled")
     }
 
     pub fn checkpoint(&self, id: &CheckpointId) -> PathBuf {

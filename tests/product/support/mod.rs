@@ -64,6 +64,7 @@ impl Site {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_outrigger"));
         command.args(arguments).current_dir(&self.0).env_clear().env("OUTRIGGER_CONFIG", "outrigger.toml");
+        command.env("OUTRIGGER_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
         command
     }
 
