@@ -39,7 +39,8 @@ impl Condition {
         for (pointer, part) in &parts {
             let worked = || successes.iter().filter_map(|scene| scene.pointer(pointer));
             let is_argument = pointer.starts_with("/arguments/");
-            if is_argument && is_name(part) {
+            // A number deep in the arguments is a quantity more often than an id.
+            if is_argument && is_name(part) && (part.is_string() || is_outermost(pointer)) {
                 let shapes = worked().filter_map(call::id).map(|id| shape(&id)).collect();
                 let misshapen = Self::Misshapen(pointer.clone(), shapes);
                 candidates.extend([
@@ -66,9 +67,7 @@ impl Condition {
     pub fn doubts(successes: &[&Value]) -> Vec<Self> {
         let Some(first) = successes.first() else { return Vec::new() };
         let mut doubts = vec![Self::malformed(successes)];
-        for (pointer, _) in
-            rule::parts(first).into_iter().filter(|(pointer, _)| pointer.matches('/').count() == 2)
-        {
+        for (pointer, _) in rule::parts(first).into_iter().filter(|(pointer, _)| is_outermost(pointer)) {
             let shape =
                 |scene: &&Value| Some(shape(&call::id(scene.pointer(&pointer).filter(|it| is_name(it))?)?));
             let shapes: Option<BTreeSet<_>> = successes.iter().map(shape).collect();
@@ -121,6 +120,10 @@ impl Condition {
 
 fn names(scene: &Value) -> BTreeSet<String> {
     scene["arguments"].as_object().into_iter().flat_map(|arguments| arguments.keys().cloned()).collect()
+}
+
+fn is_outermost(pointer: &str) -> bool {
+    pointer.matches('/').count() == 2
 }
 
 fn is_name(value: &Value) -> bool {
