@@ -1,4 +1,4 @@
-"""Rollouts with the operator's own parts: agent programs on the official SDKs, and an MCP server."""
+"""Rollouts played by agent programs on the official SDKs, or answered by an MCP server."""
 
 import json
 import socket
@@ -8,9 +8,10 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BINARY, two_free_addresses
 from scripted_upstream import ANSWER, ARGUMENTS, MODEL, SCHEMA, TOOL, TOOL_RESULT
 from sidecar import PATIENCE
+
+from conftest import BINARY, two_free_addresses
 
 HERE = Path(__file__).parent
 
