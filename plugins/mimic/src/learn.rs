@@ -81,12 +81,14 @@ fn families<'a>(tools: &'a BTreeMap<&str, Vec<Case<'a>>>) -> impl Iterator<Item 
 }
 
 /// Errors are rare, and like tools refuse like arguments in one way, so they are learnt from all together.
-fn shared_errors<'a>(family: &[&[Case<'a>]], memory: &Memory) -> Vec<Behaviour> {
+fn shared_errors(family: &[&[Case]], memory: &Memory) -> Vec<Behaviour> {
     let (failed, worked): (Vec<_>, Vec<_>) = family.concat().into_iter().partition(|case| case.call.is_error);
-    // Repeats count, as a model tends to make up the same id each time.
-    let stage = |case: Case<'a>| (case, rule::scene(&case.call.arguments, None));
-    let staged: Vec<_> =
-        varied(&failed).into_iter().map(stage).chain(behaviour::stage(&varied(&worked), None)).collect();
+    // A model tends to make up the same id each time, so repeats count. With more arguments, some
+    // condition would fit one repeated call by chance.
+    let (simple, others): (Vec<_>, Vec<_>) =
+        varied(&failed).into_iter().partition(|it| it.call.named.len() <= 1);
+    let mut staged = behaviour::stage(&[others, varied(&worked)].concat(), None);
+    staged.extend(simple.into_iter().map(|case| (case, rule::scene(&case.call.arguments, None))));
     let mut errors = Vec::new();
     errors::learn(&mut errors, &staged, None, memory);
     errors
