@@ -55,8 +55,9 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
             if plugin == ROLLOUTS { "rollouts have".into() } else { format!("plugin {plugin} has") };
         line(&format!("{spender} spent {tokens} tokens today, at a cost of {cost:.2}"))?;
     }
-    for Outlook { target, sources, sources_needed, days, .. } in &status.gates {
+    for Outlook { target, sources, sources_needed, lacks_scores, days, .. } in &status.gates {
         let wait = match days {
+            _ if *lacks_scores => "the gate lacks scores, and its last run says why".into(),
             _ if sources >= sources_needed => "a gate could decide now".into(),
             Some(days) => format!("a gate could decide after about {} more days of traffic", days.ceil()),
             None => "no recent traffic has added one".into(),

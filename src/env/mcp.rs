@@ -16,24 +16,35 @@ const SESSION_HEADER: &str = "mcp-session-id";
 pub(super) struct McpServer<'a>(pub Connection<'a>);
 
 impl McpServer<'_> {
+    /// A call that failed may have run. So its session is given up, and the next try makes the rollout's
+    /// earlier calls again in a new one.
     pub async fn answer(&self, task: &Task, rollout: &mut Rollout) -> anyhow::Result<Simulated> {
-        let session = match &rollout.session {
-            Some(session) => session.clone(),
-            None => rollout.session.insert(self.open().await?).clone(),
+        let (session, first_turn) = match rollout.session.take() {
+            Some(session) => (session, rollout.turns().count() - 1),
+            None => (self.open().await?, 0),
         };
         let meta = json!({
             "outrigger/rollout": rollout.id,
             "outrigger/seed": rollout.conditions.seed,
             "outrigger/planted": task.planted,
         });
+        let calls = rollout.turns().skip(first_turn).map(|(reply, _)| reply.tool_calls.clone());
         let mut messages = Vec::new();
-        for call in rollout.transcript.last().map_or(&[][..], |action| &action.tool_calls) {
-            // It may have run, so it is not tried again.
-            match self.call(&session, call, &meta).await {
-                Ok(result) => messages.push(result),
-                Err(error) => return Ok(Simulated::Unknown(format!("the MCP server failed: {error:#}"))),
+        for calls in calls.collect::<Vec<_>>() {
+            messages.clear();
+            for call in &calls {
+                match self.call(&session, call, &meta).await {
+                    Ok(result) => messages.push(result),
+                    Err(error) => {
+                        self.close(&session).await;
+                        // A server with no sessions would see the earlier calls twice.
+                        rollout.session = Some(session).filter(String::is_empty);
+                        return Err(error);
+                    }
+                }
             }
         }
+        rollout.session = Some(session);
         Ok(Simulated::Answer { messages, state: String::new(), done: false })
     }
 

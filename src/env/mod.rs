@@ -3,6 +3,7 @@
 
 mod forecast;
 mod mcp;
+mod policy;
 mod program;
 mod replay;
 mod sampler;
@@ -14,8 +15,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 pub use forecast::Forecast;
+pub use policy::{Endpoint, Policy};
 pub use replay::ReplayedRollout;
-pub use sampler::{Endpoint, Policy, Sampler};
+pub use sampler::{Playable, Sampler};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
@@ -119,7 +121,11 @@ impl Environment {
         let mut rollout: Rollout = self.store.require(id)?;
         if turn == rollout.turns().count() && rollout.ending.is_none() {
             let task: Task = self.store.require(&rollout.task)?;
-            self.advance(session, &task, &mut rollout, reply.clone()).await?;
+            let before = rollout.clone();
+            if let Err(error) = self.advance(session, &task, &mut rollout, reply.clone()).await {
+                self.save(&Rollout { session: rollout.session, ..before })?;
+                return Err(error);
+            }
             self.save(&rollout)?;
         }
         let taken = rollout.turns().count();
@@ -160,6 +166,10 @@ impl Environment {
         reply: Message,
     ) -> Result<(), EnvError> {
         let is_for_nobody = reply.tool_calls.is_empty() && task.user.is_none();
+        if rollout.transcript.is_empty() {
+            rollout.worlds = self.worlds_setup(task, &rollout.conditions)?;
+        }
+        rollout.unanswered = None;
         rollout.transcript.push(reply);
         rollout.ending = match !task.needs_world() || is_for_nobody {
             true => Some(RolloutEnding::Done),

@@ -102,7 +102,10 @@ impl Sampler<'_> {
             stopped = axum::serve(listener, proxy(key, sender)) => anyhow::bail!("its proxy stopped: {stopped:?}"),
             report = run(&mut child, input) => report?,
         };
-        ensure!(!rollout.transcript.is_empty(), "it never called the model; have it read OPENAI_BASE_URL");
+        ensure!(
+            !rollout.transcript.is_empty(),
+            "it never called the model with its tools; have it read OPENAI_BASE_URL"
+        );
         rollout.transcript.extend(messages.into_iter().filter(|message| !message.is_assistant()));
         rollout.state = state;
         Ok(RolloutEnding::Done)
@@ -119,8 +122,9 @@ impl Sampler<'_> {
         let server = self.server(task, policy)?;
         loop {
             let ModelCall { protocol, body, respond } = calls.recv().await.context("its proxy stopped")?;
-            let Request { mut messages, stream, .. } = Request::parse(protocol, &body)?;
-            if !rollout.transcript.is_empty() {
+            let Request { mut messages, stream, tools, model, .. } = Request::parse(protocol, &body)?;
+            let is_turn = !tools.is_empty() || task.tools.is_empty();
+            if is_turn && !rollout.transcript.is_empty() {
                 let answers = messages.iter().rposition(Message::is_assistant).map_or(0, |reply| reply + 1);
                 rollout.transcript.extend(messages.drain(answers..));
                 if let Some(ending) = self.environment.limit_reached(task, rollout) {
@@ -128,12 +132,14 @@ impl Sampler<'_> {
                 }
             }
             let mut request: Value = serde_json::from_slice(&body)?;
-            request["model"] = policy.model(task);
-            if let Some(temperature) = policy.temperature {
+            if is_turn || model == task.setup.model {
+                request["model"] = policy.model(task);
+            }
+            if let Some(temperature) = policy.temperature.filter(|_| is_turn) {
                 request["temperature"] = temperature.into();
             }
             let (body, reply) = self.servers.relay(&server, protocol, &request).await?;
-            rollout.transcript.push(reply);
+            rollout.transcript.extend(is_turn.then_some(reply));
             let kind = if stream { "text/event-stream" } else { "application/json" };
             // The program may have stopped waiting.
             let _ = respond.send(([(CONTENT_TYPE, kind)], body).into_response());

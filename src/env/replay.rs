@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::worlds::NO_WORLD;
 use super::{EnvError, Environment};
 use crate::model::{Conditions, Message, Rollout, RolloutEnding, Task, digest};
 use crate::plugin::Session;
@@ -43,12 +44,36 @@ impl Environment {
         if !task.needs_world() {
             return Ok(None);
         }
+        if conditions.sandbox.is_none() && self.store.worlds_of(&task.setup.agent)?.is_empty() {
+            return Err(EnvError::Unavailable(NO_WORLD.into()));
+        }
         let played = self.play(session, task, conditions, task.reference_replies()).await?;
         Ok(match (played.ending, played.scores.into_iter().find(|score| score.passed() == Some(false))) {
             (Some(RolloutEnding::LeftTheWorld { reason }), _) => Some(reason),
             (_, Some(failed)) => Some(format!("its reference fails in the world: {}", failed.reason)),
             _ => None,
         })
+    }
+
+    /// Takes a rollout that was played in other worlds, or under other limits, as far as today's give the
+    /// same answers. Its replies up to there would be drawn the same, so they stand.
+    pub(super) async fn bring_up_to_date(
+        &self,
+        session: &Session<'_>,
+        task: &Task,
+        old: Rollout,
+    ) -> Result<Rollout, EnvError> {
+        if old.transcript.is_empty() || old.worlds == self.worlds_setup(task, &old.conditions)? {
+            return Ok(old);
+        }
+        let mut rollout = Rollout::new(old.id.clone(), old.task.clone(), old.conditions.clone());
+        for (reply, _) in old.turns() {
+            if rollout.ending.is_none() && old.transcript.starts_with(&rollout.transcript) {
+                self.advance(session, task, &mut rollout, reply.clone()).await?;
+            }
+        }
+        self.save(&rollout)?;
+        Ok(rollout)
     }
 
     async fn play(

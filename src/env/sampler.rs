@@ -1,80 +1,25 @@
 //! Runs rollouts with replies from a model server.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{EnvError, Environment};
-use crate::config::{Prices, Upstream};
+use super::{Endpoint, EnvError, Environment, Policy};
 use crate::llm::{ModelServer, ModelServers};
-use crate::model::{CheckpointId, Conditions, Message, Rollout, RolloutEnding, Task, TaskId, digest, lot};
+use crate::model::{Message, Rollout, Task, TaskId};
 use crate::plugin::Session;
 use crate::store::StoreError;
 use crate::telemetry::Progress;
 
-/// Who answers, and how. The default is the task's base model, sampled as its agent samples.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Policy<'a> {
-    pub checkpoint: Option<&'a CheckpointId>,
-    /// Another model, in the place of the agent's.
-    pub endpoint: Option<&'a Endpoint>,
-    pub temperature: Option<f64>,
-    /// Another seed gives other rollouts.
-    pub seed: u32,
-    pub hinted: bool,
-    /// Whether the learnt worlds answer even if the agent has a sandbox.
-    pub avoids_sandbox: bool,
-    /// The name of the operator's program that plays the agent.
-    pub program: Option<&'a String>,
-}
-
-#[derive(Serialize)]
-pub struct Endpoint {
-    pub url: Upstream,
-    pub model: String,
-    #[serde(skip)]
-    pub api_key_env: Option<String>,
-    #[serde(skip)]
-    pub prices: Prices,
-}
-
-impl Policy<'_> {
-    pub(super) fn model(self, task: &Task) -> Value {
-        let checkpoint = self.checkpoint.map(ToString::to_string);
-        json!(self.endpoint.map(|it| &it.model).or(checkpoint.as_ref()).or(task.setup.model.as_ref()))
-    }
-
-    /// A policy that is greedy gives the same rollout each time.
-    pub fn worthwhile(self, task: &Task, count: usize) -> usize {
-        let temperature = self.temperature.or_else(|| task.setup.sampling.get("temperature")?.as_f64());
-        if temperature == Some(0.0) { 1 } else { count }
-    }
-}
-
-impl Environment {
-    /// The ids of the policy's first `count` rollouts on the task.
-    pub fn series(&self, task: &Task, policy: Policy, count: usize) -> Vec<String> {
-        let sandbox = self.conditions(task, policy, "").sandbox.map(|name| &self.config.sandboxes[&name].url);
-        let program = policy.program.and_then(|name| self.config.programs.get(name));
-        let policy = Policy { avoids_sandbox: false, ..policy };
-        let series = digest(&(&task.id, policy, sandbox, program.map(|program| &program.command)));
-        (0..count).map(|index| format!("rollout-{series}-{index}")).collect()
-    }
-
-    pub fn conditions(&self, task: &Task, policy: Policy, rollout: &str) -> Conditions {
-        let uses_sandbox = !policy.avoids_sandbox && policy.program.is_none();
-        Conditions {
-            checkpoint: policy.checkpoint.cloned(),
-            // Some servers take only 31 bits.
-            seed: (lot(&rollout) * f64::from(1 << 30)) as u64,
-            hinted: policy.hinted,
-            sandbox: self.usual_conditions(task).sandbox.filter(|_| uses_sandbox),
-            program: policy.program.cloned(),
-        }
-    }
+pub enum Playable {
+    Yes,
+    /// Its reference does not pass in its world, for this reason.
+    No(String),
+    /// Its world is missing or is failing, as the sampler's `failure` says.
+    NotNow,
 }
 
 /// The rollouts of one run.
@@ -118,25 +63,25 @@ impl<'a> Sampler<'a> {
             .await
     }
 
-    /// Why the task cannot be played, if it cannot. A world that fails to answer is no such reason.
-    pub async fn obstacle(&self, task: &Task, policy: Policy<'_>) -> Result<Option<String>, StoreError> {
+    pub async fn playable(&self, task: &Task, policy: Policy<'_>) -> Result<Playable, StoreError> {
         if policy.program.is_some() {
-            return Ok(None);
+            return Ok(Playable::Yes);
         }
         let conditions = self.environment.conditions(task, policy, "");
         let obstacle = self.environment.obstacle(self.session, task, conditions).await;
-        Ok(self.noting(task, obstacle.map_err(Into::into))?.flatten())
+        let obstacle = self.noting(task, obstacle.map_err(Into::into))?;
+        Ok(obstacle.map_or(Playable::NotNow, |obstacle| obstacle.map_or(Playable::Yes, Playable::No)))
     }
 
-    /// The rewards of the policy's first `count` rollouts on the task. Replies that an earlier run drew
-    /// are not drawn again, so a job resumes, and a gate cannot be rerun until it is lucky.
+    /// The rewards of the policy's rollouts with these numbers. Replies that an earlier run drew are not
+    /// drawn again, so a job resumes, and a gate cannot be rerun until it is lucky.
     pub async fn rewards(
         &self,
         task: &Task,
         policy: Policy<'_>,
-        count: usize,
+        numbers: Range<usize>,
     ) -> Result<Vec<Option<f64>>, StoreError> {
-        let ids = self.environment.series(task, policy, count);
+        let ids = self.environment.series(task, policy, numbers.end).split_off(numbers.start);
         if policy.program.is_none() {
             self.noting(task, self.begin(task, policy, &ids).await)?;
         }
@@ -153,17 +98,18 @@ impl<'a> Sampler<'a> {
     async fn begin(&self, task: &Task, policy: Policy<'_>, ids: &[String]) -> anyhow::Result<()> {
         let (environment, mut waiting) = (self.environment, Vec::new());
         for id in ids {
-            waiting.extend(
-                environment.store.get::<Rollout>(id)?.is_none_or(|it| it.transcript.is_empty()).then_some(id),
-            );
+            if environment.store.get::<Rollout>(id)?.is_none() {
+                waiting.push(Rollout::new(
+                    id.clone(),
+                    task.id.clone(),
+                    environment.conditions(task, policy, id),
+                ));
+            }
         }
         while let Some(first) = waiting.first() {
-            let rollout =
-                Rollout::new(first.to_string(), task.id.clone(), environment.conditions(task, policy, first));
-            let replies = self.replies(task, policy, &rollout, waiting.len()).await?;
-            for (id, reply) in waiting.drain(..replies.len().min(waiting.len())).zip(replies) {
-                environment.reset(id, task, environment.conditions(task, policy, id))?;
-                environment.step(self.session, id, 0, reply).await?;
+            let replies = self.replies(task, policy, first, waiting.len()).await?;
+            for (rollout, reply) in waiting.drain(..replies.len().min(waiting.len())).zip(replies) {
+                environment.save(&Rollout { unanswered: Some(reply), ..rollout })?;
             }
         }
         Ok(())
@@ -172,20 +118,20 @@ impl<'a> Sampler<'a> {
     async fn finish(&self, task: &Task, policy: Policy<'_>, id: &String) -> anyhow::Result<Option<f64>> {
         let environment = self.environment;
         let mut rollout = match (environment.store.get::<Rollout>(id)?, policy.program) {
-            (Some(rollout), _) if !rollout.transcript.is_empty() => rollout,
-            (_, Some(program)) => self.run_program(program, task, policy, id).await?,
-            (_, None) => return Ok(None),
+            (Some(rollout), Some(_)) => rollout,
+            (Some(rollout), None) => environment.bring_up_to_date(self.session, task, rollout).await?,
+            (None, Some(program)) => self.run_program(program, task, policy, id).await?,
+            (None, None) => return Ok(None),
         };
-        // A world that was fitted since may know what the last one did not.
-        if let (Some(RolloutEnding::LeftTheWorld { .. }), None) =
-            (&rollout.ending, &rollout.conditions.sandbox)
-            && let Some(unanswered) = rollout.transcript.pop()
-        {
-            environment.advance(self.session, task, &mut rollout, unanswered).await?;
-            environment.save(&rollout)?;
-        }
         while rollout.ending.is_none() {
-            let reply = self.replies(task, policy, &rollout, 1).await?.swap_remove(0);
+            let reply = match rollout.unanswered.take() {
+                Some(reply) => reply,
+                None => {
+                    let reply = self.replies(task, policy, &rollout, 1).await?.swap_remove(0);
+                    environment.save(&Rollout { unanswered: Some(reply.clone()), ..rollout.clone() })?;
+                    reply
+                }
+            };
             environment.step(self.session, id, rollout.turns().count(), reply).await?;
             rollout = environment.store.require(id)?;
         }

@@ -17,13 +17,18 @@ impl Environment {
     pub async fn score(&self, session: &Session<'_>, id: &str) -> Result<Rollout, EnvError> {
         let mut rollout = self.finished(id)?;
         let task: Task = self.store.require(&rollout.task)?;
-        let Standard { criteria, judge } = self.standard(session, &task)?;
-        let scored_by = digest(&(criteria, session.scorers_setup(), judge));
+        let scored_by = self.scoring_setup(session, &task)?;
         if rollout.reward().is_none() || rollout.scored_by != scored_by {
             (rollout.scores, rollout.scored_by) = (self.scores(session, &task, &rollout).await?, scored_by);
             self.save(&rollout)?;
         }
         Ok(rollout)
+    }
+
+    /// A digest of the task's criteria, and of the plugins and the judge that score them.
+    pub fn scoring_setup(&self, session: &Session<'_>, task: &Task) -> Result<String, EnvError> {
+        let Standard { criteria, judge } = self.standard(session, task)?;
+        Ok(digest(&(criteria, session.scorers_setup(), judge)))
     }
 
     /// One for each criterion. Nothing is stored.
@@ -35,8 +40,8 @@ impl Environment {
     ) -> Result<Vec<Score>, EnvError> {
         let (Standard { criteria, judge }, subject) =
             (self.standard(session, task)?, self.subject(task, rollout));
-        let score = async |criterion| match &rollout.ending {
-            Some(RolloutEnding::LeftTheWorld { reason }) => {
+        let score = async |criterion: &Criterion| match &rollout.ending {
+            Some(RolloutEnding::LeftTheWorld { reason }) if !criterion.fails_for_good() => {
                 Score::unknown(criterion, format!("it left what the world knows: {reason}"), None)
             }
             _ => self.score_one(session, &subject, criterion, judge.as_ref()).await,
@@ -89,7 +94,7 @@ impl Environment {
         if task.side.split != Split::Train || rollouts.iter().any(|rollout| rollout.task != task.id) {
             return refuse("only rollouts of one training task can be compared; score the others one by one");
         }
-        if rollouts.iter().any(|it| matches!(it.ending, Some(RolloutEnding::LeftTheWorld { .. }))) {
+        if rollouts.iter().any(Rollout::has_left_the_world) {
             return refuse("a rollout that left the world has no score; compare the others");
         }
         let Some(judge) = session.qualified_judges()?.into_iter().next() else {

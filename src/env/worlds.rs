@@ -2,8 +2,10 @@
 
 use super::{EnvError, Environment};
 use crate::model::*;
-use crate::plugin::{Plugin, Scene, Session, Simulated};
+use crate::plugin::{self, Plugin, Scene, Session, Simulated};
 use crate::store::{self, lock};
+
+pub(super) const NO_WORLD: &str = "the agent has no world; `outrigger run simulate` learns one";
 
 impl Environment {
     /// Adds the answer to the rollout's last reply, and says if that ends it.
@@ -30,13 +32,13 @@ impl Environment {
         })
     }
 
-    /// A digest of all that answers the task's tool calls.
-    pub fn worlds_setup(&self, task: &Task) -> store::Result<String> {
+    /// A digest of all that answers the task's tool calls, and of the limits.
+    pub fn worlds_setup(&self, task: &Task, conditions: &Conditions) -> store::Result<String> {
         if !task.needs_world() {
             return Ok(String::new());
         }
         let (agent, limits) = (&task.setup.agent, &self.config.rollouts);
-        let sandbox = self.config.sandbox_of(agent).map(|name| &self.config.sandboxes[name]);
+        let sandbox = conditions.sandbox.as_ref().and_then(|name| self.config.sandboxes.get(name));
         let worlds = self.store.worlds_of(agent)?.into_iter().filter(|_| sandbox.is_none());
         let worlds: Vec<_> = worlds.map(|world| (world.id, world.tools)).collect();
         Ok(digest(&(
@@ -83,9 +85,16 @@ impl Environment {
                 }
             }
         }
+        if let Some(messages) = refuse_unknown_tools(task, calls) {
+            return Ok(Simulated::Answer {
+                messages,
+                state: rollout.state.clone().unwrap_or_default(),
+                done: false,
+            });
+        }
         Ok(Simulated::Unknown(match (reasons.is_empty(), calls.is_empty()) {
             (true, true) => "no plugin plays the user; enable `persona`".into(),
-            (true, false) => "the agent has no world; `outrigger run simulate` learns one".into(),
+            (true, false) => NO_WORLD.into(),
             (false, _) => reasons.join("; "),
         }))
     }
@@ -103,4 +112,14 @@ impl Environment {
         }
         Ok(contents[&key].clone())
     }
+}
+
+/// Any harness answers a tool that it never offered with an error, so no world is needed for that.
+fn refuse_unknown_tools(task: &Task, calls: &[ToolCall]) -> Option<Vec<Message>> {
+    let offered: Vec<_> = task.tools.iter().map(plugin::tool_name).collect();
+    let refuse = |ToolCall { id, function, .. }: &ToolCall| {
+        let error = format!("Error: there is no tool named {:?}.", function.name);
+        (!offered.contains(&function.name)).then(|| Message::result(Some(id.clone()), error, true))
+    };
+    calls.iter().map(refuse).collect::<Option<_>>().filter(|_| !offered.is_empty() && !calls.is_empty())
 }

@@ -3,18 +3,22 @@
 use std::cmp::Reverse;
 
 use super::{Learner, live_checkpoint, with_remarks};
-use crate::env::{Forecast, Policy, Sampler};
-use crate::model::{Band, Calibration, Export, Grounding, Routing, Split, Task, TaskId};
+use crate::env::{Forecast, Playable, Policy, Sampler};
+use crate::model::{Band, Calibration, Export, Grounding, Rollout, Routing, Split, Task, TaskId, digest};
 use crate::plugin::Plugin;
 use crate::{stats, store};
 
 /// Of one task, however often the plugin asks for more.
 const MOST_ROLLOUTS: usize = 64;
+/// Of one task's rollouts that a server or a scorer fails on, before it is left for the next run.
+const MOST_FAILED: usize = 4;
 /// What a task is expected to take, until some have been calibrated.
 const USUAL_ROLLOUTS: f64 = 10.0;
 
 struct Waiting {
     tasks: Vec<TaskId>,
+    /// How many the live checkpoint has yet to try. The others mostly reuse their rollouts.
+    new: usize,
     later: usize,
     without_model: usize,
 }
@@ -22,7 +26,7 @@ struct Waiting {
 impl Learner<'_> {
     pub async fn calibrate(self, sampler: &Sampler<'_>, routing: &Routing) -> anyhow::Result<String> {
         let plugin = self.session.with(Export::Calibrate)?;
-        let Waiting { tasks, later, without_model } = self.waiting(plugin, routing)?;
+        let Waiting { tasks, new, later, without_model } = self.waiting(plugin, routing)?;
         let measure = async |task: Task| {
             let calibration = self.measure(plugin, sampler, routing, &task).await?;
             self.store.put(&calibration)?;
@@ -30,7 +34,8 @@ impl Learner<'_> {
         };
         let mut measured = sampler.map(&tasks, measure).await?;
         loop {
-            let room = self.config.calibrate.max_tasks.get().saturating_sub(measured.len());
+            let room =
+                self.config.calibrate.max_tasks.get().saturating_sub(new + measured.len() - tasks.len());
             match self.vary(routing, room).await?.as_slice() {
                 [] => break,
                 variants => measured.extend(sampler.map(variants, measure).await?),
@@ -79,29 +84,75 @@ impl Learner<'_> {
         Ok(forecast)
     }
 
-    /// The tasks of the most widespread failure modes come first.
-    fn waiting(self, plugin: &Plugin, routing: &Routing) -> store::Result<Waiting> {
+    /// Tasks that the live checkpoint has yet to try come first, those of the most widespread failure modes
+    /// at their head. Then come those whose band is unclear or outdated, the oldest first.
+    fn waiting(self, plugin: &Plugin, routing: &Routing) -> anyhow::Result<Waiting> {
         let importance = self.importance()?;
-        let (mut new, mut unclear, mut without_model) = (Vec::new(), Vec::new(), 0);
+        let (mut new, mut outdated, mut without_model) = (Vec::new(), Vec::new(), 0);
         for task in self.store.current_tasks()? {
             let task = task?;
             match self.live_calibration(routing, &task)? {
                 _ if task.side.split != Split::Train => {}
                 _ if task.setup.model.is_none() => without_model += 1,
-                Some(known) if known.plugin == plugin.reference && known.band != Band::Unclear => {}
-                Some(_) => unclear.push(task.id),
+                Some(known)
+                    if known.band != Band::Unclear && known.inputs == self.band_inputs(plugin, &task)? => {}
+                Some(known) => outdated.push((known.at, task.id)),
                 None => new.push((Reverse(importance(&task)), (task.side.split_key, task.id))),
             }
         }
         new.sort_by_key(|(importance, _)| *importance);
-        // Neither one source, nor tasks that could not be sampled before, may crowd out the rest.
+        outdated.sort();
+        // One source may not crowd out the rest.
         let mut tasks = stats::in_turns(new.into_iter().map(|(_, task)| task));
-        tasks.extend(unclear);
+        let new = tasks.len();
+        tasks.extend(outdated.into_iter().map(|(_, task)| task));
         let later = tasks.split_off(tasks.len().min(self.config.calibrate.max_tasks.get())).len();
-        Ok(Waiting { tasks, later, without_model })
+        Ok(Waiting { tasks, new, later, without_model })
+    }
+
+    fn band_inputs(self, plugin: &Plugin, task: &Task) -> anyhow::Result<String> {
+        let (settings, scoring) =
+            (&self.config.calibrate, self.environment.scoring_setup(self.session, task)?);
+        Ok(digest(&(
+            &plugin.setup,
+            settings.temperature,
+            settings.hinted_rollouts,
+            scoring,
+            self.worlds_setup(task)?,
+        )))
     }
 
     /// Spends rollouts only until the plugin is sure of the band.
+    async fn search(
+        self,
+        plugin: &Plugin,
+        sampler: &Sampler<'_>,
+        task: &Task,
+        policy: Policy<'_>,
+    ) -> store::Result<(Band, Vec<Option<f64>>)> {
+        let (mut rewards, mut failed) = (Vec::new(), 0);
+        while rewards.len() < MOST_ROLLOUTS && failed < MOST_FAILED && !self.session.is_set_aside(plugin) {
+            let numbers = rewards.len()..rewards.len() + self.config.calibrate.rollouts.get();
+            let ids = self.environment.series(task, policy, numbers.end).split_off(numbers.start);
+            for (id, reward) in ids.iter().zip(sampler.rewards(task, policy, numbers).await?) {
+                let has_left = || {
+                    Ok::<_, store::StoreError>(
+                        self.store.get(id)?.is_some_and(|it: Rollout| it.has_left_the_world()),
+                    )
+                };
+                failed += usize::from(reward.is_none() && !has_left()?);
+                rewards.push(reward);
+            }
+            match self.session.calibrate(plugin, &task.id, &rewards).await.unwrap_or(Band::Unclear) {
+                Band::Unclear => {}
+                // A server or a judge that is down says nothing of the task.
+                Band::Retired if failed > 0 => break,
+                band => return Ok((band, rewards)),
+            }
+        }
+        Ok((Band::Unclear, rewards))
+    }
+
     async fn measure(
         self,
         plugin: &Plugin,
@@ -109,20 +160,12 @@ impl Learner<'_> {
         routing: &Routing,
         task: &Task,
     ) -> anyhow::Result<Calibration> {
-        let (policy, at_once) =
-            (self.calibration_policy(routing, task), self.config.calibrate.rollouts.get());
-        let obstacle = sampler.obstacle(task, policy).await?;
-        let (mut rewards, mut band) =
-            (Vec::new(), obstacle.as_ref().map_or(Band::Unclear, |_| Band::Unplayable));
-        while band == Band::Unclear && rewards.len() < MOST_ROLLOUTS {
-            let before = rewards.len();
-            rewards = sampler.rewards(task, policy, before + at_once).await?;
-            band = self.session.calibrate(plugin, &task.id, &rewards).await.unwrap_or(Band::Unclear);
-            let is_failing = sampler.failure().is_some() && rewards[before..].iter().all(Option::is_none);
-            if is_failing || self.session.is_set_aside(plugin) {
-                break;
-            }
-        }
+        let policy = self.calibration_policy(routing, task);
+        let ((band, rewards), obstacle) = match sampler.playable(task, policy).await? {
+            Playable::Yes => (self.search(plugin, sampler, task, policy).await?, None),
+            Playable::No(obstacle) => ((Band::Unplayable, Vec::new()), Some(obstacle)),
+            Playable::NotNow => ((Band::Unclear, Vec::new()), None),
+        };
         let grounding = match band {
             Band::Within | Band::TooHard => self.ground(sampler, task, policy, &rewards).await?,
             _ => None,
@@ -131,7 +174,9 @@ impl Learner<'_> {
         Ok(Calibration {
             task: task.id.clone(),
             checkpoint: policy.checkpoint.cloned(),
-            worlds: self.environment.worlds_setup(task)?,
+            at: chrono::Utc::now(),
+            worlds: self.worlds_setup(task)?,
+            inputs: self.band_inputs(plugin, task)?,
             rewards,
             band,
             in_regression_set: was_too_easy || band == Band::TooEasy,
@@ -154,7 +199,7 @@ impl Learner<'_> {
         if task.hint.is_none() || count == 0 {
             return Ok(None);
         }
-        let rewards = sampler.rewards(task, Policy { hinted: true, ..policy }, count).await?;
+        let rewards = sampler.rewards(task, Policy { hinted: true, ..policy }, 0..count).await?;
         let gap = stats::known_mean(&rewards)
             .zip(stats::known_mean(unhinted))
             .map(|(with, without)| with - without);
@@ -174,7 +219,6 @@ fn describe(measured: &[Calibration]) -> String {
     let count = |band| measured.iter().filter(|calibration| calibration.band == band).count();
     let rollouts: usize = measured.iter().map(|calibration| calibration.rewards.len()).sum();
     let gaps = measured.iter().filter_map(|calibration| calibration.grounding.as_ref()?.gap);
-    let obstacle = measured.iter().find_map(|it| Some(format!("{}: {}", it.task, it.obstacle.as_ref()?)));
     let note = format!(
         "{} of {} tasks in band, from {rollouts} rollouts; {} too easy, {} too hard",
         count(Band::Within),
@@ -188,7 +232,7 @@ fn describe(measured: &[Calibration]) -> String {
             (gaps.filter(|gap| *gap > 0.0).count(), "go better with their hint"),
             (count(Band::Retired), "were retired"),
             (count(Band::Unclear), "lack enough scores"),
-            (count(Band::Unplayable), &format!("are unplayable, such as {}", obstacle.unwrap_or_default())),
+            (count(Band::Unplayable), "are unplayable, each for the `obstacle` in `outrigger tasks --json`"),
         ],
     )
 }

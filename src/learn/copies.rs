@@ -64,12 +64,27 @@ impl Learner<'_> {
                 synthesized.refused.extend(task.and_then(|task| held_out.refuse(&task)));
             }
             if synthesized.refused.len() > before {
+                self.refuse_descendants(&mut synthesized)?;
                 copies.extend(synthesized.refused[before..].iter().map(|refused| refused.task.clone()));
                 synthesized.tasks.retain(|task| !copies.contains(task));
                 self.store.put(&synthesized)?;
             }
         }
         Ok(copies)
+    }
+
+    /// A copy's variants have its answer too.
+    fn refuse_descendants(self, Synthesized { tasks, refused, .. }: &mut Synthesized) -> store::Result<()> {
+        let copies: BTreeSet<_> = refused.iter().map(|it| it.task.clone()).collect();
+        for id in tasks.iter().filter(|id| !copies.contains(*id)) {
+            let mut ancestors =
+                self.store.require::<Task>(id)?.variant.into_iter().flat_map(|it| it.ancestors);
+            if let Some(copy) = ancestors.find(|ancestor| copies.contains(ancestor)) {
+                let reason = format!("it is a variant of {copy}");
+                refused.push(Refused { task: id.clone(), fault: TaskFault::CopyOfHeldOut, reason });
+            }
+        }
+        Ok(())
     }
 }
 

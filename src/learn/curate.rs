@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{FEW_USERS, Learner, with_remarks};
-use crate::model::{Band, Batch, BatchId, CheckpointId, Id, Lease, Routing, Split, Target, TaskId};
+use crate::model::*;
 use crate::{stats, store};
 
 /// A training task that is in band, or too easy.
 struct Candidate {
     id: TaskId,
     split_key: String,
-    slice: String,
+    /// Its failure mode's rubric, if it has one, and its slice.
+    kind: (Option<RubricId>, String),
     is_in_band: bool,
     importance: usize,
     /// What its hint adds to its reward.
@@ -19,7 +20,7 @@ struct Candidate {
 }
 
 impl Learner<'_> {
-    pub fn curate(self, routing: &Routing) -> anyhow::Result<String> {
+    pub async fn curate(self, routing: &Routing) -> anyhow::Result<String> {
         let importance = self.importance()?;
         let mut candidates: BTreeMap<Target, Vec<Candidate>> = BTreeMap::new();
         for task in self.store.current_tasks()? {
@@ -28,6 +29,7 @@ impl Learner<'_> {
             let calibration = calibration.filter(|it| matches!(it.band, Band::Within | Band::TooEasy));
             if let (Split::Train, Some(calibration), Some(target)) =
                 (task.side.split, calibration, task.setup.target())
+                && self.is_still_playable(&task, &calibration).await?
             {
                 candidates.entry(target).or_default().push(Candidate {
                     is_in_band: calibration.band == Band::Within,
@@ -35,7 +37,10 @@ impl Learner<'_> {
                     gap: calibration.grounding.and_then(|grounding| grounding.gap).unwrap_or(0.0),
                     id: task.id,
                     split_key: task.side.split_key,
-                    slice: task.slice,
+                    kind: (
+                        if let TaskRubric::Drafted(rubric) = task.rubric { Some(rubric) } else { None },
+                        task.slice,
+                    ),
                 });
             }
         }
@@ -46,6 +51,13 @@ impl Learner<'_> {
             Ok(format!("{target}: {}", self.batch(&target, routing.get(&target), tasks)?))
         };
         Ok(candidates.into_iter().map(curate_target).collect::<store::Result<Vec<_>>>()?.join("; "))
+    }
+
+    /// A band outlasts the world that it was measured in, as long as the new one can play the task.
+    async fn is_still_playable(self, task: &Task, calibration: &Calibration) -> store::Result<bool> {
+        let conditions = self.environment.usual_conditions(task);
+        Ok(calibration.worlds == self.worlds_setup(task)?
+            || self.environment.obstacle(self.session, task, conditions).await.is_ok_and(|it| it.is_none()))
     }
 
     fn batch(
@@ -98,12 +110,12 @@ impl Learner<'_> {
     }
 }
 
-/// The slices take turns, that of the most widespread failure mode first. Within one, tasks in band come
+/// The failure modes and slices take turns, the most widespread first. Within one, tasks in band come
 /// first, and then those that their hint helps most.
 fn balanced(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     let rank = |it: &Candidate| Reverse((it.is_in_band, it.importance));
     candidates.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.gap.total_cmp(&a.gap)));
-    stats::in_turns(candidates.into_iter().map(|candidate| (candidate.slice.clone(), candidate)))
+    stats::in_turns(candidates.into_iter().map(|candidate| (candidate.kind.clone(), candidate)))
 }
 
 /// The new ones in order, with old ones spread among them, so that up to `share` of the first `most` are old.
@@ -130,14 +142,14 @@ mod tests {
         let candidate = |slice: &str, importance, gap| Candidate {
             id: TaskId::fresh(),
             split_key: String::new(),
-            slice: slice.into(),
+            kind: (None, slice.into()),
             is_in_band: true,
             importance,
             gap,
         };
         let common = [0.0, 0.5, 0.25].map(|gap| candidate("common", 9, gap));
         let order = balanced([candidate("rare", 1, 0.0)].into_iter().chain(common).collect());
-        let order: Vec<_> = order.iter().map(|it| (it.slice.as_str(), it.gap)).collect();
+        let order: Vec<_> = order.iter().map(|it| (it.kind.1.as_str(), it.gap)).collect();
         assert_eq!(order, [("common", 0.5), ("rare", 0.0), ("common", 0.25), ("common", 0.0)]);
     }
 

@@ -95,6 +95,13 @@ pub fn all_actions<'a>(episodes: impl IntoIterator<Item = &'a Keyed>) -> Vec<Act
     episodes.into_iter().flat_map(of_episode).collect()
 }
 
+/// At most `most`, taken from each tool in turn, and left in their order.
+pub fn sample<'a>(actions: &[Action<'a>], most: usize) -> Vec<Action<'a>> {
+    let by_tool = actions.iter().enumerate().map(|(at, action)| (&action.results[0].0.function.name, at));
+    let chosen: BTreeSet<_> = stats::in_turns(by_tool).into_iter().take(most).collect();
+    chosen.into_iter().map(|at| actions[at].clone()).collect()
+}
+
 pub fn remove_answered(actions: &mut Vec<Action>, replays: &[Replay], is_trusted: impl Fn(&str) -> bool) {
     let is_answered =
         |replay: &&Replay| replay.calls.iter().all(|(tool, matched)| matched.is_some() && is_trusted(tool));

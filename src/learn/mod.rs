@@ -83,15 +83,15 @@ impl Learner<'_> {
             .filter(|mined| !mined.as_ref().is_ok_and(|it| it.side.split != Split::Train))
     }
 
-    /// The task's calibration, if it was measured with the checkpoint that is live and the worlds in use.
+    /// The task's calibration, if the checkpoint that it measured is still the live one.
     fn live_calibration(self, routing: &Routing, task: &Task) -> store::Result<Option<Calibration>> {
         let calibration = self.store.get::<Calibration>(&task.id)?;
-        let Some(calibration) =
-            calibration.filter(|it| it.checkpoint.as_ref() == live_checkpoint(routing, task))
-        else {
-            return Ok(None);
-        };
-        Ok((calibration.worlds == self.environment.worlds_setup(task)?).then_some(calibration))
+        Ok(calibration
+            .filter(|calibration| calibration.checkpoint.as_ref() == live_checkpoint(routing, task)))
+    }
+
+    fn worlds_setup(self, task: &Task) -> store::Result<String> {
+        self.environment.worlds_setup(task, &self.environment.usual_conditions(task))
     }
 
     /// Gives how many sources show a task's failure mode.

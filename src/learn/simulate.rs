@@ -123,7 +123,7 @@ impl Learner<'_> {
         if content.bytes.0.is_empty() {
             return Ok(Ok(None));
         }
-        let replays = self.replay_actions(plugin, &content, &open[..open.len().min(most)]).await?;
+        let replays = self.replay_actions(plugin, &content, &fidelity::sample(open, most)).await?;
         if self.session.is_set_aside(plugin) || self.session.calls_cut_short() > cut_short {
             return Ok(Err("the new world could not be measured, and is not kept"));
         }
@@ -134,6 +134,7 @@ impl Learner<'_> {
             plugin: plugin.reference.clone(),
             created_at: chrono::Utc::now(),
             fitted_on: training.iter().map(|it| it.source.transcript.episode.clone()).collect(),
+            asks_a_model: self.session.has_models(plugin),
             inputs: String::new(),
             fidelity,
             tools,
@@ -158,8 +159,8 @@ impl Learner<'_> {
         if !withheld.is_empty() && !first.is_empty() {
             let sources: Vec<_> = first.iter().map(|it| &it.source).collect();
             let Ok(draft) = self.session.fit(plugin, &sources, &[]).await else { return Ok(None) };
-            let mut actions = fidelity::all_actions(withheld);
-            actions.truncate(if draft.bytes.0.is_empty() { 0 } else { most });
+            let most = if draft.bytes.0.is_empty() { 0 } else { most };
+            let actions = fidelity::sample(&fidelity::all_actions(withheld), most);
             let replays = self.replay_actions(plugin, &draft, &actions).await?;
             mismatches.extend(replays.into_iter().filter_map(|replay| replay.mismatch));
         }

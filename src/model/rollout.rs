@@ -16,6 +16,10 @@ pub struct Rollout {
     pub started_at: Time,
     /// What it added to the task's opening.
     pub transcript: Vec<Message>,
+    /// A reply that was drawn, and that the world has yet to answer.
+    pub unanswered: Option<Message>,
+    /// A digest of the worlds and limits that it was played under.
+    pub worlds: String,
     /// What each plugin that has answered it last gave as the state, by name.
     pub world_states: BTreeMap<String, String>,
     /// The state after the last tool's result.
@@ -49,7 +53,7 @@ pub enum RolloutEnding {
     Done,
     OutOfTurns,
     OutOfTokens,
-    /// No world could answer its last reply, so it has no reward.
+    /// No world could answer its last reply, so it has no reward unless it had failed already.
     LeftTheWorld {
         reason: String,
     },
@@ -98,6 +102,8 @@ impl Rollout {
             conditions,
             started_at: chrono::Utc::now(),
             transcript: Vec::new(),
+            unanswered: None,
+            worlds: String::new(),
             world_states: BTreeMap::new(),
             state: None,
             session: None,
@@ -112,13 +118,21 @@ impl Rollout {
         self.transcript.chunk_by(|_, next| !next.is_assistant()).filter_map(<[_]>::split_first)
     }
 
-    /// A learnt world's answer may quote any episode that it was fitted on.
-    pub fn quotes_worlds(&self) -> bool {
-        !self.world_states.is_empty() || matches!(self.ending, Some(RolloutEnding::LeftTheWorld { .. }))
+    pub fn has_left_the_world(&self) -> bool {
+        matches!(self.ending, Some(RolloutEnding::LeftTheWorld { .. }))
     }
 
-    /// The lowest score, so that no criterion can be traded for another. Unknown if any score is.
+    /// A learnt world's answer may quote any episode that it was fitted on.
+    pub fn quotes_worlds(&self) -> bool {
+        !self.world_states.is_empty() || self.has_left_the_world()
+    }
+
+    /// The lowest score, so that no criterion can be traded for another. Unknown if any score is, unless
+    /// it had failed for good by the time that it left the world.
     pub fn reward(&self) -> Option<f64> {
+        if self.has_left_the_world() {
+            return self.scores.iter().find_map(|score| score.value.filter(|value| *value == 0.0));
+        }
         let values: Option<Vec<f64>> = self.scores.iter().map(|score| score.value).collect();
         values?.into_iter().reduce(f64::min)
     }

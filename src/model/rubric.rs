@@ -157,6 +157,11 @@ impl Criterion {
         matches!(self, Self::Question { .. } | Self::NoWrongStep)
     }
 
+    /// Whether no later reply can mend a failure of it.
+    pub fn fails_for_good(&self) -> bool {
+        matches!(self, Self::NeverCalls(_) | Self::CallsInOrder(_) | Self::NoExtraCalls)
+    }
+
     pub fn needs_reference(&self) -> bool {
         matches!(
             self,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Criterion, Message, PluginRef, RubricId, Setup, Side, TaskId, UserKey};
+use super::{CheckpointId, Criterion, Message, PluginRef, RubricId, Setup, Side, TaskId, Time, UserKey};
 
 /// An opening and a rubric, with the source it was made from and a reference solution. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,8 +133,10 @@ pub struct Calibration {
     pub task: TaskId,
     /// None for the base model.
     pub checkpoint: Option<CheckpointId>,
-    /// A digest of the worlds that it was played in.
+    pub at: Time,
+    /// A digest of the worlds that it was played in, and one of those and all else that bears on its band.
     pub worlds: String,
+    pub inputs: String,
     pub rewards: Vec<Option<f64>>,
     pub band: Band,
     /// Whether it has been too easy for any checkpoint.

@@ -76,5 +76,7 @@ pub struct Verdict {
     pub run: RunId,
     #[serde(flatten)]
     pub evidence: Evidence,
+    /// How many held-out tasks were left out, because their reference does not pass in their world.
+    pub unplayable: usize,
     pub pairs: Vec<Pair>,
 }

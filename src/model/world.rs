@@ -20,6 +20,8 @@ pub struct World {
     pub created_at: Time,
     /// All on the training side.
     pub fitted_on: Vec<EpisodeId>,
+    /// Whether a model gives its answers.
+    pub asks_a_model: bool,
     /// A digest of all that it was fitted on and measured with.
     pub inputs: String,
     /// On the held-out calls that no world before it answers. No plugin is shown it.
@@ -29,9 +31,11 @@ pub struct World {
 }
 
 impl World {
-    /// Whether it is known to answer this tool wrongly too often.
+    /// Whether it is known to answer this tool wrongly too often. A model answers whatever it is asked,
+    /// so it must be known to answer well.
     pub fn falls_short(&self, tool: &str, min_fidelity: f64) -> bool {
-        self.tools.get(tool).and_then(|it| it.share).is_some_and(|share| share.value < min_fidelity)
+        let share = self.tools.get(tool).and_then(|it| it.share).map(|share| share.value);
+        share.unwrap_or(f64::from(!self.asks_a_model)) < min_fidelity
     }
 }
 

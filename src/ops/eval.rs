@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, bail, ensure};
-use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{ModelProtocol, Prices};
-use crate::env::{Endpoint, Forecast, Policy, Sampler};
+use crate::env::{Endpoint, Forecast, Playable, Policy, Sampler};
 use crate::model::*;
 use crate::schedule::Runner;
 use crate::{release, stats};
@@ -162,12 +161,16 @@ impl<'a> Eval<'a> {
     /// None if it cannot be played.
     async fn evaluate(&self, sampler: &Sampler<'_>, task: Task) -> anyhow::Result<Option<TaskEvaluation>> {
         let policies: Vec<_> = self.policies(&task).collect();
-        if sampler.obstacle(&task, policies[0].0).await?.is_some() {
-            return Ok(None);
+        let mut rewards = Vec::new();
+        let playable = sampler.playable(&task, policies[0].0).await?;
+        // One after the other, since two names may mean one policy, with the same rollouts.
+        for (policy, count) in &policies {
+            rewards.push(match playable {
+                Playable::Yes => sampler.rewards(&task, *policy, 0..*count).await?,
+                Playable::No(_) => return Ok(None),
+                Playable::NotNow => vec![None; *count],
+            });
         }
-        let rewards =
-            try_join_all(policies.iter().map(|(policy, count)| sampler.rewards(&task, *policy, *count)))
-                .await?;
         let rollouts = policies
             .iter()
             .map(|(policy, count)| self.runner.environment.series(&task, *policy, *count))

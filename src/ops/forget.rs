@@ -68,7 +68,8 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
         }
     }
     ids.extend(tasks.iter().map(ToString::to_string));
-    ids.extend((!episodes.is_empty()).then(|| WORLDS_ANSWERS.into()));
+    // Even with no episode left: retention may have removed one that a world had quoted.
+    ids.insert(WORLDS_ANSWERS.into());
     store.erase_from_journals(&ids)?;
     let is_named = |about: &[String]| Ok(about.iter().any(|id| ids.contains(id)));
     store.remove_if(|cached: &Cached| is_named(&cached.about))?;
@@ -76,9 +77,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     forget_in_notes(store, &ids)?;
     store.drop_from_use(&tasks)?;
     forget_tasks(store, &tasks)?;
-    if !episodes.is_empty() {
-        store.forget_worlds_answers()?;
-    }
+    store.forget_worlds_answers()?;
     store.remove_if(|rubric: &Rubric| Ok(rubrics.contains_key(&rubric.id)))?;
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
     store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(synthesized.source.as_str())))?;

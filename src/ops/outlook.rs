@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
+use crate::stats;
 use crate::store::{Result, Store};
 
 /// With one pass-or-fail score from each, this many show a gain of 20 points about three times in four.
@@ -22,6 +23,8 @@ pub struct Outlook {
     pub sources_needed: usize,
     /// Over the last 14 days. Imported logs with no times do not count.
     pub new_sources_a_day: f64,
+    /// Whether the newest verdict is undecided for want of scores, which no traffic would mend.
+    pub lacks_scores: bool,
     /// None if sources are lacking and none are arriving.
     pub days: Option<f64>,
 }
@@ -46,8 +49,15 @@ pub fn outlooks(store: &Store, now: Time) -> Result<Vec<Outlook>> {
         let verdict = newest.map(|checkpoint| store.get::<Verdict>(&checkpoint.id)).transpose()?.flatten();
         let undecided =
             verdict.map(|verdict| verdict.evidence).filter(|it| it.verdict == Decision::Undecided);
+        let lacks_scores = undecided.as_ref().is_some_and(|it| it.missing > stats::MAX_MISSING_SHARE);
         let needed = undecided.and_then(|evidence| Some(evidence.sources + evidence.sources_lacking?));
-        Ok(Outlook::new(target, &Vec::from_iter(sources.into_values()), needed.unwrap_or(USUAL_SOURCES), now))
+        let outlook = Outlook::new(
+            target,
+            &Vec::from_iter(sources.into_values()),
+            needed.unwrap_or(USUAL_SOURCES),
+            now,
+        );
+        Ok(Outlook { lacks_scores, ..outlook })
     };
     first_seen.into_iter().map(outlook).collect()
 }
@@ -62,7 +72,14 @@ impl Outlook {
             0 => Some(0.0),
             lacking => (pace > 0.0).then(|| lacking as f64 / pace),
         };
-        Self { target, sources: first_seen.len(), sources_needed, new_sources_a_day: pace, days }
+        Self {
+            target,
+            sources: first_seen.len(),
+            sources_needed,
+            new_sources_a_day: pace,
+            lacks_scores: false,
+            days,
+        }
     }
 }
 

@@ -118,6 +118,10 @@ impl From<wit::Message> for Message {
     }
 }
 
+pub fn tool_name(offered: &Value) -> String {
+    tool(offered).name
+}
+
 pub(super) fn tool(offered: &Value) -> wit::Tool {
     let tool = offered.get("function").or(offered.get("custom")).unwrap_or(offered);
     let text = |value: &Value| value.as_str().unwrap_or_default().into();

@@ -20,7 +20,7 @@ mod worlds;
 
 pub use cases::{Bench, Inspection};
 pub use catalog::{Listed, Plugin, Plugins, read_component};
-pub use convert::{MinedTranscript, Source};
+pub use convert::{MinedTranscript, Source, tool_name};
 pub use journal::Logged;
 pub use replay::Replayed;
 pub use sandbox::{COMPONENT_LIMIT_BYTES, in_background};

@@ -6,7 +6,7 @@ use tracing::{Instrument, info_span};
 
 use super::{LiveRouting, load, unload};
 use crate::config::Config;
-use crate::env::{Environment, Forecast, Policy, Sampler};
+use crate::env::{Environment, Forecast, Playable, Policy, Sampler};
 use crate::llm::ModelServers;
 use crate::model::{Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, TaskId, Verdict};
 use crate::stats;
@@ -87,6 +87,7 @@ impl Gate<'_> {
             incumbent: incumbent.clone(),
             run: run.clone(),
             evidence,
+            unplayable,
             pairs,
         })?;
         if unplayable > 0 {
@@ -118,12 +119,14 @@ impl Gate<'_> {
         incumbent: Option<&CheckpointId>,
     ) -> anyhow::Result<Vec<Option<Pair>>> {
         let pair = async |task: Task| {
-            // It depends on neither checkpoint, so leaving the task out favours neither.
-            if self.sampler.obstacle(&task, self.policy(&task, None)).await?.is_some() {
-                return Ok(None);
-            }
-            let (incumbent, candidate) =
-                tokio::try_join!(self.score(&task, incumbent), self.score(&task, Some(&candidate.id)))?;
+            let (incumbent, candidate) = match self.sampler.playable(&task, self.policy(&task, None)).await? {
+                Playable::Yes => {
+                    tokio::try_join!(self.score(&task, incumbent), self.score(&task, Some(&candidate.id)))?
+                }
+                // That depends on neither checkpoint, so leaving the task out favours neither.
+                Playable::No(_) => return Ok(None),
+                Playable::NotNow => (None, None),
+            };
             Ok(Some(Pair {
                 task: task.id.to_string(),
                 source: task.side.split_key,
@@ -157,7 +160,7 @@ impl Gate<'_> {
         let policy = self.policy(task, checkpoint);
         let rewards = self
             .sampler
-            .rewards(task, policy, policy.worthwhile(task, self.config.gate.rollouts.get()))
+            .rewards(task, policy, 0..policy.worthwhile(task, self.config.gate.rollouts.get()))
             .await?;
         Ok(rewards.into_iter().collect::<Option<Vec<_>>>().and_then(|rewards| stats::mean(&rewards)))
     }

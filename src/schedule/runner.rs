@@ -154,7 +154,7 @@ impl Runner {
                     .calibrate(&Sampler::new(environment, session, servers, progress), &routing.current())
                     .await
             }
-            Job::Curate => learner.curate(&routing.current()),
+            Job::Curate => learner.curate(&routing.current()).await,
             Job::Gate => {
                 let servers = &self.servers_for_rollouts().await?;
                 self.gate(servers, &Sampler::new(environment, session, servers, progress)).run(run).await

@@ -12,5 +12,5 @@ pub use agreement::{agreement, chance_of_excess};
 pub use cap::{capped, in_turns};
 pub use interval::{mean_difference, sampled_share, share};
 pub use logistic::{Example, fit_scales};
-pub use paired::{compare, known_mean, mean};
+pub use paired::{MAX_MISSING_SHARE, compare, known_mean, mean};
 pub use slices::by_slice;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::betting;
 use crate::model::{Decision, Evidence, Pair, SliceEvidence};
 
-const MAX_MISSING_SHARE: f64 = 0.1;
+pub const MAX_MISSING_SHARE: f64 = 0.1;
 
 /// Promotes a candidate that is no better with probability `alpha` at most.
 pub fn compare(pairs: &[Pair], alpha: f64) -> Evidence {

@@ -110,9 +110,19 @@ fn a_rollout_that_leaves_the_world_is_unscored_and_one_that_reaches_a_limit_is_s
         let (last, reward) = player.play("lost", &[call("call_taxi", json!({}))]);
         assert_eq!((&last["ending"]["kind"], reward), (&json!("left-the-world"), Value::Null));
         assert_says(site.run(&["rollout", "lost"]), "the traffic has no call of this tool");
+        let (last, _) = player.play("muddled", &[call("call_bus", json!({})), player.look_up()][..turns]);
+        assert_eq!(last["ending"]["kind"], kind, "a tool that was not offered only gives an error");
         let (last, reward) = player.play("slow", &vec![player.look_up(); turns]);
         assert_eq!((&last["ending"]["kind"], reward), (&json!(kind), json!(0.0)));
     }
+}
+
+#[test]
+fn leaving_the_world_does_not_hide_a_broken_rule() {
+    let site = front_desk::site("rules.no-taxis.never_calls.tool = 'call_taxi'");
+    let player = Player::new(&site);
+    let (last, reward) = player.play("lost", &[call("call_taxi", json!({}))]);
+    assert_eq!((&last["ending"]["kind"], reward), (&json!("left-the-world"), json!(0.0)));
 }
 
 #[test]

@@ -110,3 +110,35 @@ fn rollouts_go_to_their_own_server_and_a_promoted_checkpoint_to_the_live_one() {
         2 * site.rows("verdicts")[0]["tasks"].as_u64().unwrap()
     );
 }
+
+#[test]
+fn a_stored_rollout_goes_on_under_new_limits_and_two_names_for_one_policy_share_it() {
+    let model = front_desk::model();
+    let config = format!("upstream = '{}'\n{}", model.url, model.config("expert", "none"));
+    let site = front_desk::site(&format!("rollouts.max_turns = 2\n{config}"));
+    let both = json_of(&site, &["eval", "base", "live", "--max-tasks", "1", "--rollouts", "1"]);
+    assert_eq!((&both["failure"], model.asked().len()), (&Value::Null, 2));
+
+    let again = || json_of(&site, &["eval", "expert", "--max-tasks", "1", "--rollouts", "1"]);
+    let id = again()["tasks"][0]["rollouts"][0][0].as_str().unwrap().to_owned();
+    let mut stored: Value = json_of(&site, &["rollout", &id]);
+    site.write("outrigger.toml", &config);
+    assert_eq!((&again()["slices"][0]["rewards"][0]["value"], model.asked().len()), (&json!(1.0), 4));
+    let mut played = json_of(&site, &["rollout", &id]);
+    assert_ne!(played["worlds"], stored["worlds"]);
+    assert_eq!(played["transcript"].take(), stored["transcript"].take());
+}
+
+#[test]
+fn a_gate_gives_no_verdict_while_the_world_is_missing() {
+    let (model, adapters) = (front_desk::model(), ScriptedModel::start());
+    let site = front_desk::site(&format!("upstream = '{}'", model.url));
+    site.run_jobs(&["calibrate", "curate"]);
+    let sidecar = site.serve(&adapters.url);
+    trainer::register(&sidecar, &trainer::lease(&sidecar), &json!({}));
+    site.run(&["forget", "--episode", site.rows("worlds")[0]["fitted_on"][0].as_str().unwrap()]);
+    let note = site.run(&["run", "gate"]);
+    assert!(note.contains("100.0% of the tasks lack a score") && note.contains("run simulate"), "{note}");
+    assert!(adapters.script().requests.is_empty());
+    assert_says(site.run(&["status"]), "the gate lacks scores");
+}

@@ -83,7 +83,7 @@ fn pseudonyms_are_stable_across_restarts_and_a_user_is_forgotten_by_their_real_n
 
 /// A corrected visit whose every part holds the marker. Gives its first call.
 fn marked_visit(sidecar: &Sidecar, user: &str, marker: &str) -> String {
-    let mut chat = hotel::opening("dim", 500);
+    let mut chat = hotel::opening("dim", 500 + marker.bytes().map(u64::from).sum::<u64>());
     chat["user"] = user.into();
     chat["messages"][0]["name"] = marker.into();
     chat["tools"][0]["function"]["description"] = marker.into();

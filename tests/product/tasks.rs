@@ -103,7 +103,8 @@ fn a_tool_that_the_world_gets_wrong_keeps_its_tasks_out_of_training() {
         with_held_out_changed(|episode| episode["messages"][7]["content"] = "The boiler hums.".into());
     let config = format!("upstream = '{}'\n", model.url);
     let site = front_desk::site_of(&episodes, &config);
-    assert_says(site.run(&["run", "calibrate"]), "warm is below simulate.min_fidelity");
+    assert_says(site.run(&["run", "calibrate"]), "are unplayable");
+    assert_says(&training_tasks(&site)[0]["calibration"]["obstacle"], "warm is below simulate.min_fidelity");
     assert!(training_tasks(&site).iter().all(|task| task["calibration"]["band"] == "unplayable"));
     site.run_jobs(&["curate"]);
     assert!(model.asked().is_empty() && site.rows("batches").is_empty());
@@ -111,6 +112,27 @@ fn a_tool_that_the_world_gets_wrong_keeps_its_tasks_out_of_training() {
     site.write("outrigger.toml", &(config + "simulate.min_fidelity = 0"));
     site.run_jobs(&["calibrate", "curate"]);
     assert_eq!(site.rows("batches").len(), 1);
+}
+
+#[test]
+fn a_new_world_neither_empties_the_band_nor_starves_the_tasks_that_wait() {
+    let model = front_desk::model();
+    let config = format!("upstream = '{}'\ncurate.min_tasks = 1\ncalibrate.max_tasks = 3\n", model.url);
+    let site = front_desk::site(&config);
+    let calibrated = || training_tasks(&site).iter().filter(|task| task["calibration"].is_object()).count();
+    for round in 1..3 {
+        site.run_jobs(&["calibrate"]);
+        assert_eq!(calibrated(), 3 * round);
+        site.import(&(0..5).map(|at| front_desk::episode(200 + 5 * round as u64 + at)).collect::<Vec<_>>());
+        site.run_jobs(&["mine", "simulate"]);
+    }
+    assert_says(site.run(&["run", "curate"]), "holds");
+
+    site.write("outrigger.toml", &config.replace("max_tasks = 3", "generations = 0"));
+    site.run_jobs(&["calibrate"]);
+    assert_says(site.run(&["run", "calibrate"]), "no training task is waiting");
+    site.write("outrigger.toml", &(config + "plugin.band.settings = { low = 0.0, high = 0.01 }"));
+    assert_says(site.run(&["run", "calibrate"]), "0 of ");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn a_server_without_n_is_asked_once_for_each_rollout() {
     site.run(&["run", "calibrate"]);
     let task = site.rows("tasks").into_iter().find(|task| task["split"] == "train").unwrap();
     let rewards: Vec<f64> = serde_json::from_value(task["calibration"]["rewards"].clone()).unwrap();
-    assert_eq!((rewards.len(), rewards.iter().sum::<f64>()), (2, 1.0));
+    assert_eq!((rewards.len(), rewards.iter().sum::<f64>()), (4, 2.0));
 }
 
 #[test]

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from scripted_upstream import TOOL_RESULT
+from scripted_upstream import MODEL, SCHEMA, TOOL, TOOL_RESULT
 
 
 def with_openai(messages, is_streamed):
@@ -12,10 +12,14 @@ def with_openai(messages, is_streamed):
 
     completions = openai.OpenAI().chat.completions
 
+    tools = [{"type": "function", "function": {"name": TOOL, "parameters": SCHEMA}}]
+
     def ask():
+        completions.create(model=MODEL, messages=[{"role": "user", "content": "Is this safe?"}])
+        request = {"model": "its own", "messages": messages, "tools": tools}
         if not is_streamed:
-            return completions.create(model="its own", messages=messages).choices[0].message
-        with completions.stream(model="its own", messages=messages) as stream:
+            return completions.create(**request).choices[0].message
+        with completions.stream(**request) as stream:
             return stream.get_final_completion().choices[0].message
 
     while (reply := ask()).tool_calls:
@@ -27,7 +31,12 @@ def with_anthropic(messages):
     import anthropic
 
     create = anthropic.Anthropic().messages.create
-    while (reply := create(model="its own", max_tokens=99, messages=messages)).content[1:]:
+    request = {
+        "model": "its own",
+        "max_tokens": 99,
+        "tools": [{"name": TOOL, "input_schema": SCHEMA}],
+    }
+    while (reply := create(**request, messages=messages)).content[1:]:
         result = {"type": "tool_result", "tool_use_id": reply.content[1].id, "content": TOOL_RESULT}
         messages += [
             {"role": "assistant", "content": reply.content},

@@ -34,15 +34,16 @@ fn limits(low: Option<String>, high: Option<String>) -> Result<Limits, String> {
 
 fn decide(rewards: &[Option<f64>], limits: Limits) -> Decision {
     let scored: Vec<f64> = rewards.iter().flatten().copied().collect();
-    if scored.len() * 2 < rewards.len() {
-        // With no score at all, a scorer or a server may only be down.
-        let is_hopeless = rewards.len() >= FEWEST_TO_RETIRE && !scored.is_empty();
-        return if is_hopeless { Decision::Retire } else { Decision::SampleMore };
+    let unscored = rewards.len() - scored.len();
+    if unscored > scored.len() {
+        return if rewards.len() >= FEWEST_TO_RETIRE { Decision::Retire } else { Decision::SampleMore };
     }
     let [least, most] = [f64::min, f64::max].map(|pick| scored.iter().copied().reduce(pick).unwrap_or(0.0));
     let is_graded = scored.iter().any(|reward| 0.0 < *reward && *reward < 1.0);
     match search::decide(scored.iter().filter(|reward| **reward >= 0.5).count(), scored.len(), limits) {
         Decision::Easier | Decision::Harder if is_graded && most - least >= TELLING_SPREAD => Decision::Keep,
+        // Those that went unscored may well be its failures.
+        Decision::Harder if unscored * 4 >= rewards.len() => Decision::Retire,
         decision => decision,
     }
 }

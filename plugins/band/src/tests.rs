@@ -17,7 +17,8 @@ fn a_task_is_sorted_once_its_band_is_clear() {
         (vec![Some(0.9); 10], Decision::Harder),
         (vec![FAIL, PASS, None, None, None], Decision::SampleMore),
         ([vec![PASS; 2], vec![None; 14]].concat(), Decision::Retire),
-        (vec![None; 64], Decision::SampleMore),
+        ([PASS, None].repeat(10), Decision::Retire),
+        (vec![None; 16], Decision::Retire),
     ] {
         assert_eq!(decide(&rewards, USUAL), expected, "{rewards:?}");
     }

@@ -4,7 +4,8 @@ use outrigger_plugin::score::{Judgement, Subject};
 use outrigger_plugin::{Message, plain};
 
 /// Past this, a reply could hold the answer only by listing guesses or reciting its source.
-const MOST_OTHER_WORDS: usize = 100;
+const MOST_OTHER_WORDS: usize = 40;
+const MOST_OTHER_NUMBERS: usize = 2;
 
 pub fn says(subject: &Subject, wanted: &str) -> Judgement {
     let (said, answer) = (words(last_reply(subject).map_or("", |reply| &reply.text)), words(wanted));
@@ -14,6 +15,8 @@ pub fn says(subject: &Subject, wanted: &str) -> Judgement {
         Judgement::new(0.0, format!("did not say {wanted:?}"))
     } else if said.len() > answer.len() + MOST_OTHER_WORDS {
         Judgement::new(0.0, format!("said {wanted:?} among over {MOST_OTHER_WORDS} other words"))
+    } else if numbers(&answer) > 0 && numbers(&said) > numbers(&answer) + MOST_OTHER_NUMBERS {
+        Judgement::new(0.0, format!("said {wanted:?} among over {MOST_OTHER_NUMBERS} other numbers"))
     } else {
         Judgement::new(1.0, format!("said {wanted:?}"))
     }
@@ -30,12 +33,22 @@ fn last_reply(subject: &Subject) -> Option<&Message> {
     subject.episode.own_replies().last().map(|(_, reply)| reply)
 }
 
-/// Scripts from U+0E00 on are mostly written with no spaces, so each of their letters is a word.
+fn numbers(words: &[String]) -> usize {
+    words.iter().filter(|word| word.ends_with(|letter: char| letter.is_ascii_digit())).count()
+}
+
+/// A number keeps its sign and its point. Scripts from U+0E00 on are mostly written with no spaces, so
+/// each of their letters is a word.
 fn words(text: &str) -> Vec<String> {
-    let spaced = |letter: char| if letter < '\u{e00}' { letter.into() } else { format!(" {letter} ") };
-    let text: String = plain(text).chars().map(spaced).collect();
-    let words = text.split(|letter: char| !letter.is_alphanumeric());
-    words.filter(|word| !word.is_empty()).map(Into::into).collect()
+    let letters: Vec<char> = format!(" {} ", plain(text)).chars().collect();
+    let spaced = |around: &[char]| match *around {
+        [before, '.', after] if before.is_ascii_digit() && after.is_ascii_digit() => ".".into(),
+        [' ', '-', after] if after.is_ascii_digit() => "-".into(),
+        [_, letter, _] if letter.is_alphanumeric() && letter < '\u{e00}' => letter.into(),
+        [_, letter, _] if letter.is_alphanumeric() => format!(" {letter} "),
+        _ => " ".into(),
+    };
+    letters.windows(3).map(spaced).collect::<String>().split_whitespace().map(Into::into).collect()
 }
 
 #[cfg(test)]
@@ -50,13 +63,17 @@ mod tests {
 
     #[test]
     fn the_answer_must_stand_whole_in_the_last_reply() {
-        let padded = format!("say: {} 30 days", "perhaps ".repeat(101));
+        let padded = format!("say: {} 30 days", "perhaps ".repeat(41));
         for (replies, wanted, value) in [
             (&["say: Within **30  Days**."][..], "30 days", Some(1.0)),
             (&["say: 首都は東京です"], "東京", Some(1.0)),
             (&["say: Within 130 days."], "30 days", Some(0.0)),
             (&["say: 30 days", "say: No, 60."], "30 days", Some(0.0)),
             (&[padded.as_str()], "30 days", Some(0.0)),
+            (&["say: 1.30 days"], "30 days", Some(0.0)),
+            (&["say: It is -5."], "5", Some(0.0)),
+            (&["say: It is 5."], "5", Some(1.0)),
+            (&["say: 1 2 3 4 5"], "5", Some(0.0)),
             (&["say: Soon."], " ?", None),
         ] {
             assert_eq!(says(&subject(replies), wanted).value, value, "{replies:?}");

@@ -42,8 +42,8 @@ pub fn episode(guest: u64) -> Value {
         result(format!("Room {room} is warm.")),
         said("Thanks"),
     ]);
-    let tools =
-        ["find_guest", "lock", "warm"].map(|name| json!({"type": "function", "function": {"name": name}}));
+    let tools = ["find_guest", "lock", "warm", "call_taxi"]
+        .map(|name| json!({"type": "function", "function": {"name": name}}));
     json!({"id": guest, "user": format!("guest {guest}"), "model": "base", "tools": tools, "messages": messages})
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::Value;
 
 use crate::tool_result::{self, Failure};
-use crate::words::{Cues, Words, cues};
+use crate::words::{Cues, Word, Words, cues};
 
 const LOOKING_VERBS: Cues = cues!(
     "get|list|search|find|read|fetch|query|lookup|look|view|show|check|describe|inspect|retrieve|count|\
@@ -102,9 +102,31 @@ impl<'a> Step<'a> {
     /// note, and working something out is never a change.
     pub fn alters(&self) -> bool {
         let is_text = |(key, value): &(&str, &Value)| value.as_str().is_some_and(|text| is_prose(key, text));
-        let went_through = !self.only_looks && self.failure.is_none();
-        (self.is_change || went_through && !self.values().iter().any(is_text))
-            && !self.name.has_at(0, THINKING_VERBS)
+        let is_note = self.is_note() && self.values().iter().any(is_text);
+        self.failure.is_none() && !self.surely_looks() && !is_note && !self.name.has_at(0, THINKING_VERBS)
+    }
+
+    /// Stricter than `only_looks`, since whatever passes for a look-up costs a rollout nothing.
+    fn surely_looks(&self) -> bool {
+        const ACTING_VERBS: Cues = cues!(
+            "cancel|clear|mark|close|reset|drop|purge|destroy|kill|stop|start|book|pay|charge|move|rename|\
+            save|submit|approve|reject|archive|merge|push|deploy|modify|change|enable|disable|join|leave"
+        );
+        const SEEMING_LOOKS: Cues = cues!("check in|check out");
+        const JOINS: Cues = cues!("and|or|then");
+        if let Some(command) = self.command() {
+            let is_harmless = |part: &str| {
+                let program = part.split_whitespace().next();
+                program.is_none_or(|it| it == "cd" || Words::of_name(it).has_at(0, LOOKING_VERBS))
+            };
+            return command.split(['&', ';', '|', '\n']).all(is_harmless)
+                && ![">", "$(", "`", " -delete", " -exec"].iter().any(|escape| command.contains(escape));
+        }
+        let words = &self.name.list;
+        let acts = |word: &Word| word.is(CHANGING_VERBS) || word.is(ACTING_VERBS);
+        words.iter().find(|word| word.is(LOOKING_VERBS) || acts(word)).is_some_and(|verb| !acts(verb))
+            && !self.name.has(SEEMING_LOOKS)
+            && !words.windows(2).any(|pair| pair[0].is(JOINS) && acts(&pair[1]))
     }
 
     /// The command line, if the tool takes one.
@@ -171,4 +193,26 @@ pub fn is_prose(key: &str, text: &str) -> bool {
 
 pub fn hash(value: impl std::hash::Hash) -> u64 {
     FxBuildHasher.hash_one(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use outrigger_plugin::testing::message;
+
+    use super::Step;
+
+    #[test]
+    fn a_change_cannot_pass_for_a_look_up() {
+        let alters = |call: &str| Step::unanswered(&message(&format!("call: {call}")).tool_calls[0]).alters();
+        let shell = |command: &str| format!("bash {}", serde_json::json!({"command": command}));
+        let changes = ["rm -rf data && ls", "ls; rm -rf data", "find . -delete", "cat $(rm x)"].map(shell);
+        for call in
+            ["check_out", "cancel_wait_list", "get_or_create_user"].map(String::from).iter().chain(&changes)
+        {
+            assert!(alters(call), "{call}");
+        }
+        for call in ["check_status", "kb_search", "get_booking", &shell("cd src && grep -r x . | head")] {
+            assert!(!alters(call), "{call}");
+        }
+    }
 }
