@@ -8,6 +8,7 @@ more than 10 points apart.
 import argparse
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -88,7 +89,8 @@ class Rates:
     @property
     def passed(self) -> float:
         """Of the scored rollouts, as outrigger reports it."""
-        return self.rewards.count(1) / max(1, len(self.rewards) - self.rewards.count(None))
+        scored = len(self.rewards) - self.rewards.count(None)
+        return self.rewards.count(1) / scored if scored else math.nan
 
     @property
     def unscored(self) -> float:
@@ -110,28 +112,24 @@ def main() -> None:
     with server(args.python, "support_desk.sandbox", *shop) as url, reopened(args) as outrigger:
         outrigger.config += f'\n[sandboxes.default]\nurl = "{url}"\n'
         checkpoints = outrigger.rows("checkpoints") or sys.exit(f"{args.data} has no checkpoint")
-        print("| model | rollouts | learnt: pass | unscored | real: pass | unscored ", end="")
-        print("| gap, points | scored in both | of which agree |\n" + "| --- " * 9 + "|")
+        print(
+            "| model | rollouts | learnt: pass | unscored | real: pass | unscored | gap, points |"
+        )
+        print("| --- " * 7 + "|")
         gaps = []
         for name, policy in ("base", "base"), ("trained", checkpoints[-1]["id"]):
             runs = [
                 evaluate(outrigger, policy, *flags, f"--world={it}") for it in ("learnt", "sandbox")
             ]
             learnt, real = (Rates([it for task in runs[0] for it in run[task]]) for run in runs)
-            both = [it for it in zip(learnt.rewards, real.rewards, strict=True) if None not in it]
-            # A world that scores nothing has no pass rate to agree with.
-            gaps.append(learnt.passed - real.passed if both else float("inf"))
-            print(
-                f"| {name} | {len(real.rewards)} | {learnt} | {real} | {100 * gaps[-1]:+.1f} ",
-                end="",
-            )
-            print(f"| {len(both)} | {sum(left == right for left, right in both)} |", flush=True)
+            gaps.append(learnt.passed - real.passed)
+            print(f"| {name} | {len(real.rewards)} | {learnt} | {real} | {100 * gaps[-1]:+.1f} |")
         with urllib.request.urlopen(url) as response:
             customers = list(json.load(response)["customers"].values())
 
     known = len(customers) - customers.count("stranger")
     print(f"\nThe real tools had the true customer's orders in {known} of {len(customers)} tasks.")
-    sys.exit(max(map(abs, gaps)) > WIDEST_GAP)
+    sys.exit(not all(abs(gap) <= WIDEST_GAP for gap in gaps))
 
 
 if __name__ == "__main__":

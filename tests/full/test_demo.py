@@ -85,6 +85,19 @@ def test_real_traffic_reaches_a_verdict_on_a_real_checkpoint(first_run):
         assert told in output
 
 
+def test_the_job_with_look_ups_is_trained_and_gated_over_several_turns(tmp_path):
+    flags = ["--lookups", "--customers", "32", "--cases", "4", "--steps", "1"]
+    subprocess.run(demo(tmp_path, *flags), check=True, timeout=PATIENCE)
+    [batch], [verdict] = rows(tmp_path, "batches"), rows(tmp_path, "verdicts")
+    taught = [reference_tools(it) for it in rows(tmp_path, "tasks") if it["id"] in batch["tasks"]]
+    report = (tmp_path / "logs/trainer.log").read_text()
+    rollouts, replies = map(int, re.search(r"(\d+) rollouts of (\d+) replies", report).groups())
+
+    assert any(tools[0] == "find_order" != tools[-1] for tools in taught)
+    assert replies > 1.5 * rollouts
+    assert verdict["candidate"] == rows(tmp_path, "checkpoints")[0]["id"]
+
+
 @pytest.mark.usefixtures("first_run")
 def test_a_second_run_downloads_nothing_and_ctrl_c_leaves_no_process(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as outside:
