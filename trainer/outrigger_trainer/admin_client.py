@@ -13,8 +13,16 @@ from outrigger_trainer.tool_format import Json
 
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _TEMPORARY_STATUSES = (502, 503, 504)
+_NOT_FOUND = 404
 _CONFLICT = 409
-_JUDGE_SECONDS = 600
+# A rollout was forgotten, or its world or judge keeps failing.
+_LOST_STATUSES = (_NOT_FOUND, 503)
+# These requests may wait for a world, a sandbox or a judge.
+_SLOW_SECONDS = 600
+
+
+class RolloutLost(Exception):
+    """The environment cannot finish one rollout, though it may finish others."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class AdminClient:
         self._url = url.rstrip("/")
         self._worker = worker
         self._retry_waits = retry_waits
+        self._is_losing_rollouts = False
         headers = {"authorization": f"Bearer {token}"} if token else {}
         # HTTP_PROXY is for the internet; the admin API is next door.
         self._http = httpx2.Client(headers=headers, timeout=60, trust_env=False)
@@ -70,21 +79,21 @@ class AdminClient:
     def step(self, rollout: str, turn: int, message: Json) -> list[Json] | None:
         """The world's messages before the next reply, or None if the rollout is done."""
         body = {"rollout": rollout, "turn": turn, "message": message}
-        response = self._send("POST", "env/step", json=body)
+        response = self._play("env/step", body)
         return None if _field(response, "done") else list(_field(response, "messages"))
 
     def score(self, rollout: str) -> ScoredRollout:
-        response = self._send("POST", "env/score", json={"rollout": rollout})
+        response = self._play("env/score", {"rollout": rollout})
+        self._is_losing_rollouts = False
         scores = tuple(_number(score["value"]) for score in _field(response, "scores"))
         return ScoredRollout(rollout, _number(_field(response, "reward")), scores)
 
     def compare(self, rollouts: list[str]) -> list[float | None] | None:
-        """None if no judge may compare them."""
+        """None if no judge may compare them, or one of them is gone."""
         body = {"rollouts": rollouts}
-        response = self._send(
-            "POST", "env/compare", (_CONFLICT,), json=body, timeout=_JUDGE_SECONDS
-        )
-        if response.status_code == _CONFLICT:
+        refusals = (_CONFLICT, _NOT_FOUND)
+        response = self._send("POST", "env/compare", refusals, json=body, timeout=_SLOW_SECONDS)
+        if response.status_code in refusals:
             return None
         return [_number(reward) for reward in _field(response, "rewards")]
 
@@ -103,6 +112,20 @@ class AdminClient:
         )
         return str(_field(response, "id"))
 
+    def _play(self, route: str, body: Json) -> httpx2.Response:
+        """After a loss, a 503 is final until a rollout is scored, lest an outage take hours."""
+        final = _LOST_STATUSES if self._is_losing_rollouts else ()
+        try:
+            response = self._send("POST", route, final, json=body, timeout=_SLOW_SECONDS)
+        except _Refusal as refusal:
+            if refusal.response.status_code not in _LOST_STATUSES:
+                raise
+            response = refusal.response
+        if response.is_success:
+            return response
+        self._is_losing_rollouts = True
+        raise RolloutLost(f"{route} got {response.status_code}: {_error_text(response)}")
+
     def _send(
         self, method: str, route: str, accepted: tuple[int, ...] = (), **content: Any
     ) -> httpx2.Response:
@@ -115,16 +138,27 @@ class AdminClient:
             except (httpx2.InvalidURL, httpx2.UnsupportedProtocol) as error:
                 raise CommandError(f"{self._url} is not an HTTP URL; fix --admin-url") from error
             except httpx2.TransportError as error:
-                problem = f"failed ({error}); check --admin-url and that outrigger is running"
+                failure = CommandError(
+                    f"{method} {url} failed ({error}); "
+                    "check --admin-url and that outrigger is running"
+                )
                 continue
             if response.is_success or response.status_code in accepted:
                 return response
-            problem = f"got {response.status_code}: {_error_text(response)}"
-            if response.status_code == 401:
-                problem += "; set OUTRIGGER_TOKEN to the admin token"
+            failure = _Refusal(response)
             if response.status_code not in _TEMPORARY_STATUSES:
                 break
-        raise CommandError(f"{method} {url} {problem}")
+        raise failure
+
+
+class _Refusal(CommandError):
+    def __init__(self, response: httpx2.Response) -> None:
+        status, request = response.status_code, response.request
+        fix = "; set OUTRIGGER_TOKEN to the admin token" if status == 401 else ""
+        super().__init__(
+            f"{request.method} {request.url} got {status}: {_error_text(response)}{fix}"
+        )
+        self.response = response
 
 
 def _field(response: httpx2.Response, name: str) -> Any:

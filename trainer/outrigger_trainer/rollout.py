@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from outrigger_trainer.admin_client import AdminClient, ScoredRollout
+from outrigger_trainer.admin_client import AdminClient, RolloutLost, ScoredRollout
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.chat_request import ChatRequest, Message, RequestError, describe_problems
 from outrigger_trainer.command import CommandError
@@ -48,15 +48,23 @@ class Rollout:
         """How to sample the next reply, or None once there is none."""
         self.scored = ScoredRollout(name, None, ())
         self.dropped: str | None = None
-        """Why the model could not go on, if it could not."""
+        """Why it could not be played to its end, if it could not."""
 
     def reply(self, completion: Completion) -> None:
         """Send the awaited reply to the environment, and have it scored if it was the last."""
         assert self.awaited
-        name, turn = self.scored.id, len(self.turns)
         self.turns.append(Turn(self.awaited.prompt, completion))
         self.awaited = None
-        message = self._model.message(self._request, completion)
+        # One failed sandbox call or one long tool result is no reason to lose a whole run.
+        try:
+            self._step(self._model.message(self._request, completion))
+        except ValidationError as error:
+            self.dropped = f"task {self._opening.task}: {describe_problems(error.errors())}"
+        except (RequestError, RolloutLost) as error:
+            self.dropped = f"task {self._opening.task}: {error}"
+
+    def _step(self, message: Json) -> None:
+        name, turn = self.scored.id, len(self.turns) - 1
         answer = self._admin.step(name, turn, message)
         if answer is None:
             self.scored = self._admin.score(name)
@@ -69,16 +77,10 @@ class Rollout:
             )
 
     def _await_reply_to(self, messages: list[Json]) -> None:
-        try:
-            said = [*self._request.messages, *map(Message.model_validate, messages)]
-            changes = {"messages": said, "n": 1, "seed": self._random.getrandbits(63)}
-            self._request = self._request.model_copy(update=changes)
-            self.awaited = self._model.prepare(self._request)
-        # One long tool result is no reason to lose a whole run.
-        except ValidationError as error:
-            self.dropped = f"task {self._opening.task}: {describe_problems(error.errors())}"
-        except RequestError as error:
-            self.dropped = f"task {self._opening.task}: {error}"
+        said = [*self._request.messages, *map(Message.model_validate, messages)]
+        changes = {"messages": said, "n": 1, "seed": self._random.getrandbits(63)}
+        self._request = self._request.model_copy(update=changes)
+        self.awaited = self._model.prepare(self._request)
 
 
 def new_name() -> str:

@@ -60,6 +60,8 @@ class Rollouts:
                 it.reply(reply)
         sampled = [rollout for group in groups for rollout in group.rollouts]
         self._play(sampled)
+        if all(it.dropped for it in sampled):
+            raise CommandError(f"every rollout of a step was dropped; {sampled[0].dropped}")
         # Neither a judge's ranks nor a forced call shows progress.
         scored = [it.scored.reward for it in sampled if it.scored.reward is not None]
         self.last_reward = sum(scored) / len(scored) if scored else None

@@ -55,7 +55,7 @@ def _report(rollouts: Rollouts) -> None:
         )
     if rollouts.dropped:
         logging.warning(
-            "%d rollouts are unscored as the model could not read on, such as %s",
+            "%d of the unscored rollouts were dropped before their end; %s",
             rollouts.dropped,
             rollouts.why_dropped,
         )

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient, Batch
+from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient, Batch, RolloutLost
 from outrigger_trainer.command import CommandError
 
 BATCH = {"id": "b1", "model": "m", "parent": None, "tasks": ["t1"]}
@@ -61,6 +61,28 @@ def test_a_step_gives_the_worlds_messages_until_the_rollout_is_done(admin, clien
     client.reset("r1", "t1", 0)
     admin.faults = [503]
     assert [client.step("r1", turn, reply) for turn in range(3)] == [[question], [], None]
+
+
+def test_a_lasting_fault_loses_one_rollout_and_the_next_is_not_waited_for(admin, client):
+    reply = {"role": "assistant", "content": "hi"}
+    admin.openings = {"t1": {"messages": []}}
+    client.reset("r1", "t1", 0)
+    for faults in [503] * 3, [503], [404]:
+        admin.faults = list(faults)
+        with pytest.raises(RolloutLost, match=f"env/step got {faults[0]}: scripted fault"):
+            client.step("r1", 0, reply)
+        assert admin.faults == []
+    client.step("r1", 0, reply)
+    client.score("r1")
+    admin.faults = [503]
+    assert client.score("r1").reward == 0
+
+
+@pytest.mark.parametrize("faults", [[None] * 3, [401], [409]])
+def test_other_faults_of_a_step_stop_the_worker(admin, client, faults):
+    admin.faults = list(faults)
+    with pytest.raises(CommandError, match="env/step"):
+        client.step("r1", 0, {})
 
 
 def test_a_checkpoint_survives_a_retried_upload_and_a_download(admin, client, tmp_path):

@@ -33,7 +33,7 @@ def client(admin, tiny_folder):
     messages = [{"role": "user", "content": "Go"}]
     admin.openings["t"] = {"messages": messages, "sampling": {"max_tokens": 3}, "turns": 3}
     admin.world = lambda task, replies: says("seen") if len(replies) == 1 else None
-    return AdminClient(admin.url, "w1")
+    return AdminClient(admin.url, "w1", retry_waits=(0,))
 
 
 def gradient(model, value):
@@ -107,6 +107,24 @@ def test_a_rollout_that_outgrows_the_context_is_unscored(admin, client, capsys, 
     assert "1 unscored" in capsys.readouterr().err
     assert "exceed the context" in caplog.text
     assert admin.files
+
+
+@pytest.mark.parametrize(("route", "status"), [("env/step", 503), ("env/score", 404)])
+def test_a_lost_rollout_is_unscored_and_only_a_lost_step_is_fatal(
+    admin, client, tiny, route, status
+):
+    answer, lost = admin.answer, slice(1, 2)
+
+    def failing(asked, body):
+        is_lost = asked == route and body["rollout"] in list(admin.rollouts)[lost]
+        return (status, {"error": "gone"}) if is_lost else answer(asked, body)
+
+    admin.answer, admin.reward = failing, lambda task, message: 1.0
+    rollouts = Rollouts(tiny, client, RECIPE)
+    assert (rollouts(GROUP, None)["reward"], rollouts.dropped) == ([1, None, 1, 1], 1)
+    lost = slice(None)
+    with pytest.raises(CommandError, match=f"every rollout .* task t: {route} got {status}: gone"):
+        rollouts(GROUP, None)
 
 
 def test_a_world_that_never_ends_is_refused(admin, client, tiny):
