@@ -27,10 +27,12 @@ def outcomes(tasks: list[list[float | None]]) -> Counter[str]:
 def main() -> None:
     parser = demo_parser(__doc__)
     parser.add_argument("--groups", type=int, default=1, help="of each task")
+    parser.add_argument("--max-tasks", type=int, help="a sample of the training side")
     args = parser.parse_args()
     if args.seed == 0:
         parser.error("seed 0 gives the rollouts that calibration chose by; pass another")
     flags = [f"--rollouts={GROUP_SIZE * args.groups}", "--temperature=1", f"--seed={args.seed}"]
+    flags += [f"--max-tasks={args.max_tasks}"] * bool(args.max_tasks)
     with reopened(args) as outrigger:
         batch = outrigger.rows("batches")[0]
         tasks = outrigger.rows("tasks")
@@ -40,9 +42,9 @@ def main() -> None:
     made = [task["id"] for task in tasks if task["split"] == "train" and not task["variant"]]
     print("| tasks | groups | all pass | none passes | tied |\n" + "| --- " * 5 + "|")
     shares = []
-    for name, ids in ("all on the training side", made), ("the batch", batch["tasks"]):
-        counts = outcomes([rewards[task] for task in ids])
-        groups = counts.total()
+    for name, ids in ("the training side", made), ("the batch", batch["tasks"]):
+        counts = outcomes([rewards[task] for task in ids if task in rewards])
+        groups = counts.total() or sys.exit(f"no task of {name} was sampled; raise --max-tasks")
         shares.append(1 - counts["differ"] / groups)
         print(f"| {name} | {groups} | {counts['pass']} | {counts['fail']} | {shares[-1]:.1%} |")
     sys.exit(shares[1] > shares[0] / 2)
