@@ -1,5 +1,6 @@
 """TRL's GRPO trainer with a LoRA adapter, set up for a CPU."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,11 @@ from outrigger_trainer.rollouts import Rollouts
 from outrigger_trainer.token_tree import completion_logprobs
 
 _ROW_INPUTS = ("prompt_ids", "prompt_mask", "completion_ids", "completion_mask", "advantages")
+
+# A null reward is ordinary and is counted. TRL would log the whole rollout for it, at every step.
+logging.getLogger(GRPOTrainer.__module__).addFilter(
+    lambda record: "All reward functions returned None" not in record.getMessage()
+)
 
 
 class SharedPrefixGRPOTrainer(GRPOTrainer):

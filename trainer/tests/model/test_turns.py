@@ -106,6 +106,7 @@ def test_a_rollout_that_outgrows_the_context_is_unscored(admin, client, capsys, 
     train_batch(client, client.lease(), RECIPE, lambda **_: None)
     assert "1 unscored" in capsys.readouterr().err
     assert "exceed the context" in caplog.text
+    assert "later_turns" not in caplog.text
     assert admin.files
 
 
