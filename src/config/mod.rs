@@ -22,6 +22,7 @@ mod destinations;
 mod plugins;
 mod rollouts;
 mod rules;
+mod sources;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub use destinations::{Destination, Destinations, Server};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
 pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
 use serde::Deserialize;
+pub use sources::{Documents, Repository};
 pub use upstream::Upstream;
 
 use crate::model::{DEFAULT_AGENT, Job};
@@ -68,6 +70,8 @@ pub struct Config {
     pub simulate: Simulate,
     pub sandboxes: BTreeMap<String, Sandbox>,
     pub programs: BTreeMap<String, Program>,
+    pub documents: BTreeMap<String, Documents>,
+    pub repositories: BTreeMap<String, Repository>,
     pub rollouts: Rollouts,
     pub calibrate: Calibrate,
     pub curate: Curate,
@@ -88,6 +92,7 @@ impl Config {
         for plugin in config.plugin.values_mut().filter_map(|table| table.path.as_mut()) {
             *plugin = path.with_file_name("").join(&plugin);
         }
+        config.anchor_sources(&std::path::absolute(path)?);
         config.check().map_err(|fault| anyhow::anyhow!("{}: {fault}", path.display()))?;
         Ok(config)
     }
@@ -102,6 +107,7 @@ impl Config {
         self.check_plugins()?;
         self.check_rules()?;
         self.check_rollouts()?;
+        self.check_sources()?;
         Destinations::new(self).check()
     }
 

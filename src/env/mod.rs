@@ -1,20 +1,27 @@
 //! The one environment behind calibration, training, gates and evaluations. A rollout is reset, step
 //! and score, and each of the three is safe to repeat.
 
+mod checkout;
 mod forecast;
+mod git;
+mod history;
 mod mcp;
+mod patch;
 mod policy;
+mod process;
 mod program;
 mod replay;
 mod sampler;
 mod sandbox;
 mod scoring;
+mod tester;
 mod worlds;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 pub use forecast::Forecast;
+pub use history::{History, Unfit};
 pub use policy::{Endpoint, Policy};
 pub use replay::ReplayedRollout;
 pub use sampler::{Playable, Sampler};
@@ -66,6 +73,7 @@ pub struct Environment {
     /// By agent and plugin.
     contents: Mutex<BTreeMap<(String, String), WorldContent>>,
     client: OnceCell<reqwest::Client>,
+    tester: tester::Tester,
 }
 
 /// Lets go of a rollout when it is dropped.
@@ -80,7 +88,15 @@ impl Drop for Claim<'_> {
 impl Environment {
     pub fn new(store: Store, config: Arc<Config>) -> Self {
         let (resetting, stepping, contents, client) = Default::default();
-        Self { store, config, resetting, stepping, contents, client }
+        Self {
+            tester: tester::Tester::new(config.clone()),
+            store,
+            config,
+            resetting,
+            stepping,
+            contents,
+            client,
+        }
     }
 
     /// In the agent's sandbox if it has one, and else in its learnt worlds.

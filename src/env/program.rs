@@ -12,14 +12,14 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::{mpsc, oneshot};
 
+use super::process::{self, Group};
 use super::{Policy, Sampler};
 use crate::config::Program;
 use crate::model::{Message, Rollout, RolloutEnding, Task};
@@ -41,16 +41,6 @@ struct Report {
     /// Those after the model's last reply.
     messages: Vec<Message>,
     state: Option<String>,
-}
-
-/// Kills a program with all that it started.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // It fails if they have all ended.
-        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
-    }
 }
 
 impl Sampler<'_> {
@@ -94,8 +84,7 @@ impl Sampler<'_> {
         });
         let (listener, key) =
             (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, uuid::Uuid::new_v4().to_string());
-        let mut child = spawn(program, &format!("http://{}", listener.local_addr()?), &key)?;
-        let _group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let (mut child, _group) = spawn(program, &format!("http://{}", listener.local_addr()?), &key)?;
         let (sender, calls) = mpsc::channel(1);
         let Report { messages, state } = tokio::select! {
             ending = self.answer_calls(calls, task, policy, rollout) => return ending,
@@ -165,20 +154,15 @@ fn proxy(key: String, calls: mpsc::Sender<ModelCall>) -> axum::Router {
     axum::Router::new().fallback(answer).layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
-/// It does not inherit the sidecar's keys.
-fn spawn(Program { command, pass_env, .. }: &Program, url: &str, key: &str) -> anyhow::Result<Child> {
-    let inherited = pass_env.iter().map(String::as_str).chain(["PATH"]);
-    Command::new(&command[0])
-        .args(&command[1..])
-        .env_clear()
-        .envs(inherited.filter_map(|name| Some((name, std::env::var_os(name)?))))
+fn spawn(program: &Program, url: &str, key: &str) -> anyhow::Result<(Child, Group)> {
+    let mut command = process::command(&program.command[0], &program.pass_env);
+    command
+        .args(&program.command[1..])
         .envs([("OPENAI_BASE_URL", &format!("{url}/v1")[..]), ("ANTHROPIC_BASE_URL", url)])
         .envs([("OPENAI_API_KEY", key), ("ANTHROPIC_API_KEY", key)])
         .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .process_group(0)
-        .spawn()
-        .with_context(|| format!("cannot start {:?}", command[0]))
+        .stdout(Stdio::piped());
+    process::spawn(command).with_context(|| format!("cannot start {:?}", program.command[0]))
 }
 
 async fn run(child: &mut Child, input: Value) -> anyhow::Result<Report> {

@@ -28,7 +28,7 @@ impl Environment {
     /// A digest of the task's criteria, and of the plugins and the judge that score them.
     pub fn scoring_setup(&self, session: &Session<'_>, task: &Task) -> Result<String, EnvError> {
         let Standard { criteria, judge } = self.standard(session, task)?;
-        Ok(digest(&(criteria, session.scorers_setup(), judge)))
+        Ok(digest(&(criteria, session.scorers_setup(), judge, self.tester.setup(task))))
     }
 
     /// One for each criterion. Nothing is stored.
@@ -44,7 +44,7 @@ impl Environment {
             Some(RolloutEnding::LeftTheWorld { reason }) if !criterion.fails_for_good() => {
                 Score::unknown(criterion, format!("it left what the world knows: {reason}"), None)
             }
-            _ => self.score_one(session, &subject, criterion, judge.as_ref()).await,
+            _ => self.score_one(session, task, &subject, criterion, judge.as_ref()).await,
         };
         Ok(futures_util::future::join_all(criteria.iter().map(score)).await)
     }
@@ -62,7 +62,7 @@ impl Environment {
         criteria.sort_by_key(Criterion::needs_judge);
         let mut unknown = None;
         for criterion in &criteria {
-            let score = self.score_one(session, &subject, criterion, judge.as_ref()).await;
+            let score = self.score_one(session, task, &subject, criterion, judge.as_ref()).await;
             match score.passed() {
                 Some(true) => {}
                 Some(false) => return Ok(Some(score)),
@@ -75,11 +75,17 @@ impl Environment {
     async fn score_one(
         &self,
         session: &Session<'_>,
+        task: &Task,
         subject: &Subject,
         criterion: &Criterion,
         judge: Option<&Panelist>,
     ) -> Score {
-        session.score(subject, criterion, judge).await
+        if *criterion != Criterion::PassesTests {
+            return session.score(subject, criterion, judge).await;
+        }
+        let Transcript { messages, replies, .. } = &subject.source.transcript;
+        let reply = replies.last().map(|(turn, _)| messages[*turn as usize].text());
+        self.tester.score(task, &reply.unwrap_or_default()).await
     }
 
     /// Has a judge score rollouts of one training task against each other. Such a score means nothing

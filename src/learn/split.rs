@@ -13,6 +13,10 @@ pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Re
         }
         _ => episode.root().to_string(),
     };
+    stored_side(store, settings, split_key)
+}
+
+pub fn stored_side(store: &Store, settings: &config::Split, split_key: String) -> Result<Side> {
     if let Some(side) = store.get(&split_key)? {
         return Ok(side);
     }

@@ -9,7 +9,9 @@ use crate::plugin::{Material, MinedTranscript};
 use crate::store::{self, Changes};
 
 /// What one source gave.
-struct Yield {
+pub(super) struct Yield {
+    /// Whether no plugin wrote a task, not even one that was refused.
+    pub is_barren: bool,
     split: Split,
     new_tasks: Vec<TaskId>,
     faults: Vec<TaskFault>,
@@ -25,10 +27,14 @@ impl Learner<'_> {
             let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
             self.synthesize_episode(&mined, rubrics, fits.get(&mined.agent)).await
         };
-        let yields: Vec<_> = self.each(self.store.all(), synthesize).await?.into_iter().flatten().collect();
+        let mut yields: Vec<_> =
+            self.each(self.store.all(), synthesize).await?.into_iter().flatten().collect();
+        let harvest = self.synthesize_tables(&rubrics).await?;
+        yields.extend(harvest.yields);
         let copies = self.refuse_copies()?;
-        let note = describe(&yields, &copies);
+        let note = [vec![describe(&yields, &copies)], harvest.remarks].concat().join("; ");
         let withdrawn = self.store.withdraw_batches(&copies)?
+            + harvest.withdrawn_batches
             + yields.iter().map(|it| it.withdrawn_batches).sum::<usize>();
         Ok(with_remarks(
             note,
@@ -56,7 +62,12 @@ impl Learner<'_> {
     }
 
     /// A blank record for the source, unless its tasks were made from these inputs by today's plugins.
-    fn outdated(self, source: &str, inputs: String, findings: String) -> store::Result<Option<Synthesized>> {
+    pub(super) fn outdated(
+        self,
+        source: &str,
+        inputs: String,
+        findings: String,
+    ) -> store::Result<Option<Synthesized>> {
         let session = self.session;
         let plugins = session.all_with(Export::Synthesize);
         let setups: Vec<_> = plugins.iter().map(|plugin| session.setup_with_models(plugin)).collect();
@@ -68,7 +79,11 @@ impl Learner<'_> {
     }
 
     /// If a plugin fails, the source keeps the tasks that it has from that plugin, and the next run tries again.
-    async fn synthesize_source(self, origin: Origin<'_>, mut next: Synthesized) -> anyhow::Result<Yield> {
+    pub(super) async fn synthesize_source(
+        self,
+        origin: Origin<'_>,
+        mut next: Synthesized,
+    ) -> anyhow::Result<Yield> {
         let Self { store, session, .. } = self;
         let earlier = store.get::<Synthesized>(origin.id)?.unwrap_or_default();
         let in_use =
@@ -126,7 +141,13 @@ impl Learner<'_> {
         }
         changes.put(&next);
         store.commit(changes)?;
-        Ok(Yield { split: origin.side.split, new_tasks, faults, withdrawn_batches })
+        Ok(Yield {
+            is_barren: tasks.is_empty(),
+            split: origin.side.split,
+            new_tasks,
+            faults,
+            withdrawn_batches,
+        })
     }
 }
 

@@ -17,6 +17,13 @@ pub(super) struct Origin<'a> {
     pub rubrics: &'a [Rubric],
 }
 
+/// What a task's first reply answers.
+struct Request {
+    setup: Setup,
+    tools: Vec<serde_json::Value>,
+    opening: Vec<Message>,
+}
+
 /// A task copies all that it needs, so that it outlives its source's segment.
 pub(super) fn assemble(
     store: &Store,
@@ -25,21 +32,17 @@ pub(super) fn assemble(
     plugin: &PluginRef,
 ) -> store::Result<Task> {
     let TaskDraft { turn, opening, reference, turns, planted, user, rubric, criteria, hint, slice } = draft;
-    let Material::Episode(mined) = origin.material;
-    let transcript = &mined.source.transcript;
-    let call =
-        turn.and_then(|turn| transcript.call_at(turn)).or(transcript.replies.last().map(|(_, call)| call));
-    let call: Call = store.archive().require(call.map_or("", AsRef::as_ref))?;
-    let Preamble { system, mut tools, .. } = store.archive().require(&call.preamble)?;
-    let opening = match opening {
-        Some(opening) => opening,
-        None => [system, store.archive().request(&call)?].concat(),
+    let (Request { setup, tools, opening }, user_keys, location) = match origin.material {
+        Material::Episode(mined) => {
+            let transcript = &mined.source.transcript;
+            (recorded_request(store, transcript, turn, opening)?, transcript.user_keys.clone(), None)
+        }
+        Material::Document(location, setup, _) | Material::Commit(location, setup, _) => {
+            let request =
+                Request { setup: setup.clone(), tools: Vec::new(), opening: opening.unwrap_or_default() };
+            (request, Vec::new(), Some(location.clone()))
+        }
     };
-    let mut setup = call.setup;
-    if turn.is_none() {
-        tools.clear();
-        setup.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
-    }
     let (rubric, criteria) = match rubric {
         Some(rubric) => (TaskRubric::Drafted(rubric), criteria),
         None if criteria.is_empty() => {
@@ -53,8 +56,9 @@ pub(super) fn assemble(
     Ok(Task {
         id: TaskId::of(&(origin.id, content)),
         source: origin.id.into(),
+        location,
         turn,
-        user_keys: transcript.user_keys.clone(),
+        user_keys,
         side: origin.side.clone(),
         slice,
         setup,
@@ -70,4 +74,26 @@ pub(super) fn assemble(
         variant: None,
         plugin: plugin.clone(),
     })
+}
+
+fn recorded_request(
+    store: &Store,
+    transcript: &Transcript,
+    turn: Option<u32>,
+    opening: Option<Vec<Message>>,
+) -> store::Result<Request> {
+    let call =
+        turn.and_then(|turn| transcript.call_at(turn)).or(transcript.replies.last().map(|(_, call)| call));
+    let call: Call = store.archive().require(call.map_or("", AsRef::as_ref))?;
+    let Preamble { system, mut tools, .. } = store.archive().require(&call.preamble)?;
+    let opening = match opening {
+        Some(opening) => opening,
+        None => [system, store.archive().request(&call)?].concat(),
+    };
+    let mut setup = call.setup;
+    if turn.is_none() {
+        tools.clear();
+        setup.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
+    }
+    Ok(Request { setup, tools, opening })
 }

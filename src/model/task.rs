@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Criterion, Message, PluginRef, RubricId, Setup, Side, TaskId, Time, UserKey};
+use super::{
+    CheckpointId, Criterion, Location, Message, PluginRef, RubricId, Setup, Side, TaskId, Time, UserKey,
+};
 
 /// An opening and a rubric, with the source it was made from and a reference solution. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -12,6 +14,8 @@ pub struct Task {
     pub id: TaskId,
     /// The id of an episode, a document or a commit.
     pub source: String,
+    /// None for an episode.
+    pub location: Option<Location>,
     /// The episode's reply whose request gave it its tools.
     pub turn: Option<u32>,
     /// Kept so that the task can be erased after retention has removed its source.
@@ -93,11 +97,13 @@ pub struct Variant {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Synthesized {
     pub source: String,
+    /// None for an episode.
+    pub location: Option<Location>,
     /// A digest of all that the tasks were made from and checked with.
     pub inputs: String,
     /// The same, for the last try, if it could not be finished.
     pub failed_on: Option<String>,
-    /// A digest of the findings and the standing rules alone.
+    /// A digest of the standing rules and the evidence alone: the findings, the text, or how tests are run.
     pub findings: String,
     pub tasks: Vec<TaskId>,
     pub refused: Vec<Refused>,

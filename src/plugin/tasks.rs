@@ -10,15 +10,20 @@ use super::host::Host;
 use super::sandbox::Store;
 use super::session::{Matter, PluginError};
 use super::{Plugin, Session, wit};
-use crate::model::{Criterion, Export, Message, Rubric, RubricId, Task, TaskRubric, TaskUser};
+use crate::model::{
+    Commit, Criterion, Export, Location, Message, Rubric, RubricId, Setup, Task, TaskRubric, TaskUser,
+    TextFile,
+};
 
 const MOST_TURNS: u32 = 200;
 const HINT_BYTES: usize = 16 << 10;
 
-/// What tasks are made from.
+/// What tasks are made from. What is no episode comes with the setup for its tasks.
 #[derive(Clone, Copy)]
 pub enum Material<'a> {
     Episode(&'a MinedTranscript),
+    Document(&'a Location, &'a Setup, &'a TextFile),
+    Commit(&'a Location, &'a Setup, &'a Commit),
 }
 
 /// A task as its plugin wrote it.
@@ -59,6 +64,16 @@ impl Session<'_> {
                 let matter = Matter::new(&transcript.episode, transcript.about().chain(rubric_ids));
                 (synthesize::Source::Episode(mined.into()), matter, &transcript.messages[..])
             }
+            Material::Document(location, _, file) => (
+                synthesize::Source::Document(file.into()),
+                Matter::new(location.source(), rubric_ids),
+                &[][..],
+            ),
+            Material::Commit(location, _, commit) => (
+                synthesize::Source::Commit(commit.into()),
+                Matter::new(location.source(), rubric_ids),
+                &[][..],
+            ),
         };
         let input = Synthesize {
             source,
@@ -89,6 +104,19 @@ fn draft(task: synthesize::Task, rubrics: &[Rubric], originals: &[Message]) -> T
         criteria: task.criteria.into_iter().map(Into::into).collect(),
         hint: task.hint,
         slice: task.slice,
+    }
+}
+
+impl From<&TextFile> for synthesize::File {
+    fn from(TextFile { path, text }: &TextFile) -> Self {
+        Self { path: path.clone(), text: text.clone() }
+    }
+}
+
+impl From<&Commit> for synthesize::Commit {
+    fn from(Commit { message, tests, change, files }: &Commit) -> Self {
+        let files = files.iter().map(Into::into).collect();
+        Self { message: message.clone(), tests: tests.clone(), change: change.clone(), files }
     }
 }
 

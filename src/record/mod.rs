@@ -18,7 +18,7 @@ use history::History;
 pub use import::Imported;
 use links::Links;
 use placement::Placement;
-use redact::Redactor;
+pub use redact::Redactor;
 
 use crate::config::Privacy;
 use crate::model::*;

@@ -19,6 +19,7 @@ mod replay;
 mod rubrics;
 mod rules;
 mod sandbox;
+mod sources;
 mod storage;
 mod support;
 mod tasks;
