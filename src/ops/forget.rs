@@ -29,7 +29,7 @@ pub fn episodes_named(
     let mut ids: BTreeSet<_> =
         recorder.episodes_named(name, agent)?.iter().map(|episode| episode.id.to_string()).collect();
     for id in [name, EpisodeId::labelled(agent.unwrap_or(DEFAULT_AGENT), name).as_ref()] {
-        ids.extend(store.get::<Synthesized>(id)?.map(|_| id.into()));
+        ids.extend(store.get::<Synthesized>(id)?.and(EpisodeId::parse(id)).map(|_| id.into()));
     }
     if ids.is_empty() { Err(StoreError::Missing { kind: Episode::TABLE, key: name.into() }) } else { Ok(ids) }
 }
