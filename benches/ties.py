@@ -1,14 +1,17 @@
 """The share of training groups whose rewards all tie, with and without calibration.
 
-DATA is the folder of a finished `outrigger demo`, and is not changed. The groups are drawn afresh
-from the base model, as the worker's first step would draw them. A task of the first batch has the
-same groups in both rows, so the rows differ only by what calibration chose. It exits with 1 unless
-calibration at least halves the share.
+DATA is the folder of a finished `outrigger demo`, and is not changed. The demo's band is wide, so
+its tasks are calibrated again with the default one. The groups are then drawn afresh from the base
+model, as the worker's first step would draw them. A task has the same groups in each row, so the
+rows differ only by what calibration chose. It exits with 1 unless the default band at least halves
+the share.
 """
 
+import re
 import sys
 from collections import Counter
 
+from labelled import Commands
 from real_world import demo_parser, evaluate, reopened
 
 GROUP_SIZE = 16
@@ -24,6 +27,16 @@ def outcomes(tasks: list[list[float | None]]) -> Counter[str]:
     return counts
 
 
+def calibrate_by_default(outrigger: Commands) -> None:
+    """On the base model. Hints change no band, and variants would change the tasks."""
+    for verdict in outrigger.rows("verdicts"):
+        if verdict["verdict"] == "promote":
+            outrigger.run("rollback", verdict["candidate"])
+    others = re.sub(r"(?m)^\[(plugin\.band|calibrate)\]\n(.+\n)*", "", outrigger.config)
+    outrigger.config = f"{others}\n[calibrate]\nhinted_rollouts = 0\ngenerations = 0\n"
+    print(outrigger.run("run", "calibrate").decode(), flush=True)
+
+
 def main() -> None:
     parser = demo_parser(__doc__)
     parser.add_argument("--groups", type=int, default=1, help="of each task")
@@ -35,19 +48,25 @@ def main() -> None:
     flags += [f"--max-tasks={args.max_tasks}"] * bool(args.max_tasks)
     with reopened(args) as outrigger:
         batch = outrigger.rows("batches")[0]
-        tasks = outrigger.rows("tasks")
+        calibrate_by_default(outrigger)
+        tasks = [task for task in outrigger.rows("tasks") if task["split"] == "train"]
         rewards = evaluate(outrigger, "base", "--set=train", *flags)
 
-    # A variant exists only because calibration asked for it.
-    made = [task["id"] for task in tasks if task["split"] == "train" and not task["variant"]]
+    bands = {task["id"]: (task["calibration"] or {}).get("band") for task in tasks}
+    rows = {
+        # A variant exists only because calibration asked for it.
+        "the training side": [task["id"] for task in tasks if not task["variant"]],
+        "the demo's batch": batch["tasks"],
+        "the default band": [task for task, band in bands.items() if band == "in-band"],
+    }
     print("| tasks | groups | all pass | none passes | tied |\n" + "| --- " * 5 + "|")
     shares = []
-    for name, ids in ("the training side", made), ("the batch", batch["tasks"]):
+    for name, ids in rows.items():
         counts = outcomes([rewards[task] for task in ids if task in rewards])
         groups = counts.total() or sys.exit(f"no task of {name} was sampled; raise --max-tasks")
         shares.append(1 - counts["differ"] / groups)
         print(f"| {name} | {groups} | {counts['pass']} | {counts['fail']} | {shares[-1]:.1%} |")
-    sys.exit(shares[1] > shares[0] / 2)
+    sys.exit(shares[-1] > shares[0] / 2)
 
 
 if __name__ == "__main__":
