@@ -183,7 +183,7 @@ impl Environment {
     ) -> Result<(), EnvError> {
         let is_for_nobody = reply.tool_calls.is_empty() && task.user.is_none();
         if rollout.transcript.is_empty() {
-            rollout.worlds = self.worlds_setup(task, &rollout.conditions)?;
+            rollout.worlds = self.worlds_setup(session, task, &rollout.conditions)?;
         }
         rollout.unanswered = None;
         rollout.transcript.push(reply);

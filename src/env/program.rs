@@ -6,7 +6,7 @@
 use std::net::Ipv4Addr;
 use std::process::Stdio;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use axum::extract::DefaultBodyLimit;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode, Uri};
@@ -44,7 +44,8 @@ struct Report {
 }
 
 impl Sampler<'_> {
-    /// A program that fails leaves no rollout, so it is run again the next time.
+    /// A program that fails before the model has replied leaves no rollout, and is run again the next time.
+    /// A later failure stands, since the reply may have caused it.
     pub(super) async fn run_program(
         &self,
         name: &str,
@@ -58,19 +59,26 @@ impl Sampler<'_> {
         let _place = self.programs.acquire().await;
         let played =
             tokio::time::timeout(program.time_limit, self.play(program, task, policy, &mut rollout)).await;
-        let played = played.with_context(|| format!("program {name} ran past programs.{name}.time_limit"))?;
-        rollout.ending = Some(played.with_context(|| format!("program {name}"))?);
+        let played = played.unwrap_or_else(|_| Ok(Err(anyhow!("it ran past programs.{name}.time_limit"))));
+        rollout.ending = Some(match played.with_context(|| format!("program {name}"))? {
+            Ok(ending) => ending,
+            Err(error) if rollout.transcript.is_empty() => {
+                return Err(error.context(format!("program {name}")));
+            }
+            Err(error) => RolloutEnding::LeftTheWorld { reason: format!("program {name}: {error:#}") },
+        });
         environment.save(&rollout)?;
         Ok(rollout)
     }
 
+    /// The inner error is the program's.
     async fn play(
         &self,
         program: &Program,
         task: &Task,
         policy: Policy<'_>,
         rollout: &mut Rollout,
-    ) -> anyhow::Result<RolloutEnding> {
+    ) -> anyhow::Result<anyhow::Result<RolloutEnding>> {
         let opening = self.environment.opening(task, policy.hinted);
         let input = json!({
             "rollout": rollout.id,
@@ -87,9 +95,12 @@ impl Sampler<'_> {
         let (mut child, _group) = spawn(program, &format!("http://{}", listener.local_addr()?), &key)?;
         let (sender, calls) = mpsc::channel(1);
         let Report { messages, state } = tokio::select! {
-            ending = self.answer_calls(calls, task, policy, rollout) => return ending,
+            ending = self.answer_calls(calls, task, policy, rollout) => return ending.map(Ok),
             stopped = axum::serve(listener, proxy(key, sender)) => anyhow::bail!("its proxy stopped: {stopped:?}"),
-            report = run(&mut child, input) => report?,
+            report = run(&mut child, input) => match report {
+                Ok(report) => report,
+                Err(error) => return Ok(Err(error)),
+            },
         };
         ensure!(
             !rollout.transcript.is_empty(),
@@ -97,7 +108,7 @@ impl Sampler<'_> {
         );
         rollout.transcript.extend(messages.into_iter().filter(|message| !message.is_assistant()));
         rollout.state = state;
-        Ok(RolloutEnding::Done)
+        Ok(Ok(RolloutEnding::Done))
     }
 
     /// Ends only at a limit or a failure.

@@ -63,7 +63,7 @@ impl Environment {
         task: &Task,
         old: Rollout,
     ) -> Result<Rollout, EnvError> {
-        if old.transcript.is_empty() || old.worlds == self.worlds_setup(task, &old.conditions)? {
+        if old.transcript.is_empty() || old.worlds == self.worlds_setup(session, task, &old.conditions)? {
             return Ok(old);
         }
         let mut rollout = Rollout::new(old.id.clone(), old.task.clone(), old.conditions.clone());

@@ -40,11 +40,25 @@ impl Environment {
     ) -> Result<Vec<Score>, EnvError> {
         let (Standard { criteria, judge }, subject) =
             (self.standard(session, task)?, self.subject(task, rollout));
-        let score = async |criterion: &Criterion| match &rollout.ending {
-            Some(RolloutEnding::LeftTheWorld { reason }) if !criterion.fails_for_good() => {
-                Score::unknown(criterion, format!("it left what the world knows: {reason}"), None)
+        let mut answered = subject.clone();
+        answered.source.transcript.replies.pop();
+        let score = async |criterion: &Criterion| {
+            let score =
+                async |subject| self.score_one(session, task, subject, criterion, judge.as_ref()).await;
+            match &rollout.ending {
+                Some(RolloutEnding::LeftTheWorld { reason }) if !criterion.fails_for_good() => {
+                    let unknown =
+                        Score::unknown(criterion, format!("it left what the world knows: {reason}"), None);
+                    if *criterion != Criterion::SameChangesAsReference {
+                        return unknown;
+                    }
+                    // A wrong change that went through has a turn. One that is only missing might have come.
+                    Some(score(&answered).await)
+                        .filter(|it| it.value == Some(0.0) && it.turn.is_some())
+                        .unwrap_or(unknown)
+                }
+                _ => score(&subject).await,
             }
-            _ => self.score_one(session, task, &subject, criterion, judge.as_ref()).await,
         };
         Ok(futures_util::future::join_all(criteria.iter().map(score)).await)
     }

@@ -50,7 +50,15 @@ impl Tester {
     /// What the reply can cause is 0, so that hanging or crashing never pays. What it cannot is unknown.
     pub async fn score(&self, task: &Task, reply: &str) -> Score {
         let unknown = |reason| Score::unknown(&Criterion::PassesTests, reason, None);
-        match self.test(task, reply).await {
+        let (reference, mut result) = (task.answer().text(), self.test(task, reply).await);
+        // Code under test can end as a broken sandbox does. The reference tells the two apart.
+        if result.is_err()
+            && reply != reference
+            && self.test(task, &reference).await.is_ok_and(|(passed, _)| passed)
+        {
+            result = self.test(task, reply).await.or_else(|error| Ok((false, format!("{error:#}"))));
+        }
+        match result {
             Ok((passed, reason)) => Score { value: Some(passed.into()), ..unknown(reason) },
             Err(error) => unknown(format!("{error:#}")),
         }
@@ -80,8 +88,13 @@ impl Tester {
         let changed = history.changed(hash).await?.into_iter().filter(|file| !file.is_removed);
         let tests: Vec<_> = changed.map(|file| file.path).filter(|path| table.is_test(path)).collect();
         let key = format!("repositories.{name}.test_command");
+        // A slow moment must neither refuse a task, nor pass for proof that its tests fail with no change.
+        let is_check = reply.is_empty() || reply == task.answer().text();
         let ran = run(table, &checkout.folder, &tests).await;
         match ran.with_context(|| format!("cannot start {:?}; mend {key}", table.test_command[0]))? {
+            (status, output) if is_check && status.is_none_or(|status| status.code().is_none()) => {
+                bail!("the tests were killed, or ran past repositories.{name}.time_limit: {output}")
+            }
             (None, output) => {
                 Ok((false, format!("the tests ran past repositories.{name}.time_limit: {output}")))
             }

@@ -32,8 +32,13 @@ impl Environment {
         })
     }
 
-    /// A digest of all that answers the task's tool calls, and of the limits.
-    pub fn worlds_setup(&self, task: &Task, conditions: &Conditions) -> store::Result<String> {
+    /// A digest of all that answers the task, and of the limits.
+    pub fn worlds_setup(
+        &self,
+        session: &Session,
+        task: &Task,
+        conditions: &Conditions,
+    ) -> store::Result<String> {
         if !task.needs_world() {
             return Ok(String::new());
         }
@@ -41,7 +46,10 @@ impl Environment {
         let sandbox = conditions.sandbox.as_ref().and_then(|name| self.config.sandboxes.get(name));
         let worlds = self.store.worlds_of(agent)?.into_iter().filter(|_| sandbox.is_none());
         let worlds: Vec<_> = worlds.map(|world| (world.id, world.tools)).collect();
+        let users = session.simulators().filter(|plugin| task.user.is_some() && !plugin.fits_worlds());
+        let users: Vec<_> = users.map(|plugin| session.setup_with_models(plugin)).collect();
         Ok(digest(&(
+            users,
             sandbox,
             worlds,
             self.config.simulate.min_fidelity.0,

@@ -19,15 +19,15 @@ const MOST_WITH_ONE_ANSWER: usize = 500;
 const MOST_MESSAGES: usize = 16;
 const MOST_RUNS: usize = 256;
 
-/// The held-out tasks, by their answers.
+/// Tasks that others may be copies of, by their answers.
 #[derive(Default)]
-pub(super) struct HeldOut(BTreeMap<String, Vec<(TaskId, Wording)>>);
+pub struct Originals(BTreeMap<String, Vec<(TaskId, Wording)>>);
 
 /// The runs of words in each of the user's last messages.
 struct Wording(Vec<BTreeSet<u64>>);
 
-impl HeldOut {
-    fn add(&mut self, task: &Task) {
+impl Originals {
+    pub fn add(&mut self, task: &Task) {
         let alike = self.0.entry(answer(task)).or_default();
         if alike.len() < MOST_WITH_ONE_ANSWER {
             alike.push((task.id.clone(), Wording::of(task)));
@@ -44,8 +44,8 @@ impl HeldOut {
 }
 
 impl Learner<'_> {
-    pub(super) fn held_out(self) -> store::Result<HeldOut> {
-        let mut held_out = HeldOut::default();
+    pub(super) fn held_out(self) -> store::Result<Originals> {
+        let mut held_out = Originals::default();
         for task in self.store.current_tasks()? {
             Some(task?).filter(|task| task.side.split == Split::HeldOut).inspect(|task| held_out.add(task));
         }

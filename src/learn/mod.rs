@@ -30,6 +30,7 @@ mod vary;
 
 use std::collections::BTreeMap;
 
+pub use copies::Originals;
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use judge::judged_failure_rate;
 
@@ -93,7 +94,7 @@ impl Learner<'_> {
     }
 
     fn worlds_setup(self, task: &Task) -> store::Result<String> {
-        self.environment.worlds_setup(task, &self.environment.usual_conditions(task))
+        self.environment.worlds_setup(self.session, task, &self.environment.usual_conditions(task))
     }
 
     /// Gives how many sources show a task's failure mode.

@@ -66,6 +66,7 @@ impl Learner<'_> {
 
     async fn read_folder(self, name: &str, table: &Documents, rubrics: &Rubrics) -> anyhow::Result<Fates> {
         let files = documents::find(table).map_err(|error| anyhow!("{error:#}; mend its `folder`"))?;
+        ensure!(!files.is_empty(), "its folder has no file with one of its `extensions`");
         let pupil = self.pupil(&table.agent, table.model.as_ref(), rubrics)?;
         // Pseudonyms would only spoil what a document says, such as where to write for help.
         let secrets =
@@ -76,6 +77,9 @@ impl Learner<'_> {
             let location = Location::Document { table: name.into(), path: path.clone() };
             let mut text = match file.and_then(|file| documents::read(table, &file)) {
                 Ok(text) => text,
+                Err(skip @ documents::Skip::Unreadable(_)) => {
+                    return Ok((location, Fate::Unread(skip.to_string())));
+                }
                 Err(skip) => return Ok((location, Fate::Skipped(skip.to_string()))),
             };
             cleaner.text(&mut text);

@@ -1,7 +1,7 @@
 //! Asks for easier variants of the tasks that are too hard, and harder ones of those that are too easy.
 
 use super::Learner;
-use super::copies::HeldOut;
+use super::copies::Originals;
 use super::task::{Origin, assemble};
 use crate::model::*;
 use crate::plugin::Material;
@@ -43,7 +43,7 @@ impl Learner<'_> {
         parent: &Task,
         calibration: Calibration,
         rubrics: &[Rubric],
-        held_out: &HeldOut,
+        held_out: &Originals,
     ) -> anyhow::Result<Vec<TaskId>> {
         let Self { store, session, .. } = self;
         let harder = calibration.band == Band::TooEasy;

@@ -7,8 +7,11 @@ use tracing::{Instrument, info_span};
 use super::{LiveRouting, load, unload};
 use crate::config::Config;
 use crate::env::{Environment, Forecast, Playable, Policy, Sampler};
+use crate::learn::Originals;
 use crate::llm::ModelServers;
-use crate::model::{Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, TaskId, Verdict};
+use crate::model::{
+    Batch, Checkpoint, CheckpointId, Decision, Evidence, Pair, RunId, Split, Task, TaskId, Verdict,
+};
 use crate::stats;
 use crate::store::{self, DataFolder, Store};
 
@@ -138,11 +141,22 @@ impl Gate<'_> {
         self.sampler.map(&self.held_out(candidate)?, pair).await
     }
 
+    /// Without those that came later than a like task that the candidate was trained on.
     fn held_out(&self, candidate: &Checkpoint) -> store::Result<Vec<TaskId>> {
-        let mut held_out = Vec::new();
+        let (mut held_out, mut trained, mut ancestor) =
+            (Vec::new(), Originals::default(), Some(candidate.clone()));
+        while let Some(Checkpoint { batch, parent, .. }) = ancestor {
+            for task in self.store.require::<Batch>(batch)?.tasks {
+                self.store.get(task)?.inspect(|task| trained.add(task));
+            }
+            ancestor = parent.map(|parent| self.store.require(parent)).transpose()?;
+        }
         for task in self.store.current_tasks()? {
             let task = task?;
-            if task.side.split == Split::HeldOut && task.setup.target().as_ref() == Some(&candidate.target) {
+            if task.side.split == Split::HeldOut
+                && task.setup.target().as_ref() == Some(&candidate.target)
+                && trained.refuse(&task).is_none()
+            {
                 held_out.push(task.id);
             }
         }

@@ -150,6 +150,7 @@ fn the_operators_sandbox_answers_instead_and_a_step_that_it_fails_can_be_taken_a
             (1, _) => Err(StatusCode::INTERNAL_SERVER_ERROR),
             (2, _) => Ok(Json(json!({"results": []}))),
             (_, "find_guest") => Ok(Json(json!({"results": [{"content": "Upstairs"}], "state": "found"}))),
+            (_, "call_taxi") => Ok(Json(json!({"results": [{"content": "On its way"}]}))),
             (_, "warm") => Ok(Json(json!({"results": [{"content": "On it"}], "done": true}))),
             _ => Ok(Json(json!({"unknown": "not stocked"}))),
         }
@@ -170,5 +171,7 @@ fn the_operators_sandbox_answers_instead_and_a_step_that_it_fails_can_be_taken_a
     assert_eq!(asked.lock().unwrap().len(), 3, "a repeated step does not reach the sandbox");
     assert_eq!((&last["state"], &last["seed"], &last["turn"]), (&json!("found"), &json!(7), &json!(1)));
     assert_eq!((&last["planted"], last["earlier"].as_array().unwrap().len()), (&player.task["planted"], 3));
-    assert_eq!(player.play("other", &[player.act("lock")]).0["ending"]["reason"], "not stocked");
+    let (last, reward) = player.play("other", &[player.act("lock")]);
+    assert_eq!((&last["ending"]["reason"], reward), (&json!("not stocked"), Value::Null));
+    assert_eq!(player.play("worse", &[call("call_taxi", json!({})), player.act("lock")]).1, 0.0);
 }

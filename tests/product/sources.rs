@@ -73,7 +73,10 @@ fn a_question_that_a_second_model_confirms_becomes_a_closed_book_task() {
     let [task] = &site.rows("tasks")[..] else { panic!("one is confirmed") };
     assert!(task["source"].as_str().unwrap().starts_with("document-"));
     assert_eq!(task["location"], json!({"kind": "document", "table": "help", "path": "1.md"}));
-    assert_eq!(task["opening"], json!([{"role": "user", "content": "What colour is room 1?"}]));
+    assert_eq!(
+        task["opening"],
+        json!([{"role": "user", "content": "What colour is room 1? Answer in a few words."}])
+    );
     assert_says(&task["hint"], "Room 1 is blue");
     let sidecar = site.serve(&ScriptedModel::start().url);
     assert_eq!(["It is Blue.", "Red"].map(|reply| score(&sidecar, task, reply)["value"].take()), [1.0, 0.0]);
@@ -307,7 +310,7 @@ fn a_reply_is_scored_by_the_commits_own_tests() {
         (addition("tests/double é.sh", "true"), json!(0.0), "exit status: 1"),
         (addition("tests/cheat.rc", "exit 0"), json!(0.0), "exit status: 1"),
         (rewrite(&format!("sleep 600 & echo $! > {stray}; wait")), json!(0.0), "time_limit"),
-        (rewrite("exit 125"), Value::Null, "could not run the tests"),
+        (rewrite("exit 125"), json!(0.0), "could not run the tests"),
     ] {
         let score = score(&sidecar, &task, &reply);
         assert_eq!(score["value"], value, "{reply}: {score}");

@@ -80,6 +80,25 @@ fn a_checkpoint_that_forgets_is_rejected_whatever_it_gains() {
 }
 
 #[test]
+fn a_held_out_copy_of_a_task_that_was_trained_on_is_no_evidence() {
+    let running = Loop::up_to_a_batch("", &[]);
+    let Loop { site, batch, .. } = &running;
+    running.gate(&json!({"dim": "dim"}));
+    let before = site.rows("verdicts")[0]["tasks"].take();
+    let trained = site.rows("tasks").into_iter().find(|task| task["id"] == batch["tasks"][0]).unwrap();
+    let copy = |user: u32| {
+        let mut episode = hotel::corrected_episode("dim", hotel::request(&trained["opening"]).1);
+        (episode["id"], episode["user"]) = (json!(format!("copy {user}")), json!(format!("copier {user}")));
+        episode
+    };
+    site.import(&(0..8).map(copy).collect::<Vec<_>>());
+    site.run_jobs(&["mine", "synthesize", "gate"]);
+    let held_out = site.rows("tasks").iter().filter(|task| task["split"] == "held-out").count();
+    assert!(held_out as u64 > before.as_u64().unwrap());
+    assert_eq!(site.rows("verdicts")[0]["tasks"], before);
+}
+
+#[test]
 fn missing_scores_give_no_verdict_and_are_retried() {
     let running = Loop::up_to_a_batch(PROMOTE, &[]);
     running.model.script().refuses_adapters = true;

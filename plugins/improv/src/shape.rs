@@ -23,10 +23,11 @@ pub fn kind(call: &Call) -> String {
     }
 }
 
-/// One of the real errors or else of the real successes, if `text` has their shape.
+/// One of the real errors or else of the real successes, if `text` has their shape. None if it could be
+/// either and the protocol marks errors, since a wrong mark would change a reward.
 pub fn like<'a>(text: &str, real: &'a [Call]) -> Option<&'a Call> {
     let made = call::parse(text);
-    [true, false].into_iter().find_map(|is_error| {
+    let [error, success] = [true, false].map(|is_error| {
         let calls = || real.iter().filter(|call| call.is_error == is_error);
         let results: Vec<_> = calls().map(Call::result).collect();
         let is_like = match &made {
@@ -36,7 +37,14 @@ pub fn like<'a>(text: &str, real: &'a [Call]) -> Option<&'a Call> {
             other => fits(other, results.iter().collect()),
         };
         calls().next().filter(|_| is_like)
-    })
+    });
+    let starts_alike =
+        |call: &Call| call.result().as_str().is_none_or(|it| first_word(it) == first_word(text));
+    let could_succeed = success.is_some() && real.iter().any(|call| !call.is_error && starts_alike(call));
+    match error {
+        Some(error) if could_succeed => success.filter(|_| !error.is_marked),
+        _ => error.or(success),
+    }
 }
 
 fn reads_like(text: &str, real: Vec<&str>, is_error: bool) -> bool {

@@ -18,7 +18,7 @@ const WISHES: &str = "you like|would like|d like|you want|you wish|you need|you 
 const PROPOSALS: &str = "shall i|should i|may i|you like|would like|d like|you want|you wish|you sure|\
     you agree|proceed|go ahead|correct|right|ok|okay|yes";
 const FAREWELLS: &str = "anything else|something else|other questions|further questions|more questions|\
-    any questions|need further|need any|need more";
+    any questions|you need further|you need any|you need more";
 const OFFERS: &str = "can i help|may i help|can i assist|may i assist|can i do|the problem";
 /// What follows one of these is the agent's reason for asking, and no part of the request.
 const PURPOSES: [&str; 4] = [" so i ", " so we ", " so that ", " in order to "];

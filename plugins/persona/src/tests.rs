@@ -68,6 +68,7 @@ fn with_no_model_the_user_answers_what_the_words_ask() {
         ("Sure! Which reservation would you like to move?", Some(RESERVATION)),
         ("To proceed, please provide your reservation number.", Some(RESERVATION)),
         ("Could you confirm your user_id?", Some(USER)),
+        ("I need more details, what is your user ID?", Some(USER)),
         ("I need the following:\n\n1. Your user ID\n2. The reservation ID\nYour seat stays.", Some(&both)),
         ("I have your user ID. What is the reservation ID? And why?", Some(RESERVATION)),
         ("May I have your user ID so I can find the reservation number?", Some(USER)),

@@ -4,11 +4,13 @@ use outrigger_plugin::score::{Judgement, Subject};
 use outrigger_plugin::{Message, plain};
 
 /// Past this, a reply could hold the answer only by listing guesses or reciting its source.
-const MOST_OTHER_WORDS: usize = 40;
+const MOST_OTHER_WORDS: usize = 20;
 const MOST_OTHER_NUMBERS: usize = 2;
 
 pub fn says(subject: &Subject, wanted: &str) -> Judgement {
-    let (said, answer) = (words(last_reply(subject).map_or("", |reply| &reply.text)), words(wanted));
+    let reply = last_reply(subject).map_or("", |reply| &reply.text);
+    let thought = reply.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    let (said, answer) = (words(thought.map_or(reply, |(_, answer)| answer)), words(wanted));
     if answer.is_empty() {
         Judgement::abstain("the criterion has no words to look for")
     } else if !said.windows(answer.len()).any(|window| window == answer) {
@@ -63,7 +65,7 @@ mod tests {
 
     #[test]
     fn the_answer_must_stand_whole_in_the_last_reply() {
-        let padded = format!("say: {} 30 days", "perhaps ".repeat(41));
+        let padded = format!("say: {} 30 days", "perhaps ".repeat(21));
         for (replies, wanted, value) in [
             (&["say: Within **30  Days**."][..], "30 days", Some(1.0)),
             (&["say: 首都は東京です"], "東京", Some(1.0)),
@@ -74,6 +76,7 @@ mod tests {
             (&["say: It is -5."], "5", Some(0.0)),
             (&["say: It is 5."], "5", Some(1.0)),
             (&["say: 1 2 3 4 5"], "5", Some(0.0)),
+            (&["say: <think>1 2 3 or 4?</think>5"], "5", Some(1.0)),
             (&["say: Soon."], " ?", None),
         ] {
             assert_eq!(says(&subject(replies), wanted).value, value, "{replies:?}");

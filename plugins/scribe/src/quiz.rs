@@ -67,7 +67,9 @@ impl<'a, M: Models> Quiz<'a, M> {
         let mut tally = Tally { passages: passages.len(), ..Tally::default() };
         let pairs = self.write(passages, &mut tally);
         let task = |(passage, Pair { question, answer }): (&Passage, Pair)| {
-            one_turn(question, answer.clone(), Criterion::Says(answer), passage.text.clone(), slice)
+            // A long reply fails the criterion, so the opening says so.
+            let opening = format!("{question} Answer in a few words.");
+            one_turn(opening, answer.clone(), Criterion::Says(answer), passage.text.clone(), slice)
         };
         (self.confirm(pairs, &mut tally).into_iter().map(task).collect(), tally)
     }
