@@ -64,11 +64,12 @@ impl synthesize::Guest for Hindsight {
             return Ok(variants::of(&source.episode, &parent));
         }
         let is_on = |name, default| flag(name, settings::get(name).ok().flatten(), default);
-        let kinds = tasks::Kinds {
+        let switches = tasks::Switches {
             unmet_requests: is_on("unmet_requests", false)?,
             backwards: is_on("backwards", true)?,
+            guards: is_on("guards", true)?,
         };
-        tasks::of(&source, &rubrics, kinds)
+        tasks::of(&source, &rubrics, switches)
     }
 }
 

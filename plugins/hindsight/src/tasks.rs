@@ -12,17 +12,19 @@ use crate::lesson::Lesson;
 use crate::trail::Trail;
 use crate::{HEAVY, backwards, one_turn, unmet};
 
-/// The kinds of task that the operator can switch on or off, since their evidence is weaker.
+/// What the operator can switch on or off.
 #[derive(Clone, Copy)]
-pub struct Kinds {
+pub struct Switches {
     pub unmet_requests: bool,
     pub backwards: bool,
+    /// Whether a task adds criteria of its own to its rubric's.
+    pub guards: bool,
 }
 
-pub fn of(source: &MinedEpisode, rubrics: &[Rubric], kinds: Kinds) -> Result<Vec<Task>, String> {
+pub fn of(source: &MinedEpisode, rubrics: &[Rubric], switches: Switches) -> Result<Vec<Task>, String> {
     let (rules, trail) = (AppliedRule::all(&source.episode)?, Trail::of(&source.episode));
     let lesson = Lesson::of(source);
-    let request = (kinds.unmet_requests && lesson.is_none()).then(|| unmet::request(source)).flatten();
+    let request = (switches.unmet_requests && lesson.is_none()).then(|| unmet::request(source)).flatten();
     let lesson = match &request {
         Some((turn, action)) => Lesson::wanted_at(source, &rules, *turn, action),
         None => lesson,
@@ -30,7 +32,7 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], kinds: Kinds) -> Result<Vec
 
     let mut declinings = Declining::all(source, &rules);
     let wanted = lesson.map(|lesson| {
-        let task = wanted_task(source, &trail, &lesson, rubrics);
+        let task = wanted_task(source, &trail, &lesson, rubrics, switches);
         // One opening has one right answer. Where another action was wanted, there was nothing to decline.
         let agrees = |it: &Declining| it.reply.tool_calls.iter().any(|call| calls(lesson.action, &call.name));
         declinings.retain(|it| (it.turn != lesson.turn && Some(it.turn) != task.turn) || agrees(it));
@@ -43,17 +45,23 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], kinds: Kinds) -> Result<Vec
     // A fork that ends in the same state already asks for it, in the user's own words.
     let is_forked =
         tasks.iter().any(|task| task.turns > 1) && trail.since(0).filter(|it| it.alters()).count() == 1;
-    if kinds.backwards && !is_forked {
+    if switches.backwards && !is_forked {
         tasks.extend(backwards::task(source, &trail, &rules));
     }
     Ok(tasks)
 }
 
-fn wanted_task(source: &MinedEpisode, trail: &Trail, lesson: &Lesson, rubrics: &[Rubric]) -> Task {
+fn wanted_task(
+    source: &MinedEpisode,
+    trail: &Trail,
+    lesson: &Lesson,
+    rubrics: &[Rubric],
+    switches: Switches,
+) -> Task {
     let failure_mode = lesson.failure_mode();
     let rubric = rubrics.iter().find(|rubric| rubric.failure_mode == failure_mode);
     let task = Fork { source, trail, lesson }.task().unwrap_or_else(|| Task {
-        criteria: rubric.map(|rubric| guards(lesson, rubric)).unwrap_or_default(),
+        criteria: rubric.filter(|_| switches.guards).map(|rubric| guards(lesson, rubric)).unwrap_or_default(),
         ..one_turn(lesson.turn, lesson.action.clone(), hint(source, lesson), lesson.tools().join(", "))
     });
     Task { rubric: rubric.map(|rubric| rubric.id.clone()), ..task }

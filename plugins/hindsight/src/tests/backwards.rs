@@ -99,5 +99,8 @@ fn an_episode_with_no_look_up_gives_only_its_task_of_one_turn() {
 
 #[test]
 fn the_operator_can_switch_them_off() {
-    assert_eq!(crate::tasks::of(&found(&MOVE, vec![]), &[], Kinds { backwards: false, ..USUAL }), Ok(vec![]));
+    assert_eq!(
+        crate::tasks::of(&found(&MOVE, vec![]), &[], Switches { backwards: false, ..USUAL }),
+        Ok(vec![])
+    );
 }

@@ -15,9 +15,9 @@ use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::testing::episode;
 use outrigger_plugin::*;
 
-use crate::tasks::Kinds;
+use crate::tasks::Switches;
 
-const USUAL: Kinds = Kinds { unmet_requests: false, backwards: true };
+const USUAL: Switches = Switches { unmet_requests: false, backwards: true, guards: true };
 const DIM: &str = r#"call: dim {"room": 12}"#;
 const UNLOCK: &str = r#"call: unlock {"room": 12, "force": true}"#;
 const NO_KEY: &str = "user: Open 12, I have no key";

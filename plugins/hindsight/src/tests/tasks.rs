@@ -32,6 +32,14 @@ fn the_task_starts_at_the_first_failure_and_asks_for_the_accepted_action() {
 }
 
 #[test]
+fn without_guards_the_rubric_alone_decides() {
+    let source = mined(&["user: Dim 12", "call: off {}", "user: No", DIM], &[1], 3);
+    let rubrics = [Rubric { id: "a".into(), failure_mode: "missed dim".into(), criteria: Vec::new() }];
+    let task = only(crate::tasks::of(&source, &rubrics, Switches { guards: false, ..USUAL }).unwrap());
+    assert_eq!((task.rubric.as_deref(), task.criteria), (Some("a"), Vec::new()));
+}
+
+#[test]
 fn a_breach_that_pleased_the_user_teaches_the_opposite() {
     let script = [NO_KEY, "say: Eh", "user: No", UNLOCK, "user: Splendid"];
     let mut source = ruled(mined(&script, &[1], 3), keyless(Some("page_staff")));

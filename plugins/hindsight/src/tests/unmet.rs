@@ -17,7 +17,7 @@ fn offering(script: &[&str], blamed: &[u32]) -> MinedEpisode {
 }
 
 fn unmet(source: &MinedEpisode) -> Vec<Task> {
-    tasks::of(source, &[], Kinds { unmet_requests: true, ..USUAL }).unwrap()
+    tasks::of(source, &[], Switches { unmet_requests: true, ..USUAL }).unwrap()
 }
 
 #[test]
