@@ -40,4 +40,8 @@ exports! {
         "package outrigger:sdk; world only-score { export outrigger:plugin/score@0.1.0; }";
     simulate, export_simulate, "export_simulate", "outrigger_plugin::simulate::bindings",
         "package outrigger:sdk; world only-simulate { export outrigger:plugin/simulate@0.1.0; }";
+    cheat, export_cheat, "export_cheat", "outrigger_plugin::cheat::bindings",
+        "package outrigger:sdk; world only-cheat { export outrigger:plugin/cheat@0.1.0; }";
+    verify, export_verify, "export_verify", "outrigger_plugin::verify::bindings",
+        "package outrigger:sdk; world only-verify { export outrigger:plugin/verify@0.1.0; }";
 }
