@@ -1,5 +1,6 @@
 """A chat model on the CPU: chat requests to tokens, and tokens to assistant messages."""
 
+import re
 from typing import Any
 
 import jinja2
@@ -16,6 +17,10 @@ from outrigger_trainer.tool_format import Json, parse_reply, plain_messages
 MAX_CONTEXT = 4096
 CACHE_TOKENS = 12288
 DEFAULT_MAX_TOKENS = 256
+
+# A byte-level vocabulary spells printable bytes as themselves, and numbers the rest from U+0100.
+_UNPRINTABLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+_TO_LATIN_1 = dict(enumerate(_UNPRINTABLE_BYTES, start=0x100))
 
 
 class ChatModel:
@@ -81,6 +86,7 @@ class ChatModel:
             seed=request.seed,
             banned_first_tokens=[s[0] for s in starts] if request.tool_choice == "none" else [],
             required_starts=starts if request.tool_choice == "required" else [],
+            wants_raw_logprobs=request.logprobs,
         )
 
     def call_starts(self, request: ChatRequest) -> list[list[int]]:
@@ -93,6 +99,19 @@ class ChatModel:
                 tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
             )
         )
+
+    def token_bytes(self, token: int) -> bytes:
+        """What a token adds to a text, which may be only part of a character."""
+        # Some tokenizers drop the space that starts a text, so the token must not come first.
+        text = self.tokenizer.decode(
+            [*self._encode("."), token], clean_up_tokenization_spaces=False
+        ).partition(".")[2]
+        piece = self.tokenizer.convert_ids_to_tokens(token)
+        if "\N{REPLACEMENT CHARACTER}" not in text or "\N{REPLACEMENT CHARACTER}" in piece:
+            return str(text).encode()
+        if single_byte := re.fullmatch("<0x(..)>", piece):
+            return bytes.fromhex(single_byte[1])
+        return str(piece).translate(_TO_LATIN_1).encode("latin-1", errors="replace")
 
     def message(self, request: ChatRequest, completion: Completion) -> Json:
         return parse_reply(self.text(completion), request.callable_tools)

@@ -75,8 +75,9 @@ class ChatRequest(BaseModel):
     max_completion_tokens: int | None = Field(default=None, ge=1)
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
+    logprobs: bool = False
     stop: Any = None
-    logprobs: Any = None
+    top_logprobs: Any = None
     response_format: Any = None
 
     @model_validator(mode="before")
@@ -86,7 +87,7 @@ class ChatRequest(BaseModel):
             return {key: value for key, value in body.items() if value is not None}
         return body
 
-    @field_validator("stop", "logprobs", "response_format")
+    @field_validator("stop", "top_logprobs", "response_format")
     @classmethod
     def _refuse(cls, value: Any) -> None:
         """Ignoring these would silently give the caller something it did not ask for."""

@@ -15,6 +15,7 @@ class Reply:
         self._model = model
         self._request = request
         self._prompt_tokens = prompt_tokens
+        self._logprobs_sent = [0] * request.n
         self._header = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "created": int(time.time()),
@@ -26,7 +27,8 @@ class Reply:
         for index, completion in enumerate(completions):
             message = self._model.message(self._request, completion)
             reason = _finish_reason(message, completion)
-            choices.append({"index": index, "message": message, "finish_reason": reason})
+            choice = {"index": index, "message": message, "finish_reason": reason}
+            choices.append(choice | self._new_logprobs(index, completion))
         usage = self._usage(completions)
         return {**self._header, "object": "chat.completion", "choices": choices, "usage": usage}
 
@@ -41,7 +43,8 @@ class Reply:
                     yield self._last_chunk(index, completion, sent.pop(index))
                 elif len(text := self._settled_text(completion)) > length:
                     sent[index] = len(text)
-                    yield self._chunk(index, {"content": text[length:]})
+                    logprobs = self._new_logprobs(index, completion)
+                    yield self._chunk(index, {"content": text[length:]}, **logprobs)
         if self._request.stream_options.include_usage:
             yield {**self._chunk(0, {}), "choices": [], "usage": self._usage(completions)}
 
@@ -57,10 +60,26 @@ class Reply:
             delta = {"tool_calls": [{"index": i, **call} for i, call in enumerate(calls)]}
         else:
             delta = {"content": message["content"][sent:]}
-        return self._chunk(index, delta, _finish_reason(message, completion))
+        logprobs = self._new_logprobs(index, completion)
+        return self._chunk(index, delta, _finish_reason(message, completion), **logprobs)
 
-    def _chunk(self, index: int, delta: Json, finish_reason: str | None = None) -> Json:
-        choice = {"index": index, "delta": delta, "finish_reason": finish_reason}
+    def _new_logprobs(self, index: int, completion: Completion) -> Json:
+        """A choice's `logprobs` field, if it was asked for, with the tokens not yet sent."""
+        if not self._request.logprobs:
+            return {}
+        sent, self._logprobs_sent[index] = self._logprobs_sent[index], len(completion.tokens)
+        entries = map(self._entry, completion.tokens[sent:], completion.raw_logprobs[sent:])
+        return {"logprobs": {"content": list(entries)}}
+
+    def _entry(self, token: int, logprob: float) -> Json:
+        spelling = self._model.token_bytes(token)
+        text = spelling.decode(errors="replace")
+        return {"token": text, "logprob": logprob, "bytes": list(spelling), "top_logprobs": []}
+
+    def _chunk(
+        self, index: int, delta: Json, finish_reason: str | None = None, **fields: Json
+    ) -> Json:
+        choice = {"index": index, "delta": delta, "finish_reason": finish_reason, **fields}
         return {**self._header, "object": "chat.completion.chunk", "choices": [choice]}
 
     def _usage(self, completions: list[Completion]) -> Json:

@@ -8,16 +8,23 @@ import torch
 from outrigger_trainer.prefix_cache import PrefixCache
 
 MAX_GENERATIONS = 64
+# JSON has no infinity or NaN, which a diverged adapter can give. OpenAI and vLLM use this floor.
+LOWEST_LOGPROB = -9999.0
 
 
 @dataclass
 class Completion:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    """Of the distribution that was sampled from."""
     finish_reason: str | None = None
+    raw_logprobs: list[float] = field(default_factory=list)
+    """The model's own, before temperature, `top_p` and constraints. Empty unless asked for."""
 
     def snapshot(self) -> "Completion":
-        return Completion(self.tokens[:], self.logprobs[:], self.finish_reason)
+        return Completion(
+            self.tokens[:], self.logprobs[:], self.finish_reason, self.raw_logprobs[:]
+        )
 
 
 @dataclass(eq=False)
@@ -34,6 +41,7 @@ class Generation:
     required_starts: list[list[int]] = field(default_factory=list)
     """If there are any, each completion begins with one of them."""
     weights: str = ""
+    wants_raw_logprobs: bool = False
 
     def __post_init__(self) -> None:
         self.completions = [Completion() for _ in range(self.n)]
@@ -70,6 +78,8 @@ class Sampler:
             token, logprob = _pick(logits[sequence], generation, completion.tokens)
             completion.tokens.append(token)
             completion.logprobs.append(logprob)
+            if generation.wants_raw_logprobs:
+                completion.raw_logprobs.append(_raw_logprob(logits[sequence], token))
             if token in self._stop_tokens:
                 completion.finish_reason = "stop"
             elif len(completion.tokens) == generation.max_tokens:
@@ -112,6 +122,11 @@ def _constrain(logits: torch.Tensor, generation: Generation, so_far: list[int]) 
     constrained = torch.full_like(logits, -torch.inf)
     constrained[allowed] = logits[allowed]
     return constrained
+
+
+def _raw_logprob(logits: torch.Tensor, token: int) -> float:
+    logprob = float(logits.log_softmax(0)[token])
+    return logprob if logprob > LOWEST_LOGPROB else LOWEST_LOGPROB
 
 
 def _pick(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> tuple[int, float]:

@@ -43,12 +43,12 @@ def tiny(tiny_folder):
 
 @pytest.fixture
 def make_adapter(tiny_folder, tmp_path):
-    """Saves a random adapter, and returns its folder and the plain PEFT model."""
+    """Saves a random or a fresh adapter, and returns its folder and the plain PEFT model."""
 
-    def make(seed, targets=("q_proj", "down_proj")):
+    def make(seed, targets=("q_proj", "down_proj"), fresh=False):
         torch.manual_seed(seed)
         config = LoraConfig(
-            r=4, lora_alpha=32, target_modules=list(targets), init_lora_weights=False
+            r=4, lora_alpha=32, target_modules=list(targets), init_lora_weights=fresh
         )
         adapted = get_peft_model(LlamaForCausalLM.from_pretrained(tiny_folder), config)
         adapted.save_pretrained(tmp_path / str(seed))

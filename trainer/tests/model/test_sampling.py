@@ -3,10 +3,12 @@ from collections import Counter
 
 import pytest
 import torch
+from tokenizers import Tokenizer, decoders, models
 from transformers import (
     GraniteConfig,
     GraniteForCausalLM,
     LlamaForCausalLM,
+    PreTrainedTokenizerFast,
     Qwen2Config,
     Qwen2ForCausalLM,
 )
@@ -77,6 +79,24 @@ def test_a_stop_token_ends_a_reply_unless_it_is_banned(tiny, plain_logits):
     Sampler(tiny.sampler.cache, {best}).finish([free, banned])
     ends = [(g.completions[0].tokens, g.completions[0].finish_reason) for g in (free, banned)]
     assert ends == [([best], "stop"), ([second], "length")]
+
+
+def test_tokens_bytes_join_into_the_text_with_either_kind_of_vocabulary(tiny):
+    text = "a é€\N{SOFT HYPHEN}\N{NO-BREAK SPACE}\n."
+    assert b"".join(map(tiny.token_bytes, tiny.tokenizer.encode(text))) == text.encode()
+
+    pieces = [".", "▁a", "<0xC3>", "<0xA9>"]
+    tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, []))
+    tokenizer.decoder = decoders.Sequence(
+        [
+            decoders.Replace("▁", " "),
+            decoders.ByteFallback(),
+            decoders.Fuse(),
+            decoders.Strip(" ", 1),
+        ]
+    )
+    tiny.tokenizer = PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+    assert b"".join(map(tiny.token_bytes, range(4))) == ". aé".encode()
 
 
 def test_other_architectures_load_only_if_the_cache_gets_them_right(tiny, tmp_path):

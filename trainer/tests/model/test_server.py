@@ -6,9 +6,12 @@ import httpx2
 import openai
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+
+from outrigger_trainer.chat_request import ChatRequest
 
 HELLO = [{"role": "user", "content": "Hello"}]
+TOOLS = [{"type": "function", "function": {"name": name}} for name in ("go", "got", "up")]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -27,6 +30,10 @@ class Server:
 
     def text(self, **options):
         return self.chat(**options).choices[0].message.content
+
+    def logprobs(self, **options):
+        entries = self.chat(logprobs=True, **options).choices[0].logprobs.content
+        return [entry.logprob for entry in entries]
 
     def post(self, route, **body):
         return httpx2.post(f"{self.url}/{route}", json=body, timeout=60)
@@ -67,6 +74,68 @@ def test_a_stream_carries_the_same_choices_and_usage(server):
         assert parts[-1].finish_reason == choice.finish_reason
     assert chunks[-1].usage == whole.usage
     assert whole.usage.prompt_tokens == len("user: Hello") + 1 + len("assistant: ")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"temperature": 0, "top_logprobs": 0},
+        {"temperature": 1.7, "top_p": 0.6, "seed": 1},
+        {"tools": TOOLS, "tool_choice": "required"},
+    ],
+)
+def test_logprobs_are_the_models_own_however_it_is_sampled(server, tiny, options):
+    [choice] = server.chat(logprobs=True, **options).choices
+    entries = choice.logprobs.content
+    ids = {tiny.token_bytes(token): token for token in range(len(tiny.tokenizer))}
+    tokens = [ids[bytes(entry.bytes)] for entry in entries]
+    prompt = tiny.prepare(ChatRequest(model="tiny", messages=HELLO, **options)).prompt
+    logits = tiny.network(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
+    expected = logits.log_softmax(-1)[range(len(tokens)), tokens].tolist()
+    assert [entry.logprob for entry in entries] == pytest.approx(expected, abs=1e-4)
+    assert all(entry.top_logprobs == [] for entry in entries)
+    assert b"".join(bytes(it.bytes) for it in entries).decode(errors="replace") == (
+        choice.message.content
+    )
+    [unasked] = server.chat(**options).choices
+    assert (unasked.logprobs, unasked.message) == (None, choice.message)
+
+
+@pytest.mark.parametrize("options", [{}, {"tools": TOOLS, "tool_choice": "required"}])
+def test_a_stream_carries_each_tokens_logprob_once(server, options):
+    options = {"logprobs": True, "n": 3, "temperature": 1, "seed": 4, **options}
+    parts = [part for chunk in server.chat(**options, stream=True) for part in chunk.choices]
+    for choice in server.chat(**options).choices:
+        own = [part.logprobs for part in parts if part.index == choice.index and part.logprobs]
+        streamed, whole = [it for part in own for it in part.content], choice.logprobs.content
+        assert [it.bytes for it in streamed] == [it.bytes for it in whole]
+        expected = pytest.approx([it.logprob for it in whole], abs=1e-4)
+        assert [it.logprob for it in streamed] == expected
+
+
+def test_logprobs_tell_a_trained_adapter_from_a_fresh_one(server, make_adapter):
+    folder, adapted = make_adapter(6, fresh=True)
+    assert server.load("fresh", folder) == 200
+    tokens = torch.arange(1, 20)[None]
+    adapted(input_ids=tokens, labels=tokens).loss.backward()
+    torch.optim.Adam(adapted.parameters(), lr=1e-3).step()
+    adapted.save_pretrained(folder)
+    assert server.load("trained", folder) == 200
+
+    base = pytest.approx(server.logprobs(), abs=1e-4)
+    assert server.logprobs(model="fresh") == base
+    assert server.logprobs(model="trained") != base
+
+
+def test_a_diverged_adapters_logprobs_are_still_numbers(server, make_adapter):
+    folder, _ = make_adapter(7)
+    file = folder / "adapter_model.safetensors"
+    save_file({name: tensor * torch.nan for name, tensor in load_file(file).items()}, file)
+    assert server.load("diverged", folder) == 200
+    base = pytest.approx(server.logprobs(), abs=1e-4)
+    assert set(server.logprobs(model="diverged")) == {-9999}
+    assert server.unload("diverged") == 200
+    assert server.logprobs() == base
 
 
 def test_concurrent_requests_each_get_their_own_weights(server, tiny, make_adapter, plain_reply):
@@ -124,6 +193,7 @@ def test_a_broken_adapter_is_refused_and_harms_nothing(server, tiny, make_adapte
         ({"tool_choice": "required"}, "needs tools"),
         ({"tool_choice": {"type": "function", "function": {"name": "f"}}}, "tool_choice"),
         ({"stop": ["\n"]}, "not supported"),
+        ({"logprobs": True, "top_logprobs": 1}, "top_logprobs.*not supported"),
     ],
 )
 def test_a_request_beyond_the_limits_is_told_why(server, options, cause):
@@ -132,9 +202,8 @@ def test_a_request_beyond_the_limits_is_told_why(server, options, cause):
 
 
 def test_a_required_tool_call_starts_with_the_name_of_a_tool(server):
-    tools = [{"type": "function", "function": {"name": name}} for name in ("go", "got", "up")]
     reply = server.chat(
-        tools=tools, tool_choice="required", n=32, temperature=2, seed=0, max_tokens=4
+        tools=TOOLS, tool_choice="required", n=32, temperature=2, seed=0, max_tokens=4
     )
     texts = [c.message.content or c.message.tool_calls[0].function.name for c in reply.choices]
     assert {text.split("(")[0] for text in texts} == {"go", "got", "up"}
@@ -183,6 +252,11 @@ def test_the_real_model_calls_a_tool_and_the_server_stops_on_ctrl_c(start):
     [call] = choice.message.tool_calls
     assert (choice.finish_reason, call.function.name) == ("tool_calls", "get_weather")
     assert json.loads(call.function.arguments) == {"city": "Oslo"}
+
+    scored = real.chat(**options, logprobs=True)
+    tokens = [entry.token for entry in scored.choices[0].logprobs.content]
+    assert "".join(tokens) == 'get_weather(city="Oslo")<|im_end|>'
+    assert len(tokens) == scored.usage.completion_tokens
 
     deltas = [chunk.choices[0].delta for chunk in real.chat(**options, stream=True)]
     assert not any(delta.content for delta in deltas)
