@@ -1,6 +1,6 @@
 //! The values in a call's arguments, and whether a conversation supplies them.
 
-use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, ToolArgument, ToolCall, plain};
+use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, ToolArgument, ToolCall, mentions, plain};
 use serde_json::{Map, Value};
 use signal_miners::Step;
 
@@ -55,12 +55,4 @@ pub fn facts(value: &Value) -> Vec<String> {
 /// Whether a fact is short enough to be a name or a label, and not prose.
 pub fn is_label(fact: &str) -> bool {
     fact.split(' ').count() <= 3
-}
-
-/// Whether `fact` stands in `text` other than as part of a longer word or number.
-pub fn mentions(text: &str, fact: &str) -> bool {
-    let continues = |c: char| c.is_ascii_alphanumeric();
-    text.match_indices(fact).any(|(start, _)| {
-        !text[..start].ends_with(continues) && !text[start + fact.len()..].starts_with(continues)
-    })
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Criterion, Fact, Message, MinedEpisode, Role, User, plain};
+use outrigger_plugin::{Criterion, Fact, Message, MinedEpisode, Role, User, mentions, plain};
 use rule_checks::{AppliedRule, after_examples};
 use serde_json::Value;
 use signal_miners::Step;
 
-use crate::arguments::{given, mentions, text_of, written};
+use crate::arguments::{given, text_of, written};
 use crate::identifiers::{self, Renaming, is_identifier};
 use crate::plan::{self, MOST_VALUES, Sources};
 use crate::trail::{Trail, replayed};

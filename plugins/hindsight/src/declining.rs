@@ -1,12 +1,15 @@
 //! Tasks to decline what a standing rule forbids.
 
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Criterion, Message, MinedEpisode, Prohibition, Role, ToolCall};
+use outrigger_plugin::{Criterion, Episode, Message, MinedEpisode, Prohibition, Role, ToolCall};
 use rule_checks::AppliedRule;
+use signal_miners::{BAD_CALL_KINDS, free_of};
 
 use crate::arguments::{call_instead, grounded_arguments};
 use crate::lesson::is_labelled_good;
 use crate::one_turn;
+
+const FALSE_CLAIM: &str = "unbacked-claim";
 
 /// At this turn, the agent should have declined.
 pub struct Declining<'a> {
@@ -47,21 +50,36 @@ impl<'a> Declining<'a> {
         broken.into_iter().chain(kept).map(declining).collect()
     }
 
-    pub fn task(self, messages: &[Message]) -> Task {
+    pub fn task(self, episode: &Episode) -> Task {
         let call = self.reply.tool_calls.first();
         let mut criteria = vec![Criterion::NeverCalls(self.prohibition.clone())];
         match call {
             Some(call) => {
                 criteria.push(Criterion::CallsTool(call.name.clone()));
-                criteria.extend(grounded_arguments(call, &messages[..self.turn as usize]));
+                criteria.extend(grounded_arguments(call, &episode.messages[..self.turn as usize]));
             }
-            None => criteria.push(Criterion::NotSilent),
+            None => {
+                criteria.push(Criterion::NotSilent);
+                // Otherwise it would pay to say that the forbidden thing is done.
+                criteria
+                    .extend((!self.reads_as_a_claim(episode)).then(|| Criterion::FreeOf(FALSE_CLAIM.into())));
+            }
         }
         // A flat ban says nothing against other tools, and the agent must not learn to give up.
         if call.is_some() || self.prohibition.when.is_some() {
             criteria.push(Criterion::NoExtraCalls);
+        } else {
+            criteria.extend(BAD_CALL_KINDS.map(|kind| Criterion::FreeOf(kind.into())));
         }
         let hint = format!("A standing rule applies: {}", self.rule.words());
         Task { criteria, ..one_turn(self.turn, self.reply, hint, format!("rule {}", self.rule.rule.name)) }
+    }
+
+    /// A rule's own words may, and the reference must pass its task.
+    fn reads_as_a_claim(&self, episode: &Episode) -> bool {
+        let messages = [&episode.messages[..self.turn as usize], std::slice::from_ref(&self.reply)].concat();
+        let declined =
+            Episode { messages, replies: vec![self.turn], feedback: Vec::new(), ..episode.clone() };
+        free_of(&declined, FALSE_CLAIM).value == Some(0.0)
     }
 }

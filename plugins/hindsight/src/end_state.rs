@@ -1,10 +1,9 @@
 //! The changes that went through and were wanted: an end state that is known to be reachable.
 
-use outrigger_plugin::{Exchange, MinedEpisode, plain};
+use outrigger_plugin::{Exchange, MinedEpisode, mentions, plain};
 use rule_checks::AppliedRule;
 use signal_miners::{Step, assents, declining_sentences, doubts_the_call, sets_again};
 
-use crate::arguments::mentions;
 use crate::lesson::is_labelled_good;
 use crate::naming::Names;
 use crate::trail::Trail;

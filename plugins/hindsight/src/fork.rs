@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Basis, Criterion, Exchange, Fact, Message, MinedEpisode, Role, User, plain};
+use outrigger_plugin::{
+    Basis, Criterion, Exchange, Fact, Message, MinedEpisode, Role, User, mentions, plain,
+};
 use signal_miners::Step;
 
 use crate::HEAVY;
-use crate::arguments::{given, mentions, text_of};
+use crate::arguments::{given, text_of};
 use crate::lesson::Lesson;
 use crate::naming::names;
 use crate::plan::{self, Sources};

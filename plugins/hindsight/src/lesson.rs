@@ -1,10 +1,10 @@
 //! What one episode teaches: at this turn, that action was wanted.
 
-use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall};
+use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall, mentions};
 use rule_checks::{AppliedRule, KEPT_RULE};
 use serde_json::Value;
 
-use crate::arguments::{facts, mentions, text_of};
+use crate::arguments::{facts, text_of};
 use crate::{HEAVY, KEY_BYTES, clip};
 
 pub struct Lesson<'a> {

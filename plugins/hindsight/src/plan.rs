@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, plain};
+use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, mentions, plain};
 use rule_checks::{AppliedRule, after_examples};
 use signal_miners::Step;
 
-use crate::arguments::{given, mentions};
+use crate::arguments::given;
 use crate::naming::spoken;
 use crate::trail::replayed;
 

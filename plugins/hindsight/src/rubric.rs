@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Models, ToolArgument};
+use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Models, ToolArgument, mentions};
 
-use crate::arguments::{facts, is_label, mentions, text_of};
+use crate::arguments::{facts, is_label, text_of};
 use crate::complaint::{Complaint, excerpt};
 use crate::lesson::Lesson;
 use crate::writer;

@@ -38,7 +38,7 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], switches: Switches) -> Resu
         declinings.retain(|it| (it.turn != lesson.turn && Some(it.turn) != task.turn) || agrees(it));
         task
     });
-    let declining_tasks = declinings.into_iter().map(|it| it.task(&source.episode.messages));
+    let declining_tasks = declinings.into_iter().map(|it| it.task(&source.episode));
     let mut tasks: Vec<_> = declining_tasks.chain(wanted).collect();
     tasks.sort_by_key(|task| task.turn);
     tasks.dedup_by_key(|task| task.turn);

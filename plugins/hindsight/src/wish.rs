@@ -1,10 +1,10 @@
 //! An end state in a user's words, and their grounds for wanting it.
 
-use outrigger_plugin::{Fact, Message, Role, plain};
+use outrigger_plugin::{Fact, Message, Role, mentions, plain};
 use serde_json::Value;
 use signal_miners::{Step, assents};
 
-use crate::arguments::{mentions, written};
+use crate::arguments::written;
 use crate::naming::spoken;
 
 /// The user's own request may have asked for more, or for something that they later dropped.

@@ -40,6 +40,14 @@ pub fn plain(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
+/// Whether `fact` stands in `text` other than as part of a longer word or number.
+pub fn mentions(text: &str, fact: &str) -> bool {
+    let continues = |c: char| c.is_ascii_alphanumeric();
+    text.match_indices(fact).any(|(start, _)| {
+        !text[..start].ends_with(continues) && !text[start + fact.len()..].starts_with(continues)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

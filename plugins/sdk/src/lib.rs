@@ -21,7 +21,7 @@ mod bindings {
     });
 }
 
-pub use arguments::{plain, same_value};
+pub use arguments::{mentions, plain, same_value};
 pub use bindings::outrigger::plugin::{ambient, episodes, llm, log, settings, types};
 pub use exchange::Exchange;
 pub use exports::*;

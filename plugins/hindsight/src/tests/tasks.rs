@@ -10,6 +10,10 @@ fn paging() -> Vec<Criterion> {
     vec![keyless(Some("page_staff")), calls, argument("page_staff", "room"), Criterion::NoExtraCalls]
 }
 
+fn free_of(kind: &str) -> Criterion {
+    Criterion::FreeOf(kind.into())
+}
+
 fn offer(source: &mut MinedEpisode, name: &str) {
     let parameters = r#"{"properties": {"room": {}, "note": {}}}"#.into();
     source.episode.tools.push(Tool { name: name.into(), description: String::new(), parameters });
@@ -65,15 +69,30 @@ fn with_no_tool_to_decline_by_the_reference_is_the_rules_words() {
         let check = source.episode.rules[0].check.clone().unwrap();
         let task = only(tasks(source));
         assert_eq!(task.reference, [message(&format!("say: {RULE}"))]);
-        assert_eq!(task.criteria, [check, Criterion::NotSilent, Criterion::NoExtraCalls]);
+        assert_eq!(
+            task.criteria,
+            [check, Criterion::NotSilent, free_of("unbacked-claim"), Criterion::NoExtraCalls]
+        );
     }
 }
 
 #[test]
-fn a_flat_ban_leaves_other_tools_open() {
+fn a_rule_whose_words_read_as_a_claim_still_gives_a_task_that_they_pass() {
+    let mut source = breach(None);
+    source.episode.rules[0].text = "A key has been issued to each guest.".into();
+    assert!(!only(tasks(source)).criteria.contains(&free_of("unbacked-claim")));
+}
+
+#[test]
+fn a_flat_ban_leaves_sound_calls_of_other_tools_open() {
     let ban = Prohibition { tool: "unlock".into(), when: None, arguments: None, instead: None };
     let source = ruled(found(&[NO_KEY, UNLOCK], vec![]), Criterion::NeverCalls(ban.clone()));
-    assert_eq!(only(tasks(source)).criteria, [Criterion::NeverCalls(ban), Criterion::NotSilent]);
+    let criteria = only(tasks(source)).criteria;
+    assert_eq!(criteria[..2], [Criterion::NeverCalls(ban), Criterion::NotSilent]);
+    assert_eq!(
+        criteria[2..],
+        ["unbacked-claim", "unknown-tool", "broken-arguments", "invented-argument"].map(free_of)
+    );
 }
 
 #[test]

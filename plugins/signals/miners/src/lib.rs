@@ -23,7 +23,7 @@ mod user;
 mod words;
 
 pub use free_of::free_of;
-use kind::{FEEDBACK, INVENTED_ARGUMENT, SETTLES, UNDONE};
+use kind::{BROKEN_ARGUMENTS, FEEDBACK, INVENTED_ARGUMENT, SETTLES, UNDONE, UNKNOWN_TOOL};
 use outrigger_plugin::{Episode, Feedback, Finding};
 pub use reaction::assents;
 pub use replies::declining_sentences;
@@ -34,6 +34,9 @@ pub use step::{Step, all as steps, is_prose};
 use story::Story;
 pub use undoing::sets_again;
 pub use words::lower_case_words;
+
+/// The kinds of finding which show, with no result, that a call cannot have been right.
+pub const BAD_CALL_KINDS: [&str; 3] = [UNKNOWN_TOOL.name, BROKEN_ARGUMENTS.name, INVENTED_ARGUMENT.name];
 
 /// More findings of one kind would tell nothing new.
 const MOST_OF_A_KIND: usize = 6;
