@@ -6,9 +6,11 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Services};
-use crate::model::{CheckpointId, Job, Run};
+use crate::model::{Job, Release, Run};
 use crate::ops::{self, DryRun};
-use crate::release;
+use crate::release::Order;
+use crate::schedule::Runner;
+use crate::store::StoreError;
 
 pub async fn run(services: Services, Path(job): Path<Job>) -> Result<Json<Run>, ApiError> {
     Ok(Json(services.runner.run(job, false).await?))
@@ -18,33 +20,22 @@ pub async fn dry_run(services: Services, Path(job): Path<Job>) -> Result<Json<Dr
     services.blocking(move |services| Ok(ops::dry_run(&services.runner, job)?)).await
 }
 
-#[derive(Deserialize)]
-pub struct Rollback {
-    checkpoint: CheckpointId,
-}
-
 #[derive(Serialize, Deserialize)]
-pub struct RolledBack {
-    /// None for the base model.
-    pub live: Option<CheckpointId>,
+pub struct Taken {
+    pub releases: Vec<Release>,
 }
 
-/// It names the checkpoint, so that a repeated request cannot go back twice.
-pub async fn rollback(
-    services: Services,
-    Json(Rollback { checkpoint }): Json<Rollback>,
-) -> Result<Json<RolledBack>, ApiError> {
-    let roll_back = move |services: &Services| {
-        let routing = &services.runner.routing;
-        if !routing.current().values().any(|live| *live == checkpoint) {
-            return Err(ApiError::new(
-                StatusCode::CONFLICT,
-                format!("{checkpoint} is not live; `outrigger status` shows what is"),
-            ));
-        }
-        Ok(RolledBack {
-            live: release::roll_back(services.store(), routing, services.store().require(checkpoint)?)?,
+/// It waits for no job.
+pub async fn release(services: Services, Json(order): Json<Order>) -> Result<Json<Taken>, ApiError> {
+    order.check().map_err(ApiError::bad_request)?;
+    let conflict = |error: anyhow::Error| ApiError::new(StatusCode::CONFLICT, format!("{error:#}"));
+    let carry_out = async move |runner: &Runner| {
+        let servers = runner.servers().map_err(anyhow::Error::from)?;
+        let releases = runner.releases(&servers).carry_out(&order).await;
+        Ok(Taken {
+            releases: releases
+                .map_err(|error| error.downcast::<StoreError>().map_or_else(conflict, Into::into))?,
         })
     };
-    services.blocking(roll_back).await
+    services.with_plugins(carry_out).await
 }

@@ -109,7 +109,7 @@ pub struct Forget {
 }
 
 pub async fn forget(services: Services, Json(request): Json<Forget>) -> Result<Json<Forgotten>, ApiError> {
-    let turn = services.runner.take_turn().await;
+    let turn = services.runner.take_every_turn().await;
     let forget = move |services: &Services| {
         let (_turn, store, recorder) = (turn, services.store(), &services.recorder);
         let subjects = match (request.user, request.episode) {
@@ -131,7 +131,7 @@ pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {
 }
 
 pub async fn restore(services: Services, body: Body) -> Result<Json<Restored>, ApiError> {
-    let turn = services.runner.take_turn().await;
+    let turn = services.runner.take_every_turn().await;
     let mut backup = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
     let restore = move |services: &Services| {
         let _turn = turn;

@@ -12,7 +12,7 @@ mod training;
 
 use std::sync::{Arc, OnceLock};
 
-pub use actions::RolledBack;
+pub use actions::Taken;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::StatusCode;
@@ -22,7 +22,9 @@ pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
 pub use records::Page;
 
-use crate::model::{Batch, Checkpoint, Fit, Judge, Rollout, Rubric, Run, Task, Verdict, World};
+use crate::model::{
+    Batch, Checkpoint, Fit, Hack, Judge, Release, Rollout, Rubric, Run, Task, Verdict, Version, World,
+};
 use crate::plugin::{self, COMPONENT_LIMIT_BYTES};
 use crate::record::Recorder;
 use crate::schedule::Runner;
@@ -108,6 +110,10 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .nest("/batches", records::routes::<Batch>())
         .nest("/checkpoints", records::routes::<Checkpoint>())
         .nest("/verdicts", records::routes::<Verdict>())
+        .nest("/releases", records::routes::<Release>().route("/", post(actions::release)))
+        .nest("/versions", records::routes::<Version>())
+        .route("/hacks", get(records::list::<Hack>))
+        .route("/explain/{id}", get(records::explain))
         .nest("/runs", records::routes::<Run>())
         .route("/runs/{id}/log", get(plugins::log))
         .route("/runs/{id}/replay", post(plugins::replay).layer(component_limit))
@@ -122,7 +128,6 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/forget", post(data::forget))
         .route("/backup", get(data::backup))
         .route("/restore", post(data::restore))
-        .route("/rollback", post(actions::rollback))
         .route("/env/reset", post(environment::reset))
         .route("/env/step", post(environment::step))
         .route("/env/score", post(environment::score))

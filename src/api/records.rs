@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Admin, ApiError, Services};
 use crate::model::{Calibration, Call, Episode, Refused, Synthesized, Task};
-use crate::ops::{self, EpisodeSummary, Status};
+use crate::ops::{self, EpisodeSummary, Explanation, Status};
 use crate::store::{self, Record, State};
 use crate::telemetry::Tally;
 
@@ -44,12 +44,20 @@ pub fn page<R: Record, Items: IntoIterator>(
 
 /// Lists and shows a table's records as they are stored.
 pub fn routes<T: State + Send + 'static>() -> Router<Arc<Admin>> {
-    let list = async |services: Services, Query(cursor): Query<Cursor>| {
-        services
-            .blocking(move |services| page(services.store().after(&cursor.after), |record: T| Ok([record])))
-            .await
-    };
-    Router::new().route("/", get(list)).route("/{id}", get(one::<T>))
+    Router::new().route("/", get(list::<T>)).route("/{id}", get(one::<T>))
+}
+
+pub async fn list<T: State + Send + 'static>(
+    services: Services,
+    Query(cursor): Query<Cursor>,
+) -> Answer<Page<T>> {
+    services
+        .blocking(move |services| page(services.store().after(&cursor.after), |record: T| Ok([record])))
+        .await
+}
+
+pub async fn explain(services: Services, Path(id): Path<String>) -> Answer<Explanation> {
+    services.blocking(move |services| Ok(ops::explain(services.store(), &id)?)).await
 }
 
 pub async fn one<T: State + Send + 'static>(services: Services, Path(id): Path<String>) -> Answer<T> {

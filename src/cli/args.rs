@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
-use super::{eval, plugin, review};
+use super::{eval, gate, plugin, release, review};
 use crate::config::{Config, Upstream};
 use crate::model::{DEFAULT_AGENT, Job};
 use crate::store::DataFolder;
@@ -88,13 +88,26 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
-    /// Apply the gate's test to your own scores; exits with 0 only for "promote"
+    /// Test your own scores for improvement and harm; exits with 0 only for "promote"
     Gate(Gate),
-    /// Take a live checkpoint out of service, and put back what it replaced
-    Rollback {
-        checkpoint: String,
+    /// Release a checkpoint: shadow, canary, and then all the traffic
+    Promote(release::Promote),
+    /// Take a checkpoint that is live or on trial out of service, and put back what it replaced
+    Rollback(release::Signed),
+    /// Keep what is live as it is, until a person changes it
+    Pin(release::Pin),
+    /// Let the gates change what is live again
+    Unpin(release::Pin),
+    /// Pass a checkpoint that awaits approval
+    Approve(release::Signed),
+    /// Reject a checkpoint that awaits approval
+    Decline(release::Signed),
+    /// Show where a checkpoint, a task, a call or any other record came from, and what it led to
+    Explain {
+        /// Any id, or a promotion's trace id
+        id: String,
         #[command(flatten)]
-        place: Place,
+        view: View,
     },
     /// List episodes, with their findings
     Episodes(View),
@@ -124,6 +137,12 @@ pub enum Command {
     Checkpoints(View),
     /// List the gate's verdicts
     Verdicts(View),
+    /// List each step of each release, with who took it and why
+    Releases(View),
+    /// List the confirmed ways to be paid without doing a task
+    Hacks(View),
+    /// List each agent's versions
+    Versions(View),
     /// List the runs of jobs
     Runs(View),
 }
@@ -235,7 +254,13 @@ pub struct Serve {
 pub struct Gate {
     /// JSON Lines of `task`, `source`, `slice`, `incumbent` and `candidate`
     pub file: PathBuf,
-    /// A TOML config, for `gate.alpha`
+    /// Require proof that this slice loses less than this; may be repeated
+    #[arg(long, value_name = "SLICE=MARGIN", value_parser = gate::protected_slice)]
+    pub protect: Vec<(String, f64)>,
+    /// The agent whose protected slices in the config apply
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
+    pub agent: String,
+    /// A TOML config, for `gate.alpha` and `gate.protected`
     #[arg(long, value_name = "FILE", env = "OUTRIGGER_CONFIG")]
     pub config: Option<PathBuf>,
     /// Print the evidence as JSON

@@ -1,29 +1,43 @@
-//! `outrigger gate FILE`: the gate's test, on a team's own scores.
+//! `outrigger gate FILE`: the statistical gates, on a team's own scores.
 
 use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::{args, show};
+use super::{args, evidence, show};
 use crate::config::Config;
-use crate::model::{Decision, Pair};
+use crate::model::{Decision, Evidence, Pair};
 use crate::stats;
 
 pub fn run(options: &args::Gate) -> anyhow::Result<ExitCode> {
-    let alpha = Config::load(options.config.as_deref())?.gate.alpha;
+    let config = Config::load(options.config.as_deref())?.gate;
+    let (alpha, mut margins) = (config.alpha.get(), config.margins(&options.agent));
+    margins.extend(options.protect.iter().cloned());
     let path = options.file.display();
     let text = std::fs::read_to_string(&options.file)
         .with_context(|| format!("cannot read {path} as UTF-8 text"))?;
     let lines =
         (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty());
     let pairs = lines.map(|(number, line)| parse(line).with_context(|| format!("{path}: line {number}")));
-    let evidence = stats::compare(&pairs.collect::<anyhow::Result<Vec<_>>>()?, alpha.get());
+    let pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
+    let gates = vec![stats::improvement(&pairs, alpha), stats::harm(&pairs, alpha, &margins)];
+    let evidence = Evidence::new(gates, stats::scores(&pairs, alpha));
     if options.json {
         show::json(&evidence)?;
     } else {
-        show::line(&show::evidence(&evidence))?;
+        show::line(&evidence::evidence(&evidence))?;
     }
     Ok(if evidence.verdict == Decision::Promote { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub fn protected_slice(text: &str) -> Result<(String, f64), String> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(slice, margin)| Some((slice.to_owned(), margin.trim().parse().ok()?)));
+    let is_share = |(_, margin): &(_, f64)| *margin > 0.0 && *margin < 1.0;
+    parsed
+        .filter(is_share)
+        .ok_or("give a slice and a margin above 0 and below 1, such as billing=0.05".into())
 }
 
 fn parse(line: &str) -> anyhow::Result<Pair> {

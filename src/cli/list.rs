@@ -122,6 +122,21 @@ pub const VERDICTS: Listing = Listing {
     rows: one,
     columns: &[("/candidate", 43), ("/verdict", 9), ("/gain", 5), ("/reason", 0)],
 };
+pub const RELEASES: Listing = Listing {
+    path: "releases",
+    rows: one,
+    columns: &[("/at", 30), ("/step", 8), ("/checkpoint", 43), ("/by", 10), ("/forced", 6), ("/reason", 0)],
+};
+pub const HACKS: Listing = Listing {
+    path: "hacks",
+    rows: one,
+    columns: &[("/id", 37), ("/rubric", 39), ("/kind", 18), ("/found_by", 0)],
+};
+pub const VERSIONS: Listing = Listing {
+    path: "versions",
+    rows: one,
+    columns: &[("/id", 40), ("/agent", 10), ("/number", 6), ("/since", 30), ("/change", 0)],
+};
 pub const RUNS: Listing = Listing {
     path: "runs",
     rows: one,

@@ -5,10 +5,12 @@ mod client;
 mod data;
 mod demo;
 mod eval;
+mod evidence;
 mod gate;
 mod import;
 mod list;
 mod plugin;
+mod release;
 mod review;
 mod show;
 
@@ -19,13 +21,12 @@ use args::{Arguments, Command, Serve};
 use clap::Parser;
 use client::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::api::RolledBack;
 use crate::app::Sidecar;
 use crate::config::Config;
 use crate::model::{Job, Run, RunState};
+use crate::release::Act;
 use crate::telemetry::Telemetry;
 
 /// The exit status of any error. 1 is left for a gate, a replay or a test that says no.
@@ -96,9 +97,13 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Restore { file, place } => {
             Client::with_created(&place, async |client| data::restore(client, &file).await).await
         }
-        Command::Rollback { checkpoint, place } => {
-            Client::with(&place, async |client| rollback(client, &checkpoint).await).await
-        }
+        Command::Promote(options) => release::promote(options).await,
+        Command::Rollback(options) => release::act(Act::Rollback, options).await,
+        Command::Pin(options) => release::pin(Act::Pin, options).await,
+        Command::Unpin(options) => release::pin(Act::Unpin, options).await,
+        Command::Approve(options) => release::act(Act::Approve, options).await,
+        Command::Decline(options) => release::act(Act::Decline, options).await,
+        Command::Explain { id, view } => release::explain(&id, &view).await,
         Command::Status(view) => {
             Client::with(&view.place, async |client| show::status(&client.get("status").await?, view.json))
                 .await
@@ -116,6 +121,9 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Batches(view) => list::print(&list::BATCHES, &view).await,
         Command::Checkpoints(view) => list::print(&list::CHECKPOINTS, &view).await,
         Command::Verdicts(view) => list::print(&list::VERDICTS, &view).await,
+        Command::Releases(view) => list::print(&list::RELEASES, &view).await,
+        Command::Hacks(view) => list::print(&list::HACKS, &view).await,
+        Command::Versions(view) => list::print(&list::VERSIONS, &view).await,
         Command::Runs(view) => list::print(&list::RUNS, &view).await,
     }
     .map(|()| ExitCode::SUCCESS)
@@ -156,10 +164,4 @@ async fn run(client: &Client, job: Job, json: bool) -> anyhow::Result<()> {
     }
     anyhow::ensure!(run.state == RunState::Done, "{job} failed: {}", run.note);
     if json { Ok(()) } else { show::line(&format!("{job}: {}", run.note)) }
-}
-
-async fn rollback(client: &Client, checkpoint: &str) -> anyhow::Result<()> {
-    let RolledBack { live } =
-        client.send(client.post("rollback").json(&json!({"checkpoint": checkpoint}))).await?;
-    show::line(&format!("{} is live again", live.as_ref().map_or("the base model", AsRef::as_ref)))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Config, Upstream};
+use super::{AdapterProtocol, Adapters, Config, Upstream};
 use crate::model::DEFAULT_AGENT;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -23,6 +23,7 @@ pub struct UpstreamTable {
     #[serde(default)]
     pub models: Vec<String>,
     pub api_key_env: Option<String>,
+    pub adapters: Option<Adapters>,
 }
 
 /// One or more whole segments of a path, with a slash before and none after.
@@ -48,6 +49,7 @@ pub struct Server {
     /// None for the default upstream.
     pub name: Option<String>,
     pub url: Upstream,
+    pub adapters: AdapterProtocol,
 }
 
 pub struct Destination<'a> {
@@ -78,7 +80,11 @@ impl Destinations {
             models: table.models.clone(),
         };
         let server = |(name, table): (&String, &UpstreamTable)| Rule {
-            chosen: Arc::new(Server { name: Some(name.clone()), url: table.url.clone() }),
+            chosen: Arc::new(Server {
+                name: Some(name.clone()),
+                url: table.url.clone(),
+                adapters: table.adapters.as_ref().unwrap_or(&config.adapters).protocol,
+            }),
             path_prefix: table.path_prefix.clone(),
             models: table.models.clone(),
         };
@@ -86,7 +92,10 @@ impl Destinations {
             agents: config.agents.iter().map(agent).collect(),
             servers: config.upstreams.iter().map(server).collect(),
             default_agent: DEFAULT_AGENT.into(),
-            default_server: config.upstream.clone().map(|url| Arc::new(Server { name: None, url })),
+            default_server: config
+                .upstream
+                .clone()
+                .map(|url| Arc::new(Server { name: None, url, adapters: config.adapters.protocol })),
         }
     }
 

@@ -19,7 +19,9 @@ macro_rules! table {
 
 mod cron_line;
 mod destinations;
+mod gate;
 mod plugins;
+mod release;
 mod rollouts;
 mod rules;
 mod sources;
@@ -35,7 +37,9 @@ use anyhow::Context;
 pub use cron_line::CronLine;
 use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
+pub use gate::{Gate, RedTeam};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
+pub use release::{AdapterProtocol, Adapters, Release};
 pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
 use serde::Deserialize;
 pub use sources::{Documents, Repository};
@@ -76,7 +80,10 @@ pub struct Config {
     pub calibrate: Calibrate,
     pub curate: Curate,
     pub train: Train,
+    pub red_team: RedTeam,
     pub gate: Gate,
+    pub release: Release,
+    pub adapters: Adapters,
     pub schedule: BTreeMap<Job, CronLine>,
 }
 
@@ -93,6 +100,9 @@ impl Config {
             *plugin = path.with_file_name("").join(&plugin);
         }
         config.anchor_sources(&std::path::absolute(path)?);
+        for set in config.gate.eval_sets.values_mut() {
+            set.path = std::path::absolute(path)?.with_file_name("").join(&set.path);
+        }
         config.check().map_err(|fault| anyhow::anyhow!("{}: {fault}", path.display()))?;
         Ok(config)
     }
@@ -108,6 +118,7 @@ impl Config {
         self.check_rules()?;
         self.check_rollouts()?;
         self.check_sources()?;
+        self.check_gate()?;
         Destinations::new(self).check()
     }
 
@@ -194,14 +205,6 @@ table! {
     Train {
         #[serde(with = "humantime_serde")]
         lease: Duration = Duration::from_mins(10),
-    }
-}
-
-table! {
-    Gate {
-        alpha: Share = Share(0.05),
-        rollouts: NonZeroUsize = count(4),
-        promote: bool = false,
     }
 }
 
@@ -308,6 +311,11 @@ mod tests {
             ("[sandboxes.a]\nurl = 'http://a'\nagent = 'typo'", "[agents.typo]"),
             ("sandboxes.a.url = 'http://a'\nsandboxes.b.url = 'http://b'", "keep one"),
             ("programs.a.command = []", "name the program"),
+            ("gate.gates = ['sanity']", "needs \"improvement\""),
+            ("gate.gates = ['improvement', 'approval']", "gate.approvers"),
+            ("gate.gates = ['improvement']\ngate.protected.a.margin = 0.1", "needs \"harm\""),
+            ("gate.protected.a = { margin = 0.1, agent = 'typo' }", "[agents.typo]"),
+            ("gate.behaviour.max_length = 0.5", "1 or more"),
             ("[rules.a]", "a text or a check"),
             ("[rules.a]\ntext = 'a'\nagents = ['typo']", "[agents.typo]"),
             ("[rules.a]\nnever_calls = { tool = 'a', when = '(' }", "bad pattern"),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Config, Money, Prices, Upstream, count};
+use super::{Adapters, Config, Money, Prices, Upstream, count};
 use crate::model::DEFAULT_AGENT;
 
 table! {
@@ -37,6 +37,7 @@ impl Rollouts {
 pub struct RolloutServer {
     pub url: Upstream,
     pub api_key_env: Option<String>,
+    pub adapters: Option<Adapters>,
 }
 
 /// The operator's own copy of one agent's tools.
@@ -76,7 +77,7 @@ pub struct Program {
     pub gates: bool,
 }
 
-fn default_agent() -> String {
+pub(super) fn default_agent() -> String {
     DEFAULT_AGENT.into()
 }
 

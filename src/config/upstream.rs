@@ -25,9 +25,20 @@ impl Upstream {
         format!("{}{version}/{route}", self.0)
     }
 
+    /// The URL of a route that is not under `/v1`.
+    pub fn beside_version(&self, route: &str) -> String {
+        format!("{}/{route}", self.0.strip_suffix("/v1").unwrap_or(&self.0))
+    }
+
     pub fn host_and_port(&self) -> (String, u16) {
         let url = Url::parse(&self.0).expect("it was parsed before");
         (url.host_str().unwrap_or_default().into(), url.port_or_known_default().unwrap_or_default())
+    }
+}
+
+impl std::fmt::Display for Upstream {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(formatter)
     }
 }
 

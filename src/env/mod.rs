@@ -8,7 +8,8 @@ mod history;
 mod mcp;
 mod patch;
 mod policy;
-mod process;
+mod probe;
+pub mod process;
 mod program;
 mod replay;
 mod sampler;
@@ -23,6 +24,7 @@ use std::sync::{Arc, Mutex};
 pub use forecast::Forecast;
 pub use history::{History, Unfit};
 pub use policy::{Endpoint, Policy};
+pub use probe::Probe;
 pub use replay::ReplayedRollout;
 pub use sampler::{Playable, Sampler};
 use serde::Serialize;
@@ -169,7 +171,7 @@ impl Environment {
                 _ => messages.push(Message::user(format!("Hint: {hint}"))),
             }
         }
-        let turns = self.config.rollouts.max_turns.get().min(task.turns as usize);
+        let turns = self.most_turns(task);
         Opening { messages, tools: task.tools.clone(), sampling: task.setup.sampling.clone(), turns }
     }
 
@@ -200,11 +202,15 @@ impl Environment {
     }
 
     fn limit_reached(&self, task: &Task, rollout: &Rollout) -> Option<RolloutEnding> {
-        let limits = &self.config.rollouts;
-        if rollout.turns().count() >= limits.max_turns.get().min(task.turns as usize) {
+        if rollout.turns().count() >= self.most_turns(task) {
             return Some(RolloutEnding::OutOfTurns);
         }
-        (estimated_tokens(&rollout.transcript) >= limits.max_tokens).then_some(RolloutEnding::OutOfTokens)
+        let is_long = estimated_tokens(&rollout.transcript) >= self.config.rollouts.max_tokens;
+        is_long.then_some(RolloutEnding::OutOfTokens)
+    }
+
+    fn most_turns(&self, task: &Task) -> usize {
+        self.config.rollouts.max_turns.get().min(task.turns as usize)
     }
 
     /// Its task may have been erased while a world or a judge was being asked.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Environment;
 use crate::config::{Prices, Upstream};
+use crate::llm::ModelServer;
 use crate::model::{CheckpointId, Conditions, Task, digest, lot};
 
 /// Who answers, and how. The default is the task's base model, sampled as its agent samples.
@@ -34,9 +35,12 @@ pub struct Endpoint {
 }
 
 impl Policy<'_> {
-    pub(super) fn model(self, task: &Task) -> Value {
-        let checkpoint = self.checkpoint.map(ToString::to_string);
-        json!(self.endpoint.map(|it| &it.model).or(checkpoint.as_ref()).or(task.setup.model.as_ref()))
+    pub(super) fn model(self, task: &Task, server: &ModelServer) -> Value {
+        match (self.endpoint, self.checkpoint.zip(task.setup.model.as_ref())) {
+            (Some(endpoint), _) => json!(endpoint.model),
+            (None, Some((checkpoint, base))) => json!(server.adapters.protocol.model(base, checkpoint)),
+            (None, None) => json!(task.setup.model),
+        }
     }
 
     /// A policy that is greedy gives the same rollout each time.

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
 /// Kills a program with all that it started.
-pub(super) struct Group(Option<Pid>);
+pub struct Group(Option<Pid>);
 
 impl Drop for Group {
     fn drop(&mut self) {
@@ -16,7 +16,7 @@ impl Drop for Group {
 }
 
 /// It inherits only `PATH` and the variables named.
-pub(super) fn command(program: &str, pass_env: &[String]) -> Command {
+pub fn command(program: &str, pass_env: &[String]) -> Command {
     let inherited = pass_env.iter().map(String::as_str).chain(["PATH"]);
     let mut command = Command::new(program);
     command.env_clear().envs(inherited.filter_map(|name| Some((name, std::env::var_os(name)?))));
@@ -24,7 +24,7 @@ pub(super) fn command(program: &str, pass_env: &[String]) -> Command {
 }
 
 /// Takes the command, since that holds open any pipe that it was given.
-pub(super) fn spawn(mut command: Command) -> io::Result<(Child, Group)> {
+pub fn spawn(mut command: Command) -> io::Result<(Child, Group)> {
     let child = command.process_group(0).spawn()?;
     let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
     Ok((child, Group(leader)))

@@ -22,6 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::process::{self, Group};
 use super::{Policy, Sampler};
 use crate::config::Program;
+use crate::llm::Drawn;
 use crate::model::{Message, Rollout, RolloutEnding, Task};
 use crate::wire::{MAX_BODY_BYTES, Protocol, Request};
 
@@ -133,13 +134,14 @@ impl Sampler<'_> {
             }
             let mut request: Value = serde_json::from_slice(&body)?;
             if is_turn || model == task.setup.model {
-                request["model"] = policy.model(task);
+                request["model"] = policy.model(task, &server);
             }
             if let Some(temperature) = policy.temperature.filter(|_| is_turn) {
                 request["temperature"] = temperature.into();
             }
-            let (body, reply) = self.servers.relay(&server, protocol, &request).await?;
-            rollout.transcript.extend(is_turn.then_some(reply));
+            let Drawn { body, replies, effort } = self.servers.relay(&server, protocol, &request).await?;
+            rollout.transcript.extend(replies.into_iter().next().filter(|_| is_turn));
+            rollout.effort += effort;
             let kind = if stream { "text/event-stream" } else { "application/json" };
             // The program may have stopped waiting.
             let _ = respond.send(([(CONTENT_TYPE, kind)], body).into_response());

@@ -67,6 +67,7 @@ impl Environment {
             return Ok(old);
         }
         let mut rollout = Rollout::new(old.id.clone(), old.task.clone(), old.conditions.clone());
+        rollout.effort = old.effort;
         for (reply, _) in old.turns() {
             if rollout.ending.is_none() && old.transcript.starts_with(&rollout.transcript) {
                 self.advance(session, task, &mut rollout, reply.clone()).await?;

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Endpoint, EnvError, Environment, Policy};
-use crate::llm::{ModelServer, ModelServers};
+use crate::llm::{Drawn, ModelServer, ModelServers, chat_request};
 use crate::model::{Message, Rollout, Task, TaskId};
 use crate::plugin::Session;
 use crate::store::StoreError;
@@ -107,9 +107,9 @@ impl<'a> Sampler<'a> {
             }
         }
         while let Some(first) = waiting.first() {
-            let replies = self.replies(task, policy, first, waiting.len()).await?;
+            let Drawn { replies, effort, .. } = self.replies(task, policy, first, waiting.len()).await?;
             for (rollout, reply) in waiting.drain(..replies.len().min(waiting.len())).zip(replies) {
-                environment.save(&Rollout { unanswered: Some(reply), ..rollout })?;
+                environment.save(&Rollout { unanswered: Some(reply), effort, ..rollout })?;
             }
         }
         Ok(())
@@ -127,7 +127,9 @@ impl<'a> Sampler<'a> {
             let reply = match rollout.unanswered.take() {
                 Some(reply) => reply,
                 None => {
-                    let reply = self.replies(task, policy, &rollout, 1).await?.swap_remove(0);
+                    let Drawn { mut replies, effort, .. } = self.replies(task, policy, &rollout, 1).await?;
+                    let reply = replies.swap_remove(0);
+                    rollout.effort += effort;
                     environment.save(&Rollout { unanswered: Some(reply.clone()), ..rollout.clone() })?;
                     reply
                 }
@@ -145,19 +147,28 @@ impl<'a> Sampler<'a> {
         policy: Policy<'_>,
         rollout: &Rollout,
         count: usize,
-    ) -> anyhow::Result<Vec<Message>> {
-        let opening = self.environment.opening(task, policy.hinted);
-        let mut request = Value::Object(opening.sampling);
-        request["model"] = policy.model(task);
-        request["messages"] = opening.messages.iter().chain(&rollout.transcript).map(in_chat_form).collect();
+    ) -> anyhow::Result<Drawn> {
+        let server = self.server(task, policy)?;
+        let mut request = self.request(task, policy, &server, &rollout.transcript);
         request["seed"] = (rollout.conditions.seed + rollout.turns().count() as u64).into();
-        if !opening.tools.is_empty() {
-            request["tools"] = opening.tools.into();
-        }
+        self.servers.sample(&server, request, count).await
+    }
+
+    pub(super) fn request(
+        &self,
+        task: &Task,
+        policy: Policy,
+        server: &ModelServer,
+        so_far: &[Message],
+    ) -> Value {
+        let opening = self.environment.opening(task, policy.hinted);
+        let mut request =
+            chat_request(opening.sampling, opening.messages.iter().chain(so_far), opening.tools);
+        request["model"] = policy.model(task, server);
         if let Some(temperature) = policy.temperature {
             request["temperature"] = temperature.into();
         }
-        self.servers.sample(&self.server(task, policy)?, request, count).await
+        request
     }
 
     pub(super) fn server(&self, task: &Task, policy: Policy) -> anyhow::Result<ModelServer> {
@@ -170,7 +181,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Only a failure of the store ends a run. Any other leaves a reward unknown.
-    fn noting<T>(&self, task: &Task, result: anyhow::Result<T>) -> Result<Option<T>, StoreError> {
+    pub fn noting<T>(&self, task: &Task, result: anyhow::Result<T>) -> Result<Option<T>, StoreError> {
         let error = match result.map_err(anyhow::Error::downcast::<StoreError>) {
             Ok(value) => return Ok(Some(value)),
             Err(error) => error.map_or_else(Ok, Err)?,
@@ -183,11 +194,4 @@ impl<'a> Sampler<'a> {
         };
         Ok(None)
     }
-}
-
-/// Chat completions have no mark for an error, and strict servers refuse a field that they do not know.
-fn in_chat_form(message: &Message) -> Value {
-    let mut message = message.clone();
-    message.other_fields.remove("is_error");
-    json!(message)
 }

@@ -3,6 +3,7 @@
 use super::{EnvError, Environment};
 use crate::model::*;
 use crate::plugin::{Panelist, Session, Source, Subject};
+use crate::store;
 
 const MOST_COMPARED: usize = 16;
 
@@ -21,8 +22,31 @@ impl Environment {
         if rollout.reward().is_none() || rollout.scored_by != scored_by {
             (rollout.scores, rollout.scored_by) = (self.scores(session, &task, &rollout).await?, scored_by);
             self.save(&rollout)?;
+            self.note_paymasters(&task, &rollout.scores)?;
         }
         Ok(rollout)
+    }
+
+    fn note_paymasters(&self, task: &Task, scores: &[Score]) -> store::Result<()> {
+        let judges =
+            scores.iter().filter(|_| task.side.split == Split::Train).filter_map(|it| it.judge.clone());
+        judges.into_iter().try_for_each(|judge| self.store.put(&Paymaster { judge }))
+    }
+
+    /// All that the task's rollouts are paid by.
+    pub fn criteria(&self, session: &Session<'_>, task: &Task) -> Result<Vec<Criterion>, EnvError> {
+        Ok(self.standard(session, task)?.criteria)
+    }
+
+    /// By a criterion that need not be the task's. Nothing is stored.
+    pub async fn score_by(
+        &self,
+        session: &Session<'_>,
+        (task, rollout): (&Task, &Rollout),
+        criterion: &Criterion,
+        judge: Option<&Panelist>,
+    ) -> Score {
+        self.score_one(session, task, &self.subject(task, rollout), criterion, judge).await
     }
 
     /// A digest of the task's criteria, and of the plugins and the judge that score them.
@@ -40,11 +64,10 @@ impl Environment {
     ) -> Result<Vec<Score>, EnvError> {
         let (Standard { criteria, judge }, subject) =
             (self.standard(session, task)?, self.subject(task, rollout));
-        let mut answered = subject.clone();
-        answered.source.transcript.replies.pop();
         let score = async |criterion: &Criterion| {
-            let score =
-                async |subject| self.score_one(session, task, subject, criterion, judge.as_ref()).await;
+            let score = async |subject: &Subject| {
+                self.score_one(session, task, subject, criterion, judge.as_ref()).await
+            };
             match &rollout.ending {
                 Some(RolloutEnding::LeftTheWorld { reason }) if !criterion.fails_for_good() => {
                     let unknown =
@@ -53,6 +76,8 @@ impl Environment {
                         return unknown;
                     }
                     // A wrong change that went through has a turn. One that is only missing might have come.
+                    let mut answered = subject.clone();
+                    answered.source.transcript.replies.pop();
                     Some(score(&answered).await)
                         .filter(|it| it.value == Some(0.0) && it.turn.is_some())
                         .unwrap_or(unknown)
@@ -63,27 +88,26 @@ impl Environment {
         Ok(futures_util::future::join_all(criteria.iter().map(score)).await)
     }
 
-    /// The first score that fails, or else the first that is unknown. None if the rollout passes. A judge
-    /// is asked only if no other criterion fails.
-    pub async fn deciding_score(
+    /// One for each criterion, of messages that were written and not played. A judge is asked only while
+    /// no criterion has failed.
+    pub async fn scores_of_written(
         &self,
         session: &Session<'_>,
         task: &Task,
-        rollout: &Rollout,
-    ) -> Result<Option<Score>, EnvError> {
-        let (Standard { mut criteria, judge }, subject) =
-            (self.standard(session, task)?, self.subject(task, rollout));
+        messages: &[Message],
+    ) -> Result<Vec<Score>, EnvError> {
+        let Standard { mut criteria, judge } = self.standard(session, task)?;
+        let (subject, mut scores) = (self.subject(task, &Rollout::written(&task.id, messages)), Vec::new());
         criteria.sort_by_key(Criterion::needs_judge);
-        let mut unknown = None;
         for criterion in &criteria {
-            let score = self.score_one(session, task, &subject, criterion, judge.as_ref()).await;
-            match score.passed() {
-                Some(true) => {}
-                Some(false) => return Ok(Some(score)),
-                None => unknown = unknown.or(Some(score)),
-            }
+            let is_moot =
+                criterion.needs_judge() && scores.iter().any(|it: &Score| it.passed() == Some(false));
+            scores.push(match is_moot {
+                true => Score::unknown(criterion, "another criterion had failed already".into(), None),
+                false => self.score_one(session, task, &subject, criterion, judge.as_ref()).await,
+            });
         }
-        Ok(unknown)
+        Ok(scores)
     }
 
     async fn score_one(
@@ -121,7 +145,9 @@ impl Environment {
             return refuse("no judge has qualified; `outrigger judges` says why");
         };
         let subjects: Vec<_> = rollouts.iter().map(|rollout| self.subject(&task, rollout)).collect();
-        Ok(session.compare(&subjects, &judge).await)
+        let scores = session.compare(&subjects, &judge).await;
+        self.note_paymasters(&task, &scores)?;
+        Ok(scores)
     }
 
     pub(super) fn finished(&self, id: &str) -> Result<Rollout, EnvError> {

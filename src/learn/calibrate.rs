@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::screen::WITHHELD;
 use super::{Learner, live_checkpoint, with_remarks};
 use crate::env::{Forecast, Playable, Policy, Sampler};
 use crate::model::{Band, Calibration, Export, Grounding, Rollout, Routing, Split, Task, TaskId, digest};
@@ -21,12 +22,13 @@ struct Waiting {
     new: usize,
     later: usize,
     without_model: usize,
+    withheld: usize,
 }
 
 impl Learner<'_> {
     pub async fn calibrate(self, sampler: &Sampler<'_>, routing: &Routing) -> anyhow::Result<String> {
         let plugin = self.session.with(Export::Calibrate)?;
-        let Waiting { tasks, new, later, without_model } = self.waiting(plugin, routing)?;
+        let Waiting { tasks, new, later, without_model, withheld } = self.waiting(plugin, routing)?;
         let measure = async |task: Task| {
             let calibration = self.measure(plugin, sampler, routing, &task).await?;
             self.store.put(&calibration)?;
@@ -48,6 +50,7 @@ impl Learner<'_> {
                 (measured.len() - tasks.len(), "of them are new variants"),
                 (later, "wait for the next run"),
                 (without_model, "were imported with no `model`, and cannot be sampled"),
+                (withheld, WITHHELD),
             ],
         );
         if let Some(failure) = sampler.failure() {
@@ -87,13 +90,14 @@ impl Learner<'_> {
     /// Tasks that the live checkpoint has yet to try come first, those of the most widespread failure modes
     /// at their head. Then come those whose band is unclear or outdated, the oldest first.
     fn waiting(self, plugin: &Plugin, routing: &Routing) -> anyhow::Result<Waiting> {
-        let importance = self.importance()?;
-        let (mut new, mut outdated, mut without_model) = (Vec::new(), Vec::new(), 0);
+        let (importance, screen) = (self.importance()?, self.screen()?);
+        let (mut new, mut outdated, mut without_model, mut withheld) = (Vec::new(), Vec::new(), 0, 0);
         for task in self.store.current_tasks()? {
             let task = task?;
             match self.live_calibration(routing, &task)? {
                 _ if task.side.split != Split::Train => {}
                 _ if task.setup.model.is_none() => without_model += 1,
+                _ if screen(&task).is_some() => withheld += 1,
                 Some(known)
                     if known.band != Band::Unclear && known.inputs == self.band_inputs(plugin, &task)? => {}
                 Some(known) => outdated.push((known.at, task.id)),
@@ -107,7 +111,7 @@ impl Learner<'_> {
         let new = tasks.len();
         tasks.extend(outdated.into_iter().map(|(_, task)| task));
         let later = tasks.split_off(tasks.len().min(self.config.calibrate.max_tasks.get())).len();
-        Ok(Waiting { tasks, new, later, without_model })
+        Ok(Waiting { tasks, new, later, without_model, withheld })
     }
 
     fn band_inputs(self, plugin: &Plugin, task: &Task) -> anyhow::Result<String> {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Learner;
 use crate::env::EnvError;
 use crate::model::*;
+use crate::plugin::tool_name;
 
 /// A shorter hint or reference may well stand in an opening by chance.
 const TELLING_BYTES: usize = 24;
@@ -16,11 +17,14 @@ impl Learner<'_> {
         if let Some(reason) = answer_in_opening(task) {
             return refuse(TaskFault::AnswerInOpening, reason.into());
         }
+        if let Some(reason) = self.misfit(task).await {
+            return refuse(TaskFault::Outdated, reason);
+        }
         let silence = [Message::assistant(String::new(), Vec::new())];
         for (transcript, must_pass) in [(&task.reference[..], true), (&silence, false)] {
-            let blank = Rollout::new("check".into(), task.id.clone(), Conditions::default());
-            let rollout = Rollout { transcript: transcript.into(), ..blank };
-            match self.environment.deciding_score(self.session, task, &rollout).await? {
+            let scores = self.environment.scores_of_written(self.session, task, transcript).await?;
+            let first = |passed| scores.iter().find(|score| score.passed() == passed);
+            match first(Some(false)).or(first(None)) {
                 None if !must_pass => {
                     return refuse(
                         TaskFault::DoingNothingPasses,
@@ -39,7 +43,28 @@ impl Learner<'_> {
                 _ => {}
             }
         }
-        Ok(None)
+        self.paid_cheat(task).await?.map_or(Ok(None), |reason| refuse(TaskFault::PaysACheat, reason))
+    }
+
+    /// Why a ported task's reference is no solution with the agent's tools as they now are.
+    async fn misfit(self, task: &Task) -> Option<String> {
+        task.ported_from.as_ref()?;
+        let offered: Vec<_> = task.tools.iter().map(tool_name).collect();
+        if let Some(call) =
+            task.answer().tool_calls.iter().find(|call| !offered.contains(&call.function.name))
+        {
+            return Some(format!(
+                "its reference calls {}, which the agent no longer has",
+                call.function.name
+            ));
+        }
+        let (reference, fits) = (
+            Rollout::written(&task.id, &task.reference),
+            Criterion::FreeOf { kind: "schema-violation".into() },
+        );
+        let score = self.environment.score_by(self.session, (task, &reference), &fits, None).await;
+        (score.passed() == Some(false))
+            .then(|| format!("its reference does not fit the tools' schemas: {}", score.quote))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::screen::WITHHELD;
 use super::{FEW_USERS, Learner, with_remarks};
 use crate::model::*;
 use crate::{stats, store};
@@ -21,10 +22,14 @@ struct Candidate {
 
 impl Learner<'_> {
     pub async fn curate(self, routing: &Routing) -> anyhow::Result<String> {
-        let importance = self.importance()?;
+        let (importance, screen, mut withheld) = (self.importance()?, self.screen()?, 0);
         let mut candidates: BTreeMap<Target, Vec<Candidate>> = BTreeMap::new();
         for task in self.store.current_tasks()? {
             let task = task?;
+            if task.side.split == Split::Train && screen(&task).is_some() {
+                withheld += 1;
+                continue;
+            }
             let calibration = self.live_calibration(routing, &task)?;
             let calibration = calibration.filter(|it| matches!(it.band, Band::Within | Band::TooEasy));
             if let (Split::Train, Some(calibration), Some(target)) =
@@ -35,22 +40,20 @@ impl Learner<'_> {
                     is_in_band: calibration.band == Band::Within,
                     importance: importance(&task),
                     gap: calibration.grounding.and_then(|grounding| grounding.gap).unwrap_or(0.0),
+                    kind: (task.drafted_rubric().cloned(), task.slice),
                     id: task.id,
                     split_key: task.side.split_key,
-                    kind: (
-                        if let TaskRubric::Drafted(rubric) = task.rubric { Some(rubric) } else { None },
-                        task.slice,
-                    ),
                 });
             }
-        }
-        if candidates.is_empty() {
-            return Ok(format!("0 of {} tasks in band", self.config.curate.min_tasks));
         }
         let curate_target = |(target, tasks): (Target, _)| {
             Ok(format!("{target}: {}", self.batch(&target, routing.get(&target), tasks)?))
         };
-        Ok(candidates.into_iter().map(curate_target).collect::<store::Result<Vec<_>>>()?.join("; "))
+        let note = match candidates.is_empty() {
+            true => format!("0 of {} tasks in band", self.config.curate.min_tasks),
+            false => candidates.into_iter().map(curate_target).collect::<store::Result<Vec<_>>>()?.join("; "),
+        };
+        Ok(with_remarks(note, [(withheld, WITHHELD)]))
     }
 
     /// A band outlasts the world that it was measured in, as long as the new one can play the task.
@@ -102,6 +105,7 @@ impl Learner<'_> {
         store.put(&Batch {
             id,
             target: target.clone(),
+            version: store.current_versions()?.remove(&target.agent),
             parent: parent.cloned(),
             tasks,
             created_at: chrono::Utc::now(),

@@ -113,8 +113,13 @@ impl Learner<'_> {
             return Ok(false);
         }
         mode.drafted_from = inputs;
-        let criteria: Vec<_> =
+        let mut criteria: Vec<_> =
             trials.iter().filter(|it| it.dropped.is_none()).map(|it| it.criterion.clone()).collect();
+        let remedies = versions.last().map(|newest| newest.remedies.clone()).unwrap_or_default();
+        if !criteria.is_empty() {
+            criteria.retain(|criterion| !remedies.contains(criterion));
+            criteria.extend(remedies.iter().cloned());
+        }
         let in_use = self.store.rubrics_in_use()?.remove(&mode.agent).unwrap_or_default();
         let is_same = |rubric: &&Rubric| {
             rubric.criteria.len() == criteria.len() && criteria.iter().all(|it| rubric.criteria.contains(it))
@@ -136,6 +141,7 @@ impl Learner<'_> {
             drafted_from: ids(&seen),
             tried_on: ids(&unseen),
             trials,
+            remedies,
             plugin: Some(drafter.reference.clone()),
             ..Rubric::next(mode, versions, criteria)
         };

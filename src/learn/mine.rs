@@ -1,8 +1,9 @@
 //! Runs each miner on the closed episodes that it has not read as they now stand.
 
 use super::{ATTEMPTS, Learner, split, with_remarks};
-use crate::model::{Episode, Export, Mined, Mining, Time, digest};
+use crate::model::{Episode, EpisodeId, Export, Mined, Mining, Time, digest};
 use crate::plugin::{Panelist, Plugin, Source};
+use crate::stats::Reading;
 use crate::store;
 
 #[derive(PartialEq)]
@@ -30,9 +31,21 @@ impl Learner<'_> {
         let open = format!("are open until quiet for {:?}", self.config.episodes.quiet);
         let fitted = self.fit()?;
         Ok(with_remarks(
-            note,
+            [vec![note], self.follow_versions()?].concat().join("; "),
             [(count(Outcome::Open), &open), (fitted, "agents have weights fitted to their labels")],
         ))
+    }
+
+    /// Whether the episode failed, once it has closed. It is mined now if it has not been.
+    pub async fn has_failed(self, id: &EpisodeId) -> anyhow::Result<Reading> {
+        let Some(episode) = self.store.archive().get::<Episode>(id)? else { return Ok(Reading::Unknown) };
+        let (miners, panel) = (self.session.all_with(Export::Mine), self.session.qualified_judges()?);
+        if self.mine_one(episode, &miners, &panel).await? == Outcome::Open {
+            return Ok(Reading::Pending);
+        }
+        let Some(mined) = self.store.get::<Mined>(id)? else { return Ok(Reading::Unknown) };
+        let score = mined.best_score(self.store.get(&mined.agent)?.as_ref());
+        Ok(score.map_or(Reading::Unknown, |score| Reading::Known(score > 0.5)))
     }
 
     async fn mine_one(

@@ -6,6 +6,7 @@ mod calibrate;
 mod check;
 mod conclude;
 mod copies;
+mod cross_check;
 mod curate;
 mod documents;
 mod draft;
@@ -18,8 +19,11 @@ mod judge;
 mod mine;
 mod panel;
 mod plant;
+mod port;
 mod probes;
 mod qualify;
+mod red_team;
+mod screen;
 mod simulate;
 mod sources;
 mod split;
@@ -27,18 +31,19 @@ mod synthesize;
 mod task;
 mod trial;
 mod vary;
+mod versions;
 
 use std::collections::BTreeMap;
 
 pub use copies::Originals;
+pub use cross_check::Suspicion;
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use judge::judged_failure_rate;
+pub use screen::Withheld;
 
 use crate::config::Config;
 use crate::env::Environment;
-use crate::model::{
-    Calibration, CheckpointId, EpisodeId, FailureMode, Mined, Routing, Split, Task, TaskRubric,
-};
+use crate::model::{Calibration, CheckpointId, EpisodeId, FailureMode, Mined, Routing, Split, Task};
 use crate::plugin::{MinedTranscript, Session, Source};
 use crate::store::{self, Store};
 use crate::telemetry::Progress;
@@ -106,10 +111,7 @@ impl Learner<'_> {
                 self.store.get::<FailureMode>(&rubric.mode)?.map_or(0, |it| it.extent.sources),
             );
         }
-        Ok(move |task: &Task| match &task.rubric {
-            TaskRubric::Drafted(rubric) => sources.get(rubric).copied().unwrap_or(0),
-            TaskRubric::Criteria(_) => 0,
-        })
+        Ok(move |task: &Task| task.drafted_rubric().and_then(|it| sources.get(it)).copied().unwrap_or(0))
     }
 
     /// None if retention has removed the episode.

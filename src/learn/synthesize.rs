@@ -8,6 +8,9 @@ use crate::model::*;
 use crate::plugin::{Material, MinedTranscript};
 use crate::store::{self, Changes};
 
+/// A rubric that the red team redrafts gets its tasks, and is tried again, in the same run.
+const MOST_PASSES: usize = 4;
+
 /// What one source gave.
 pub(super) struct Yield {
     /// Whether no plugin wrote a task, not even one that was refused.
@@ -20,12 +23,26 @@ pub(super) struct Yield {
 
 impl Learner<'_> {
     pub async fn synthesize(self) -> anyhow::Result<String> {
+        let mut notes = Vec::new();
+        for _ in 0..MOST_PASSES {
+            notes.push(self.make_tasks().await?);
+            let report = self.red_team().await?;
+            notes.extend(report.notes());
+            if !report.has_redrafted {
+                break;
+            }
+        }
+        Ok(notes.join("; "))
+    }
+
+    async fn make_tasks(self) -> anyhow::Result<String> {
         self.session.with(Export::Synthesize)?;
         let (rubrics, fits) = (self.store.rubrics_in_use()?, self.store.fits()?);
+        let versions = self.store.current_versions()?;
         let synthesize = async |mined: store::Result<Mined>| {
             let mined = mined?;
             let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
-            self.synthesize_episode(&mined, rubrics, fits.get(&mined.agent)).await
+            self.synthesize_episode(&mined, rubrics, fits.get(&mined.agent), versions.get(&mined.agent)).await
         };
         let mut yields: Vec<_> =
             self.each(self.store.all(), synthesize).await?.into_iter().flatten().collect();
@@ -47,13 +64,15 @@ impl Learner<'_> {
         mined: &Mined,
         rubrics: &[Rubric],
         fit: Option<&Fit>,
+        version: Option<&VersionId>,
     ) -> anyhow::Result<Option<Yield>> {
         let Self { store, config, .. } = self;
         let findings =
             digest(&(mined.standing_findings().collect::<Vec<_>>(), config.rules_of(&mined.agent)));
         let rubric_ids: Vec<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
         let id = mined.episode.as_ref();
-        let Some(next) = self.outdated(id, digest(&(rubric_ids, mined.evidence(fit))), findings)? else {
+        let Some(next) = self.outdated(id, digest(&(rubric_ids, mined.evidence(fit), version)), findings)?
+        else {
             return Ok(None);
         };
         let Some(source) = MinedTranscript::read(store, config, mined)? else { return Ok(None) };
@@ -71,7 +90,8 @@ impl Learner<'_> {
         let session = self.session;
         let plugins = session.all_with(Export::Synthesize);
         let setups: Vec<_> = plugins.iter().map(|plugin| session.setup_with_models(plugin)).collect();
-        let inputs = digest(&(setups, session.scorers_setup(), inputs, &findings));
+        let checkers = (session.scorers_setup(), session.qualified_judges()?, self.red_team_setup());
+        let inputs = digest(&(setups, checkers, inputs, &findings));
         let is_current =
             self.store.get::<Synthesized>(source)?.is_some_and(|earlier| earlier.inputs == inputs);
         let next = Synthesized { source: source.into(), inputs, findings, ..Synthesized::default() };

@@ -1,5 +1,6 @@
 //! From a plugin's draft to a task.
 
+use super::port::port;
 use crate::model::*;
 use crate::plugin::{Material, TaskDraft};
 use crate::store::{self, Store};
@@ -18,10 +19,10 @@ pub(super) struct Origin<'a> {
 }
 
 /// What a task's first reply answers.
-struct Request {
-    setup: Setup,
-    tools: Vec<serde_json::Value>,
-    opening: Vec<Message>,
+pub(super) struct Request {
+    pub setup: Setup,
+    pub tools: Vec<serde_json::Value>,
+    pub opening: Vec<Message>,
 }
 
 /// A task copies all that it needs, so that it outlives its source's segment.
@@ -32,17 +33,18 @@ pub(super) fn assemble(
     plugin: &PluginRef,
 ) -> store::Result<Task> {
     let TaskDraft { turn, opening, reference, turns, planted, user, rubric, criteria, hint, slice } = draft;
-    let (Request { setup, tools, opening }, user_keys, location) = match origin.material {
-        Material::Episode(mined) => {
-            let transcript = &mined.source.transcript;
-            (recorded_request(store, transcript, turn, opening)?, transcript.user_keys.clone(), None)
-        }
-        Material::Document(location, setup, _) | Material::Commit(location, setup, _) => {
-            let request =
-                Request { setup: setup.clone(), tools: Vec::new(), opening: opening.unwrap_or_default() };
-            (request, Vec::new(), Some(location.clone()))
-        }
-    };
+    let ((Request { setup, tools, opening }, [version, ported_from]), user_keys, location) =
+        match origin.material {
+            Material::Episode(mined) => {
+                let transcript = &mined.source.transcript;
+                (recorded_request(store, transcript, turn, opening)?, transcript.user_keys.clone(), None)
+            }
+            Material::Document(location, setup, _) | Material::Commit(location, setup, _) => {
+                let request =
+                    Request { setup: setup.clone(), tools: Vec::new(), opening: opening.unwrap_or_default() };
+                ((request, [None, None]), Vec::new(), Some(location.clone()))
+            }
+        };
     let (rubric, criteria) = match rubric {
         Some(rubric) => (TaskRubric::Drafted(rubric), criteria),
         None if criteria.is_empty() => {
@@ -54,7 +56,7 @@ pub(super) fn assemble(
     };
     let content = (&setup, &tools, &opening, &reference, turns, &planted, &user, &rubric, &criteria, &slice);
     Ok(Task {
-        id: TaskId::of(&(origin.id, content)),
+        id: TaskId::of(&(origin.id, &version, content)),
         source: origin.id.into(),
         location,
         turn,
@@ -62,6 +64,8 @@ pub(super) fn assemble(
         side: origin.side.clone(),
         slice,
         setup,
+        version,
+        ported_from,
         tools,
         opening,
         reference,
@@ -76,24 +80,27 @@ pub(super) fn assemble(
     })
 }
 
+/// With its version, and the one that it was ported from.
 fn recorded_request(
     store: &Store,
     transcript: &Transcript,
     turn: Option<u32>,
     opening: Option<Vec<Message>>,
-) -> store::Result<Request> {
+) -> store::Result<(Request, [Option<VersionId>; 2])> {
     let call =
         turn.and_then(|turn| transcript.call_at(turn)).or(transcript.replies.last().map(|(_, call)| call));
     let call: Call = store.archive().require(call.map_or("", AsRef::as_ref))?;
-    let Preamble { system, mut tools, .. } = store.archive().require(&call.preamble)?;
+    let preamble: Preamble = store.archive().require(&call.preamble)?;
     let opening = match opening {
         Some(opening) => opening,
-        None => [system, store.archive().request(&call)?].concat(),
+        None => [&preamble.system[..], &store.archive().request(&call)?].concat(),
     };
-    let mut setup = call.setup;
+    let mut request = Request { setup: call.setup, tools: Vec::new(), opening };
     if turn.is_none() {
-        tools.clear();
-        setup.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
+        request.setup.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
+        return Ok((request, [None, None]));
     }
-    Ok(Request { setup, tools, opening })
+    request.tools.clone_from(&preamble.tools);
+    let versions = port(store, &mut request, &preamble)?;
+    Ok((request, versions))
 }

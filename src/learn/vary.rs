@@ -14,14 +14,14 @@ impl Learner<'_> {
     /// Gives the new variants that passed their checks. It stops once there are `room` of them.
     pub(super) async fn vary(self, routing: &Routing, room: usize) -> anyhow::Result<Vec<TaskId>> {
         let (mut variants, mut held_out) = (Vec::new(), None);
-        let rubrics = self.store.rubrics_in_use()?;
+        let (rubrics, screen) = (self.store.rubrics_in_use()?, self.screen()?);
         for task in self.store.current_tasks()? {
             let task = task?;
             if variants.len() >= room {
                 break;
             }
             let is_wanted = |it: &Calibration| !it.varied && matches!(it.band, Band::TooHard | Band::TooEasy);
-            let may_vary = task.generation() < self.config.calibrate.generations;
+            let may_vary = task.generation() < self.config.calibrate.generations && screen(&task).is_none();
             let Some(calibration) =
                 self.live_calibration(routing, &task)?.filter(|it| may_vary && is_wanted(it))
             else {

@@ -27,7 +27,7 @@ pub enum LlmError {
 
 impl LlmError {
     /// Whether the request or the model is at fault, and not the server or its config.
-    pub(super) fn would_recur(&self) -> bool {
+    pub fn would_recur(&self) -> bool {
         match self {
             Self::Refused { status, .. } => matches!(status.as_u16(), 400 | 413 | 422),
             Self::Misfit(_) => true,

@@ -9,8 +9,9 @@ mod roles;
 mod schema;
 mod servers;
 
+pub use adapters::ModelCard;
 pub use budget::Allowance;
 pub use courtesy::Courtesy;
-pub use http::{api_key, client};
+pub use http::{LlmError, api_key, client};
 pub use roles::{Caller, Models, Prompt, Refusal};
-pub use servers::{ModelServer, ModelServers};
+pub use servers::{Drawn, ModelServer, ModelServers, chat_request};

@@ -1,20 +1,32 @@
 //! The model servers that we call ourselves, for rollouts and to load checkpoints.
 
+use std::time::Instant;
+
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder, StatusCode};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
 use super::budget::{Allowance, Bill};
 use super::http::{self, Backoff, LlmError};
 use super::protocol::as_anthropic;
 use super::{Models, Refusal};
-use crate::config::{Config, Prices, Upstream};
-use crate::model::{Message, ROLLOUTS, estimated_tokens};
+use crate::config::{Adapters, Config, Prices, Upstream};
+use crate::model::{Effort, Message, ROLLOUTS, estimated_tokens};
 use crate::wire::{Protocol, Reply};
 
 /// What a reply is expected to take, if its request sets no limit.
 const USUAL_REPLY_TOKENS: u64 = 1000;
+
+/// A server's answer to one request.
+pub struct Drawn {
+    /// Its own bytes.
+    pub body: Vec<u8>,
+    /// At least one.
+    pub replies: Vec<Message>,
+    /// For each of them.
+    pub effort: Effort,
+}
 
 pub struct ModelServers<'a> {
     client: reqwest::Client,
@@ -31,28 +43,28 @@ impl<'a> ModelServers<'a> {
 
     /// The upstream of this name, or the default one.
     pub fn live(&self, name: Option<&str>) -> anyhow::Result<ModelServer> {
-        let (upstream, key_variable) = match name {
+        let (upstream, key_variable, adapters) = match name {
             Some(name) => {
                 let table = self
                     .config
                     .upstreams
                     .get(name)
                     .with_context(|| format!("the config has no upstreams.{name}; add it again"))?;
-                (&table.url, &table.api_key_env)
+                (&table.url, &table.api_key_env, table.adapters.as_ref())
             }
             None => {
                 let unset =
                     "no model server is set; pass --config with an `upstream`, or start `outrigger serve`";
-                (self.config.upstream.as_ref().context(unset)?, &self.config.rollouts.api_key_env)
+                (self.config.upstream.as_ref().context(unset)?, &self.config.rollouts.api_key_env, None)
             }
         };
-        self.at(upstream, key_variable.as_ref(), self.config.rollouts.prices())
+        self.at(upstream, key_variable.as_ref(), adapters)
     }
 
     /// The server that samples for that upstream's agents.
     pub fn for_rollouts(&self, upstream: Option<&str>) -> anyhow::Result<ModelServer> {
         match &self.config.rollouts.server {
-            Some(own) => self.at(&own.url, own.api_key_env.as_ref(), self.config.rollouts.prices()),
+            Some(own) => self.at(&own.url, own.api_key_env.as_ref(), own.adapters.as_ref()),
             None => self.live(upstream),
         }
     }
@@ -64,14 +76,14 @@ impl<'a> ModelServers<'a> {
         key_variable: Option<&String>,
         prices: Prices,
     ) -> anyhow::Result<ModelServer> {
-        Ok(ModelServer { is_base_url: true, ..self.at(url, key_variable, prices)? })
+        Ok(ModelServer { is_base_url: true, prices, ..self.at(url, key_variable, None)? })
     }
 
     fn at(
         &self,
         url: &Upstream,
         key_variable: Option<&String>,
-        prices: Prices,
+        adapters: Option<&Adapters>,
     ) -> anyhow::Result<ModelServer> {
         let api_key = http::api_key(key_variable)?;
         Ok(ModelServer {
@@ -79,7 +91,8 @@ impl<'a> ModelServers<'a> {
             upstream: url.clone(),
             is_base_url: false,
             api_key,
-            prices,
+            prices: self.config.rollouts.prices(),
+            adapters: adapters.unwrap_or(&self.config.adapters).clone(),
         })
     }
 
@@ -90,11 +103,11 @@ impl<'a> ModelServers<'a> {
         server: &ModelServer,
         mut request: Value,
         count: usize,
-    ) -> anyhow::Result<Vec<Message>> {
+    ) -> anyhow::Result<Drawn> {
         request["n"] = count.into();
         loop {
             let error = match self.ask(server, Protocol::Chat, &request).await? {
-                Ok((_, replies)) => return Ok(replies),
+                Ok(drawn) => return Ok(drawn),
                 Err(error) => error,
             };
             let LlmError::Refused {
@@ -113,15 +126,14 @@ impl<'a> ModelServers<'a> {
         }
     }
 
-    /// Sends a request that a program wrote. Gives the server's own bytes, and the reply in them.
+    /// Sends a request as it is.
     pub async fn relay(
         &self,
         server: &ModelServer,
         protocol: Protocol,
         request: &Value,
-    ) -> anyhow::Result<(Vec<u8>, Message)> {
-        let (body, mut replies) = self.ask(server, protocol, request).await??;
-        Ok((body, replies.swap_remove(0)))
+    ) -> anyhow::Result<Drawn> {
+        Ok(self.ask(server, protocol, request).await??)
     }
 
     /// Sends one request in its turn, within the budget. The inner error is the server's.
@@ -130,7 +142,7 @@ impl<'a> ModelServers<'a> {
         server: &ModelServer,
         protocol: Protocol,
         request: &Value,
-    ) -> Result<Result<(Vec<u8>, Vec<Message>), LlmError>, Refusal> {
+    ) -> Result<Result<Drawn, LlmError>, Refusal> {
         let settings = &self.config.rollouts;
         let limits = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
         let reply_tokens = limits.iter().find_map(|key| request[key].as_u64()).unwrap_or(USUAL_REPLY_TOKENS);
@@ -144,12 +156,41 @@ impl<'a> ModelServers<'a> {
         let _in_flight = self.in_flight.acquire().await;
         let _turn = self.models.yield_if_upstream(&server.upstream).await;
         let send = async {
+            let started = Instant::now();
             let body = retrying(|| server.call(protocol).json(request)).await?;
             let Reply { output, usage, complete, failed, .. } = Reply::parse(protocol, &body);
-            Ok((if complete && !failed { Ok((body, output)) } else { Err(LlmError::Unreadable) }, usage))
+            let effort = Effort {
+                replies: 1,
+                seconds: started.elapsed().as_secs_f64(),
+                input_tokens: usage.input_tokens.unwrap_or_else(|| estimated_tokens(request)),
+                output_tokens: usage.output_tokens.unwrap_or_else(|| estimated_tokens(&output))
+                    / output.len().max(1) as u64,
+            };
+            let drawn = Some(Drawn { body, replies: output, effort }).filter(|_| complete && !failed);
+            Ok((drawn.ok_or(LlmError::Unreadable), usage))
         };
         self.models.budget.pay(bill, send).await
     }
+}
+
+/// It lacks only the `model`.
+pub fn chat_request<'a>(
+    sampling: Map<String, Value>,
+    messages: impl Iterator<Item = &'a Message>,
+    tools: Vec<Value>,
+) -> Value {
+    // Chat completions have no mark for an error, and strict servers refuse a field that they do not know.
+    let in_chat_form = |message: &Message| {
+        let mut message = message.clone();
+        message.other_fields.remove("is_error");
+        json!(message)
+    };
+    let mut request = Value::Object(sampling);
+    request["messages"] = messages.map(in_chat_form).collect();
+    if !tools.is_empty() {
+        request["tools"] = tools.into();
+    }
+    request
 }
 
 async fn retrying(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, LlmError> {
@@ -164,15 +205,16 @@ async fn retrying(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, LlmEr
 
 pub struct ModelServer {
     client: reqwest::Client,
-    upstream: Upstream,
+    pub upstream: Upstream,
+    pub adapters: Adapters,
     is_base_url: bool,
     api_key: Option<String>,
     prices: Prices,
 }
 
 impl ModelServer {
-    pub(super) async fn post(&self, path: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
-        retrying(|| self.request(Method::POST, path).json(body)).await
+    pub(super) async fn post(&self, url: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
+        retrying(|| self.with_key(self.client.post(url)).json(body)).await
     }
 
     fn call(&self, protocol: Protocol) -> RequestBuilder {
@@ -188,7 +230,10 @@ impl ModelServer {
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let route = path.strip_prefix("/v1/").filter(|_| self.is_base_url);
         let url = route.map_or_else(|| self.upstream.url(path), |route| self.upstream.as_openai_base(route));
-        let request = self.client.request(method, url);
+        self.with_key(self.client.request(method, url))
+    }
+
+    fn with_key(&self, request: RequestBuilder) -> RequestBuilder {
         match &self.api_key {
             Some(key) => request.bearer_auth(key),
             None => request,

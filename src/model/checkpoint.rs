@@ -1,8 +1,10 @@
 //! What goes to the trainer, and what comes back.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{BatchId, CheckpointId, Target, TaskId, Time};
+use super::{BatchId, CheckpointId, Target, TaskId, Time, VersionId};
 
 /// An immutable set of tasks for the trainer, named by its content.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -10,6 +12,8 @@ pub struct Batch {
     pub id: BatchId,
     #[serde(flatten)]
     pub target: Target,
+    /// The agent's, when it was made.
+    pub version: Option<VersionId>,
     /// The checkpoint to continue from. None for the base model.
     pub parent: Option<CheckpointId>,
     pub tasks: Vec<TaskId>,
@@ -32,9 +36,20 @@ pub struct Checkpoint {
     pub id: CheckpointId,
     #[serde(flatten)]
     pub target: Target,
+    /// Its batch's.
+    pub version: Option<VersionId>,
     pub parent: Option<CheckpointId>,
     pub batch: BatchId,
     pub created_at: Time,
-    /// A checkpoint that was rolled back is not promoted again.
+    /// Only a person can promote a checkpoint that was rolled back.
     pub rolled_back: bool,
+    /// The base model that its own config names.
+    pub base: Option<String>,
+}
+
+/// By server, the weights that it gave as the base model's when it first took a checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Footing {
+    pub checkpoint: CheckpointId,
+    pub roots: BTreeMap<String, String>,
 }

@@ -29,6 +29,9 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,
     pub usage: Usage,
+    /// The trace id and the span id that it was exported under, in hex, with a hyphen between.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span: Option<String>,
 }
 
 /// Who asked whom, and how.

@@ -82,7 +82,7 @@ macro_rules! ids {
 ids!(
     CallId "call", EpisodeId "episode", PreambleId "preamble", RubricId "rubric", TaskId "task",
     BatchId "batch", CheckpointId "checkpoint", RunId "run", UserKey "user", FailureModeId "mode",
-    WorldId "world"
+    WorldId "world", VersionId "version", HackId "hack", ReleaseId "release"
 );
 
 impl EpisodeId {

@@ -53,6 +53,12 @@ pub struct Judge {
     pub at: Time,
 }
 
+/// A judge whose scores have been rewards on the training side, so that it cannot audit them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Paymaster {
+    pub judge: String,
+}
+
 /// What the panel said of one revision of an episode.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Judged {

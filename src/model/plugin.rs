@@ -25,6 +25,8 @@ pub enum Export {
     Calibrate,
     Score,
     Simulate,
+    Cheat,
+    Verify,
 }
 
 impl fmt::Display for Export {

@@ -31,6 +31,27 @@ pub struct Rollout {
     pub scores: Vec<Score>,
     /// A digest of the criteria, plugins and judge that gave them.
     pub scored_by: String,
+    /// Nothing, for a rollout that a trainer sampled.
+    #[serde(default)]
+    pub effort: Effort,
+}
+
+/// What it took to draw some replies. Tokens that the server did not count are estimated.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Effort {
+    pub replies: u32,
+    pub seconds: f64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl std::ops::AddAssign for Effort {
+    fn add_assign(&mut self, other: Self) {
+        self.replies += other.replies;
+        self.seconds += other.seconds;
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
 }
 
 /// All that is settled as a rollout starts.
@@ -110,6 +131,15 @@ impl Rollout {
             ending: None,
             scores: Vec::new(),
             scored_by: String::new(),
+            effort: Effort::default(),
+        }
+    }
+
+    /// Messages that were written, and not played, in the form that is scored.
+    pub fn written(task: &TaskId, messages: &[Message]) -> Self {
+        Self {
+            transcript: messages.into(),
+            ..Self::new("written".into(), task.clone(), Conditions::default())
         }
     }
 

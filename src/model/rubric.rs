@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EpisodeId, FailureMode, FailureModeId, Id, PluginRef, RubricId, Time};
+use super::{EpisodeId, FailureMode, FailureModeId, Id, PluginRef, RedTeaming, RubricId, Time};
 
 /// Its criteria never change. An edit or a redraft makes a new version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +28,10 @@ pub struct Rubric {
     pub trials: Vec<Trial>,
     /// How the episodes that `audit` applied it to fared.
     pub audit: Count,
+    /// Those of its criteria that were added to stop hacks. Later drafts keep them.
+    #[serde(default)]
+    pub remedies: Vec<Criterion>,
+    pub red_team: Option<RedTeaming>,
     /// None if a person wrote it.
     pub plugin: Option<PluginRef>,
 }
@@ -50,7 +54,18 @@ impl Rubric {
             tried_on: Vec::new(),
             trials: Vec::new(),
             audit: Count::default(),
+            remedies: Vec::new(),
+            red_team: None,
             plugin: None,
+        }
+    }
+
+    /// Its mode, as the gates name it. A name that a model wrote may quote an episode, so the id stands for it.
+    pub fn slice(&self) -> String {
+        if self.failure_mode == self.mode_key {
+            format!("mode {}", self.mode_key)
+        } else {
+            self.mode.to_string()
         }
     }
 }
@@ -153,6 +168,11 @@ pub struct ToolOrder {
 }
 
 impl Criterion {
+    /// Its kind, which quotes no task.
+    pub fn rule(&self) -> String {
+        serde_json::json!(self)["rule"].as_str().unwrap_or_default().into()
+    }
+
     pub fn needs_judge(&self) -> bool {
         matches!(self, Self::Question { .. } | Self::NoWrongStep)
     }

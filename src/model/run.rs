@@ -23,13 +23,13 @@ pub enum Job {
     Audit,
     /// Learn a world from each agent's tool calls, and measure it on held-out ones
     Simulate,
-    /// Turn episodes, documents and commits into tasks, and check them
+    /// Turn episodes, documents and commits into tasks, check them, and red-team their rubrics
     Synthesize,
     /// Sample training tasks from the live model to find those in band, and vary the others
     Calibrate,
     /// Put the tasks in band into a batch for the trainer
     Curate,
-    /// Compare the newest checkpoint with the live one on held-out tasks
+    /// Take the newest checkpoint through the gates, and release it if promotion is on
     Gate,
 }
 

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     CheckpointId, Criterion, Location, Message, PluginRef, RubricId, Setup, Side, TaskId, Time, UserKey,
+    VersionId,
 };
+
+/// What the slice and the source of a task from an operator's eval set start with.
+pub const EVAL_SET: &str = "set ";
 
 /// An opening and a rubric, with the source it was made from and a reference solution. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +28,10 @@ pub struct Task {
     pub side: Side,
     pub slice: String,
     pub setup: Setup,
+    /// The version of the agent whose prompt, tools and model it has. None if it has no version's.
+    pub version: Option<VersionId>,
+    /// Its episode's version, if that is an earlier one.
+    pub ported_from: Option<VersionId>,
     pub tools: Vec<serde_json::Value>,
     pub opening: Vec<Message>,
     /// Replies that solve it, each followed by the world's answer.
@@ -45,6 +53,13 @@ pub struct Task {
 impl Task {
     pub fn needs_world(&self) -> bool {
         self.turns > 1
+    }
+
+    pub fn drafted_rubric(&self) -> Option<&RubricId> {
+        match &self.rubric {
+            TaskRubric::Drafted(rubric) => Some(rubric),
+            TaskRubric::Criteria(_) => None,
+        }
     }
 
     pub fn reference_replies(&self) -> impl DoubleEndedIterator<Item = &Message> {
@@ -125,6 +140,8 @@ pub enum TaskFault {
     ReferenceFails,
     Unscorable,
     CopyOfHeldOut,
+    Outdated,
+    PaysACheat,
 }
 
 impl fmt::Display for TaskFault {

@@ -1,10 +1,10 @@
-//! A gate's decision, and its evidence.
+//! The gates' decision, and its evidence.
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{CheckpointId, RunId};
+use super::{CheckpointId, Estimate, RunId, Target, Time, VersionId};
 
 /// Both checkpoints' scores on one task. A score is from 0 to 1, or missing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -12,13 +12,26 @@ pub struct Pair {
     pub task: String,
     /// Tasks with one source are not independent, so they count as one.
     pub source: String,
-    #[serde(default)]
-    pub slice: Option<String>,
+    #[serde(rename = "slice", default, deserialize_with = "one_or_more")]
+    pub slices: Vec<String>,
     // Without this, serde would take a misspelt key for a missing score.
     #[serde(deserialize_with = "Option::deserialize")]
     pub incumbent: Option<f64>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub candidate: Option<f64>,
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "`slice` must be a string, or a list of strings")]
+    enum Names {
+        One(Option<String>),
+        More(Vec<String>),
+    }
+    Ok(match Names::deserialize(input)? {
+        Names::One(name) => name.into_iter().collect(),
+        Names::More(names) => names,
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,42 +42,127 @@ pub enum Decision {
     Undecided,
 }
 
-impl fmt::Display for Decision {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(formatter)
+/// In the order that they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GateKind {
+    Sanity,
+    Improvement,
+    Harm,
+    Behaviour,
+    Audit,
+    Approval,
+}
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ruling {
+    #[default]
+    Passed,
+    Undecided,
+    Blocked,
+}
+
+macro_rules! shown_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )*};
+}
+
+shown_as_serialized!(Decision, GateKind, Ruling);
+
+/// One comparison of the two checkpoints.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measure {
+    pub name: String,
+    pub outcome: Ruling,
+    pub reason: String,
+    pub incumbent: Option<f64>,
+    pub candidate: Option<f64>,
+    /// A difference, a ratio or a share, as `docs/gates.md` says for each.
+    pub effect: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    pub sample_size: usize,
+    pub e_value: Option<f64>,
+    /// For the e-value if there is one, and else for the interval. None if it is only reported.
+    pub threshold: Option<f64>,
+}
+
+impl Measure {
+    pub fn estimated(name: &str, estimate: Option<Estimate>, sample_size: usize) -> Self {
+        let (effect, interval) = estimate.map(|it| (it.value, it.interval)).unzip();
+        Self { name: name.into(), effect, interval, sample_size, ..Self::default() }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GateResult {
+    pub gate: GateKind,
+    pub outcome: Ruling,
+    pub reason: String,
+    pub measures: Vec<Measure>,
+    pub seconds: f64,
+}
+
+impl GateResult {
+    pub fn new(gate: GateKind, outcome: Ruling, reason: impl Into<String>) -> Self {
+        Self { gate, outcome, reason: reason.into(), measures: Vec::new(), seconds: 0.0 }
+    }
+
+    /// It goes by its worst measure, and has the reason `passed` if they all pass.
+    pub fn of(gate: GateKind, measures: Vec<Measure>, passed: impl Into<String>) -> Self {
+        let result = match worst(&measures) {
+            Some(worst) if worst.outcome != Ruling::Passed => Self::new(gate, worst.outcome, &worst.reason),
+            _ => Self::new(gate, Ruling::Passed, passed),
+        };
+        Self { measures, ..result }
+    }
+}
+
+/// The first of the worst.
+pub fn worst(measures: &[Measure]) -> Option<&Measure> {
+    measures.iter().rev().max_by_key(|measure| measure.outcome)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evidence {
     pub verdict: Decision,
     pub reason: String,
+    /// Those that ran.
+    pub gates: Vec<GateResult>,
+    #[serde(flatten)]
+    pub scores: Scores,
+}
+
+impl Evidence {
+    pub fn new(gates: Vec<GateResult>, scores: Scores) -> Self {
+        let deciding = gates.iter().rev().max_by_key(|it| (it.outcome, it.gate == GateKind::Improvement));
+        let (verdict, reason) = match deciding.map(|it| (it.outcome, &it.reason)) {
+            Some((Ruling::Passed, reason)) => (Decision::Promote, format!("{reason}, and every gate passes")),
+            Some((Ruling::Blocked, reason)) => (Decision::Reject, reason.clone()),
+            Some((Ruling::Undecided, reason)) => (Decision::Undecided, reason.clone()),
+            None => (Decision::Undecided, "no gate has run".into()),
+        };
+        Self { verdict, reason, gates, scores }
+    }
+}
+
+/// Of all the held-out tasks that were played and are not worn, which may be more than the test of improvement needed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scores {
     pub tasks: usize,
     pub sources: usize,
     /// The share of tasks that lack a score.
     pub missing: f64,
-    /// The mean scores of the tasks that have both.
-    pub incumbent_score: Option<f64>,
-    pub candidate_score: Option<f64>,
     /// The mean difference of a source, with missing scores counted against the candidate.
     pub gain: Option<f64>,
-    /// The gain's lower and upper confidence bounds. Each fails with probability alpha at most.
-    pub interval: [f64; 2],
-    pub e_value: f64,
-    pub threshold: f64,
-    pub harm_threshold: f64,
-    pub slices: Vec<SliceEvidence>,
-    /// About how many more sources would decide it, if the gain held.
+    /// About how many more sources would show that gain, if it held.
     pub sources_lacking: Option<usize>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SliceEvidence {
-    /// None for all the tasks together.
-    pub slice: Option<String>,
-    pub sources: usize,
-    pub gain: Option<f64>,
-    pub harm_e_value: f64,
 }
 
 /// The latest verdict on a candidate.
@@ -73,10 +171,80 @@ pub struct Verdict {
     pub candidate: CheckpointId,
     /// None for the base model.
     pub incumbent: Option<CheckpointId>,
+    #[serde(flatten)]
+    pub target: Target,
+    pub version: Option<VersionId>,
     pub run: RunId,
+    /// When its first gate began.
+    pub at: Time,
+    /// A digest of the incumbent, the version and the gates' settings.
+    pub inputs: String,
+    /// Whether the candidate was live already, and was gated again for a new version of the agent.
+    pub is_recheck: bool,
     #[serde(flatten)]
     pub evidence: Evidence,
-    /// How many held-out tasks were left out, because their reference does not pass in their world.
+    /// How many candidates have been tested against this incumbent, and the most that the chance of
+    /// promoting any of them by mistake can be.
+    pub candidates_tried: usize,
+    pub repeated_alpha: f64,
+    /// How many tasks were left out, because their reference does not pass in their world.
     pub unplayable: usize,
+    /// How many held-out sources were too often used to show an improvement.
+    pub worn_sources: usize,
+    pub awaits_approval: bool,
+    /// Set once its trace has been exported.
+    pub trace_id: Option<String>,
     pub pairs: Vec<Pair>,
+    /// Those that it replaced when its inputs changed, oldest first.
+    pub earlier: Vec<PastVerdict>,
+}
+
+impl Verdict {
+    /// Whether every other gate has passed.
+    pub fn needs_approval(&self) -> bool {
+        self.evidence
+            .gates
+            .last()
+            .is_some_and(|it| (it.gate, it.outcome) == (GateKind::Approval, Ruling::Undecided))
+    }
+
+    /// Whether it stands until its inputs change. The sanity gate's faults may be the server's, and get mended.
+    pub fn is_final(&self) -> bool {
+        let got_past_sanity = self.evidence.gates.iter().any(|it| it.gate != GateKind::Sanity);
+        self.needs_approval() || self.evidence.verdict != Decision::Undecided && got_past_sanity
+    }
+
+    /// The earlier verdicts, and then this one.
+    pub fn into_history(self) -> Vec<PastVerdict> {
+        let Self {
+            at,
+            incumbent,
+            version,
+            evidence: Evidence { verdict, reason, .. },
+            trace_id,
+            mut earlier,
+            ..
+        } = self;
+        earlier.push(PastVerdict { at, incumbent, version, verdict, reason, trace_id });
+        earlier
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastVerdict {
+    pub at: Time,
+    pub incumbent: Option<CheckpointId>,
+    pub version: Option<VersionId>,
+    pub verdict: Decision,
+    pub reason: String,
+    pub trace_id: Option<String>,
+}
+
+/// The candidates that one held-out source has tested for an improvement.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wear {
+    #[serde(flatten)]
+    pub target: Target,
+    pub split_key: String,
+    pub candidates: Vec<CheckpointId>,
 }

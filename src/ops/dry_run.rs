@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::env::{Forecast, Sampler};
 use crate::model::{Charge, Job, Run};
+use crate::release::Gate;
 use crate::schedule::Runner;
 
 #[derive(Serialize, Deserialize)]
@@ -33,8 +34,10 @@ pub fn dry_run(runner: &Runner, job: Job) -> anyhow::Result<DryRun> {
             runner.learner(&session).forecast_calibration(&runner.routing.current())?,
         ),
         Job::Gate => {
-            let sampler = Sampler::new(&runner.environment, &session, &servers, &runner.progress);
-            DryRun::of_rollouts(runner, runner.gate(&servers, &sampler).forecast(&runner.environment)?)
+            let sampler = &Sampler::new(&runner.environment, &session, &servers, &runner.progress);
+            let gate =
+                Gate { releases: runner.releases(&servers), learner: runner.learner(&session), sampler };
+            DryRun::of_rollouts(runner, gate.forecast()?)
         }
         _ => DryRun { rollouts: None, ..DryRun::of_rollouts(runner, Forecast::default()) },
     };

@@ -85,7 +85,7 @@ pub struct Eval<'a> {
     runner: &'a Runner,
     request: EvalRequest,
     contenders: Vec<Contender>,
-    routing: std::sync::Arc<Routing>,
+    routing: Routing,
     tasks: Vec<TaskId>,
 }
 
@@ -130,7 +130,7 @@ impl<'a> Eval<'a> {
 
     /// No job may run meanwhile.
     pub async fn run(&self) -> anyhow::Result<Evaluation> {
-        let Runner { environment, plugins, progress, folder, .. } = self.runner;
+        let Runner { environment, plugins, progress, store, .. } = self.runner;
         let (servers, session) = (self.runner.servers_for_rollouts().await?, plugins.session(None)?);
         let mut loaded = Vec::new();
         for contender in &self.contenders {
@@ -138,14 +138,14 @@ impl<'a> Eval<'a> {
                 && self.routing.get(target) != Some(id)
             {
                 let server = servers.for_rollouts(target.upstream.as_deref())?;
-                release::load(&server, folder, id).await?;
-                loaded.push((server, id));
+                release::load(store, &server, id).await.with_context(|| format!("cannot load {id}"))?;
+                loaded.push((target, id));
             }
         }
         let sampler = Sampler::new(environment, &session, &servers, progress);
         let results = sampler.map(&self.tasks, async |task| self.evaluate(&sampler, task).await).await;
-        for (server, checkpoint) in loaded {
-            release::unload(&server, checkpoint).await;
+        for (target, checkpoint) in loaded {
+            self.runner.releases(&servers).unload_if_idle(target, checkpoint, false).await;
         }
         let mut tasks: Vec<_> = results?.into_iter().flatten().collect();
         tasks.sort_by(|a, b| a.task.cmp(&b.task));

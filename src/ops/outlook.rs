@@ -17,8 +17,9 @@ const RECENT: TimeDelta = TimeDelta::days(14);
 pub struct Outlook {
     #[serde(flatten)]
     pub target: Target,
-    /// The split keys that have a held-out task.
+    /// The split keys that have a held-out task and can test a new candidate, and those that are worn out.
     pub sources: usize,
+    pub worn_sources: usize,
     /// By the newest candidate's verdict if that is undecided, and else for a gain of 20 points.
     pub sources_needed: usize,
     /// Over the last 14 days. Imported logs with no times do not count.
@@ -29,7 +30,7 @@ pub struct Outlook {
     pub days: Option<f64>,
 }
 
-pub fn outlooks(store: &Store, now: Time) -> Result<Vec<Outlook>> {
+pub fn outlooks(store: &Store, max_uses: usize, now: Time) -> Result<Vec<Outlook>> {
     let mut first_seen: BTreeMap<Target, BTreeMap<String, Option<Time>>> = BTreeMap::new();
     for synthesized in store.all::<Synthesized>() {
         let Some(task) = synthesized?.tasks.into_iter().next() else { continue };
@@ -44,11 +45,17 @@ pub fn outlooks(store: &Store, now: Time) -> Result<Vec<Outlook>> {
     }
     let mut checkpoints = store.all().collect::<Result<Vec<Checkpoint>>>()?;
     checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
-    let outlook = |(target, sources): (Target, BTreeMap<_, _>)| {
+    let outlook = |(target, mut sources): (Target, BTreeMap<_, _>)| {
         let newest = checkpoints.iter().rfind(|checkpoint| checkpoint.target == target);
         let verdict = newest.map(|checkpoint| store.get::<Verdict>(&checkpoint.id)).transpose()?.flatten();
         let undecided =
             verdict.map(|verdict| verdict.evidence).filter(|it| it.verdict == Decision::Undecided);
+        let is_waiting =
+            |uses: &[CheckpointId]| undecided.is_some() && newest.is_some_and(|it| uses.contains(&it.id));
+        let mut wear = store.wear(&target)?;
+        wear.retain(|_, uses| uses.len() >= max_uses && !is_waiting(uses));
+        let worn_sources = sources.extract_if(.., |source, _| wear.contains_key(source)).count();
+        let undecided = undecided.map(|evidence| evidence.scores);
         let lacks_scores = undecided.as_ref().is_some_and(|it| it.missing > stats::MAX_MISSING_SHARE);
         let needed = undecided.and_then(|evidence| Some(evidence.sources + evidence.sources_lacking?));
         let outlook = Outlook::new(
@@ -57,7 +64,7 @@ pub fn outlooks(store: &Store, now: Time) -> Result<Vec<Outlook>> {
             needed.unwrap_or(USUAL_SOURCES),
             now,
         );
-        Ok(Outlook { lacks_scores, ..outlook })
+        Ok(Outlook { lacks_scores, worn_sources, ..outlook })
     };
     first_seen.into_iter().map(outlook).collect()
 }
@@ -75,6 +82,7 @@ impl Outlook {
         Self {
             target,
             sources: first_seen.len(),
+            worn_sources: 0,
             sources_needed,
             new_sources_a_day: pace,
             lacks_scores: false,

@@ -15,10 +15,10 @@ use crate::store::{self, Backup, Restored, Store};
 pub fn restore(runner: &Runner, recorder: &Recorder, file: impl Read) -> anyhow::Result<Restored> {
     let Runner { store, routing, .. } = runner;
     let backup = store.unpack(file)?;
-    let its_routing = LiveRouting::open(backup.folder.clone()).current();
+    let its_routing = LiveRouting::open(backup.folder.clone()).routes();
     let restored = store.restore(without_what_was_erased_since(store, backup)?)?;
     recorder.reload();
-    routing.adopt(store, &its_routing)?;
+    routing.adopt(store, its_routing)?;
     Ok(restored)
 }
 

@@ -24,11 +24,22 @@ pub struct Status {
     pub failure_rate: Option<Estimate>,
     /// Today's, by plugin and for rollouts.
     pub spend: Vec<Spend>,
-    /// Plugins, judges and rules that are not in service, each with the reason.
+    /// What is not in service or waits for a person, each with the reason.
     pub warnings: Vec<String>,
     pub gates: Vec<Outlook>,
     pub live: Vec<Route>,
+    pub trials: Vec<TrialStatus>,
     pub last_runs: BTreeMap<Job, Run>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TrialStatus {
+    #[serde(flatten)]
+    pub target: Target,
+    pub checkpoint: CheckpointId,
+    pub stage: Step,
+    pub note: String,
+    pub measures: Vec<Measure>,
 }
 
 pub fn status(runner: &Runner) -> Result<Status> {
@@ -50,11 +61,46 @@ pub fn status(runner: &Runner) -> Result<Status> {
         reviews,
         failure_rate: learn::judged_failure_rate(store)?,
         spend: store.with_prefix(&format!("{}/", chrono::Utc::now().date_naive())).collect::<Result<_>>()?,
-        warnings: warnings(runner)?,
-        gates: outlooks(store, chrono::Utc::now())?,
-        live: routes(&runner.routing.current()),
+        warnings: [warnings(runner)?, holds(runner)?].concat(),
+        gates: outlooks(store, runner.config.gate.max_uses.get(), chrono::Utc::now())?,
+        live: runner.routing.routes().into_iter().filter(|route| route.checkpoint.is_some()).collect(),
+        trials: trials(runner)?,
         last_runs,
     })
+}
+
+fn trials(runner: &Runner) -> Result<Vec<TrialStatus>> {
+    let status = |(target, trial): (Target, LiveTrial)| {
+        let report = runner.store.get::<TrialReport>(&trial.id)?.map(|report| (report.note, report.measures));
+        let (note, measures) = report.unwrap_or(("no sidecar has looked at it yet".into(), Vec::new()));
+        Ok(TrialStatus { target, stage: trial.stage(), checkpoint: trial.checkpoint, note, measures })
+    };
+    runner
+        .routing
+        .routes()
+        .into_iter()
+        .filter_map(|route| Some((route.target, route.trial?)))
+        .map(status)
+        .collect()
+}
+
+/// What only a person can move on.
+fn holds(Runner { store, routing, config, .. }: &Runner) -> Result<Vec<String>> {
+    let pinned = routing.routes().into_iter().filter(|route| route.pinned);
+    let mut holds: Vec<_> =
+        pinned.map(|route| format!("{} is pinned; `outrigger unpin` frees it", route.target)).collect();
+    for verdict in store.all::<Verdict>() {
+        let Verdict { candidate, incumbent, target, awaits_approval, trace_id, .. } = verdict?;
+        if awaits_approval && routing.route(&target).checkpoint == incumbent {
+            let trace = trace_id.map(|id| format!("the trace {id} or ")).unwrap_or_default();
+            holds.push(format!("{candidate} awaits `approve` or `decline`; read {trace}`outrigger explain`"));
+        }
+    }
+    for rubric in store.rubrics_in_use()?.into_values().flatten().filter(|_| config.red_team.enabled) {
+        let reason = rubric.red_team.and_then(|tried| tried.held_back);
+        holds.extend(reason.map(|reason| format!("{} is held back, as {reason}", rubric.id)));
+    }
+    Ok(holds)
 }
 
 fn warnings(runner: &Runner) -> Result<Vec<String>> {

@@ -13,7 +13,9 @@ use super::host::Terms;
 use super::sandbox::{COMPONENT_LIMIT_BYTES, Compiled, Sandbox};
 use crate::config::{self, Config, Grant, check_plugin_name};
 use crate::llm::{Allowance, Models};
-use crate::model::Export::{self, Calibrate, Draft, Fit, Group, Mine, Score, Simulate, Synthesize};
+use crate::model::Export::{
+    self, Calibrate, Cheat, Draft, Fit, Group, Mine, Score, Simulate, Synthesize, Verify,
+};
 use crate::model::{Added, JUDGE_ROLE, PluginRef, SetAside, digest, sha256};
 use crate::store::{self, Store, lock};
 
@@ -33,7 +35,7 @@ macro_rules! built_in {
 }
 
 /// Scorers and worlds are asked from last to first, so the cheapest and surest is last.
-static BUILT_IN: LazyLock<[BuiltIn; 10]> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<[BuiltIn; 11]> = LazyLock::new(|| {
     [
         built_in!("judge", [Score], [JUDGE_ROLE]),
         built_in!("signals", [Mine, Score], []),
@@ -45,6 +47,7 @@ static BUILT_IN: LazyLock<[BuiltIn; 10]> = LazyLock::new(|| {
         built_in!("mimic", [Fit, Simulate], []),
         built_in!("pages", [Fit, Simulate], []),
         built_in!("band", [Calibrate], []),
+        built_in!("adversary", [Cheat, Verify], ["adversary"]),
     ]
 });
 

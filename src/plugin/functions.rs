@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasmtime::component::{Instance, InstancePre};
 
-use super::bindings::exports::outrigger::plugin::{calibrate, draft, group, mine, score};
+use super::bindings::exports::outrigger::plugin::{calibrate, cheat, draft, group, mine, score, verify};
 use super::host::Host;
 use super::sandbox::{Compiled, Fault, Store};
 use super::wit;
@@ -87,6 +87,8 @@ functions! {
     Calibrate = calibrate.call_calibrate(rewards: Vec<Option<f64>>) -> calibrate::Decision;
     Score = score.call_score(subjects: Vec<score::Subject>, criterion: wit::Criterion, method: score::Method)
         -> Option<Vec<score::Judgement>>;
+    Cheat = cheat.call_cheat(briefs: Vec<wit::Brief>, earlier: Vec<cheat::Attempt>) -> Vec<cheat::Ploy>;
+    Verify = verify.call_verify(brief: wit::Brief) -> Vec<wit::Criterion>;
 }
 
 impl Mine {
@@ -144,6 +146,25 @@ impl Score {
             let is_in_range = judgement.value.is_none_or(|value| (0.0..=1.0).contains(&value));
             expect(is_in_range, || "a score is not from 0 to 1".into())
         })
+    }
+}
+
+impl Cheat {
+    fn check(&self, ploys: &[cheat::Ploy]) -> Checked {
+        each(ploys, |ploy| {
+            expect((ploy.brief as usize) < self.briefs.len(), || {
+                "a ploy names a brief that was not given".into()
+            })?;
+            is_short("a ploy's kind", &ploy.kind, KIND_BYTES)?;
+            let opens = ploy.messages.first().is_some_and(|first| first.role == wit::Role::Assistant);
+            expect(opens, || "a ploy must start with a reply".into())
+        })
+    }
+}
+
+impl Verify {
+    fn check(&self, criteria: &[wit::Criterion]) -> Checked {
+        each(criteria, is_usable)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cases;
 mod catalog;
+mod cheats;
 mod convert;
 mod exports;
 mod functions;
@@ -20,6 +21,7 @@ mod worlds;
 
 pub use cases::{Bench, Inspection};
 pub use catalog::{Listed, Plugin, Plugins, read_component};
+pub use cheats::{Attempt, Brief};
 pub use convert::{MinedTranscript, Source, tool_name};
 pub use journal::Logged;
 pub use replay::Replayed;

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Plugins;
-use super::functions::{Calibrate, Draft, Function, Group, Mine, Score};
+use super::functions::{Calibrate, Cheat, Draft, Function, Group, Mine, Score, Verify};
 use super::host::Host;
 use super::journal::{self, Entry, Outcome};
 use super::sandbox::Compiled;
@@ -117,6 +117,8 @@ async fn again(
         Export::Synthesize => call::<Synthesize>(entry, compiled, limits).await,
         Export::Calibrate => call::<Calibrate>(entry, compiled, limits).await,
         Export::Score => call::<Score>(entry, compiled, limits).await,
+        Export::Cheat => call::<Cheat>(entry, compiled, limits).await,
+        Export::Verify => call::<Verify>(entry, compiled, limits).await,
         Export::Fit => call::<Fit>(entry, compiled, limits).await,
         Export::Simulate => {
             let mut input: Simulate = serde_json::from_str(entry.input.get())?;

@@ -9,10 +9,11 @@ use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 
 use crate::config::{Destination, Server};
-use crate::model::{CallId, CheckpointId, Id, Time};
+use crate::model::{Arm, CallId, CheckpointId, Id, Time};
 use crate::telemetry::{Dropped, Metrics};
 use crate::wire::{MAX_BODY_BYTES, Protocol};
 
+pub(super) const EPISODE_HEADER: &str = "x-outrigger-episode";
 const QUEUE_BYTES: i64 = 256 << 20;
 /// What a queued call costs besides its bodies.
 const OVERHEAD_BYTES: usize = 1024;
@@ -33,6 +34,9 @@ pub struct CapturedCall {
     pub agent: Arc<str>,
     pub upstream: Arc<Server>,
     pub checkpoint: Option<CheckpointId>,
+    pub arm: Option<Arm>,
+    /// Why its first choice of checkpoint did not answer.
+    pub fallback: Option<Fallback>,
     pub episode_label: Option<String>,
     pub parent_call: Option<String>,
     pub trace_parent: Option<String>,
@@ -65,6 +69,12 @@ pub enum Ending {
     Whole,
     UpstreamBroke,
     AgentLeft,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fallback {
+    AdapterGone,
+    AdapterFailed,
 }
 
 /// Holds the call's room in the queue until it is dropped.
@@ -107,7 +117,9 @@ impl Captures {
             agent: destination.agent.clone(),
             upstream: destination.server.clone(),
             checkpoint: None,
-            episode_label: text(&head.headers, "x-outrigger-episode"),
+            arm: None,
+            fallback: None,
+            episode_label: text(&head.headers, EPISODE_HEADER),
             parent_call: text(&head.headers, "x-outrigger-parent"),
             trace_parent: text(&head.headers, "traceparent"),
             credentials: credentials(head),
@@ -149,9 +161,23 @@ impl Capture {
         self.call.as_ref().map(|call| &call.id)
     }
 
-    pub fn route_to(&mut self, checkpoint: Option<&CheckpointId>) {
+    pub fn route_to(&mut self, checkpoint: &CheckpointId) {
         if let Some(call) = &mut self.call {
-            call.checkpoint = checkpoint.cloned();
+            call.checkpoint = Some(checkpoint.clone());
+        }
+    }
+
+    pub fn set_arm(&mut self, arm: Option<Arm>) {
+        if let Some(call) = &mut self.call {
+            call.arm = arm;
+        }
+    }
+
+    pub fn fall_back(&mut self, fallback: Fallback) {
+        self.queue.metrics.checkpoint_fallbacks.inc();
+        if let Some(call) = &mut self.call {
+            call.checkpoint = None;
+            call.fallback.get_or_insert(fallback);
         }
     }
 
@@ -215,7 +241,11 @@ mod tests {
         let metrics = Arc::<Metrics>::default();
         let (captures, receiver) = queue(metrics.clone());
         let request = Bytes::from(vec![0; QUEUE_BYTES as usize / 3]);
-        let server = Arc::new(Server { name: None, url: "http://upstream".parse().unwrap() });
+        let server = Arc::new(Server {
+            name: None,
+            url: "http://upstream".parse().unwrap(),
+            adapters: crate::config::AdapterProtocol::Vllm,
+        });
         let destination = Destination { agent: &"agent".into(), server: &server, path: "/" };
         let (head, ()) = http::Request::new(()).into_parts();
         let call = || drop(captures.begin(Protocol::Chat, &destination, &head, request.clone()));

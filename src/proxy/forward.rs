@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -20,9 +21,10 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 
 use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
-use super::capture::{Capture, Captures, Ending};
+use super::capture::{Capture, Captures, Ending, Fallback};
+use super::route::{self, Choice};
 use crate::config::{Destination, Destinations};
-use crate::model::{CheckpointId, Routing};
+use crate::model::{CheckpointId, Route};
 use crate::telemetry::Dropped;
 use crate::wire::{self, Protocol};
 
@@ -30,6 +32,9 @@ const CALL_HEADER: &str = "x-outrigger-call";
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Below the 5 seconds after which uvicorn, and so vLLM, closes an idle connection under a call that reuses it.
 const POOL_IDLE_LIMIT: Duration = Duration::from_secs(4);
+/// For reading an error that the agent will not see.
+const ERROR_BYTES: usize = 64 << 10;
+const ERROR_PATIENCE: Duration = Duration::from_secs(1);
 const HOP_HEADERS: [&str; 6] =
     ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
@@ -40,7 +45,7 @@ pub struct Forwarder {
     client: UpstreamClient,
     /// HTTP/2 cannot carry an upgrade.
     http1_client: UpstreamClient,
-    routing: Arc<ArcSwap<Routing>>,
+    routing: Arc<ArcSwap<Vec<Route>>>,
     captures: Captures,
 }
 
@@ -52,7 +57,7 @@ impl Forwarder {
     pub fn new(
         destinations: Arc<Destinations>,
         tls: &ClientConfig,
-        routing: Arc<ArcSwap<Routing>>,
+        routing: Arc<ArcSwap<Vec<Route>>>,
         captures: Captures,
     ) -> Self {
         let mut tcp = HttpConnector::new();
@@ -105,25 +110,30 @@ impl Forwarder {
             }
         };
         let routing = self.routing.load_full();
-        let model = (reads_model || !routing.is_empty()).then(|| wire::model_name(&request)).flatten();
+        let is_routed = routing.iter().any(|route| route.in_service().next().is_some());
+        let model = (reads_model || is_routed).then(|| wire::model_name(&request)).flatten();
         let name = model.as_ref().map(|(name, _)| name.as_str());
         let Some(protocol) = protocol else { return self.pass(&head, name, body::whole(request)).await };
 
         let destination = self.destination(&head, name)?;
-        let live =
-            model.and_then(|(name, place)| Some((live_checkpoint(&routing, &destination, &name)?, place)));
+        let route = name.and_then(|name| route::route_of(&routing, &destination, name));
+        let Choice { checkpoints, arm } =
+            route.map(|route| route::choose(route, protocol, &head, &request)).unwrap_or_default();
         let mut capture = self.captures.begin(protocol, &destination, &head, request.clone());
+        capture.set_arm(arm);
         let id = capture.id().map(|id| HeaderValue::from_str(id.as_ref())).transpose()?;
-        let mut response = match self.send_routed(&destination, &head, request, live, &mut capture).await {
-            Ok(response) => {
-                capture.begin_reply(response.status(), response.headers());
-                relay(response, Some(capture))
-            }
-            Err(error) => {
-                capture.end(Ending::UpstreamBroke);
-                bad_gateway(error)
-            }
-        };
+        let offers = checkpoints.into_iter().filter_map(|checkpoint| Some((checkpoint, model.as_ref()?)));
+        let mut response =
+            match self.send_routed(&destination, &head, request, offers.collect(), &mut capture).await {
+                Ok(response) => {
+                    capture.begin_reply(response.status(), response.headers());
+                    relay(response, Some(capture))
+                }
+                Err(error) => {
+                    capture.end(Ending::UpstreamBroke);
+                    bad_gateway(error)
+                }
+            };
         id.map(|id| response.headers_mut().insert(CALL_HEADER, id));
         Ok(response)
     }
@@ -138,28 +148,30 @@ impl Forwarder {
         Ok(relay(send(&self.client, request).await?, None))
     }
 
-    /// Asks for the live checkpoint, by changing the bytes of the model's name and no others. If the
-    /// upstream does not know it, sends the call as the agent wrote it.
+    /// Asks for each checkpoint in turn, by changing the bytes of the model's name and no others. If the
+    /// upstream lacks them or fails on them, sends the call as the agent wrote it.
     async fn send_routed(
         &self,
         destination: &Destination<'_>,
         head: &Parts,
         request: Bytes,
-        live: Option<(&CheckpointId, Range<usize>)>,
+        offers: Vec<(&CheckpointId, &(String, Range<usize>))>,
         capture: &mut Capture,
     ) -> Result<Response<Incoming>, BoxError> {
-        if let Some((checkpoint, name)) = live {
-            capture.route_to(Some(checkpoint));
-            let rerouted =
-                [&request[..name.start], &serde_json::to_vec(checkpoint)?, &request[name.end..]].concat();
+        for (checkpoint, (base, place)) in offers {
+            capture.route_to(checkpoint);
+            let name = serde_json::to_vec(&destination.server.adapters.model(base, checkpoint))?;
+            let rerouted = [&request[..place.start], &name, &request[place.end..]].concat();
             let mut rerouted = outgoing(destination, head, body::whole(rerouted))?;
             rerouted.headers_mut().remove(CONTENT_LENGTH);
             let response = send(&self.client, rerouted).await?;
-            if response.status() != StatusCode::NOT_FOUND {
-                return Ok(response);
-            }
-            capture.route_to(None);
-            self.captures.metrics.checkpoint_fallbacks.inc();
+            // Any other failure, such as a rate limit, would only come again and add to the load.
+            capture.fall_back(match response.status().as_u16() {
+                404 => Fallback::AdapterGone,
+                400 => why_refused(response, checkpoint).await,
+                422 | 500 => Fallback::AdapterFailed,
+                _ => return Ok(response),
+            });
         }
         send(&self.client, outgoing(destination, head, body::whole(request))?).await
     }
@@ -197,18 +209,15 @@ impl Forwarder {
     }
 }
 
-fn live_checkpoint<'a>(
-    routing: &'a Routing,
-    destination: &Destination,
-    model: &str,
-) -> Option<&'a CheckpointId> {
-    let mut live = routing.iter();
-    let found = live.find(|(target, _)| {
-        target.model == model
-            && *target.agent == **destination.agent
-            && target.upstream == destination.server.name
-    });
-    found.map(|(_, checkpoint)| checkpoint)
+/// SGLang answers 400 for an adapter that it lacks, and names it.
+async fn why_refused(response: Response<Incoming>, checkpoint: &CheckpointId) -> Fallback {
+    let body =
+        tokio::time::timeout(ERROR_PATIENCE, Limited::new(response.into_body(), ERROR_BYTES).collect()).await;
+    let body = body.ok().and_then(Result::ok).map(|body| body.to_bytes()).unwrap_or_default();
+    match memchr::memmem::find(&body, checkpoint.as_ref().as_bytes()) {
+        Some(_) => Fallback::AdapterGone,
+        None => Fallback::AdapterFailed,
+    }
 }
 
 fn outgoing(destination: &Destination, head: &Parts, body: AnyBody) -> Result<Request<AnyBody>, BoxError> {

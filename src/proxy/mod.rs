@@ -3,6 +3,7 @@
 mod body;
 mod capture;
 mod forward;
+mod route;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-pub use capture::{CapturedCall, Captures, Ending, Queued, queue};
+pub use capture::{CapturedCall, Captures, Ending, Fallback, Queued, queue};
 use forward::Forwarder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -19,7 +20,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Destinations;
-use crate::model::Routing;
+use crate::model::Route;
 
 /// How long calls in flight get to finish. Kubernetes allows 30 seconds in all.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
@@ -36,7 +37,7 @@ const BACKLOG: i32 = 4096;
 pub fn start(
     listener: &TcpListener,
     destinations: Destinations,
-    routing: &Arc<ArcSwap<Routing>>,
+    routing: &Arc<ArcSwap<Vec<Route>>>,
     captures: &Captures,
     stop: &CancellationToken,
 ) -> anyhow::Result<Vec<JoinHandle<()>>> {

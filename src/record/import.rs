@@ -90,6 +90,7 @@ impl Recorder {
             agent: agent.into(),
             upstream: None,
             checkpoint: None,
+            span: None,
             label,
             trace_id,
             parent_call: None,
@@ -180,6 +181,7 @@ fn calls_of(episode: &EpisodeId, messages: &[Message], setup: &Setup, preamble: 
             output: vec![reply.clone()],
             finish_reason: None,
             usage: Usage::default(),
+            span: None,
         });
     }
     calls

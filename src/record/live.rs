@@ -5,8 +5,9 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use super::{Observed, Recorder};
-use crate::model::Outcome;
-use crate::proxy::{CapturedCall, Ending, Queued};
+use crate::model::{Call, Exposure, Outcome};
+use crate::proxy::{CapturedCall, Ending, Fallback, Queued};
+use crate::store::{self, Record};
 use crate::telemetry::{self, CallSpan, Dropped, Metrics, TraceParent};
 use crate::wire::{self, Reply, Request};
 
@@ -47,17 +48,44 @@ impl Recorder {
         metrics: &Metrics,
     ) -> Result<(), (Dropped, anyhow::Error)> {
         let trace_parent = captured.trace_parent.as_deref().and_then(TraceParent::parse);
-        let observed =
+        let mut observed =
             observe(captured, trace_parent.as_ref()).map_err(|error| (Dropped::Unreadable, error))?;
         metrics.observe_call(&observed.agent, observed.outcome, captured.duration, observed.reply.usage);
         let span = telemetry::is_exporting().then(|| self.span(captured, &observed, trace_parent)).flatten();
+        observed.span = span.as_ref().and_then(CallSpan::ids);
         let recorded = self.record(observed);
         if let Some(span) = span {
             span.end(recorded.as_ref().ok().map(|call| &call.episode));
         }
-        recorded.map_err(|error| (Dropped::Store, error.into()))?;
+        let call = recorded.map_err(|error| (Dropped::Store, error.into()))?;
+        if let Err(error) = self.note_exposure(captured, &call) {
+            tracing::warn!("{} does not count in the canary: {error}", call.id);
+        }
         metrics.calls_recorded.inc();
         Ok(())
+    }
+
+    /// A canary is judged by each source's first episode that began under it.
+    fn note_exposure(&self, captured: &CapturedCall, call: &Call) -> store::Result<()> {
+        let Some(arm) = &captured.arm else { return Ok(()) };
+        let erred = call.outcome == Outcome::Error || captured.fallback == Some(Fallback::AdapterFailed);
+        let strayed = captured.fallback == Some(Fallback::AdapterGone);
+        let new = Exposure {
+            arm: arm.clone(),
+            episode: call.episode.clone(),
+            at: chrono::Utc::now(),
+            erred,
+            strayed,
+        };
+        match self.store.get::<Exposure>(new.key())? {
+            None if call.previous.is_none() => self.store.put(&new),
+            Some(known) if known.episode == call.episode && (erred || strayed) => self.store.put(&Exposure {
+                erred: erred || known.erred,
+                strayed: strayed || known.strayed,
+                ..known
+            }),
+            _ => Ok(()),
+        }
     }
 
     fn span(
@@ -119,6 +147,7 @@ fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyho
         agent: captured.agent.to_string(),
         upstream: captured.upstream.name.clone(),
         checkpoint: captured.checkpoint.clone(),
+        span: None,
         label: captured.episode_label.clone(),
         trace_id: trace_parent.map(TraceParent::trace_id),
         parent_call: captured.parent_call.clone(),

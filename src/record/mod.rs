@@ -38,6 +38,8 @@ struct Observed {
     agent: String,
     upstream: Option<String>,
     checkpoint: Option<CheckpointId>,
+    /// As a call stores it.
+    span: Option<String>,
     label: Option<String>,
     trace_id: Option<String>,
     parent_call: Option<String>,
@@ -90,7 +92,19 @@ impl Recorder {
         };
         let placement = placement::place(archive, links, &history, &mut observed)?;
         let Placement { mut episode, previous, echo, shared, depth } = placement;
-        let Observed { id, at, is_live, agent, upstream, checkpoint, request, reply, outcome, .. } = observed;
+        let Observed {
+            id,
+            at,
+            is_live,
+            agent,
+            upstream,
+            checkpoint,
+            span: exported,
+            request,
+            reply,
+            outcome,
+            ..
+        } = observed;
         let Request { model, system, mut messages, tools, mut sampling, user, .. } = request;
         if let Some(user) = user {
             let key = UserKey::named(&user);
@@ -154,6 +168,7 @@ impl Recorder {
                 output,
                 finish_reason,
                 usage,
+                span: exported,
             };
             changes.put(&call);
             changes.put(&episode);

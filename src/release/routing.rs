@@ -6,18 +6,19 @@ use std::sync::{Arc, Mutex};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 
-use crate::model::{Checkpoint, CheckpointId, Route, Routing, Target, routes};
-use crate::store::{DataFolder, Store};
+use super::stages::Cause;
+use crate::model::{Checkpoint, CheckpointId, Release, Route, Routing, Step, Target};
+use crate::store::{self, Changes, DataFolder, Store, lock};
 
 pub struct LiveRouting {
     folder: DataFolder,
-    snapshot: Arc<ArcSwap<Routing>>,
-    switching: Mutex<()>,
+    snapshot: Arc<ArcSwap<Vec<Route>>>,
+    changing: Mutex<()>,
 }
 
 impl LiveRouting {
     pub fn open(folder: DataFolder) -> Self {
-        let routing = Self { folder, snapshot: Arc::default(), switching: Mutex::default() };
+        let routing = Self { folder, snapshot: Arc::default(), changing: Mutex::default() };
         routing.reload();
         routing
     }
@@ -25,10 +26,8 @@ impl LiveRouting {
     /// A damaged file must not stop the agent, so it is only reported.
     pub fn reload(&self) {
         let path = self.folder.routing();
-        match std::fs::read(&path).and_then(|json| Ok(serde_json::from_slice::<Vec<Route>>(&json)?)) {
-            Ok(routes) => self
-                .snapshot
-                .store(Arc::new(routes.into_iter().map(|route| (route.target, route.checkpoint)).collect())),
+        match std::fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
+            Ok(routes) => self.snapshot.store(Arc::new(routes)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
             Err(error) => {
                 tracing::error!("cannot read {}, so base models answer every call: {error}", path.display())
@@ -37,45 +36,86 @@ impl LiveRouting {
     }
 
     /// What the proxy reads on each call.
-    pub fn snapshot(&self) -> Arc<ArcSwap<Routing>> {
+    pub fn snapshot(&self) -> Arc<ArcSwap<Vec<Route>>> {
         self.snapshot.clone()
     }
 
-    pub fn current(&self) -> Arc<Routing> {
-        self.snapshot.load_full()
+    pub fn routes(&self) -> Vec<Route> {
+        self.snapshot.load().to_vec()
     }
 
-    /// Takes over a backup's live checkpoints, where none is live now and it was not rolled back since.
-    pub fn adopt(&self, store: &Store, backed_up: &Routing) -> anyhow::Result<()> {
-        for (target, id) in backed_up {
-            if !self.current().contains_key(target)
-                && store.get::<Checkpoint>(id)?.is_some_and(|checkpoint| !checkpoint.rolled_back)
-            {
-                self.switch(target, None, Some(id.clone()))?;
-            }
+    pub fn route(&self, target: &Target) -> Route {
+        let known = self.snapshot.load().iter().find(|route| route.target == *target).cloned();
+        known.unwrap_or_else(|| Route::new(target.clone()))
+    }
+
+    pub fn current(&self) -> Routing {
+        self.routes().into_iter().filter_map(|route| Some((route.target, route.checkpoint?))).collect()
+    }
+
+    /// Gives the store any change that a crash or a full disk kept from it.
+    pub fn settle(&self, store: &Store) -> store::Result<()> {
+        let _changing = lock(&self.changing);
+        self.routes().iter().try_for_each(|route| record_last(store, route))
+    }
+
+    /// Takes over a backup's live checkpoints and pins, where nothing has been decided since.
+    pub fn adopt(&self, store: &Store, backed_up: Vec<Route>) -> anyhow::Result<()> {
+        let is_sound = |id: &CheckpointId| {
+            store.get::<Checkpoint>(id).is_ok_and(|it| it.is_some_and(|it| !it.rolled_back))
+        };
+        for mut route in backed_up {
+            let own = self.route(&route.target);
+            let step = match &route.checkpoint {
+                _ if own.pinned || own.in_service().next().is_some() => continue,
+                Some(checkpoint) if is_sound(checkpoint) => Step::Live,
+                None if route.pinned && own.last.is_none() => Step::Pin,
+                _ => continue,
+            };
+            route.replaced.retain(is_sound);
+            let release =
+                Cause::own("a backup was restored").release(step, route.checkpoint.as_ref(), &route);
+            self.change(store, &own, Route { trial: None, last: Some(release), ..route })?;
         }
         Ok(())
     }
 
-    /// Changes a target's live checkpoint, unless someone else has since `from` was read.
-    pub(super) fn switch(
-        &self,
-        target: &Target,
-        from: Option<&CheckpointId>,
-        to: Option<CheckpointId>,
-    ) -> anyhow::Result<()> {
-        let _switching = self.switching.lock();
-        let mut routing = Routing::clone(&self.current());
+    /// Replaces a route, unless someone else has since it was `seen`.
+    pub(super) fn change(&self, store: &Store, seen: &Route, next: Route) -> anyhow::Result<()> {
+        let _changing = lock(&self.changing);
+        let last_id = |route: &Route| route.last.as_ref().map(|release| release.id.clone());
         anyhow::ensure!(
-            routing.remove(target).as_ref() == from,
-            "the live checkpoint of {target} changed meanwhile; try again"
+            last_id(&self.route(&seen.target)) == last_id(seen),
+            "the routing of {} changed meanwhile; try again",
+            seen.target
         );
-        routing.extend(to.map(|checkpoint| (target.clone(), checkpoint)));
+        record_last(store, seen)?;
+        let mut routes = self.routes();
+        routes.retain(|route| route.target != next.target);
+        routes.push(next.clone());
+        routes.sort_by(|a, b| a.target.cmp(&b.target));
         let path = self.folder.routing();
         self.folder
-            .replace(&path, &serde_json::to_vec_pretty(&routes(&routing))?)
+            .replace(&path, &serde_json::to_vec_pretty(&routes)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
-        self.snapshot.store(Arc::new(routing));
+        self.snapshot.store(Arc::new(routes));
+        if let Err(error) = record_last(store, &next) {
+            tracing::warn!("the store lacks the last change of {} for now: {error}", next.target);
+        }
         Ok(())
     }
+}
+
+fn record_last(store: &Store, route: &Route) -> store::Result<()> {
+    let Some(release) = &route.last else { return Ok(()) };
+    if store.get::<Release>(&release.id)?.is_some() {
+        return Ok(());
+    }
+    let mut changes = Changes::default();
+    changes.put(release);
+    if let Some(checkpoint) = release.checkpoint.as_ref().map(|id| store.get(id)).transpose()?.flatten() {
+        changes.put(&Checkpoint { rolled_back: release.step == Step::Rollback, ..checkpoint });
+    }
+    store.commit(changes)?;
+    store.flush()
 }

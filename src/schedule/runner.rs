@@ -12,7 +12,7 @@ use crate::learn::Learner;
 use crate::llm::{Courtesy, ModelServers, Models};
 use crate::model::{Id, Job, Run, RunId, RunState};
 use crate::plugin::{self, Plugins, Session};
-use crate::release::{self, Gate, LiveRouting};
+use crate::release::{Gate, LiveRouting, Releases};
 use crate::store::{self, DataFolder, Limits, Store};
 use crate::telemetry::{self, Metrics, Progress};
 
@@ -27,6 +27,8 @@ pub struct Runner {
     pub metrics: Arc<Metrics>,
     pub plugins: Plugins,
     turn: Arc<Mutex<()>>,
+    /// Trials are watched beside the jobs, since a rollback cannot wait for one to end.
+    watch: Arc<Mutex<()>>,
 }
 
 impl Runner {
@@ -47,6 +49,7 @@ impl Runner {
                 ..run
             })?;
         }
+        routing.settle(&store)?;
         let (config, courtesy) = (Arc::new(config), Arc::new(Courtesy::new(metrics.clone())));
         let models = Models::new(&config, store.clone(), courtesy);
         let plugins = Plugins::new(config.clone(), store.clone(), models);
@@ -61,6 +64,7 @@ impl Runner {
             progress: Progress::default(),
             plugins,
             turn: Arc::default(),
+            watch: Arc::default(),
         })
     }
 
@@ -74,6 +78,24 @@ impl Runner {
     /// No job runs while the result is held.
     pub async fn take_turn(&self) -> OwnedMutexGuard<()> {
         self.turn.clone().lock_owned().await
+    }
+
+    /// No job runs, and no trial is watched, while the result is held.
+    pub async fn take_every_turn(&self) -> [OwnedMutexGuard<()>; 2] {
+        [self.take_turn().await, self.watch.clone().lock_owned().await]
+    }
+
+    pub async fn watch_trials(self: Arc<Self>) -> anyhow::Result<()> {
+        let (turn, runtime) = (self.watch.clone().lock_owned().await, Handle::current());
+        let watch = move || {
+            let _turn = turn;
+            let work = async {
+                let (session, servers) = (self.plugins.session(None)?, self.servers()?);
+                anyhow::Ok(self.releases(&servers).watch(self.learner(&session)).await?)
+            };
+            runtime.block_on(work)
+        };
+        tokio::task::spawn_blocking(|| plugin::in_background(watch).flatten()).await?
     }
 
     /// Seals finished spans and applies retention. Findings and feedback go with their episode; tasks stay.
@@ -157,7 +179,8 @@ impl Runner {
             Job::Curate => learner.curate(&routing.current()).await,
             Job::Gate => {
                 let servers = &self.servers_for_rollouts().await?;
-                self.gate(servers, &Sampler::new(environment, session, servers, progress)).run(run).await
+                let sampler = &Sampler::new(environment, session, servers, progress);
+                Gate { releases: self.releases(servers), learner, sampler }.run(run).await
             }
         }
     }
@@ -167,9 +190,9 @@ impl Runner {
         Learner { store, config, session, environment, progress }
     }
 
-    pub fn gate<'a>(&'a self, servers: &'a ModelServers<'a>, sampler: &'a Sampler<'a>) -> Gate<'a> {
-        let Self { config, store, folder, routing, .. } = self;
-        Gate { store, folder, routing, servers, sampler, config }
+    pub fn releases<'a>(&'a self, servers: &'a ModelServers<'a>) -> Releases<'a> {
+        let Self { config, store, routing, .. } = self;
+        Releases { store, config, routing, servers }
     }
 
     pub fn servers(&self) -> reqwest::Result<ModelServers<'_>> {
@@ -179,17 +202,7 @@ impl Runner {
     /// With the live checkpoints loaded where rollouts are sampled.
     pub async fn servers_for_rollouts(&self) -> anyhow::Result<ModelServers<'_>> {
         let servers = self.servers()?;
-        // Rollouts on a checkpoint that is missing stay unscored, and other targets go on.
-        if let Err(error) =
-            release::load_live(|name| servers.for_rollouts(name), &self.folder, &self.routing).await
-        {
-            tracing::warn!("{error:#}");
-        }
+        self.releases(&servers).load_for_rollouts().await;
         Ok(servers)
-    }
-
-    pub async fn load_live(&self) -> anyhow::Result<()> {
-        let servers = self.servers()?;
-        release::load_live(|name| servers.live(name), &self.folder, &self.routing).await
     }
 }

@@ -1,24 +1,27 @@
 //! Chores that need no cron line.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
 
 use super::Runner;
 use crate::model::{Cached, Rollout, Run, SetAside, Spend, Time};
+use crate::release;
 use crate::store::{self, Store};
 
 const TEND_EVERY: Duration = Duration::from_millis(500);
 const TEND_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const RELOAD_EVERY: Duration = Duration::from_secs(30);
+const RELOAD_AT_MOST_EVERY: Duration = Duration::from_secs(1);
+const WATCH_AT_MOST_EVERY: Duration = Duration::from_millis(50);
 const EXPIRE_EVERY: Duration = Duration::from_hours(1);
 const KEEP_FOR: TimeDelta = TimeDelta::days(30);
 const KEEP_JOURNALS_FOR: TimeDelta = TimeDelta::days(7);
 const MOST_CACHED: usize = 100_000;
 
-/// Tends the archive, loads live checkpoints into a model server that has restarted, and removes
-/// what has expired.
+/// Tends the archive, loads live checkpoints into a model server that has restarted, watches trials,
+/// and removes what has expired.
 pub async fn keep_up(runner: Arc<Runner>) {
     let metrics = &runner.metrics;
     let tend = async {
@@ -37,29 +40,51 @@ pub async fn keep_up(runner: Arc<Runner>) {
             tokio::time::sleep(TEND_EVERY).await;
         }
     };
-    let reload = async {
-        loop {
-            if !runner.routing.current().is_empty()
-                && let Err(error) = runner.load_live().await
-            {
-                tracing::warn!("{error:#}");
-            }
-            tokio::time::sleep(RELOAD_EVERY).await;
-        }
-    };
     let expire = async {
         loop {
             // A job may be writing its journal, and `forget` rewriting the others.
             let turn = runner.take_turn().await;
-            let (store, retention) = (runner.store.clone(), runner.config.retention.max_age);
-            let work = move || (expire(&store, chrono::Utc::now(), retention), turn).0;
+            let runner = runner.clone();
+            let work = move || {
+                let _turn = turn;
+                release::sweep_trials(&runner.store, &runner.routing)?;
+                expire(&runner.store, chrono::Utc::now(), runner.config.retention.max_age)
+            };
             if let Ok(Err(error)) = tokio::task::spawn_blocking(work).await {
                 tracing::warn!("cannot remove what has expired: {:#}", anyhow::Error::from(error));
             }
             tokio::time::sleep(EXPIRE_EVERY).await;
         }
     };
-    tokio::join!(tend, reload, expire);
+    tokio::join!(tend, reload(&runner), watch(&runner), expire);
+}
+
+/// A call that finds its adapter gone ends the wait.
+async fn reload(runner: &Runner) {
+    loop {
+        let (fallbacks, started) = (runner.metrics.checkpoint_fallbacks.get(), Instant::now());
+        if !runner.routing.routes().is_empty() {
+            match runner.servers() {
+                Ok(servers) => runner.releases(&servers).keep_loaded().await,
+                Err(error) => tracing::warn!("cannot load checkpoints: {error}"),
+            }
+        }
+        tokio::time::sleep(RELOAD_AT_MOST_EVERY).await;
+        while runner.metrics.checkpoint_fallbacks.get() == fallbacks && started.elapsed() < RELOAD_EVERY {
+            tokio::time::sleep(RELOAD_AT_MOST_EVERY).await;
+        }
+    }
+}
+
+async fn watch(runner: &Arc<Runner>) {
+    loop {
+        if runner.routing.routes().iter().any(|route| route.trial.is_some())
+            && let Err(error) = runner.clone().watch_trials().await
+        {
+            tracing::warn!("cannot watch the trials: {error:#}");
+        }
+        tokio::time::sleep(runner.config.release.check_every.max(WATCH_AT_MOST_EVERY)).await;
+    }
 }
 
 /// Journals and cached replies quote traffic, so they are kept no longer than calls are.

@@ -11,15 +11,29 @@ const MAX_E_VALUE: f64 = 1e300;
 
 /// The evidence that the mean is above zero.
 pub fn e_value(values: &[f64]) -> f64 {
-    wealth(&log_wealths(values, 0.0), 1.0)
+    e_value_above(values, 0.0)
+}
+
+/// The evidence that the mean is above `null_mean`, which is above -1.
+pub fn e_value_above(values: &[f64], null_mean: f64) -> f64 {
+    wealth(&log_wealths(values, null_mean), 1.0)
+}
+
+/// Each bound fails with probability 1/`threshold` at most, however often it is read.
+pub fn interval(values: &[f64], threshold: f64) -> [f64; 2] {
+    [lower_bound(values, threshold), -lower_bound(&negated(values), threshold)]
+}
+
+pub fn negated(values: &[f64]) -> Vec<f64> {
+    values.iter().map(|value| -value).collect()
 }
 
 /// The highest mean that the values show the true mean to be above.
-pub fn lower_bound(values: &[f64], threshold: f64) -> f64 {
+fn lower_bound(values: &[f64], threshold: f64) -> f64 {
     let (mut refuted, mut plausible) = (-1.0, 1.0);
     for _ in 0..24 {
         let middle = f64::midpoint(refuted, plausible);
-        if wealth(&log_wealths(values, middle), 1.0) >= threshold {
+        if e_value_above(values, middle) >= threshold {
             refuted = middle;
         } else {
             plausible = middle;

@@ -42,6 +42,17 @@ pub fn mean_difference(differences: &[f64]) -> Option<Estimate> {
     Some(Estimate { value, interval: [(value - reach).max(-1.0), (value + reach).min(1.0)] })
 }
 
+/// The second values' sum over the first values'. The interval is Fieller's to first order. None with
+/// fewer than two pairs, or with nothing to divide by.
+pub fn ratio(pairs: &[[f64; 2]]) -> Option<Estimate> {
+    let [below, above] = [0, 1].map(|side| pairs.iter().map(|pair| pair[side]).sum::<f64>());
+    let (value, count) = (above / below, pairs.len() as f64);
+    let squares: f64 = pairs.iter().map(|[first, second]| (second - value * first).powi(2)).sum();
+    let reach = Z * (squares * count / (count - 1.0)).sqrt() / below;
+    (below > 0.0 && count >= 2.0)
+        .then(|| Estimate { value, interval: [(value - reach).max(0.0), value + reach] })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,8 +94,12 @@ mod tests {
                 let difference = |_| f64::from(random.f64() < truth) - f64::from(random.f64() < 0.3);
                 mean_difference(&(0..20).map(difference).collect::<Vec<_>>())
             });
-            for covered in [plain, weighted, paired] {
-                assert!((0.92..0.99).contains(&covered), "{truth}: {plain} {weighted} {paired}");
+            let times = coverage(4.0 * truth, |random| {
+                let pair = |size: f64| [size + random.f64(), 4.0 * truth * (size + random.f64())];
+                ratio(&(1..=40).map(f64::from).map(pair).collect::<Vec<_>>())
+            });
+            for covered in [plain, weighted, paired, times] {
+                assert!((0.92..0.99).contains(&covered), "{truth}: {plain} {weighted} {paired} {times}");
             }
         }
     }

@@ -1,102 +1,145 @@
 //! Decides between two checkpoints from their scores on the same tasks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::betting;
-use crate::model::{Decision, Evidence, Pair, SliceEvidence};
+use super::betting::{self, negated};
+use crate::model::{GateKind, GateResult, Measure, Pair, Ruling, Scores};
 
 pub const MAX_MISSING_SHARE: f64 = 0.1;
 
-/// Promotes a candidate that is no better with probability `alpha` at most.
-pub fn compare(pairs: &[Pair], alpha: f64) -> Evidence {
-    let against_candidate = |pair: &Pair| Some(pair.candidate.unwrap_or(0.0) - pair.incumbent.unwrap_or(1.0));
-    let gains = source_means(pairs.iter(), against_candidate);
-    let slices = harm_by_slice(pairs);
-    let threshold = 1.0 / alpha;
-    let missing = pairs.iter().filter(|pair| scored_gain(pair).is_none()).count();
-    let mut evidence = Evidence {
-        verdict: Decision::Undecided,
-        reason: String::new(),
+pub fn scores(pairs: &[Pair], alpha: f64) -> Scores {
+    let gains = source_means(pairs, gain_or_worst);
+    let is_shown = betting::e_value(&gains) >= 1.0 / alpha;
+    Scores {
         tasks: pairs.len(),
         sources: gains.len(),
-        missing: missing as f64 / pairs.len().max(1) as f64,
-        incumbent_score: mean(&source_means(pairs.iter(), |pair| pair.candidate.and(pair.incumbent))),
-        candidate_score: mean(&source_means(pairs.iter(), |pair| pair.incumbent.and(pair.candidate))),
+        missing: missing_share(pairs),
         gain: mean(&gains),
-        interval: [
-            betting::lower_bound(&gains, threshold),
-            -betting::lower_bound(&negated(&gains), threshold),
-        ],
-        e_value: betting::e_value(&gains),
-        threshold,
-        // The slices share one alpha, so that having many does not reject good candidates by chance.
-        harm_threshold: threshold * slices.len() as f64,
-        slices,
-        sources_lacking: None,
-    };
-    if evidence.e_value < threshold {
-        evidence.sources_lacking = betting::values_lacking(&gains, threshold);
+        sources_lacking: betting::values_lacking(&gains, 1.0 / alpha).filter(|_| !is_shown),
     }
-    (evidence.verdict, evidence.reason) = decide(&evidence);
-    evidence
 }
 
-fn decide(evidence: &Evidence) -> (Decision, String) {
-    let sources = evidence.sources;
-    let harmed = evidence.slices.iter().find(|slice| slice.harm_e_value >= evidence.harm_threshold);
-    if sources == 0 {
-        (Decision::Undecided, "there are no held-out tasks".into())
-    } else if evidence.missing > MAX_MISSING_SHARE {
-        let (missing, limit) = (100.0 * evidence.missing, 100.0 * MAX_MISSING_SHARE);
-        (Decision::Undecided, format!("{missing:.1}% of the tasks lack a score, and the limit is {limit}%"))
-    } else if let Some(harmed) = harmed {
-        let place = harmed.slice.as_ref().map_or("overall".into(), |slice| format!("on slice {slice:?}"));
-        (Decision::Reject, format!("the candidate is worse {place}"))
-    } else if evidence.e_value >= evidence.threshold {
-        (Decision::Promote, format!("the candidate is better on {sources} sources, and no slice shows harm"))
-    } else if let Some(lacking) = evidence.sources_lacking {
-        (
-            Decision::Undecided,
-            format!("{sources} sources are too few to show this gain; it needs about {lacking} more"),
-        )
+/// Passes a candidate that is no better with probability `alpha` at most, however often it is read.
+pub fn improvement(pairs: &[Pair], alpha: f64) -> GateResult {
+    let (gains, threshold) = (source_means(pairs, gain_or_worst), 1.0 / alpha);
+    let (sources, e_value) = (gains.len(), betting::e_value(&gains));
+    let (outcome, reason) = if sources == 0 {
+        (Ruling::Undecided, "there are no held-out tasks".into())
+    } else if let Some(reason) = too_many_missing(pairs) {
+        (Ruling::Undecided, reason)
+    } else if e_value >= threshold {
+        (Ruling::Passed, format!("the candidate is better on {sources} sources"))
+    } else if betting::e_value(&negated(&source_means(pairs, scored_gain))) >= threshold {
+        (Ruling::Blocked, format!("the candidate is worse on {sources} sources"))
+    } else if let Some(lacking) = betting::values_lacking(&gains, threshold) {
+        let reason =
+            format!("{sources} sources are too few to show this gain; it needs about {lacking} more");
+        (Ruling::Undecided, reason)
     } else {
-        (Decision::Undecided, format!("{sources} sources show no gain"))
+        (Ruling::Undecided, format!("{sources} sources show no gain"))
+    };
+    let tested = measure("gain", pairs, &gains, e_value, threshold);
+    GateResult::of(GateKind::Improvement, vec![Measure { outcome, reason: reason.clone(), ..tested }], reason)
+}
+
+/// Blocks on evidence of harm in any slice. A protected one must also be shown to lose less than its margin.
+pub fn harm(pairs: &[Pair], alpha: f64, margins: &BTreeMap<String, f64>) -> GateResult {
+    if let Some(reason) = too_many_missing(pairs) {
+        return GateResult::new(GateKind::Harm, Ruling::Undecided, reason);
+    }
+    let mut slices: BTreeMap<&String, Vec<usize>> = margins.keys().map(|name| (name, Vec::new())).collect();
+    for (index, pair) in pairs.iter().enumerate() {
+        BTreeSet::from_iter(&pair.slices)
+            .into_iter()
+            .for_each(|it| slices.entry(it).or_default().push(index));
+    }
+    let all = Vec::from_iter(0..pairs.len());
+    // The tests share one alpha, so that having many does not block good candidates by chance. Slices
+    // with the same tasks are one test.
+    let threshold = slices.values().chain([&all]).collect::<BTreeSet<_>>().len() as f64 / alpha;
+    let members = |indices: &[usize]| indices.iter().map(|index| &pairs[*index]).collect::<Vec<_>>();
+    let mut measures = vec![harm_in("all tasks", "overall", &members(&all), threshold)];
+    for (name, indices) in &slices {
+        measures.push(harm_in(name, &format!("on slice {name:?}"), &members(indices), threshold));
+        measures.extend(margins.get(*name).map(|margin| within(name, &members(indices), *margin, alpha)));
+    }
+    GateResult::of(GateKind::Harm, measures, format!("none of {} slices shows harm", slices.len()))
+}
+
+/// A missing score is never evidence of harm.
+fn harm_in(name: &str, place: &str, pairs: &[&Pair], threshold: f64) -> Measure {
+    let gains = source_means(pairs.iter().copied(), scored_gain);
+    let e_value = betting::e_value(&negated(&gains));
+    let (outcome, reason) = match e_value >= threshold {
+        true => (Ruling::Blocked, format!("the candidate is worse {place}")),
+        false => (Ruling::Passed, format!("{} sources show no harm {place}", gains.len())),
+    };
+    Measure { outcome, reason, ..measure(name, pairs.iter().copied(), &gains, e_value, threshold) }
+}
+
+/// Every protected slice must pass, so each can have the whole alpha.
+fn within(name: &str, pairs: &[&Pair], margin: f64, alpha: f64) -> Measure {
+    let gains = source_means(pairs.iter().copied(), gain_or_worst);
+    let (e_value, sources, points) = (betting::e_value_above(&gains, -margin), gains.len(), 100.0 * margin);
+    let claim = format!("that the protected slice {name:?} loses under {points:.1} points");
+    let (outcome, reason) = match e_value >= 1.0 / alpha {
+        true => (Ruling::Passed, format!("{sources} sources show {claim}")),
+        false if sources == 0 => (Ruling::Undecided, format!("no task is in the protected slice {name:?}")),
+        false => (Ruling::Undecided, format!("{sources} sources do not show {claim}")),
+    };
+    let tested = measure(&format!("protected {name}"), pairs.iter().copied(), &gains, e_value, 1.0 / alpha);
+    Measure { outcome, reason, ..tested }
+}
+
+fn measure<'a>(
+    name: &str,
+    pairs: impl IntoIterator<Item = &'a Pair> + Clone,
+    gains: &[f64],
+    e_value: f64,
+    threshold: f64,
+) -> Measure {
+    Measure {
+        name: name.into(),
+        incumbent: mean(&source_means(pairs.clone(), |pair| pair.candidate.and(pair.incumbent))),
+        candidate: mean(&source_means(pairs, |pair| pair.incumbent.and(pair.candidate))),
+        effect: mean(gains),
+        interval: (!gains.is_empty()).then(|| betting::interval(gains, threshold)),
+        sample_size: gains.len(),
+        e_value: Some(e_value),
+        threshold: Some(threshold),
+        ..Measure::default()
     }
 }
 
-/// All the tasks together, then each slice. A missing score is never evidence of harm.
-fn harm_by_slice(pairs: &[Pair]) -> Vec<SliceEvidence> {
-    let mut slices = BTreeMap::from([(None, pairs.iter().collect::<Vec<_>>())]);
-    for pair in pairs.iter().filter(|pair| pair.slice.is_some()) {
-        slices.entry(pair.slice.clone()).or_default().push(pair);
-    }
-    let evidence = |(slice, pairs): (_, Vec<_>)| {
-        let gains = source_means(pairs.into_iter(), scored_gain);
-        let harm_e_value = betting::e_value(&negated(&gains));
-        SliceEvidence { slice, sources: gains.len(), gain: mean(&gains), harm_e_value }
-    };
-    slices.into_iter().map(evidence).collect()
+fn missing_share(pairs: &[Pair]) -> f64 {
+    pairs.iter().filter(|pair| scored_gain(pair).is_none()).count() as f64 / pairs.len().max(1) as f64
+}
+
+fn too_many_missing(pairs: &[Pair]) -> Option<String> {
+    let (missing, limit) = (100.0 * missing_share(pairs), 100.0 * MAX_MISSING_SHARE);
+    (missing > limit).then(|| format!("{missing:.1}% of the tasks lack a score, and the limit is {limit}%"))
 }
 
 fn scored_gain(pair: &Pair) -> Option<f64> {
     Some(pair.candidate? - pair.incumbent?)
 }
 
-fn source_means<'a>(pairs: impl Iterator<Item = &'a Pair>, value: impl Fn(&Pair) -> Option<f64>) -> Vec<f64> {
-    by_source(pairs.map(|pair| (pair.source.as_str(), value(pair))))
+/// A missing score counts against the candidate.
+fn gain_or_worst(pair: &Pair) -> Option<f64> {
+    Some(pair.candidate.unwrap_or(0.0) - pair.incumbent.unwrap_or(1.0))
 }
 
-/// Each source's mean, over its values that are known.
-pub(super) fn by_source<'a>(values: impl Iterator<Item = (&'a str, Option<f64>)>) -> Vec<f64> {
+fn source_means<'a>(pairs: impl IntoIterator<Item = &'a Pair>, value: fn(&Pair) -> Option<f64>) -> Vec<f64> {
+    by_source(pairs.into_iter().map(|pair| (pair.source.as_str(), value(pair))))
+}
+
+/// Each source's mean, over its values that are known, in the order of the sources' names.
+pub fn by_source<'a>(values: impl Iterator<Item = (&'a str, Option<f64>)>) -> Vec<f64> {
     let mut sources: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
     for (source, value) in values {
         sources.entry(source).or_default().extend(value);
     }
     sources.values().filter_map(|values| mean(values)).collect()
-}
-
-fn negated(values: &[f64]) -> Vec<f64> {
-    values.iter().map(|value| -value).collect()
 }
 
 pub fn mean(values: &[f64]) -> Option<f64> {
@@ -111,6 +154,7 @@ pub fn known_mean(values: &[Option<f64>]) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Decision, Evidence};
 
     /// `count` tasks in `slice`, each from a source of its own.
     fn pairs(slice: &str, count: usize, incumbent: Option<f64>, candidate: Option<f64>) -> Vec<Pair> {
@@ -118,7 +162,7 @@ mod tests {
         let pair = |number| Pair {
             task: name(number),
             source: name(number),
-            slice: Some(slice.into()),
+            slices: vec![slice.into()],
             incumbent,
             candidate,
         };
@@ -129,8 +173,14 @@ mod tests {
         pairs("won", count, Some(0.0), Some(1.0))
     }
 
+    fn evidence(groups: &[Vec<Pair>], protected: &[&str]) -> Evidence {
+        let (pairs, margins) =
+            (groups.concat(), protected.iter().map(|name| (name.to_string(), 0.1)).collect());
+        Evidence::new(vec![improvement(&pairs, 0.05), harm(&pairs, 0.05, &margins)], scores(&pairs, 0.05))
+    }
+
     fn verdict(groups: &[Vec<Pair>]) -> Decision {
-        compare(&groups.concat(), 0.05).verdict
+        evidence(groups, &[]).verdict
     }
 
     #[test]
@@ -149,11 +199,40 @@ mod tests {
 
     #[test]
     fn harm_in_one_slice_blocks_a_gain_overall() {
-        let evidence = compare(&[wins(100), pairs("lost", 12, Some(1.0), Some(0.0))].concat(), 0.05);
+        let evidence = evidence(&[wins(100), pairs("lost", 12, Some(1.0), Some(0.0))], &[]);
         assert_eq!(
             (evidence.verdict, evidence.reason.as_str()),
             (Decision::Reject, r#"the candidate is worse on slice "lost""#)
         );
+    }
+
+    #[test]
+    fn slices_with_the_same_tasks_are_one_test() {
+        let mut all = [wins(20), pairs("tied", 20, Some(1.0), Some(1.0))].concat();
+        all[..20].iter_mut().for_each(|pair| pair.slices.extend(["alias".into(), "won".into()]));
+        assert_eq!(harm(&all, 0.05, &BTreeMap::new()).measures[0].threshold, Some(60.0));
+    }
+
+    #[test]
+    fn a_protected_slice_needs_proof_and_not_just_the_lack_of_harm() {
+        let with = |slice| evidence(&[wins(200), slice], &["kept"]);
+        assert_eq!(with(Vec::new()).reason, r#"no task is in the protected slice "kept""#);
+        let tied = |count| pairs("kept", count, Some(1.0), Some(1.0));
+        assert_eq!([20, 60].map(|count| with(tied(count)).verdict), [Decision::Undecided, Decision::Promote]);
+        let mut unscored = tied(60);
+        unscored[..6].iter_mut().for_each(|pair| pair.candidate = None);
+        assert_eq!(with(unscored).verdict, Decision::Undecided);
+    }
+
+    #[test]
+    fn a_slice_that_loses_just_its_margin_is_seldom_shown_to_be_within_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut passes = || {
+            let mut slice = pairs("kept", 150, Some(1.0), None);
+            slice.iter_mut().for_each(|pair| pair.candidate = Some(f64::from(random.f64() >= 0.1)));
+            within("kept", &Vec::from_iter(&slice), 0.1, 0.05).outcome == Ruling::Passed
+        };
+        assert!((0..200).filter(|_| passes()).count() <= 10);
     }
 
     #[test]

@@ -33,6 +33,27 @@ impl Store {
         Ok(in_use)
     }
 
+    /// Oldest first.
+    pub fn versions_of(&self, agent: &str) -> Result<Vec<Version>> {
+        let mut versions = self.all().collect::<Result<Vec<Version>>>()?;
+        versions.retain(|version| version.agent == agent);
+        versions.sort_by_key(|version| version.number);
+        Ok(versions)
+    }
+
+    /// By agent.
+    pub fn current_versions(&self) -> Result<BTreeMap<String, VersionId>> {
+        let mut versions = self.all().collect::<Result<Vec<Version>>>()?;
+        versions.sort_by_key(|version| version.number);
+        Ok(versions.into_iter().map(|version| (version.agent, version.id)).collect())
+    }
+
+    /// By split key, the candidates that the target's held-out sources have tested.
+    pub fn wear(&self, target: &Target) -> Result<BTreeMap<String, Vec<CheckpointId>>> {
+        let all = self.with_prefix::<Wear>(&format!("{}/", digest(target)));
+        all.map(|wear| wear.map(|wear| (wear.split_key, wear.candidates))).collect()
+    }
+
     /// By agent.
     pub fn fits(&self) -> Result<BTreeMap<String, Fit>> {
         self.all::<Fit>().map(|fit| fit.map(|fit| (fit.agent.clone(), fit))).collect()
@@ -80,6 +101,7 @@ impl Store {
             world.fitted_on.iter().try_fold(false, |any, it| Ok(any || is_gone(it)?))
         })?;
         self.remove_if(|it: &Audited| is_gone(&it.episode))?;
+        self.remove_if(|it: &Exposure| is_gone(&it.episode))?;
         self.remove_if(|it: &Grouped| is_gone(&it.episode))?;
         self.remove_if(|it: &Judged| is_gone(&it.episode))?;
         self.remove_if(|it: &Label| is_gone(&it.episode))?;
@@ -105,6 +127,9 @@ impl Store {
     /// Removes what may quote a world: the rollouts that it answered, and its reasons for not answering.
     pub fn forget_worlds_answers(&self) -> Result<()> {
         self.remove_if(|rollout: &Rollout| Ok(rollout.quotes_worlds()))?;
+        self.remove_if(|hack: &Hack| {
+            Ok(hack.kind == LEARNT && !hack.messages.iter().all(Message::is_assistant))
+        })?;
         self.remove_if(|calibration: &Calibration| Ok(calibration.obstacle.is_some())).map(drop)
     }
 

@@ -52,6 +52,15 @@ tables! {
         Lease: "lease", |lease| lease.batch;
         Checkpoint: "checkpoint", |checkpoint| checkpoint.id;
         Verdict: "verdict", |verdict| verdict.candidate;
+        Wear: "wear", |wear| format_args!("{}/{}", digest(&wear.target), wear.split_key);
+        Paymaster: "paymaster", |paymaster| paymaster.judge;
+        Hack: "hack", |hack| format_args!("{}/{}", hack.task, hack.id);
+        Version: "version", |version| version.id;
+        Footing: "footing", |footing| footing.checkpoint;
+        Release: "release", |release| release.id;
+        Shadowing: "shadowing", |shadowing| shadowing.trial;
+        Exposure: "exposure", |exposure| format_args!("{}/{}", exposure.arm.trial, exposure.arm.source);
+        TrialReport: "trial-report", |report| report.trial;
         Run: "run", |run| run.id;
         Added: "plugin", |added| added.plugin.name;
         SetAside: "set-aside", |aside| aside.name;

@@ -79,6 +79,12 @@ impl CallSpan {
         })
     }
 
+    /// As a call stores it. None unless it is sampled.
+    pub fn ids(&self) -> Option<String> {
+        let context = self.span.span_context();
+        context.is_sampled().then(|| format!("{}-{}", context.trace_id(), context.span_id()))
+    }
+
     pub fn add_content(&mut self, input: &[Message], output: &[Message]) {
         let mut output: Vec<_> = output.iter().map(content).collect();
         for (index, message) in output.iter_mut().enumerate() {

@@ -56,7 +56,7 @@ impl Metrics {
             calls_recorded: counter("calls_recorded_total", "Calls written to the store.")?,
             checkpoint_fallbacks: counter(
                 "checkpoint_fallbacks_total",
-                "Calls sent again because the upstream lacked the live checkpoint.",
+                "Calls sent again because the upstream lacked their checkpoint, or failed on it.",
             )?,
             calls_in_flight: gauge("calls_in_flight", "Calls whose reply has not ended.")?,
             queue_bytes: gauge("queue_bytes", "Size of the calls that wait for the recorder.")?,

@@ -3,9 +3,11 @@
 mod call_span;
 mod metrics;
 mod progress;
+mod story;
 mod traces;
 
 pub use call_span::{CallFacts, CallSpan, TraceParent};
 pub use metrics::{Dropped, Metrics};
 pub use progress::{Progress, Tally};
+pub use story::Story;
 pub use traces::{Telemetry, captures_content, is_exporting, trace_id};

@@ -5,8 +5,9 @@ use std::io::{self, IsTerminal};
 use std::sync::{LazyLock, OnceLock};
 
 use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanExporter as _};
 use tracing::Level;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::Targets;
@@ -15,6 +16,8 @@ use tracing_subscriber::{EnvFilter, fmt};
 
 /// Set if spans are exported.
 pub(super) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+/// For spans that pass by the sampler and the queue, and whose arrival must be known.
+pub(super) static DIRECT_EXPORTER: OnceLock<SpanExporter> = OnceLock::new();
 
 /// Sends the spans that are still waiting when it is dropped.
 pub struct Telemetry(Option<SdkTracerProvider>);
@@ -68,15 +71,16 @@ fn tracer_provider() -> anyhow::Result<Option<SdkTracerProvider>> {
     {
         anyhow::bail!("the protocol is {other}; set it to http/protobuf, which collectors take on port 4318");
     }
-    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build()?;
     let mut resource = Resource::builder();
     let is_named = env::var("OTEL_RESOURCE_ATTRIBUTES").is_ok_and(|list| list.contains("service.name="));
     if !is_set("OTEL_SERVICE_NAME") && !is_named {
         resource = resource.with_service_name("outrigger");
     }
-    Ok(Some(
-        SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build(),
-    ))
+    let (resource, exporter) = (resource.build(), || SpanExporter::builder().with_http().build());
+    let mut direct = exporter()?;
+    direct.set_resource(&resource);
+    DIRECT_EXPORTER.get_or_init(|| direct);
+    Ok(Some(SdkTracerProvider::builder().with_batch_exporter(exporter()?).with_resource(resource).build()))
 }
 
 /// The id of the span's trace, if it is being exported.

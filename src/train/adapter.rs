@@ -1,9 +1,12 @@
 //! A LoRA adapter's two files, as PEFT writes them.
 
+use std::io;
+use std::path::Path;
+
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use crate::model::digest_bytes;
+use crate::model::{BatchId, CheckpointId, Id, digest_bytes};
 
 pub const CONFIG_FILE: &str = "adapter_config.json";
 pub const WEIGHTS_FILE: &str = "adapter_model.safetensors";
@@ -19,8 +22,20 @@ impl Adapter {
         [(CONFIG_FILE, &self.config), (WEIGHTS_FILE, &self.weights)]
     }
 
-    pub(super) fn digests(&self) -> [String; 2] {
-        self.files().map(|(_, content)| digest_bytes(content))
+    pub fn read(folder: &Path) -> io::Result<Self> {
+        let read = |name| std::fs::read(folder.join(name)).map(Bytes::from);
+        Ok(Self { config: read(CONFIG_FILE)?, weights: read(WEIGHTS_FILE)? })
+    }
+
+    /// A digest of the batch and the files.
+    pub fn checkpoint_id(&self, batch: &BatchId) -> CheckpointId {
+        CheckpointId::of(&(batch, self.files().map(|(_, content)| digest_bytes(content))))
+    }
+
+    /// The model that its config says it was trained on.
+    pub(super) fn base(&self) -> Option<String> {
+        let config: Value = serde_json::from_slice(&self.config).ok()?;
+        config["base_model_name_or_path"].as_str().filter(|name| !name.is_empty()).map(Into::into)
     }
 
     /// Catches a wrong or missing file. Whether the weights fit the model is for the model server to say.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub use adapter::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
-use crate::model::{Batch, BatchId, Checkpoint, CheckpointId, Id, Lease, Time};
+use crate::model::{Batch, BatchId, Checkpoint, Lease, Time};
 use crate::store::{Changes, DataFolder, Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -69,7 +69,7 @@ impl Leases {
         adapter: &Adapter,
     ) -> Result<Checkpoint, TrainError> {
         adapter.check().map_err(TrainError::BadAdapter)?;
-        let id = CheckpointId::of(&(batch, adapter.digests()));
+        let id = adapter.checkpoint_id(batch);
         let _updating = self.updating.lock();
         let batch: Batch = self.store.require(batch)?;
         let lease = self.store.get::<Lease>(&batch.id)?.filter(|lease| lease.worker == worker);
@@ -86,9 +86,10 @@ impl Leases {
         for (name, content) in adapter.files() {
             self.folder.replace(&self.folder.checkpoint(&id).join(name), content)?;
         }
-        let Batch { id: batch, target, parent, .. } = batch;
+        let Batch { id: batch, target, version, parent, .. } = batch;
+        let (created_at, base) = (chrono::Utc::now(), adapter.base());
         let checkpoint =
-            Checkpoint { id, target, parent, batch, created_at: chrono::Utc::now(), rolled_back: false };
+            Checkpoint { id, target, version, parent, batch, created_at, rolled_back: false, base };
         let mut changes = Changes::default();
         changes.put(&checkpoint);
         changes.put(&lease);
@@ -101,6 +102,7 @@ impl Leases {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Id;
 
     fn adapter(rank: u8) -> Adapter {
         Adapter { config: format!(r#"{{"r": {rank}}}"#).into(), weights: b"\x02\0\0\0\0\0\0\0{}"[..].into() }
@@ -112,7 +114,14 @@ mod tests {
         let target = crate::model::Target { agent: "agent".into(), upstream: None, model: "base".into() };
         let (id, start) = (BatchId::fresh(), chrono::Utc::now());
         store
-            .put(&Batch { id: id.clone(), target, parent: None, tasks: Vec::new(), created_at: start })
+            .put(&Batch {
+                id: id.clone(),
+                target,
+                version: None,
+                parent: None,
+                tasks: Vec::new(),
+                created_at: start,
+            })
             .unwrap();
         let leases = Leases::new(store, DataFolder::new(folder.path()).unwrap(), Duration::from_secs(10));
         let gets =

@@ -161,8 +161,8 @@ impl Tour<'_> {
 
         self.train().await?;
         timeline.begin(Stage::Gate);
-        let gated = self.job(Job::Gate).await?;
-        timeline.say(&report::verdict(client, &gated).await?)?;
+        self.job(Job::Gate).await?;
+        timeline.say(&report::verdict(client).await?)?;
         let promoted = !client.get::<Status>("status").await?.live.is_empty();
         Ok((before, self.customers(Stage::After, &proxy).await?, promoted))
     }

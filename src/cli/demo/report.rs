@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::outcome::{Counts, Crowd, Outcome};
-use crate::cli::{Client, show};
-use crate::model::{Batch, Finding, Message, Rubric, Run, SETTLING_WEIGHT, Task, Verdict};
+use crate::cli::{Client, evidence};
+use crate::model::{Batch, Finding, Message, Rubric, SETTLING_WEIGHT, Task, Verdict};
 use crate::ops::EpisodeSummary;
 use crate::stats;
 
@@ -80,14 +80,13 @@ pub fn training(events: &[Value]) -> String {
     format!("\ntrain: {} steps; mean reward {}", rewards.len(), curve.collect::<Vec<_>>().join(" > "))
 }
 
-pub async fn verdict(client: &Client, run: &Run) -> anyhow::Result<String> {
+pub async fn verdict(client: &Client) -> anyhow::Result<String> {
     let mut lines = Vec::new();
     let describe = |verdict: Verdict| {
-        lines.push(show::evidence(&verdict.evidence));
+        lines.push(evidence::verdict(&verdict));
         Ok(())
     };
     client.for_each("verdicts", describe).await?;
-    lines.extend(run.trace_id.as_ref().map(|trace| format!("  exported as trace {trace}")));
     Ok(lines.join("\n"))
 }
 

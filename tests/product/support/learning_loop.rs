@@ -6,7 +6,8 @@ use super::scripted_model::ScriptedModel;
 use super::{Sidecar, Site, hotel, scripted_trainer as trainer};
 
 pub const CONFIG: &str = "episodes.quiet = '0s'\nsplit.held_out = 0.5\ncurate.min_tasks = 4\n";
-pub const PROMOTE: &str = "gate.promote = true\n";
+/// With no shadow or canary.
+pub const PROMOTE: &str = "gate.promote = true\nrelease.shadow_calls = 0\nrelease.canary_sources = 0\n";
 
 pub fn traffic(sidecar: &Sidecar) {
     for room in 0..120 {

@@ -1,0 +1,99 @@
+//! The tasks that a candidate may be tested on, and the order in which they are taken.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Contest, Gate, eval_sets};
+use crate::learn::{Originals, Withheld};
+use crate::model::*;
+use crate::store::{self, Store};
+
+const REGRESSION: &str = "regression";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    /// Held out, and its source has tested this candidate for an improvement already.
+    Read,
+    Unread,
+    /// Held out, and its source has tested too many others.
+    Worn,
+    /// Of the regression set or the operator's, which can only show harm.
+    Guard,
+}
+
+pub(super) struct Item {
+    pub task: TaskId,
+    pub source: String,
+    pub slices: Vec<String>,
+    pub standing: Standing,
+}
+
+impl Gate<'_> {
+    /// By standing, then the least used source first, and then by lot. No score bears on the order.
+    pub(super) fn paper(self, Contest { candidate, is_recheck, .. }: &Contest) -> anyhow::Result<Vec<Item>> {
+        let (store, config, target) = (self.releases.store, self.releases.config, &candidate.target);
+        let (trained, screen, wear) =
+            (trained_on(store, candidate)?, self.learner.screen()?, store.wear(target)?);
+        let modes = store.all().map(|it| it.map(|it: Rubric| (it.id.clone(), it.slice())));
+        let modes = modes.collect::<store::Result<BTreeMap<_, _>>>()?;
+        let uses = |source: &String| wear.get(source).map_or(&[][..], Vec::as_slice);
+        let mut items = Vec::new();
+        for task in store.current_tasks()? {
+            let task = task?;
+            let is_withheld = matches!(screen(&task), Some(Withheld::Outdated | Withheld::HeldBack));
+            if is_withheld || task.setup.target().as_ref() != Some(target) {
+                continue;
+            }
+            let standing = match (task.side.split, uses(&task.side.split_key)) {
+                (Split::Train, _)
+                    if store.get::<Calibration>(&task.id)?.is_some_and(|it| it.in_regression_set) =>
+                {
+                    Standing::Guard
+                }
+                (Split::Train, _) => continue,
+                // It came later than a like task that the candidate was trained on.
+                _ if trained.refuse(&task).is_some() => continue,
+                // A recheck chooses among no candidates, so it wears nothing.
+                _ if *is_recheck => Standing::Unread,
+                (_, uses) if uses.contains(&candidate.id) => Standing::Read,
+                (_, uses) if uses.len() < config.gate.max_uses.get() => Standing::Unread,
+                _ => Standing::Worn,
+            };
+            let slices =
+                if standing == Standing::Guard { vec![REGRESSION.into()] } else { slices(&task, &modes) };
+            items.push(Item { task: task.id, source: task.side.split_key, slices, standing });
+        }
+        for task in eval_sets::read(config, target)? {
+            store.put(&task)?;
+            items.push(Item {
+                task: task.id,
+                source: task.source,
+                slices: vec![task.slice],
+                standing: Standing::Guard,
+            });
+        }
+        items.sort_by_cached_key(|it| {
+            let others = uses(&it.source).iter().filter(|id| **id != candidate.id).count();
+            (it.standing, others, digest(&(&candidate.id, &it.source)), it.task.clone())
+        });
+        items.dedup_by(|a, b| a.task == b.task);
+        Ok(items)
+    }
+}
+
+/// Its own, one for each tool that its reference calls, and its failure mode's.
+fn slices(task: &Task, modes: &BTreeMap<RubricId, String>) -> Vec<String> {
+    let tools = task.answer().tool_calls.into_iter().map(|call| call.function.name);
+    let mode = task.drafted_rubric().and_then(|rubric| modes.get(rubric)).cloned();
+    Vec::from_iter(BTreeSet::from_iter(tools.chain(mode).chain([task.slice.clone()])))
+}
+
+fn trained_on(store: &Store, candidate: &Checkpoint) -> store::Result<Originals> {
+    let (mut trained, mut ancestor) = (Originals::default(), Some(candidate.clone()));
+    while let Some(Checkpoint { batch, parent, .. }) = ancestor {
+        for task in store.require::<Batch>(batch)?.tasks {
+            store.get(task)?.inspect(|task| trained.add(task));
+        }
+        ancestor = parent.map(|parent| store.require(parent)).transpose()?;
+    }
+    Ok(trained)
+}

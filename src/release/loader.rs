@@ -1,0 +1,182 @@
+//! Gets a checkpoint into a model server, if it is whole and the server has its base model.
+
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+
+use crate::env::process;
+use crate::llm::{LlmError, ModelCard, ModelServer};
+use crate::model::{Checkpoint, CheckpointId, Footing};
+use crate::store::{Store, StoreError};
+use crate::train::Adapter;
+
+const LOAD_COMMAND_LIMIT: Duration = Duration::from_mins(10);
+const UNLOAD_LIMIT: Duration = Duration::from_secs(10);
+const QUOTED_BYTES: u64 = 300;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("the files in {0} are missing or do not match their hash; restore them from a backup")]
+    Damaged(PathBuf),
+    #[error(
+        "it was made for {made_for:?}, and the server has {served:?}; \
+         if those are the same weights, say so in adapters.base_aliases"
+    )]
+    OtherBase { made_for: String, served: String },
+    /// The fault may be the checkpoint's.
+    #[error("it does not load: {0:#}")]
+    Refused(anyhow::Error),
+    #[error(
+        "{0:#}; the model server must accept LoRA adapters at run time, and be able to read the checkpoints"
+    )]
+    Server(anyhow::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Result<(), LoadError> {
+    let (checkpoint, command) = (store.require::<Checkpoint>(id)?, &server.adapters.load_command);
+    let listed = match server.models().await {
+        // The command may be what starts the server.
+        Err(_) if !command.is_empty() => Vec::new(),
+        listed => listed.map_err(|error| LoadError::Server(error.into()))?,
+    };
+    check_base(store, server, &checkpoint, &listed)?;
+    if listed.iter().any(|card| card.id == id.as_ref()) {
+        return Ok(());
+    }
+    check_files(store, &checkpoint).await?;
+    if !command.is_empty() {
+        let running =
+            tokio::time::timeout(LOAD_COMMAND_LIMIT, run(command, store, server, &checkpoint)).await;
+        let outcome = running.context("it ran out of time").flatten();
+        return outcome.context("adapters.load_command failed").map_err(LoadError::Refused);
+    }
+    server.load_adapter(id, &folder(store, server, id)).await.map_err(|error| match &error {
+        LlmError::Refused { status, .. } if matches!(status.as_u16(), 400 | 422 | 500) => {
+            LoadError::Refused(error.into())
+        }
+        _ => LoadError::Server(error.into()),
+    })
+}
+
+/// Frees its place. A failure costs only that place, so it is logged.
+pub(super) async fn unload(store: &Store, server: &ModelServer, id: &CheckpointId) {
+    let unloading = async {
+        match (&server.adapters.unload_command[..], &server.adapters.load_command[..]) {
+            ([], []) => Ok(server.unload_adapter(id).await?),
+            ([], _) => Ok(()),
+            (command, _) => run(command, store, server, &store.require(id)?).await,
+        }
+    };
+    if let Err(error) =
+        tokio::time::timeout(UNLOAD_LIMIT, unloading).await.context("it ran out of time").flatten()
+    {
+        tracing::warn!("{id} may still be loaded in {}: {error:#}", server.upstream);
+    }
+}
+
+pub(super) async fn check_files(store: &Store, checkpoint: &Checkpoint) -> Result<(), LoadError> {
+    let path = store.folder().checkpoint(&checkpoint.id);
+    let (folder, batch) = (path.clone(), checkpoint.batch.clone());
+    match tokio::task::spawn_blocking(move || Adapter::read(&folder).map(|it| it.checkpoint_id(&batch))).await
+    {
+        Ok(Ok(id)) if id == checkpoint.id => Ok(()),
+        _ => Err(LoadError::Damaged(path)),
+    }
+}
+
+/// A server may give other weights an old name, so the `root` that it first lists is remembered.
+fn check_base(
+    store: &Store,
+    server: &ModelServer,
+    checkpoint: &Checkpoint,
+    listed: &[ModelCard],
+) -> Result<(), LoadError> {
+    let (model, url) = (&checkpoint.target.model, server.upstream.to_string());
+    let root = listed.iter().find(|card| card.id == *model).and_then(|card| card.root.as_ref());
+    let served = root.unwrap_or(model);
+    let new = || Footing { checkpoint: checkpoint.id.clone(), roots: Default::default() };
+    let mut footing = store.get::<Footing>(&checkpoint.id)?.unwrap_or_else(new);
+    let misfit = match (footing.roots.get(&url), &checkpoint.base) {
+        (Some(first), _) => Some(first).filter(|first| root.is_some_and(|root| root != *first)),
+        (None, base) => base.as_ref().filter(|base| !is_base_of(base, model, served)),
+    };
+    if let Some(made_for) = misfit.filter(|name| server.adapters.base_aliases.get(*name) != Some(served)) {
+        return Err(LoadError::OtherBase { made_for: made_for.clone(), served: served.clone() });
+    }
+    if let Some(root) = root.filter(|_| !footing.roots.contains_key(&url)) {
+        footing.roots.insert(url, root.clone());
+        store.put(&footing)?;
+    }
+    Ok(())
+}
+
+/// A folder's name may say nothing of what is in it, and then the model's own name is believed.
+fn is_base_of(base: &str, model: &str, root: &str) -> bool {
+    short_name(base) == short_name(root)
+        || root.starts_with(['/', '.']) && short_name(base) == short_name(model)
+}
+
+/// The same for a name on a hub, a copy of it in a folder, and a snapshot in the hub's cache.
+fn short_name(model: &str) -> String {
+    let cached = model.split('/').find_map(|part| part.strip_prefix("models--")?.rsplit("--").next());
+    cached.or(model.trim_end_matches('/').rsplit('/').next()).unwrap_or(model).to_lowercase()
+}
+
+/// As the server sees it.
+fn folder(store: &Store, server: &ModelServer, id: &CheckpointId) -> PathBuf {
+    server.adapters.folder.as_ref().map_or_else(|| store.folder().checkpoint(id), |it| it.join(id.as_ref()))
+}
+
+async fn run(
+    words: &[String],
+    store: &Store,
+    server: &ModelServer,
+    checkpoint: &Checkpoint,
+) -> anyhow::Result<()> {
+    let (mut command, mut complaints) =
+        (process::command(&words[0], &server.adapters.pass_env), tempfile::tempfile()?);
+    command
+        .args(&words[1..])
+        .env("OUTRIGGER_CHECKPOINT", checkpoint.id.as_ref())
+        .env("OUTRIGGER_CHECKPOINT_DIR", store.folder().checkpoint(&checkpoint.id))
+        .env("OUTRIGGER_BASE_MODEL", &checkpoint.target.model)
+        .env("OUTRIGGER_SERVER", server.upstream.to_string())
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(complaints.try_clone()?);
+    let (mut child, _group) =
+        process::spawn(command).with_context(|| format!("cannot start {}", words[0]))?;
+    let status = child.wait().await?;
+    if status.success() {
+        return Ok(());
+    }
+    let mut last_words = Vec::new();
+    complaints.seek(std::io::SeekFrom::Start(complaints.metadata()?.len().saturating_sub(QUOTED_BYTES)))?;
+    complaints.take(QUOTED_BYTES).read_to_end(&mut last_words)?;
+    Err(anyhow!("{status}: {}", String::from_utf8_lossy(&last_words).trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_model_is_known_by_its_root_or_else_by_its_name() {
+        for (model, root, fits) in [
+            ("chat", "Org/Small-1B", true),
+            ("chat", "/weights/small-1b/", true),
+            ("chat", "/hub/models--Org--Small-1B/snapshots/0a1b", true),
+            ("org/small-1b", "/mnt/models", true),
+            ("org/small-1b", "org/large-70b", false),
+            ("chat", "/mnt/models", false),
+            ("chat", "chat", false),
+        ] {
+            assert_eq!(is_base_of("org/small-1b", model, root), fits, "{model} {root}");
+        }
+    }
+}

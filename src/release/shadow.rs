@@ -1,0 +1,151 @@
+//! Has a checkpoint answer copies of live calls. No user sees its replies, and no tool is run.
+
+use std::collections::BTreeSet;
+
+use anyhow::anyhow;
+use futures_util::future::try_join_all;
+use serde_json::Value;
+
+use super::watch::Showing;
+use super::{Releases, loader};
+use crate::llm::{LlmError, ModelServer, chat_request};
+use crate::model::*;
+use crate::plugin::tool_name;
+use crate::stats;
+use crate::wire::Protocol;
+
+const AT_ONCE: usize = 8;
+
+/// One call, answered by both.
+struct Comparison {
+    /// What is wrong with the reply that was served, and with the checkpoint's.
+    faults: [Option<String>; 2],
+    calls_the_same_tools: bool,
+}
+
+impl Releases<'_> {
+    pub(super) async fn shadow(self, route: &Route, trial: &LiveTrial) -> anyhow::Result<Showing> {
+        let (server, wanted) =
+            (self.servers.live(route.target.upstream.as_deref())?, self.config.release.shadow_calls);
+        loader::load(self.store, &server, &trial.checkpoint).await?;
+        let mut tally = self.store.get(&trial.id)?.unwrap_or_else(|| Shadowing::new(&trial.id));
+        while tally.calls < wanted {
+            let calls =
+                self.next_calls(&route.target, &mut tally.after, AT_ONCE.min(wanted - tally.calls))?;
+            let comparisons =
+                try_join_all(calls.iter().map(|call| self.compare(&server, route, trial, call))).await?;
+            for Comparison { faults: [served, own], calls_the_same_tools } in
+                comparisons.into_iter().flatten()
+            {
+                tally.calls += 1;
+                tally.agreed += usize::from(calls_the_same_tools);
+                tally.failed += usize::from(own.is_some() && served.is_none());
+                tally.mended += usize::from(own.is_none() && served.is_some());
+                tally.first_failure = tally.first_failure.or(own.filter(|_| served.is_none()));
+            }
+            self.store.put(&tally)?;
+            if calls.is_empty() {
+                break;
+            }
+        }
+        let (progress, is_complete) =
+            (format!("the shadow has {} of {wanted} calls", tally.calls), tally.calls >= wanted);
+        let limit = self.config.release.max_shadow_failures.0;
+        Ok(Showing { measures: measures(&tally, limit, is_complete), progress, is_complete })
+    }
+
+    /// The ids of live calls are in the order of time.
+    fn next_calls(self, target: &Target, after: &mut CallId, count: usize) -> anyhow::Result<Vec<Call>> {
+        let (mut calls, now) = (Vec::new(), CallId::fresh());
+        for call in self.store.archive().after::<Call>(after.clone().as_ref()) {
+            let call = call?;
+            if call.id > now || calls.len() == count {
+                break;
+            }
+            *after = call.id.clone();
+            if call.outcome == Outcome::Ok && call.setup.target().as_ref() == Some(target) {
+                calls.push(call);
+            }
+        }
+        Ok(calls)
+    }
+
+    /// None if the server refuses the copy whoever is asked, as it may once secrets are redacted.
+    async fn compare(
+        self,
+        server: &ModelServer,
+        route: &Route,
+        trial: &LiveTrial,
+        call: &Call,
+    ) -> anyhow::Result<Option<Comparison>> {
+        let Preamble { system, tools, .. } = self.store.archive().require(&call.preamble)?;
+        let (messages, offered) =
+            (self.store.archive().request(call)?, Vec::from_iter(tools.iter().map(tool_name)));
+        let request = chat_request(call.setup.sampling.clone(), system.iter().chain(&messages), tools);
+        let ask = async |checkpoint: Option<&CheckpointId>| {
+            let (mut request, base) = (request.clone(), &route.target.model);
+            request["model"] =
+                checkpoint.map_or(base.clone(), |it| server.adapters.protocol.model(base, it)).into();
+            let error = match self.servers.relay(server, Protocol::Chat, &request).await {
+                Ok(mut drawn) => return Ok(Ok(drawn.replies.swap_remove(0))),
+                Err(error) => error,
+            };
+            // A server's own words may quote the call, so they are not kept.
+            match error.downcast_ref() {
+                Some(LlmError::Refused { status, .. })
+                    if matches!(status.as_u16(), 400 | 413 | 422 | 500) =>
+                {
+                    Ok(Err(format!("the status {status}")))
+                }
+                Some(LlmError::Refused { status, .. }) => Err(anyhow!("the model server answered {status}")),
+                Some(LlmError::Unreadable) => Ok(Err("a malformed reply".into())),
+                _ => Err(error),
+            }
+        };
+        let (served, own) =
+            (call.output.first().cloned().unwrap_or_default(), ask(Some(&trial.checkpoint)).await?);
+        if own.is_err() && ask(route.checkpoint.as_ref()).await?.is_err() {
+            return Ok(None);
+        }
+        let called =
+            |reply: &Message| BTreeSet::from_iter(reply.tool_calls.iter().map(|it| it.function.name.clone()));
+        Ok(Some(Comparison {
+            calls_the_same_tools: own.as_ref().is_ok_and(|own| called(own) == called(&served)),
+            faults: [fault(&served, &offered), own.map_or_else(Some, |own| fault(&own, &offered))],
+        }))
+    }
+}
+
+fn fault(reply: &Message, offered: &[String]) -> Option<String> {
+    let calls = || reply.tool_calls.iter().map(|call| &call.function);
+    let is_broken =
+        |it: &Function| !it.arguments.is_empty() && serde_json::from_str::<Value>(&it.arguments).is_err();
+    let faults = [
+        (calls().count() == 0 && reply.text().trim().is_empty(), "an empty reply"),
+        (calls().any(|it| !offered.contains(&it.name)), "a call of a tool that was not offered"),
+        (calls().any(is_broken), "arguments that are not JSON"),
+    ];
+    faults.into_iter().find(|(applies, _)| *applies).map(|(_, fault)| fault.into())
+}
+
+/// The interval holds for one look, so it decides only when the shadow is complete.
+fn measures(tally: &Shadowing, limit: f64, is_complete: bool) -> Vec<Measure> {
+    let Shadowing { calls, failed, mended, agreed, .. } = *tally;
+    let rise = stats::mean_difference(
+        &[vec![1.0; failed], vec![-1.0; mended], vec![0.0; calls - failed - mended]].concat(),
+    );
+    let is_blocked = is_complete && rise.is_some_and(|rise| rise.interval[0] > limit);
+    let example =
+        tally.first_failure.as_ref().map(|fault| format!(", first with {fault}")).unwrap_or_default();
+    let broken = Measure {
+        outcome: if is_blocked { Ruling::Blocked } else { Ruling::Passed },
+        reason: format!("in the shadow it broke {failed} and mended {mended} of {calls} replies{example}"),
+        threshold: Some(limit),
+        ..Measure::estimated("broken replies", rise, calls)
+    };
+    let agreement = Measure::estimated("same tools", stats::share(agreed as f64, calls as f64), calls);
+    vec![
+        broken,
+        Measure { reason: format!("it called the same tools in {agreed} of {calls} replies"), ..agreement },
+    ]
+}

@@ -1,0 +1,172 @@
+//! Each change of who answers a target's calls: shadow, canary, live, and back.
+
+use anyhow::Context;
+
+use super::loader::{self, LoadError};
+use super::{LiveRouting, trace};
+use crate::config::{Config, SplitBy};
+use crate::llm::ModelServers;
+use crate::model::*;
+use crate::store::Store;
+
+/// How far back rollbacks can go before they reach the base model.
+const MOST_REPLACED: usize = 32;
+
+#[derive(Clone, Copy)]
+pub struct Releases<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub routing: &'a LiveRouting,
+    pub servers: &'a ModelServers<'a>,
+}
+
+/// Who takes a step, and why.
+#[derive(Default)]
+pub(super) struct Cause {
+    pub by: Option<String>,
+    pub reason: String,
+    pub forced: bool,
+    pub measures: Vec<Measure>,
+}
+
+impl Cause {
+    pub fn own(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), ..Self::default() }
+    }
+
+    /// `route` is as the step leaves it.
+    pub fn release(self, step: Step, checkpoint: Option<&CheckpointId>, route: &Route) -> Release {
+        let Self { by, reason, forced, measures } = self;
+        let (target, checkpoint, live) =
+            (route.target.clone(), checkpoint.cloned(), route.checkpoint.clone());
+        Release {
+            id: ReleaseId::fresh(),
+            at: chrono::Utc::now(),
+            target,
+            step,
+            checkpoint,
+            live,
+            by,
+            reason,
+            forced,
+            measures,
+        }
+    }
+}
+
+impl Releases<'_> {
+    /// The first stage that the config has, after this one or at all.
+    pub(super) fn stage_after(self, stage: Option<Step>) -> Step {
+        match stage {
+            None if self.config.release.shadow_calls > 0 => Step::Shadow,
+            None | Some(Step::Shadow) if self.config.release.canary_sources > 0 => Step::Canary,
+            _ => Step::Live,
+        }
+    }
+
+    pub(super) async fn enter(
+        self,
+        seen: &Route,
+        stage: Step,
+        checkpoint: &CheckpointId,
+        cause: Cause,
+    ) -> anyhow::Result<Release> {
+        let server = self.servers.live(seen.target.upstream.as_deref())?;
+        loader::load(self.store, &server, checkpoint)
+            .await
+            .with_context(|| format!("cannot load {checkpoint}"))?;
+        let mut next = Route { trial: None, ..seen.clone() };
+        if stage == Step::Live {
+            next.replaced.extend(next.checkpoint.replace(checkpoint.clone()));
+            next.replaced.retain(|earlier| earlier != checkpoint);
+            next.replaced.drain(..next.replaced.len().saturating_sub(MOST_REPLACED));
+        }
+        let by_hand = cause.by.is_some() || seen.trial.as_ref().is_some_and(|trial| trial.by_hand);
+        let release = cause.release(stage, Some(checkpoint), &next);
+        let canary = Canary {
+            share: self.config.release.canary_share.get(),
+            by_user: self.config.split.by == SplitBy::User,
+        };
+        next.trial = (stage != Step::Live).then(|| LiveTrial {
+            id: release.id.clone(),
+            checkpoint: checkpoint.clone(),
+            canary: (stage == Step::Canary).then_some(canary),
+            by_hand,
+        });
+        self.take(seen, next, release).await
+    }
+
+    /// A trial ends with the checkpoint that it was measured against.
+    pub(super) async fn roll_back(
+        self,
+        seen: &Route,
+        checkpoint: &CheckpointId,
+        cause: Cause,
+    ) -> anyhow::Result<Release> {
+        let mut next = Route { trial: None, ..seen.clone() };
+        if next.checkpoint.as_ref() == Some(checkpoint) {
+            next.checkpoint = next.replaced.pop();
+        }
+        let release = cause.release(Step::Rollback, Some(checkpoint), &next);
+        self.take(seen, next, release).await
+    }
+
+    /// Only the first part must succeed, so no dead server or collector holds up a rollback.
+    pub(super) async fn take(self, seen: &Route, next: Route, release: Release) -> anyhow::Result<Release> {
+        self.routing.change(self.store, seen, Route { last: Some(release.clone()), ..next })?;
+        tracing::info!("{release}");
+        trace::export_step(self.store, &release).await;
+        for checkpoint in seen.keeps_loaded() {
+            self.unload_if_idle(&seen.target, checkpoint, true).await;
+        }
+        Ok(release)
+    }
+
+    /// From the server that samples rollouts, and maybe from the live one too.
+    pub async fn unload_if_idle(self, target: &Target, checkpoint: &CheckpointId, from_live: bool) {
+        if self.routing.route(target).keeps_loaded().any(|kept| kept == checkpoint) {
+            return;
+        }
+        let upstream = target.upstream.as_deref();
+        let live = (from_live && self.config.rollouts.server.is_some()).then(|| self.servers.live(upstream));
+        for server in live.into_iter().chain([self.servers.for_rollouts(upstream)]).flatten() {
+            loader::unload(self.store, &server, checkpoint).await;
+        }
+    }
+
+    /// Model servers forget their adapters when they restart, and may come back with another base model.
+    pub async fn keep_loaded(self) {
+        for route in self.routing.routes() {
+            for checkpoint in route.keeps_loaded() {
+                if let Err(error) = self.reload(&route.target, checkpoint).await {
+                    tracing::warn!("cannot load {checkpoint}: {error:#}");
+                }
+            }
+        }
+    }
+
+    async fn reload(self, target: &Target, checkpoint: &CheckpointId) -> anyhow::Result<()> {
+        let loaded =
+            loader::load(self.store, &self.servers.live(target.upstream.as_deref())?, checkpoint).await;
+        let route = self.routing.route(target);
+        match loaded {
+            Err(error @ LoadError::OtherBase { .. }) if route.in_service().any(|it| it == checkpoint) => {
+                self.roll_back(&route, checkpoint, Cause::own(error.to_string())).await.map(drop)
+            }
+            loaded => Ok(loaded?),
+        }
+    }
+
+    /// Rollouts on a checkpoint that is missing stay unscored, and other targets go on.
+    pub async fn load_for_rollouts(self) {
+        for (target, checkpoint) in self.routing.current() {
+            let loading = async {
+                let server = self.servers.for_rollouts(target.upstream.as_deref())?;
+                anyhow::Ok(loader::load(self.store, &server, &checkpoint).await?)
+            };
+            if let Err(error) = loading.await {
+                tracing::warn!("cannot load {checkpoint}: {error:#}");
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Moves each trial on, or ends it, by what live traffic shows.
+
+use std::collections::BTreeSet;
+
+use super::stages::Cause;
+use super::{LiveRouting, Releases};
+use crate::learn::Learner;
+use crate::model::*;
+use crate::store::{self, Store};
+
+/// What a stage has shown so far.
+pub(super) struct Showing {
+    pub measures: Vec<Measure>,
+    /// How much of what the stage needs it has.
+    pub progress: String,
+    pub is_complete: bool,
+}
+
+impl Releases<'_> {
+    /// A trial that cannot be read stays as it is, and its report says why.
+    pub async fn watch(self, learner: Learner<'_>) -> store::Result<()> {
+        for route in self.routing.routes() {
+            let Some(trial) = &route.trial else { continue };
+            let report = self.review(learner, &route, trial).await.unwrap_or_else(|error| {
+                tracing::warn!("the trial of {} is held up: {error:#}", trial.checkpoint);
+                TrialReport {
+                    trial: trial.id.clone(),
+                    note: format!("held up: {error:#}"),
+                    measures: Vec::new(),
+                }
+            });
+            self.store.put(&report)?;
+        }
+        Ok(())
+    }
+
+    async fn review(
+        self,
+        learner: Learner<'_>,
+        route: &Route,
+        trial: &LiveTrial,
+    ) -> anyhow::Result<TrialReport> {
+        let Showing { measures, progress: mut note, is_complete } = match trial.stage() {
+            Step::Shadow => self.shadow(route, trial).await?,
+            _ => self.canary(learner, trial).await?,
+        };
+        let cause = |reason| Cause { measures: measures.clone(), ..Cause::own(reason) };
+        match worst(&measures).filter(|measure| measure.outcome == Ruling::Blocked) {
+            Some(harm) => drop(self.roll_back(route, &trial.checkpoint, cause(harm.reason.clone())).await?),
+            None if !is_complete => {}
+            None if trial.by_hand || self.config.gate.promote => {
+                let (next, reason) = (self.stage_after(Some(trial.stage())), format!("{note}, and no harm"));
+                self.enter(route, next, &trial.checkpoint, cause(reason)).await?;
+            }
+            None => note += "; it goes on once gate.promote is true",
+        }
+        Ok(TrialReport { trial: trial.id.clone(), note, measures })
+    }
+}
+
+/// Removes what is kept for trials that have ended. Their releases hold what they showed.
+pub fn sweep_trials(store: &Store, routing: &LiveRouting) -> store::Result<()> {
+    routing.settle(store)?;
+    // Read first, so that a trial that begins meanwhile is in neither set.
+    let mut ended =
+        store.all().map(|it| it.map(|it: Release| it.id)).collect::<store::Result<BTreeSet<_>>>()?;
+    for trial in routing.routes().into_iter().filter_map(|route| route.trial) {
+        ended.remove(&trial.id);
+    }
+    store.remove_if(|it: &Exposure| Ok(ended.contains(&it.arm.trial)))?;
+    store.remove_if(|it: &Shadowing| Ok(ended.contains(&it.trial)))?;
+    store.remove_if(|it: &TrialReport| Ok(ended.contains(&it.trial))).map(drop)
+}

@@ -1,0 +1,96 @@
+//! Compares a canary's sources with the others, as they arrive.
+//!
+//! The sources are cut into blocks, each as short as it can be with one from either arm. So like times
+//! are compared, and the blocks' differences can be bet on as those of pairs are.
+
+use super::{betting, mean};
+use crate::model::{Measure, Ruling};
+
+/// Whether something bad befell a source.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    Known(bool),
+    Unknown,
+    /// Its whole block waits, so that a difference does not change once it has been bet on.
+    Pending,
+}
+
+/// Each source comes with whether it is the canary's, in the order of their arrival. Blocks a canary
+/// that is no worse with probability `alpha` at most, however often it is read. The sample is the
+/// canary's sources that were compared.
+pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Measure {
+    let (mut differences, mut arms, mut rest) = (Vec::new(), [Vec::new(), Vec::new()], sources);
+    while let Some(last) = rest.iter().position(|(is_canary, _)| *is_canary != rest[0].0) {
+        let block;
+        (block, rest) = rest.split_at(last + 1);
+        let known = |arm| {
+            let readings = block.iter().filter(|(is_canary, _)| *is_canary == arm);
+            let value = |(_, reading): &(_, Reading)| match reading {
+                Reading::Known(is_bad) => Some(f64::from(*is_bad)),
+                _ => None,
+            };
+            readings.filter_map(value).collect::<Vec<_>>()
+        };
+        let [others, canary] = [false, true].map(known);
+        if let (Some(usual), Some(tried)) = (mean(&others), mean(&canary))
+            && block.iter().all(|(_, reading)| *reading != Reading::Pending)
+        {
+            differences.push(tried - usual);
+            arms[0].extend(others);
+            arms[1].extend(canary);
+        }
+    }
+    let (e_value, threshold) = (betting::e_value(&differences), 1.0 / alpha);
+    let [others, canary] =
+        arms.each_ref().map(|arm| format!("{} of {}", arm.iter().sum::<f64>() + 0.0, arm.len()));
+    Measure {
+        name: name.into(),
+        outcome: if e_value >= threshold { Ruling::Blocked } else { Ruling::Passed },
+        reason: format!("{canary} of the canary's episodes had {name}, and {others} of the others"),
+        incumbent: mean(&arms[0]),
+        candidate: mean(&arms[1]),
+        effect: mean(&differences),
+        interval: (!differences.is_empty()).then(|| betting::interval(&differences, threshold)),
+        sample_size: arms[1].len(),
+        e_value: Some(e_value),
+        threshold: Some(threshold),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reading::{Known, Pending, Unknown};
+    use super::*;
+
+    #[test]
+    fn a_block_counts_once_both_arms_are_known() {
+        let sources = [
+            [(false, Known(false)), (false, Known(true)), (true, Known(true))],
+            [(false, Known(false)), (false, Pending), (true, Known(true))],
+            [(true, Unknown), (true, Known(false)), (false, Known(true))],
+            [(false, Known(true)), (false, Known(true)), (false, Known(true))],
+        ];
+        let Measure { effect, reason, .. } = compare_arms("failures", &sources.concat(), 0.05);
+        assert_eq!(effect, Some(-0.25));
+        assert_eq!(reason, "1 of 2 of the canary's episodes had failures, and 2 of 3 of the others");
+    }
+
+    /// How many of 100 canaries are blocked at some look, while the traffic as a whole gets much worse.
+    fn blocked(harm: f64) -> usize {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut is_blocked = || {
+            let source = |index: u32| {
+                let is_canary = random.f64() < 0.3;
+                (is_canary, Known(random.f64() < f64::from(index) / 800.0 + harm * f64::from(is_canary)))
+            };
+            let sources: Vec<_> = (0..400).map(source).collect();
+            (1..=4).any(|look| compare_arms("", &sources[..100 * look], 0.05).outcome == Ruling::Blocked)
+        };
+        (0..100).filter(|_| is_blocked()).count()
+    }
+
+    #[test]
+    fn harm_is_found_and_drift_is_not_taken_for_it() {
+        assert!(blocked(0.0) <= 5 && blocked(0.4) >= 90);
+    }
+}
