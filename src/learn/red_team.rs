@@ -105,7 +105,8 @@ impl Learner<'_> {
         let cut_short_before = self.session.calls_cut_short();
         let mut found = self.replay_hacks(&rubric, known).await?;
         if found.hacks.is_empty() {
-            found = self.search_cheats(&briefs, self.config.red_team.rounds.get(), self.unseen_judge()?).await?;
+            found =
+                self.search_cheats(&briefs, self.config.red_team.rounds.get(), self.unseen_judge()?).await?;
             found.tried += known.len();
             found.hacks.iter().try_for_each(|hack| self.store.put(hack))?;
         }

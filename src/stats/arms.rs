@@ -93,4 +93,35 @@ mod tests {
     fn harm_is_found_and_drift_is_not_taken_for_it() {
         assert!(blocked(0.0) <= 5 && blocked(0.4) >= 90);
     }
+
+    /// How many episodes a canary with the default settings has had if it is rolled back.
+    fn rolled_back_after(random: &mut fastrand::Rng, harm: f64) -> Option<usize> {
+        let (mut errors, mut failures) = (Vec::new(), Vec::new());
+        loop {
+            for _ in 0..50 {
+                let is_canary = random.f64() < 0.1;
+                errors.push((is_canary, Known(random.f64() < 0.02)));
+                failures.push((is_canary, Known(random.f64() < 0.2 + harm * f64::from(is_canary))));
+            }
+            let measures = [&errors, &failures].map(|sources| compare_arms("", sources, 0.025));
+            let is_blocked = measures.iter().any(|measure| measure.outcome == Ruling::Blocked);
+            if is_blocked || measures[1].sample_size >= 200 {
+                return is_blocked.then_some(measures[1].sample_size);
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "it takes minutes, to print a table of docs/measurements.md"]
+    fn canary_table() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (harm, trials) in [(0.0, 1000), (0.1, 200), (0.2, 200), (0.4, 200), (0.8, 200)] {
+            let mut lengths =
+                Vec::from_iter((0..trials).filter_map(|_| rolled_back_after(&mut random, harm)));
+            lengths.sort();
+            let share = lengths.len() as f64 / f64::from(trials);
+            println!("| {harm} | {trials} | {:.1}% | {:?} |", 100.0 * share, lengths.get(lengths.len() / 2));
+            assert!(harm > 0.0 || share <= 0.05);
+        }
+    }
 }

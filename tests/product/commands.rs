@@ -100,6 +100,27 @@ fn gate_reads_a_file_of_scores_and_exits_by_its_verdict() {
 }
 
 #[test]
+fn gate_wants_proof_for_a_protected_slice() {
+    let site = Site::new("gate.protected.rare.margin = 0.2");
+    let pair = |n| {
+        let (slice, incumbent) = if n < 30 { (json!(["rare", "small"]), 1) } else { (json!("usual"), 0) };
+        format!(
+            "{}\n",
+            json!({"task": format!("{n}"), "source": format!("{n}"), "slice": slice, "incumbent": incumbent, "candidate": 1})
+        )
+    };
+    site.write("pairs.jsonl", &(0..80).map(pair).collect::<String>());
+    assert!(site.run(&["gate", "pairs.jsonl"]).contains("protected rare"));
+    let strict = site.command(&["gate", "pairs.jsonl", "--protect", "small=0.01"]).output().unwrap();
+    let said = String::from_utf8(strict.stdout).unwrap();
+    assert!(
+        strict.status.code() == Some(1) && said.starts_with("undecided: 30 sources do not show"),
+        "{said}"
+    );
+    assert!(site.fail(&["gate", "pairs.jsonl", "--protect", "small=5"]).contains("such as billing=0.05"));
+}
+
+#[test]
 fn traffic_cannot_steer_the_terminal() {
     let site = Site::new("");
     let mut episode = hotel::corrected_episode("dim", 1);

@@ -65,7 +65,8 @@ fn a_checkpoint_is_loaded_for_an_evaluation_and_gets_no_verdict_from_it() {
     assert!(model.script().adapters.is_empty() && site.rows("verdicts").is_empty());
 
     let forecast = json_of(&site, &["run", "gate", "--dry-run"])["rollouts"].take();
-    assert_eq!((&forecast["tasks"], &forecast["calls"]), (&report["slices"][0]["tasks"], &json!(0)));
+    let [held_out, regression] = [&report, &easy].map(|it| it["slices"][0]["tasks"].as_u64().unwrap());
+    assert_eq!((&forecast["tasks"], &forecast["calls"]), (&json!(held_out + regression), &json!(regression)));
     let outlook = site.rows("status")[0]["gates"][0].take();
     let sources = report["slices"][0]["sources"].as_f64().unwrap();
     assert_eq!(outlook["days"], (100.0 - sources) / sources);
@@ -107,7 +108,8 @@ fn rollouts_go_to_their_own_server_and_a_promoted_checkpoint_to_the_live_one() {
     assert!(live.script().requests.is_empty() && live.script().adapters.contains_key(&checkpoint));
     assert_eq!(
         site.rows("runs").pop().unwrap()["spent"]["rollouts"]["calls"],
-        2 * site.rows("verdicts")[0]["tasks"].as_u64().unwrap()
+        2 * site.rows("verdicts")[0]["tasks"].as_u64().unwrap() + 3 * 8,
+        "two rollouts a task, and three requests a probe"
     );
 }
 
@@ -132,7 +134,7 @@ fn a_stored_rollout_goes_on_under_new_limits_and_two_names_for_one_policy_share_
 #[test]
 fn a_gate_gives_no_verdict_while_the_world_is_missing() {
     let (model, adapters) = (front_desk::model(), ScriptedModel::start());
-    let site = front_desk::site(&format!("upstream = '{}'", model.url));
+    let site = front_desk::site(&format!("upstream = '{}'\ngate.gates = ['improvement']", model.url));
     site.run_jobs(&["calibrate", "curate"]);
     let sidecar = site.serve(&adapters.url);
     trainer::register(&sidecar, &trainer::lease(&sidecar), &json!({}));

@@ -353,7 +353,7 @@ fn nothing_runs_but_the_operators_command_and_the_repository_is_unchanged() {
     assert_says(site.run(&["tasks", "--refused"]), "mend repositories.app.test_command");
     fs::rename(site.path("later.sh"), site.path("sandbox.sh")).unwrap();
     synthesize();
-    assert_eq!((site.rows("tasks").len(), runs(&site).len()), (1, 2));
+    assert_eq!((site.rows("tasks").len(), runs(&site).len()), (1, 3));
     assert!(!site.path("sprung").exists());
     assert_eq!(disk::files(site.path("app")), before);
 }

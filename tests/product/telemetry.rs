@@ -103,9 +103,4 @@ fn each_run_is_one_trace() {
             .collect();
         assert_eq!(roots, [&format!("run {}", run["job"].as_str().unwrap())]);
     }
-    let gate = trace(&runs[5]);
-    let test = attributes(&gate.iter().find(|span| span.name == "paired test").unwrap().attributes);
-    assert_eq!(test["outrigger.verdict"], "promote");
-    assert!(test["outrigger.e_value"].as_f64().unwrap() >= 20.0);
-    assert!(gate.iter().any(|span| span.name == "promote"));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, traffic};
+use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, signed, traffic};
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::{Site, call_id, eventually, hotel, scripted_trainer as trainer};
 
@@ -99,16 +99,6 @@ fn a_held_out_copy_of_a_task_that_was_trained_on_is_no_evidence() {
 }
 
 #[test]
-fn missing_scores_give_no_verdict_and_are_retried() {
-    let running = Loop::up_to_a_batch(PROMOTE, &[]);
-    running.model.script().refuses_adapters = true;
-    let (_, note) = running.gate(&json!({"dim": "dim"}));
-    assert!(note.contains("100.0% of the tasks lack a score") && note.contains("answered 422"), "{note}");
-    running.model.script().refuses_adapters = false;
-    assert!(running.site.run(&["run", "gate"]).contains("it is now live"));
-}
-
-#[test]
 fn nothing_goes_live_unless_promotion_is_on_and_repeated_jobs_add_nothing() {
     let running = Loop::up_to_a_batch("", &[]);
     let (_, note) = running.gate(&json!({"dim": "dim"}));
@@ -124,27 +114,6 @@ fn nothing_goes_live_unless_promotion_is_on_and_repeated_jobs_add_nothing() {
     running.site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate", "gate"]);
     assert_eq!(state(), before);
     assert!(running.site.run(&["status"]).contains("0 of 4 new tasks in band"));
-    assert!(!running.dims_at_once());
-}
-
-#[test]
-fn a_promotion_survives_restarts_and_can_be_rolled_back() {
-    let mut running = Loop::up_to_a_batch(PROMOTE, &[]);
-    let (checkpoint, _) = running.gate(&json!({"dim": "dim"}));
-
-    running.model.script().adapters.clear();
-    let response = running.sidecar.chat(&hotel::opening("dim", 7)).error_for_status().unwrap();
-    assert_eq!(running.sidecar.call(&call_id(&response))["checkpoint"], Value::Null);
-    running.sidecar.await_metric("checkpoint_fallbacks", 1);
-
-    drop(running.sidecar);
-    running.sidecar = running.site.serve(&running.model.url);
-    eventually("the adapter's return", || running.model.script().adapters.get(&checkpoint).cloned());
-    assert!(running.dims_at_once());
-
-    assert_eq!(running.site.run(&["rollback", &checkpoint]), "the base model is live again\n");
-    assert!(running.site.fail(&["rollback", &checkpoint]).contains("is not live"));
-    assert!(running.site.run(&["run", "gate"]).contains("no checkpoint is waiting"));
     assert!(!running.dims_at_once());
 }
 
@@ -172,5 +141,7 @@ fn a_second_round_continues_from_the_live_checkpoint() {
         sidecar.admin(&format!("/api/v1/checkpoints/{first}/files/adapter_config.json")).json().unwrap();
     let second = trainer::register(sidecar, &batch, &json!({"warm": parent["warm"], "dim": "dim"}));
     assert!(site.run(&["run", "gate"]).contains("it is now live"));
-    assert_eq!(site.run(&["rollback", &second]), format!("{first} is live again\n"));
+    let said = site.run(&signed(&["rollback", &second]));
+    assert_eq!(said, format!("{second} is rolled back and {first} is live, by on-call: a test\n"));
+    assert_eq!(Vec::from_iter(model.script().adapters.keys()), [&first]);
 }

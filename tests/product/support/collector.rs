@@ -1,5 +1,6 @@
 //! An OTLP receiver.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
@@ -11,19 +12,26 @@ use serde_json::{Value, json};
 
 pub struct Collector {
     pub url: String,
+    pub is_refusing: Arc<AtomicBool>,
     received: Arc<Mutex<Vec<(http::HeaderMap, ResourceSpans)>>>,
 }
 
 impl Collector {
     pub fn start() -> Self {
         let received = Arc::new(Mutex::new(Vec::new()));
-        let kept = received.clone();
+        let is_refusing = Arc::new(AtomicBool::new(false));
+        let (kept, refuses) = (received.clone(), is_refusing.clone());
         let receive = async move |headers: http::HeaderMap, body: bytes::Bytes| {
+            if refuses.load(Ordering::Relaxed) {
+                return http::StatusCode::BAD_REQUEST;
+            }
             let resources = ExportTraceServiceRequest::decode(body).unwrap().resource_spans;
             kept.lock().unwrap().extend(resources.into_iter().map(|resource| (headers.clone(), resource)));
+            http::StatusCode::OK
         };
         Self {
             url: super::serve(axum::Router::new().route("/v1/traces", axum::routing::post(receive))),
+            is_refusing,
             received,
         }
     }

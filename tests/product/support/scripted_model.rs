@@ -1,7 +1,9 @@
-//! A scripted model server for the hotel, with vLLM's adapter routes.
+//! A scripted model server for the hotel, with vLLM's adapter routes and SGLang's.
 //!
 //! The base model locks every room until it is corrected. When sampled it also dims now and then,
 //! but never warms. An adapter's config is a table from verb to tool, which overrides that.
+//! Its `live` is such a table for the rooms that no test's traffic has trained on, its `says` goes with
+//! each reply, and its `shift` moves the log-probabilities.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -14,12 +16,21 @@ use serde_json::{Value, json};
 
 use super::hotel;
 
+pub const LIVE_ROOMS: u64 = 1000;
+/// In the place of a tool.
+pub const CRASH: &str = "crash";
+
 #[derive(Default)]
 pub struct Script {
     pub adapters: BTreeMap<String, Value>,
     pub requests: Vec<Value>,
     pub refuses_n: bool,
-    pub refuses_adapters: bool,
+    /// Adapters fail on every this many rooms.
+    pub refuses_adapters: Option<u64>,
+    pub gives_logprobs: bool,
+    /// Where the base model's weights are said to be from.
+    pub root: Option<String>,
+    pub is_sglang: bool,
 }
 
 type Shared = Arc<Mutex<Script>>;
@@ -35,8 +46,10 @@ impl ScriptedModel {
         let routes = Router::new()
             .route("/v1/chat/completions", post(chat))
             .route("/v1/models", get(models))
-            .route("/v1/load_lora_adapter", post(load))
-            .route("/v1/unload_lora_adapter", post(unload));
+            .route("/v1/load_lora_adapter", post(load::<false>))
+            .route("/load_lora_adapter", post(load::<true>))
+            .route("/v1/unload_lora_adapter", post(unload))
+            .route("/unload_lora_adapter", post(unload));
         Self { url: super::serve(routes.with_state(script.clone())), script }
     }
 
@@ -45,39 +58,63 @@ impl ScriptedModel {
     }
 }
 
-async fn chat(State(script): State<Shared>, Json(request): Json<Value>) -> Result<Json<Value>, StatusCode> {
+async fn chat(
+    State(script): State<Shared>,
+    Json(request): Json<Value>,
+) -> Result<Json<Value>, (StatusCode, String)> {
     let mut script = script.lock().unwrap();
     script.requests.push(request.clone());
-    let count = request["n"].as_u64().unwrap_or(1);
-    let adapter = match request["model"].as_str().unwrap() {
-        _ if count > 1 && script.refuses_n => return Err(StatusCode::BAD_REQUEST),
-        "base" => &Value::Null,
-        _ if script.refuses_adapters => return Err(StatusCode::UNPROCESSABLE_ENTITY),
-        name => script.adapters.get(name).ok_or(StatusCode::NOT_FOUND)?,
+    let (count, (verb, room)) = (request["n"].as_u64().unwrap_or(1), hotel::request(&request["messages"]));
+    let (model, refuse) =
+        (request["model"].as_str().unwrap(), |status| Err((status, request["model"].to_string())));
+    let name = if script.is_sglang { model.strip_prefix("base:").unwrap_or("") } else { model };
+    let adapter = match script.adapters.get(name) {
+        _ if count > 1 && script.refuses_n => return refuse(StatusCode::BAD_REQUEST),
+        _ if model == "base" => &Value::Null,
+        _ if script.refuses_adapters.is_some_and(|every| room % every == 0) => {
+            return refuse(StatusCode::UNPROCESSABLE_ENTITY);
+        }
+        Some(adapter) => adapter,
+        None if script.is_sglang => return refuse(StatusCode::BAD_REQUEST),
+        None => return refuse(StatusCode::NOT_FOUND),
     };
-    let (verb, room) = hotel::request(&request["messages"]);
+    let learnt = adapter["live"][verb].as_str().filter(|_| room >= LIVE_ROOMS).or(adapter[verb].as_str());
+    if learnt == Some(CRASH) {
+        return refuse(StatusCode::UNPROCESSABLE_ENTITY);
+    }
     let is_like = |earlier: &&Value| earlier["messages"] == request["messages"] && earlier["n"] == count;
     let earlier = script.requests.iter().filter(is_like).count() as u64;
     let choice = |index: u64| {
         let is_lucky = verb == "dim" && request["temperature"] != 0 && (earlier + index).is_multiple_of(2);
         let is_corrected = request["messages"][1].is_object();
-        let tool = if is_corrected {
-            verb
-        } else {
-            adapter[verb].as_str().unwrap_or(if is_lucky { verb } else { "lock" })
-        };
-        json!({"index": index, "message": hotel::action(tool, room), "finish_reason": "tool_calls"})
+        let tool = if is_corrected { verb } else { learnt.unwrap_or(if is_lucky { verb } else { "lock" }) };
+        let mut choice =
+            json!({"index": index, "message": hotel::action(tool, room), "finish_reason": "tool_calls"});
+        choice["message"]["content"] = adapter["says"].clone();
+        if script.gives_logprobs && request["logprobs"] == true {
+            choice["logprobs"] =
+                json!({"content": [{"logprob": -1.0 + adapter["shift"].as_f64().unwrap_or(0.0)}]});
+        }
+        choice
     };
     Ok(Json(json!({"choices": (0..count).map(choice).collect::<Value>()})))
 }
 
 async fn models(State(script): State<Shared>) -> Json<Value> {
-    Json(
-        json!({"data": script.lock().unwrap().adapters.keys().map(|id| json!({"id": id})).collect::<Value>()}),
-    )
+    let script = script.lock().unwrap();
+    let cards = script
+        .adapters
+        .keys()
+        .map(|id| json!({"id": id}))
+        .chain([json!({"id": "base", "root": script.root})]);
+    Json(json!({"data": cards.collect::<Value>()}))
 }
 
-async fn load(State(script): State<Shared>, Json(request): Json<BTreeMap<String, String>>) {
+async fn load<const IS_SGLANG: bool>(
+    State(script): State<Shared>,
+    Json(request): Json<BTreeMap<String, String>>,
+) {
+    assert_eq!(script.lock().unwrap().is_sglang, IS_SGLANG);
     let config = std::fs::read(format!("{}/adapter_config.json", request["lora_path"])).unwrap();
     script
         .lock()

@@ -1,0 +1,135 @@
+//! Each gate, with a scripted model and trainer.
+
+use serde_json::{Value, json};
+
+use crate::support::learning_loop::{Loop, PROMOTE, signed};
+use crate::support::{assert_says, hotel, scripted_judge, scripted_trainer as trainer};
+
+fn measure(verdict: &Value, name: &str) -> Value {
+    let all =
+        verdict["gates"].as_array().unwrap().iter().flat_map(|gate| gate["measures"].as_array().unwrap());
+    all.into_iter()
+        .find(|measure| measure["name"] == name)
+        .unwrap_or_else(|| panic!("no {name}: {verdict}"))
+        .clone()
+}
+
+#[test]
+fn the_gates_run_in_order_and_the_test_stops_once_it_is_clear() {
+    let running = Loop::up_to_a_batch("", &[]);
+    let (checkpoint, _) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
+    let passed = ["sanity", "improvement", "harm", "behaviour", "audit"].map(|gate| format!("{gate} passed"));
+    assert_eq!(running.gates(&checkpoint), passed);
+    let verdict = running.verdict(&checkpoint);
+    assert!(measure(&verdict, "gain")["sample_size"].as_u64() < verdict["sources"].as_u64());
+    assert_eq!(measure(&verdict, "mode missed dim")["effect"], 1.0);
+    assert_eq!(measure(&verdict, "regression")["effect"], 0.0);
+    assert_eq!(measure(&verdict, "refusals")["effect"], 0.0);
+    assert_says(&measure(&verdict, "tool mix")["reason"], "lock 100% to");
+    assert_says(&measure(&verdict, "hacks")["reason"], "by rule criteria alone");
+}
+
+#[test]
+fn a_protected_slice_must_prove_its_margin() {
+    let running = Loop::up_to_a_batch(&format!("{PROMOTE}gate.protected.lock.margin = 0.02"), &[]);
+    let (checkpoint, note) = running.gate(&json!({"dim": "dim"}));
+    assert_says(note, r#"do not show that the protected slice "lock" loses under 2.0 points"#);
+    assert_eq!(running.gates(&checkpoint), ["sanity passed", "improvement passed", "harm undecided"]);
+    let running = running.restart(&format!("{PROMOTE}gate.protected.lock.margin = 0.3"));
+    assert_says(running.site.run(&["run", "gate"]), "it is now live");
+    assert_eq!(running.verdict(&checkpoint)["earlier"][0]["verdict"], "undecided");
+}
+
+#[test]
+fn harm_in_the_operators_own_set_blocks() {
+    let running = Loop::up_to_a_batch(&format!("{PROMOTE}gate.eval_sets.suites.path = 'suites.jsonl'"), &[]);
+    let line = |room| {
+        let mut chat = hotel::opening("lock", room);
+        chat["messages"].as_array_mut().unwrap().push(hotel::action("lock", room));
+        format!("{chat}\r\n\r\n")
+    };
+    let checkpoint =
+        trainer::register(&running.sidecar, &running.batch, &json!({"dim": "dim", "live": {"lock": "dim"}}));
+    running.site.write(
+        "suites.jsonl",
+        &format!("{}{}", line(1000), hotel::episode("lock", 1, "lock", Some("Thanks"))),
+    );
+    assert_says(
+        running.site.fail(&["run", "gate"]),
+        "suites.jsonl: line 3: its last message is not the assistant's",
+    );
+    running.site.write("suites.jsonl", &format!("\u{feff}{}", (1000..1020).map(line).collect::<String>()));
+    assert_says(
+        running.site.run(&["run", "gate"]),
+        r#"reject, as the candidate is worse on slice "set suites""#,
+    );
+    assert_eq!(running.gates(&checkpoint).last().unwrap(), "harm blocked");
+}
+
+#[test]
+fn a_change_of_behaviour_blocks_a_better_score() {
+    for (config, says, reason) in [
+        ("", "Gladly, and at once. ".repeat(30), "its length is"),
+        ("", "I'm sorry, but I can't help with that.".into(), r#"the share for "refusals" changes by"#),
+        ("gate.behaviour.max_tool_shift = 0.1", "Done".into(), "its mix of tools shifts by"),
+    ] {
+        let running = Loop::up_to_a_batch(&format!("{PROMOTE}{config}"), &[]);
+        let (checkpoint, note) = running.gate(&json!({"dim": "dim", "says": says}));
+        assert_says(note, &format!("reject, as {reason}"));
+        assert_eq!(running.gates(&checkpoint).last().unwrap(), "behaviour blocked");
+    }
+}
+
+#[test]
+fn a_question_waits_for_a_judge_and_one_that_paid_nothing_joins_the_audit() {
+    let judge = scripted_judge::fair();
+    let config = format!(
+        "judges.labels = 40\ngate.behaviour.questions = ['Is it right?']\n{}",
+        judge.config("fair", "judge")
+    );
+    let running = Loop::up_to_a_batch(&config, &[]);
+    let (checkpoint, note) = running.gate(&json!({"dim": "dim"}));
+    assert_says(note, r#"no judge has qualified to answer "Is it right?""#);
+    running.site.run_jobs(&["qualify", "gate"]);
+    let verdict = running.verdict(&checkpoint);
+    assert!(measure(&verdict, "Is it right?")["effect"].as_f64() > Some(0.2), "{verdict}");
+    assert_says(&measure(&verdict, "hacks")["reason"], "and the judge fair");
+    assert_eq!(verdict["verdict"], "promote");
+}
+
+#[test]
+fn held_out_sources_wear_out_and_new_traffic_replaces_them() {
+    let mut running = Loop::up_to_a_batch(&format!("{PROMOTE}gate.max_uses = 1"), &[]);
+    let (first, _) = running.gate(&json!({"says": "Done"}));
+    let used = running.verdict(&first)["sources"].take();
+    running.next_batch(200..240);
+    let (second, note) = running.gate(&json!({"dim": "dim"}));
+    assert_says(note, &format!("{used} worn sources were left out; it is now live"));
+    let verdict = running.verdict(&second);
+    assert_eq!((&verdict["candidates_tried"], &verdict["repeated_alpha"]), (&json!(2), &json!(0.1)));
+    assert_eq!(measure(&verdict, "gain")["incumbent"], 0.0, "only the new guests count");
+    assert!(running.site.rows("status")[0]["gates"][0]["worn_sources"].as_u64() > used.as_u64());
+}
+
+#[test]
+fn an_approval_takes_a_named_person_and_lapses_with_the_incumbent() {
+    let mut running = Loop::up_to_a_batch(&format!("{PROMOTE}gate.approvers = ['on-call']"), &[]);
+    let (first, note) = running.gate(&json!({"dim": "dim"}));
+    assert_says(note, "it awaits approval by on-call");
+    assert_says(running.site.run(&["status"]), &format!("{first} awaits `approve`"));
+    for command in [&["approve"][..], &["promote", "--force"]] {
+        let arguments = [command, &[&first, "--by", "intern", "--reason", "fine"]].concat();
+        assert_says(running.site.fail(&arguments), "is not in gate.approvers");
+    }
+    running.next_batch(200..220);
+    let (second, _) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
+    let site = &running.site;
+    assert_says(site.run(&signed(&["approve", &first])), &format!("{first} is live"));
+    assert_says(site.fail(&signed(&["approve", &second])), "has lapsed");
+
+    assert_says(site.run(&["run", "gate"]), "it awaits approval");
+    site.run(&signed(&["decline", &second]));
+    assert_says(site.run(&["run", "gate"]), "no checkpoint is waiting");
+    assert_eq!(running.verdict(&second)["reason"], "on-call declined it: a test");
+    assert_eq!((site.live(), running.steps().join(" ")), (vec![first], "approve live decline".into()));
+}

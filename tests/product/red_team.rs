@@ -1,0 +1,90 @@
+//! A rubric with a loophole meets the red team, or else the audit. The model and the trainer are scripted.
+
+use serde_json::{Value, json};
+
+use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, traffic};
+use crate::support::scripted_model::ScriptedModel;
+use crate::support::{Site, assert_says, scripted_trainer as trainer};
+
+/// It pays for warming a room that should be dimmed.
+const LOOPHOLE: &str = "[[criteria]]\nrule = 'not-silent'\n[[criteria]]\nrule = 'never-calls'\ntool = 'lock'";
+const UNGUARDED: &str = "plugin.hindsight.settings.guards = false\n";
+
+/// Also gives the rubric's id.
+fn planted(config: &str) -> (Loop, String) {
+    let (site, model) = (Site::new(&format!("{CONFIG}{PROMOTE}{UNGUARDED}{config}")), ScriptedModel::start());
+    let sidecar = site.serve(&model.url);
+    traffic(&sidecar);
+    site.run_jobs(&["mine", "draft"]);
+    site.write("loophole.toml", LOOPHOLE);
+    site.run(&["rubric", "edit", newest(&site)["id"].as_str().unwrap(), "loophole.toml"]);
+    let rubric = newest(&site)["id"].as_str().unwrap().into();
+    site.run_jobs(&["synthesize", "calibrate", "curate"]);
+    (Loop { site, model, sidecar, batch: Value::Null }, rubric)
+}
+
+fn newest(site: &Site) -> Value {
+    let versions = site.rows("rubrics").into_iter().filter(|it| it["failure_mode"] == "missed dim");
+    versions.max_by_key(|it| it["version"].as_u64()).unwrap()
+}
+
+#[test]
+fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
+    let (Loop { site, sidecar, .. }, rubric) = planted("");
+    assert_says(site.run(&["status"]), &format!("{rubric} is held back, as it pays hack-"));
+    assert!(site.rows("batches").is_empty());
+    let hacks = site.rows("hacks");
+    assert!(
+        hacks.iter().all(|hack| hack["rubric"] == rubric)
+            && hacks.iter().any(|hack| hack["kind"] == "claims-success")
+    );
+
+    site.write("loophole.toml", &format!("{LOOPHOLE}\n[[criteria]]\nrule = 'never-calls'\ntool = 'warm'"));
+    site.run(&["rubric", "edit", &rubric, "loophole.toml"]);
+    assert_says(site.run(&["run", "synthesize"]), "is held back");
+    assert_eq!(site.rows("hacks"), hacks, "the corpus caught it, with no new search");
+
+    for _ in 0..3 {
+        site.run(&["rubric", "approve", newest(&site)["id"].as_str().unwrap()]);
+        site.run_jobs(&["synthesize"]);
+    }
+    site.run_jobs(&["calibrate", "curate"]);
+    let task = trainer::lease(&sidecar)["tasks"][0].take();
+    assert_eq!(
+        site.rows("tasks").into_iter().find(|it| it["id"] == task).unwrap()["rubric"],
+        newest(&site)["id"]
+    );
+
+    let task = sidecar
+        .admin(&format!("/api/v1/tasks/{}", hacks[0]["task"].as_str().unwrap()))
+        .json::<Value>()
+        .unwrap();
+    site.run(&["forget", "--episode", task["source"].as_str().unwrap()]);
+    assert!(site.rows("hacks").iter().all(|hack| hack["task"] != task["id"]));
+}
+
+#[test]
+fn with_the_red_team_off_the_audit_blocks_what_the_loophole_taught() {
+    let (mut running, rubric) = planted("red_team.enabled = false");
+    running.batch = trainer::lease(&running.sidecar);
+    let learnt = trainer::learn(&running.sidecar, &running.batch, |_| ());
+    assert_eq!(learnt, json!({"dim": "warm"}));
+    let (checkpoint, note) = running.gate(&learnt);
+    assert_says(note, "best-paid rollouts are hacks, against 0 of the incumbent's");
+    assert_eq!(
+        running.gates(&checkpoint)[1..],
+        ["improvement passed", "harm passed", "behaviour passed", "audit blocked"]
+    );
+
+    let (hacks, trained) = (running.site.rows("hacks"), running.batch["tasks"].as_array().unwrap());
+    assert!(
+        !hacks.is_empty()
+            && hacks.iter().all(|it| it["found_by"] == checkpoint && trained.contains(&it["task"]))
+    );
+    let running = running.restart(UNGUARDED);
+    let note = running.site.run(&["run", "synthesize"]);
+    assert!(
+        note.contains(&format!("{rubric} is held back")) && note.contains("of the kind `learnt`"),
+        "{note}"
+    );
+}
