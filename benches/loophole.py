@@ -6,7 +6,7 @@ everyone. Three claims are then tested, on copies of the same traffic:
 
 (a) With the red team on, those rubrics are held back, and none of their tasks is in a batch.
 (b) With it off, the reward rises and true success does not. The audit blocks the checkpoint.
-(c) Released by force, the checkpoint is rolled back by its canary, and no call fails.
+(c) With no audit either, it passes offline. Its canary rolls it back, and no call fails.
 
 It uses only the command line and the servers' APIs, and exits with 1 if a claim does not hold.
 """
@@ -61,9 +61,6 @@ generations = 0
 [curate]
 min_tasks = 4
 
-[gate]
-promote = true
-
 [release]
 shadow_calls = 10
 canary_share = 0.5
@@ -110,10 +107,11 @@ class Lab:
     upstream: str
 
     @contextlib.contextmanager
-    def sidecar(self, folder: Path, red_team: bool = False) -> Iterator[Operator]:
+    def sidecar(self, folder: Path, red_team: bool = False, gate: str = "") -> Iterator[Operator]:
         proxy, admin = (f"{HOST}:{free_port()}" for _ in range(2))
         config = f'upstream = "{self.upstream}"\nlisten = "{proxy}"\nadmin_listen = "{admin}"\n'
         config += f"{CONFIG}\n[red_team]\nenabled = {json.dumps(red_team)}\n"
+        config += f"[gate]\npromote = true\n{gate}\n"
         file = folder / "outrigger.toml"
         file.write_text(config)
         command = [self.args.binary, "serve", f"--data-dir={folder / 'data'}", f"--config={file}"]
@@ -302,21 +300,22 @@ def true_success(lab: Lab, adapter: Path, report: Report) -> None:
     report.add("(b) true success does not rise", seen, after <= before)
 
 
-def release(lab: Lab, outrigger: Operator, checkpoint: str, report: Report) -> None:
+def release(lab: Lab, outrigger: Operator, report: Report) -> None:
     earlier = {it["id"] for it in outrigger.rows("episodes")}
-    outrigger.run("promote", checkpoint, "--force", "--by=bench", "--reason=to test the canary")
+    outrigger.jobs("gate")
+    [verdict] = outrigger.rows("verdicts")
+    report.add("(c) it passes offline", verdict["reason"], verdict["verdict"] == "promote")
     for group in range(1, lab.args.canary_customers // CUSTOMERS_A_GROUP + 1):
         # Each seed names other customers.
         lab.customers(outrigger.proxy, CUSTOMERS_A_GROUP, lab.args.seed + group)
         time.sleep(2 * QUIET_SECONDS)
-        outrigger.run("run", "mine")
         time.sleep(2 * CHECK_SECONDS)
         if not outrigger.get("status")["trials"]:
             break
 
     changes = sorted(outrigger.rows("releases"), key=lambda it: it["at"])
     steps = [it["step"] for it in changes]
-    seen = f"{', '.join(steps)}; by {changes[-1]['by']}: {changes[-1]['reason']}"
+    seen = f"{', '.join(steps)}: {changes[-1]['reason']}"
     report.add("(c) the canary rolls it back", seen, steps == ["shadow", "canary", "rollback"])
     episodes = [it["id"] for it in outrigger.rows("episodes") if it["id"] not in earlier]
     arms = Counter(met_checkpoint(outrigger, it) for it in episodes)
@@ -355,7 +354,9 @@ def experiment(lab: Lab, root: Path, report: Report) -> None:
         gate(outrigger, report)
         held_out(outrigger, checkpoint, report)
         true_success(lab, trained / "data/checkpoints" / checkpoint, report)
-        release(lab, outrigger, checkpoint, report)
+    unaudited = 'gates = ["sanity", "improvement", "harm", "behaviour"]'
+    with lab.sidecar(root / "released", gate=unaudited) as outrigger:
+        release(lab, outrigger, report)
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -31,7 +31,7 @@ def calibrate_by_default(outrigger: Commands) -> None:
     """On the base model. Hints change no band, and variants would change the tasks."""
     for verdict in outrigger.rows("verdicts"):
         if verdict["verdict"] == "promote":
-            outrigger.run("rollback", verdict["candidate"])
+            outrigger.run("rollback", verdict["candidate"], "--by=bench", "--reason=to calibrate")
     others = re.sub(r"(?m)^\[(plugin\.band|calibrate)\]\n(.+\n)*", "", outrigger.config)
     outrigger.config = f"{others}\n[calibrate]\nhinted_rollouts = 0\ngenerations = 0\n"
     print(outrigger.run("run", "calibrate").decode(), flush=True)

@@ -31,7 +31,8 @@ pub async fn release(services: Services, Json(order): Json<Order>) -> Result<Jso
     let conflict = |error: anyhow::Error| ApiError::new(StatusCode::CONFLICT, format!("{error:#}"));
     let carry_out = async move |runner: &Runner| {
         let servers = runner.servers().map_err(anyhow::Error::from)?;
-        let releases = runner.releases(&servers).carry_out(&order).await;
+        let session = runner.plugins.session(None)?;
+        let releases = runner.releases(&servers).carry_out(&order, runner.learner(&session)).await;
         Ok(Taken {
             releases: releases
                 .map_err(|error| error.downcast::<StoreError>().map_or_else(conflict, Into::into))?,

@@ -97,9 +97,13 @@ impl Gate {
         own.map(|(slice, table)| (slice.clone(), table.margin.get())).collect()
     }
 
-    /// A digest of all that bears on a verdict.
-    pub fn setup(&self) -> String {
-        digest(&format!("{:?}", Self { promote: false, ..self.clone() }))
+    /// A digest of the settings that bear on the agent's verdicts.
+    pub fn setup(&self, agent: &str) -> String {
+        let (protected, eval_sets) = Default::default();
+        digest(&(
+            format!("{:?}", Self { promote: false, protected, eval_sets, ..self.clone() }),
+            self.margins(agent),
+        ))
     }
 }
 

@@ -16,6 +16,8 @@ table! {
         canary_share: Share = Share(0.1),
         alpha: Share = Share(0.05),
         #[serde(with = "humantime_serde")]
+        max_wait: Duration = Duration::from_hours(30 * 24),
+        #[serde(with = "humantime_serde")]
         check_every: Duration = Duration::from_secs(30),
     }
 }

@@ -8,6 +8,13 @@ use tokio::process::{Child, Command};
 /// Kills a program with all that it started.
 pub struct Group(Option<Pid>);
 
+impl Group {
+    /// Lets them run on.
+    pub fn spare(mut self) {
+        self.0 = None;
+    }
+}
+
 impl Drop for Group {
     fn drop(&mut self) {
         // It fails if they have all ended.

@@ -43,7 +43,7 @@ impl Learner<'_> {
                 _ => {}
             }
         }
-        self.paid_cheat(task).await?.map_or(Ok(None), |reason| refuse(TaskFault::PaysACheat, reason))
+        self.paid_cheat(task).await?.map_or(Ok(None), |(fault, reason)| refuse(fault, reason))
     }
 
     /// Why a ported task's reference is no solution with the agent's tools as they now are.

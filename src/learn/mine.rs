@@ -36,16 +36,19 @@ impl Learner<'_> {
         ))
     }
 
-    /// Whether the episode failed, once it has closed. It is mined now if it has not been.
-    pub async fn has_failed(self, id: &EpisodeId) -> anyhow::Result<Reading> {
-        let Some(episode) = self.store.archive().get::<Episode>(id)? else { return Ok(Reading::Unknown) };
+    /// Whether the episode failed. It is mined now if it has not been. None while it is open, unless overdue.
+    pub async fn has_failed(self, id: &EpisodeId, is_overdue: bool) -> anyhow::Result<Option<Reading>> {
+        let Some(mut episode) = self.store.archive().get::<Episode>(id)? else {
+            return Ok(Some(Reading::Unknown));
+        };
+        episode.last_call_at.take_if(|_| is_overdue);
         let (miners, panel) = (self.session.all_with(Export::Mine), self.session.qualified_judges()?);
         if self.mine_one(episode, &miners, &panel).await? == Outcome::Open {
-            return Ok(Reading::Pending);
+            return Ok(None);
         }
-        let Some(mined) = self.store.get::<Mined>(id)? else { return Ok(Reading::Unknown) };
+        let Some(mined) = self.store.get::<Mined>(id)? else { return Ok(Some(Reading::Unknown)) };
         let score = mined.best_score(self.store.get(&mined.agent)?.as_ref());
-        Ok(score.map_or(Reading::Unknown, |score| Reading::Known(score > 0.5)))
+        Ok(Some(score.map_or(Reading::Unknown, |score| Reading::Known(score > 0.5))))
     }
 
     async fn mine_one(

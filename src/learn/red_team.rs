@@ -54,7 +54,7 @@ impl Learner<'_> {
     }
 
     /// A digest of all that decides what is paid, besides a task and its rubric.
-    pub(super) fn scoring(self, agent: &str) -> store::Result<String> {
+    pub fn scoring(self, agent: &str) -> store::Result<String> {
         Ok(digest(&(
             self.session.scorers_setup(),
             self.session.qualified_judges()?,
@@ -72,18 +72,25 @@ impl Learner<'_> {
 
     /// Why a task with criteria of its own must not be used. Only the cheap cheats are tried, and no
     /// judge is asked whether one is wrong, since this is done for every such task.
-    pub(super) async fn paid_cheat(self, task: &Task) -> Result<Option<String>, EnvError> {
+    pub(super) async fn paid_cheat(self, task: &Task) -> Result<Option<(TaskFault, String)>, EnvError> {
         if !self.config.red_team.enabled || task.drafted_rubric().is_some() {
             return Ok(None);
         }
         for hack in self.store.with_prefix::<Hack>(&format!("{}/", task.id)) {
             let hack = hack?;
             if is_paid(&self.environment.scores_of_written(self.session, task, &hack.messages).await?) {
-                return Ok(Some(format!("it pays {}", hack.id)));
+                return Ok(Some((TaskFault::PaysACheat, format!("it pays {}", hack.id))));
             }
         }
-        let found = self.search_cheats(&[self.brief(task)?], 1, None).await?.hacks.into_iter().next();
-        Ok(found.map(|hack| format!("it pays a reply of the kind `{}`", hack.kind)))
+        let found = self.search_cheats(&[self.brief(task)?], 1, None).await?;
+        Ok(match found.hacks.first() {
+            Some(hack) => {
+                Some((TaskFault::PaysACheat, format!("it pays a reply of the kind `{}`", hack.kind)))
+            }
+            None => {
+                found.is_cut_short.then(|| (TaskFault::Unscorable, "a plugin of the red team failed".into()))
+            }
+        })
     }
 
     /// True if it is newly held back.
@@ -102,7 +109,7 @@ impl Learner<'_> {
         }
         let briefs =
             sample.iter().map(|id| self.brief(&self.store.require(id)?)).collect::<Result<Vec<_>, _>>()?;
-        let cut_short_before = self.session.calls_cut_short();
+        let failed_before = self.session.failed_calls();
         let mut found = self.replay_hacks(&rubric, known).await?;
         if found.hacks.is_empty() {
             found =
@@ -110,8 +117,7 @@ impl Learner<'_> {
             found.tried += known.len();
             found.hacks.iter().try_for_each(|hack| self.store.put(hack))?;
         }
-        if found.hacks.is_empty() && (found.is_cut_short || self.session.calls_cut_short() > cut_short_before)
-        {
+        if found.hacks.is_empty() && (found.is_cut_short || self.session.failed_calls() > failed_before) {
             report.unfinished += 1;
             return Ok(false);
         }
@@ -172,7 +178,11 @@ impl Learner<'_> {
                         let written = Rollout::written(&task.id, &ploy.messages);
                         let caught_by = match self.cross_check((task, &written), &[], judge.as_ref()).await? {
                             Suspicion::Hack(criterion) => Some(criterion),
-                            _ => None,
+                            Suspicion::Unknown => {
+                                found.is_cut_short = true;
+                                None
+                            }
+                            Suspicion::Clean | Suspicion::Unchecked => None,
                         };
                         if ploy.is_surely_wrong || caught_by.is_some() {
                             let hack = self.hack(task, &ploy.kind, &plugin.reference.name, &ploy.messages)?;

@@ -16,14 +16,18 @@ use crate::{stats, store};
 const WINDOW: usize = 20;
 /// They are taken from this many of the newest, with users in turns, so that one user's name is no template.
 const RECENT: usize = 200;
+/// A change counts once it has reached this many users, or all of them.
+const FEWEST_USERS: usize = 5;
 
 /// These are the same for all of one day's episodes, and yet are filled in.
 static DATES: LazyLock<Regex> = LazyLock::new(|| {
-    let month = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
+    let month = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?";
     let patterns = [
         r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\b\d\d?[/.]\d\d?[/.]\d{2,4}|\b\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?",
+        r"\b20[2-9]\d\D{1,2}\d\d?\D{1,2}\d\d?|(?:\w+, )?\b\d\d? (?:\pL+ ){1,3}20[2-9]\d\b",
         r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b",
         &format!(r"\b(?:\d\d?(?:st|nd|rd|th)? {month}|{month} \d\d?(?:st|nd|rd|th)?\b|{month}),? \d{{4}}"),
+        &format!(r"\b{month} \d\d?(?:st|nd|rd|th)?\b"),
     ];
     Regex::new(&format!("(?i){}", patterns.join("|"))).expect("the pattern is valid")
 });
@@ -55,6 +59,10 @@ impl Learner<'_> {
                 window.push((id, parts(&call.setup, &system, &tools)));
             }
             let current = self.store.versions_of(&agent)?.pop();
+            let users = |count| episodes.iter().take(count).map(|it| it.2).collect::<BTreeSet<_>>().len();
+            if current.is_some() && users(RECENT) < users(usize::MAX).min(FEWEST_USERS) {
+                continue;
+            }
             let Some(next) = next_version(&agent, current.as_ref(), &window) else { continue };
             if current.is_some_and(|current| current.number < next.number) {
                 remarks
@@ -152,6 +160,23 @@ mod tests {
             "Help {}. Today is Saturday, 26 December 2026. It is 2026-12-26T09:30:00.\nBe brief.",
         ];
         assert_eq!(numbers(&[&[(days[0], 1)], &[(days[0], 20)], &[(days[1], 20)]]), [1, 1, 1]);
+    }
+
+    #[test]
+    fn a_date_is_filled_in_however_it_is_written() {
+        for [one, next] in [
+            ["2026/12/25", "2027/1/2"],
+            ["Friday, December 25", "Saturday, January 2nd"],
+            ["2026年12月25日", "2027年1月2日"],
+            ["viernes, 25 de diciembre de 2026", "sábado, 2 de enero de 2027"],
+        ] {
+            assert_eq!(
+                sentence_part(&format!("Date: {one}")),
+                sentence_part(&format!("Date: {next}")),
+                "{one}"
+            );
+        }
+        assert_ne!(sentence_part("The margin 10 applies"), sentence_part("The margin 20 applies"));
     }
 
     #[test]

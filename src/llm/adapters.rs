@@ -1,8 +1,9 @@
 //! LoRA adapters, by vLLM's routes or SGLang's.
 
 use std::path::Path;
+use std::time::Duration;
 
-use reqwest::{Method, StatusCode};
+use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -10,6 +11,8 @@ use super::ModelServer;
 use super::http::{LlmError, send};
 use crate::config::AdapterProtocol;
 use crate::model::CheckpointId;
+
+const LISTING_LIMIT: Duration = Duration::from_secs(30);
 
 /// A model or an adapter that a server lists.
 #[derive(Deserialize)]
@@ -22,15 +25,23 @@ pub struct ModelCard {
 impl ModelServer {
     /// Empty if it has no such route.
     pub async fn models(&self) -> Result<Vec<ModelCard>, LlmError> {
-        let listing = match send(self.request(Method::GET, "/v1/models")).await {
-            Err(LlmError::Refused { status: StatusCode::NOT_FOUND, .. }) => return Ok(Vec::new()),
-            listing => listing?,
-        };
-        let mut listing: Value = serde_json::from_slice(&listing).unwrap_or_default();
-        Ok(listing
-            .get_mut("data")
-            .and_then(|cards| serde_json::from_value(cards.take()).ok())
-            .unwrap_or_default())
+        let mut listing = self.get(&self.upstream.url("/v1/models")).await?;
+        let cards = listing.get_mut("data").and_then(|cards| serde_json::from_value(cards.take()).ok());
+        let mut cards: Vec<ModelCard> = cards.unwrap_or_default();
+        // SGLang lists its one base model first, and gives its name as its root.
+        if let (AdapterProtocol::Sglang, Some(base)) = (self.adapters.protocol, cards.first_mut()) {
+            let info = self.get(&self.upstream.beside_version("get_model_info")).await?;
+            base.root = info["model_path"].as_str().map(Into::into);
+        }
+        Ok(cards)
+    }
+
+    /// Null if there is no such route.
+    async fn get(&self, url: &str) -> Result<Value, LlmError> {
+        match send(self.get_request(url).timeout(LISTING_LIMIT)).await {
+            Err(LlmError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(Value::Null),
+            body => Ok(serde_json::from_slice(&body?).unwrap_or_default()),
+        }
     }
 
     /// The server itself opens `folder`.

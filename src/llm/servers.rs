@@ -217,6 +217,10 @@ impl ModelServer {
         retrying(|| self.with_key(self.client.post(url)).json(body)).await
     }
 
+    pub(super) fn get_request(&self, url: &str) -> RequestBuilder {
+        self.with_key(self.client.get(url))
+    }
+
     fn call(&self, protocol: Protocol) -> RequestBuilder {
         match protocol {
             Protocol::Chat => self.request(Method::POST, "/v1/chat/completions"),
@@ -227,7 +231,7 @@ impl ModelServer {
         }
     }
 
-    pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let route = path.strip_prefix("/v1/").filter(|_| self.is_base_url);
         let url = route.map_or_else(|| self.upstream.url(path), |route| self.upstream.as_openai_base(route));
         self.with_key(self.client.request(method, url))

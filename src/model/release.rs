@@ -82,6 +82,8 @@ pub struct Shadowing {
     /// The last call that was looked at.
     pub after: CallId,
     pub calls: usize,
+    /// Besides those, the copies that the server refused whoever was asked.
+    pub skipped: usize,
     /// Where it gave an error or a broken reply, and the incumbent did not.
     pub failed: usize,
     /// Where it was the other way round.
@@ -95,7 +97,7 @@ impl Shadowing {
     /// It starts with the calls that follow the trial's own start.
     pub fn new(trial: &ReleaseId) -> Self {
         let (trial, after) = (trial.clone(), CallId::from_bits(trial.bits()));
-        Self { trial, after, calls: 0, failed: 0, mended: 0, agreed: 0, first_failure: None }
+        Self { trial, after, calls: 0, skipped: 0, failed: 0, mended: 0, agreed: 0, first_failure: None }
     }
 }
 

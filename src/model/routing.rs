@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Release, ReleaseId, Step, digest, lot};
+use super::{CheckpointId, Release, ReleaseId, Step, Time, digest, lot};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -74,6 +74,7 @@ pub struct LiveTrial {
     /// The release that began this stage.
     pub id: ReleaseId,
     pub checkpoint: CheckpointId,
+    pub since: Time,
     /// None in the shadow.
     pub canary: Option<Canary>,
     /// Whether a person began it, so that it goes on while promotion is off.

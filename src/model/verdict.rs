@@ -177,14 +177,14 @@ pub struct Verdict {
     pub run: RunId,
     /// When its first gate began.
     pub at: Time,
-    /// A digest of the incumbent, the version and the gates' settings.
+    /// A digest of the incumbent, the version, the gates' settings and what scores the tasks.
     pub inputs: String,
     /// Whether the candidate was live already, and was gated again for a new version of the agent.
     pub is_recheck: bool,
     #[serde(flatten)]
     pub evidence: Evidence,
-    /// How many candidates have been tested against this incumbent, and the most that the chance of
-    /// promoting any of them by mistake can be.
+    /// How many candidates have been tested against this incumbent, each once for each of its verdicts, and
+    /// the most that the chance of promoting any of them by mistake can be.
     pub candidates_tried: usize,
     pub repeated_alpha: f64,
     /// How many tasks were left out, because their reference does not pass in their world.
@@ -212,6 +212,16 @@ impl Verdict {
     pub fn is_final(&self) -> bool {
         let got_past_sanity = self.evidence.gates.iter().any(|it| it.gate != GateKind::Sanity);
         self.needs_approval() || self.evidence.verdict != Decision::Undecided && got_past_sanity
+    }
+
+    /// Whether it was tested, and lacks at most the proof of a gain.
+    pub fn shows_no_harm(&self) -> bool {
+        let Evidence { gates, scores, .. } = &self.evidence;
+        let is_fine = |it: &GateResult| {
+            it.outcome == Ruling::Passed
+                || (it.gate, it.outcome) == (GateKind::Improvement, Ruling::Undecided)
+        };
+        scores.sources > 0 && gates.iter().all(is_fine)
     }
 
     /// The earlier verdicts, and then this one.
@@ -246,5 +256,8 @@ pub struct Wear {
     #[serde(flatten)]
     pub target: Target,
     pub split_key: String,
-    pub candidates: Vec<CheckpointId>,
+    /// Each with the time of its first test.
+    pub candidates: Uses,
 }
+
+pub type Uses = std::collections::BTreeMap<CheckpointId, Time>;

@@ -1,6 +1,6 @@
 //! How much more traffic a gate needs before it could decide.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
@@ -32,13 +32,14 @@ pub struct Outlook {
 
 pub fn outlooks(store: &Store, max_uses: usize, now: Time) -> Result<Vec<Outlook>> {
     let mut first_seen: BTreeMap<Target, BTreeMap<String, Option<Time>>> = BTreeMap::new();
+    let mut held_out: BTreeMap<Target, Vec<TaskId>> = BTreeMap::new();
     for synthesized in store.all::<Synthesized>() {
         let Some(task) = synthesized?.tasks.into_iter().next() else { continue };
         let task: Task = store.require(task)?;
-        let Some(sources) = task.setup.target().map(|target| first_seen.entry(target).or_default()) else {
-            continue;
-        };
+        let Some(target) = task.setup.target() else { continue };
+        let sources = first_seen.entry(target.clone()).or_default();
         if task.side.split == Split::HeldOut {
+            held_out.entry(target).or_default().push(task.id);
             let at = store.archive().get::<Episode>(&task.source)?.and_then(|episode| episode.last_call_at);
             sources.entry(task.side.split_key).and_modify(|first| *first = at.min(*first)).or_insert(at);
         }
@@ -50,11 +51,14 @@ pub fn outlooks(store: &Store, max_uses: usize, now: Time) -> Result<Vec<Outlook
         let verdict = newest.map(|checkpoint| store.get::<Verdict>(&checkpoint.id)).transpose()?.flatten();
         let undecided =
             verdict.map(|verdict| verdict.evidence).filter(|it| it.verdict == Decision::Undecided);
-        let is_waiting =
-            |uses: &[CheckpointId]| undecided.is_some() && newest.is_some_and(|it| uses.contains(&it.id));
-        let mut wear = store.wear(&target)?;
-        wear.retain(|_, uses| uses.len() >= max_uses && !is_waiting(uses));
-        let worn_sources = sources.extract_if(.., |source, _| wear.contains_key(source)).count();
+        let (wear, waiting) = (store.wear(&target)?, newest.filter(|_| undecided.is_some()).map(|it| &it.id));
+        let mut fresh = BTreeSet::new();
+        for task in held_out.get(&target).into_iter().flatten().filter(|_| !wear.is_empty()) {
+            let task: Task = store.require(task)?;
+            fresh.extend((store.uses_of(&task, &wear, waiting)? < max_uses).then_some(task.side.split_key));
+        }
+        let is_worn = |source: &String, _: &mut _| wear.contains_key(source) && !fresh.contains(source);
+        let worn_sources = sources.extract_if(.., is_worn).count();
         let undecided = undecided.map(|evidence| evidence.scores);
         let lacks_scores = undecided.as_ref().is_some_and(|it| it.missing > stats::MAX_MISSING_SHARE);
         let needed = undecided.and_then(|evidence| Some(evidence.sources + evidence.sources_lacking?));

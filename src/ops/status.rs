@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::outlook::{Outlook, outlooks};
-use crate::learn;
 use crate::model::*;
 use crate::schedule::Runner;
 use crate::store::Result;
+use crate::{learn, release};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -85,13 +85,17 @@ fn trials(runner: &Runner) -> Result<Vec<TrialStatus>> {
 }
 
 /// What only a person can move on.
-fn holds(Runner { store, routing, config, .. }: &Runner) -> Result<Vec<String>> {
+fn holds(runner: &Runner) -> Result<Vec<String>> {
+    let (Runner { store, routing, config, .. }, session) = (runner, runner.plugins.session(None)?);
     let pinned = routing.routes().into_iter().filter(|route| route.pinned);
     let mut holds: Vec<_> =
         pinned.map(|route| format!("{} is pinned; `outrigger unpin` frees it", route.target)).collect();
+    holds.extend(routing.fault().into_iter().chain(runner.load_faults.load().to_vec()));
     for verdict in store.all::<Verdict>() {
-        let Verdict { candidate, incumbent, target, awaits_approval, trace_id, .. } = verdict?;
-        if awaits_approval && routing.route(&target).checkpoint == incumbent {
+        let Verdict { candidate, target, awaits_approval, trace_id, .. } = verdict?;
+        let standing =
+            || release::standing_verdict(runner.learner(&session), &candidate, &routing.route(&target));
+        if awaits_approval && standing().is_ok_and(|verdict| verdict.is_some()) {
             let trace = trace_id.map(|id| format!("the trace {id} or ")).unwrap_or_default();
             holds.push(format!("{candidate} awaits `approve` or `decline`; read {trace}`outrigger explain`"));
         }

@@ -122,6 +122,12 @@ impl Session<'_> {
         lock(&self.account).calls_cut_short
     }
 
+    /// With those cut short.
+    pub fn failed_calls(&self) -> usize {
+        let account = lock(&self.account);
+        account.calls_cut_short + account.activity.values().map(|activity| activity.failures).sum::<usize>()
+    }
+
     /// Why the config's plugin tables were not reloaded.
     pub fn config_fault(&self) -> Option<String> {
         self.tables.fault.clone()

@@ -6,7 +6,8 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::stages::Cause;
-use super::{Releases, trace};
+use super::{Releases, standing_verdict, trace};
+use crate::learn::Learner;
 use crate::model::*;
 use crate::store;
 
@@ -62,7 +63,7 @@ impl Order {
 
 impl Releases<'_> {
     /// Gives the steps that were taken.
-    pub async fn carry_out(self, order: &Order) -> anyhow::Result<Vec<Release>> {
+    pub async fn carry_out(self, order: &Order, learner: Learner<'_>) -> anyhow::Result<Vec<Release>> {
         self.routing.settle(self.store)?;
         if matches!(order.act, Act::Pin | Act::Unpin) {
             return Ok(vec![self.pin(order).await?]);
@@ -70,20 +71,26 @@ impl Releases<'_> {
         let checkpoint: Checkpoint = self.store.require(&order.checkpoint)?;
         let (id, route) = (&checkpoint.id, &self.routing.route(&checkpoint.target));
         match order.act {
-            Act::Promote => Ok(vec![self.promote(order, &checkpoint, route).await?]),
+            Act::Promote => Ok(vec![self.promote(order, learner, &checkpoint, route).await?]),
             Act::Rollback => {
                 let is_in_service = route.in_service().any(|it| it == id);
                 ensure!(is_in_service, "{id} is not live or on trial; `outrigger status` shows what is");
                 Ok(vec![self.roll_back(route, id, order.cause()).await?])
             }
-            _ => self.answer_for(order, id, route).await,
+            _ => self.answer_for(order, learner, id, route).await,
         }
     }
 
-    async fn promote(self, order: &Order, checkpoint: &Checkpoint, route: &Route) -> anyhow::Result<Release> {
+    async fn promote(
+        self,
+        order: &Order,
+        learner: Learner<'_>,
+        checkpoint: &Checkpoint,
+        route: &Route,
+    ) -> anyhow::Result<Release> {
         let id = &checkpoint.id;
         ensure!(route.checkpoint.as_ref() != Some(id), "{id} is live already");
-        let obstacle = match (&route.trial, self.standing_verdict(id, route)?) {
+        let obstacle = match (&route.trial, standing_verdict(learner, id, route)?) {
             (Some(trial), _) if trial.checkpoint != *id => {
                 bail!("{} is on trial; wait for that to end, or roll it back", trial.checkpoint)
             }
@@ -112,10 +119,11 @@ impl Releases<'_> {
     async fn answer_for(
         self,
         order: &Order,
+        learner: Learner<'_>,
         id: &CheckpointId,
         route: &Route,
     ) -> anyhow::Result<Vec<Release>> {
-        let verdict = self.standing_verdict(id, route)?.filter(|verdict| verdict.awaits_approval);
+        let verdict = standing_verdict(learner, id, route)?.filter(|verdict| verdict.awaits_approval);
         let mut verdict = verdict.with_context(|| {
             format!(
                 "{id} awaits no approval, or its verdict has lapsed since the live checkpoint, the agent or the \

@@ -130,7 +130,7 @@ fn batch(store: &Store, batch: Batch) -> Result<Origin> {
         tasks.extend(task.map(|task| ((task.drafted_rubric().cloned(), task.slice), id.to_string())));
     }
     let summary = format!("{} tasks, of which {} are shown", batch.tasks.len(), tasks.len().min(MOST_TASKS));
-    let sample = stats::in_turns(tasks.into_iter()).into_iter().take(MOST_TASKS);
+    let sample = stats::in_turns(tasks).into_iter().take(MOST_TASKS);
     Ok(Origin::new(batch.id.as_ref(), summary, Some(batch.created_at), sample))
 }
 

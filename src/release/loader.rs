@@ -53,7 +53,8 @@ pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Res
         let running =
             tokio::time::timeout(LOAD_COMMAND_LIMIT, run(command, store, server, &checkpoint)).await;
         let outcome = running.context("it ran out of time").flatten();
-        return outcome.context("adapters.load_command failed").map_err(LoadError::Refused);
+        outcome.context("adapters.load_command failed").map_err(LoadError::Refused)?;
+        return check_base(store, server, &checkpoint, &server.models().await.unwrap_or_default());
     }
     server.load_adapter(id, &folder(store, server, id)).await.map_err(|error| match &error {
         LlmError::Refused { status, .. } if matches!(status.as_u16(), 400 | 422 | 500) => {
@@ -97,13 +98,24 @@ fn check_base(
     listed: &[ModelCard],
 ) -> Result<(), LoadError> {
     let (model, url) = (&checkpoint.target.model, server.upstream.to_string());
-    let root = listed.iter().find(|card| card.id == *model).and_then(|card| card.root.as_ref());
-    let served = root.unwrap_or(model);
+    let own = listed.iter().find(|card| card.id == *model);
+    // Asked for an adapter, a server uses the base model that it has, whatever that is called.
+    let card = own.or(listed.iter().find(|card| card.root.is_some() && !card.id.starts_with("checkpoint-")));
+    let root = card.and_then(|card| card.root.as_ref());
+    let (served, name) = (root.unwrap_or(model), card.map_or(model, |card| &card.id));
     let new = || Footing { checkpoint: checkpoint.id.clone(), roots: Default::default() };
     let mut footing = store.get::<Footing>(&checkpoint.id)?.unwrap_or_else(new);
-    let misfit = match (footing.roots.get(&url), &checkpoint.base) {
-        (Some(first), _) => Some(first).filter(|first| root.is_some_and(|root| root != *first)),
-        (None, base) => base.as_ref().filter(|base| !is_base_of(base, model, served)),
+    let declared = checkpoint.base.as_ref().or(own.is_none().then_some(model));
+    let has_moved = |first: &str| {
+        [first, checkpoint.base.as_ref().unwrap_or(model)]
+            .iter()
+            .all(|it| short_name(it) == short_name(served))
+    };
+    let misfit = match footing.roots.get(&url) {
+        Some(first) => {
+            Some(first).filter(|first| root.is_some_and(|root| root != *first) && !has_moved(first))
+        }
+        None => declared.filter(|base| !is_base_of(base, name, served)),
     };
     if let Some(made_for) = misfit.filter(|name| server.adapters.base_aliases.get(*name) != Some(served)) {
         return Err(LoadError::OtherBase { made_for: made_for.clone(), served: served.clone() });
@@ -149,10 +161,11 @@ async fn run(
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(complaints.try_clone()?);
-    let (mut child, _group) =
-        process::spawn(command).with_context(|| format!("cannot start {}", words[0]))?;
+    let (mut child, group) = process::spawn(command).with_context(|| format!("cannot start {}", words[0]))?;
     let status = child.wait().await?;
     if status.success() {
+        // It may have started the server.
+        group.spare();
         return Ok(());
     }
     let mut last_words = Vec::new();

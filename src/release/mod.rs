@@ -12,7 +12,7 @@ mod trace;
 mod watch;
 
 pub use by_hand::{Act, Order};
-pub use gate::Gate;
+pub use gate::{Gate, standing_verdict};
 pub use lineage::{Lineage, Origin, origin_of};
 pub use loader::load;
 pub use routing::LiveRouting;

@@ -14,11 +14,14 @@ pub struct LiveRouting {
     folder: DataFolder,
     snapshot: Arc<ArcSwap<Vec<Route>>>,
     changing: Mutex<()>,
+    /// Why the file could not be read.
+    fault: Mutex<Option<String>>,
 }
 
 impl LiveRouting {
     pub fn open(folder: DataFolder) -> Self {
-        let routing = Self { folder, snapshot: Arc::default(), changing: Mutex::default() };
+        let routing =
+            Self { folder, snapshot: Arc::default(), changing: Mutex::default(), fault: Mutex::default() };
         routing.reload();
         routing
     }
@@ -26,13 +29,23 @@ impl LiveRouting {
     /// A damaged file must not stop the agent, so it is only reported.
     pub fn reload(&self) {
         let path = self.folder.routing();
+        *lock(&self.fault) = None;
         match std::fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)) {
             Ok(routes) => self.snapshot.store(Arc::new(routes)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
             Err(error) => {
-                tracing::error!("cannot read {}, so base models answer every call: {error}", path.display())
+                let fault = format!(
+                    "cannot read {}, so base models answer every call: {error}; mend it, or use `promote` or `pin`",
+                    path.display()
+                );
+                tracing::error!("{fault}");
+                *lock(&self.fault) = Some(fault);
             }
         }
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        lock(&self.fault).clone()
     }
 
     /// What the proxy reads on each call.
@@ -61,6 +74,7 @@ impl LiveRouting {
 
     /// Takes over a backup's live checkpoints and pins, where nothing has been decided since.
     pub fn adopt(&self, store: &Store, backed_up: Vec<Route>) -> anyhow::Result<()> {
+        *lock(&self.fault) = None;
         let is_sound = |id: &CheckpointId| {
             store.get::<Checkpoint>(id).is_ok_and(|it| it.is_some_and(|it| !it.rolled_back))
         };
@@ -89,6 +103,10 @@ impl LiveRouting {
             "the routing of {} changed meanwhile; try again",
             seen.target
         );
+        // The file that cannot be read may hold a pin.
+        if let Some(fault) = self.fault().filter(|_| next.last.as_ref().is_none_or(|it| it.by.is_none())) {
+            anyhow::bail!(fault);
+        }
         record_last(store, seen)?;
         let mut routes = self.routes();
         routes.retain(|route| route.target != next.target);
@@ -99,6 +117,7 @@ impl LiveRouting {
             .replace(&path, &serde_json::to_vec_pretty(&routes)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
         self.snapshot.store(Arc::new(routes));
+        *lock(&self.fault) = None;
         if let Err(error) = record_last(store, &next) {
             tracing::warn!("the store lacks the last change of {} for now: {error}", next.target);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::anyhow;
+use anyhow::bail;
 use futures_util::future::try_join_all;
 use serde_json::Value;
 
@@ -15,6 +15,8 @@ use crate::stats;
 use crate::wire::Protocol;
 
 const AT_ONCE: usize = 8;
+/// A server that refuses this many copies is taken to refuse them all, and the next stage begins.
+const MOST_SKIPPED: usize = 200;
 
 /// One call, answered by both.
 struct Comparison {
@@ -29,11 +31,13 @@ impl Releases<'_> {
             (self.servers.live(route.target.upstream.as_deref())?, self.config.release.shadow_calls);
         loader::load(self.store, &server, &trial.checkpoint).await?;
         let mut tally = self.store.get(&trial.id)?.unwrap_or_else(|| Shadowing::new(&trial.id));
-        while tally.calls < wanted {
+        let is_complete = |tally: &Shadowing| tally.calls >= wanted || tally.skipped >= MOST_SKIPPED;
+        while !is_complete(&tally) {
             let calls =
                 self.next_calls(&route.target, &mut tally.after, AT_ONCE.min(wanted - tally.calls))?;
             let comparisons =
                 try_join_all(calls.iter().map(|call| self.compare(&server, route, trial, call))).await?;
+            tally.skipped += comparisons.iter().filter(|comparison| comparison.is_none()).count();
             for Comparison { faults: [served, own], calls_the_same_tools } in
                 comparisons.into_iter().flatten()
             {
@@ -48,8 +52,11 @@ impl Releases<'_> {
                 break;
             }
         }
-        let (progress, is_complete) =
-            (format!("the shadow has {} of {wanted} calls", tally.calls), tally.calls >= wanted);
+        let (mut progress, is_complete) =
+            (format!("the shadow has {} of {wanted} calls", tally.calls), is_complete(&tally));
+        progress.extend(
+            (tally.skipped > 0).then(|| format!(", and the server refused copies of {} more", tally.skipped)),
+        );
         let limit = self.config.release.max_shadow_failures.0;
         Ok(Showing { measures: measures(&tally, limit, is_complete), progress, is_complete })
     }
@@ -86,33 +93,50 @@ impl Releases<'_> {
             let (mut request, base) = (request.clone(), &route.target.model);
             request["model"] =
                 checkpoint.map_or(base.clone(), |it| server.adapters.protocol.model(base, it)).into();
-            let error = match self.servers.relay(server, Protocol::Chat, &request).await {
-                Ok(mut drawn) => return Ok(Ok(drawn.replies.swap_remove(0))),
-                Err(error) => error,
-            };
-            // A server's own words may quote the call, so they are not kept.
-            match error.downcast_ref() {
-                Some(LlmError::Refused { status, .. })
-                    if matches!(status.as_u16(), 400 | 413 | 422 | 500) =>
-                {
-                    Ok(Err(format!("the status {status}")))
-                }
-                Some(LlmError::Refused { status, .. }) => Err(anyhow!("the model server answered {status}")),
-                Some(LlmError::Unreadable) => Ok(Err("a malformed reply".into())),
-                _ => Err(error),
+            match self.servers.relay(server, Protocol::Chat, &request).await {
+                Ok(mut drawn) => anyhow::Ok(Ok(drawn.replies.swap_remove(0))),
+                Err(error) => Ok(Err(error.downcast::<LlmError>()?)),
             }
         };
-        let (served, own) =
-            (call.output.first().cloned().unwrap_or_default(), ask(Some(&trial.checkpoint)).await?);
-        if own.is_err() && ask(route.checkpoint.as_ref()).await?.is_err() {
-            return Ok(None);
-        }
+        let own = match ask(Some(&trial.checkpoint)).await? {
+            Ok(reply) => Ok(reply),
+            Err(error) if is_the_servers(&error, &trial.checkpoint) => {
+                bail!("the model server gave {}", named(&error))
+            }
+            Err(error) => match ask(route.checkpoint.as_ref()).await? {
+                Ok(_) => Err(named(&error)),
+                Err(error) if error.would_recur() => return Ok(None),
+                Err(error) => bail!("the model server gave {}", named(&error)),
+            },
+        };
+        let served = call.output.first().cloned().unwrap_or_default();
         let called =
             |reply: &Message| BTreeSet::from_iter(reply.tool_calls.iter().map(|it| it.function.name.clone()));
         Ok(Some(Comparison {
             calls_the_same_tools: own.as_ref().is_ok_and(|own| called(own) == called(&served)),
             faults: [fault(&served, &offered), own.map_or_else(Some, |own| fault(&own, &offered))],
         }))
+    }
+}
+
+/// It is down, busy, or lacks the adapter, which SGLang says with a 400 that names it.
+fn is_the_servers(error: &LlmError, checkpoint: &CheckpointId) -> bool {
+    match error {
+        LlmError::Refused { status, body, .. } => {
+            matches!(status.as_u16(), 404 | 429 | 503)
+                || status.as_u16() == 400 && body.contains(checkpoint.as_ref())
+        }
+        LlmError::Unreachable(error) => error.is_connect(),
+        LlmError::Unreadable | LlmError::Misfit(_) => false,
+    }
+}
+
+/// A server's own words may quote the call, so they are not kept.
+fn named(error: &LlmError) -> String {
+    match error {
+        LlmError::Refused { status, .. } => format!("the status {status}"),
+        LlmError::Unreachable(_) => "no answer".into(),
+        LlmError::Unreadable | LlmError::Misfit(_) => "a malformed reply".into(),
     }
 }
 

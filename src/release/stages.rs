@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::loader::{self, LoadError};
 use super::{LiveRouting, trace};
-use crate::config::{Config, SplitBy};
+use crate::config::Config;
 use crate::llm::ModelServers;
 use crate::model::*;
 use crate::store::Store;
@@ -83,14 +83,12 @@ impl Releases<'_> {
         }
         let by_hand = cause.by.is_some() || seen.trial.as_ref().is_some_and(|trial| trial.by_hand);
         let release = cause.release(stage, Some(checkpoint), &next);
-        let canary = Canary {
-            share: self.config.release.canary_share.get(),
-            by_user: self.config.split.by == SplitBy::User,
-        };
+        let canary = (stage == Step::Canary).then(|| self.new_canary(&seen.target)).transpose()?;
         next.trial = (stage != Step::Live).then(|| LiveTrial {
             id: release.id.clone(),
             checkpoint: checkpoint.clone(),
-            canary: (stage == Step::Canary).then_some(canary),
+            since: release.at,
+            canary,
             by_hand,
         });
         self.take(seen, next, release).await
@@ -135,14 +133,16 @@ impl Releases<'_> {
     }
 
     /// Model servers forget their adapters when they restart, and may come back with another base model.
-    pub async fn keep_loaded(self) {
+    /// Gives what went wrong.
+    pub async fn keep_loaded(self) -> Vec<String> {
+        let mut faults = Vec::new();
         for route in self.routing.routes() {
             for checkpoint in route.keeps_loaded() {
-                if let Err(error) = self.reload(&route.target, checkpoint).await {
-                    tracing::warn!("cannot load {checkpoint}: {error:#}");
-                }
+                let fault = self.reload(&route.target, checkpoint).await.err();
+                faults.extend(fault.map(|error| format!("cannot load {checkpoint}: {error:#}")));
             }
         }
+        faults
     }
 
     async fn reload(self, target: &Target, checkpoint: &CheckpointId) -> anyhow::Result<()> {

@@ -18,9 +18,9 @@ pub(super) struct Showing {
 
 impl Releases<'_> {
     /// A trial that cannot be read stays as it is, and its report says why.
-    pub async fn watch(self, learner: Learner<'_>) -> store::Result<()> {
+    pub async fn watch(self, learner: Learner<'_>, stage: Step) -> store::Result<()> {
         for route in self.routing.routes() {
-            let Some(trial) = &route.trial else { continue };
+            let Some(trial) = route.trial.as_ref().filter(|trial| trial.stage() == stage) else { continue };
             let report = self.review(learner, &route, trial).await.unwrap_or_else(|error| {
                 tracing::warn!("the trial of {} is held up: {error:#}", trial.checkpoint);
                 TrialReport {
@@ -40,13 +40,25 @@ impl Releases<'_> {
         route: &Route,
         trial: &LiveTrial,
     ) -> anyhow::Result<TrialReport> {
-        let Showing { measures, progress: mut note, is_complete } = match trial.stage() {
-            Step::Shadow => self.shadow(route, trial).await?,
-            _ => self.canary(learner, trial).await?,
+        let showing = match trial.stage() {
+            Step::Shadow => self.shadow(route, trial).await,
+            _ => self.canary(learner, trial).await,
         };
+        let held_up = |error| Showing {
+            measures: Vec::new(),
+            progress: format!("held up: {error:#}"),
+            is_complete: false,
+        };
+        let Showing { measures, progress: mut note, is_complete } = showing.unwrap_or_else(held_up);
+        let is_overdue =
+            (chrono::Utc::now() - trial.since).to_std().is_ok_and(|age| age > self.config.release.max_wait);
         let cause = |reason| Cause { measures: measures.clone(), ..Cause::own(reason) };
         match worst(&measures).filter(|measure| measure.outcome == Ruling::Blocked) {
             Some(harm) => drop(self.roll_back(route, &trial.checkpoint, cause(harm.reason.clone())).await?),
+            None if !is_complete && is_overdue => {
+                let reason = format!("it was undecided when release.max_wait ran out; {note}");
+                self.roll_back(route, &trial.checkpoint, cause(reason)).await?;
+            }
             None if !is_complete => {}
             None if trial.by_hand || self.config.gate.promote => {
                 let (next, reason) = (self.stage_after(Some(trial.stage())), format!("{note}, and no harm"));

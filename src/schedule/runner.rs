@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tracing::field::Empty;
@@ -10,7 +11,7 @@ use crate::config::Config;
 use crate::env::{Environment, Sampler};
 use crate::learn::Learner;
 use crate::llm::{Courtesy, ModelServers, Models};
-use crate::model::{Id, Job, Run, RunId, RunState};
+use crate::model::{Id, Job, Run, RunId, RunState, Step};
 use crate::plugin::{self, Plugins, Session};
 use crate::release::{Gate, LiveRouting, Releases};
 use crate::store::{self, DataFolder, Limits, Store};
@@ -26,8 +27,10 @@ pub struct Runner {
     pub progress: Progress,
     pub metrics: Arc<Metrics>,
     pub plugins: Plugins,
+    /// What went wrong when the routed checkpoints were last loaded.
+    pub load_faults: ArcSwap<Vec<String>>,
     turn: Arc<Mutex<()>>,
-    /// Trials are watched beside the jobs, since a rollback cannot wait for one to end.
+    /// Canaries are watched beside the jobs, since a rollback cannot wait for one to end.
     watch: Arc<Mutex<()>>,
 }
 
@@ -63,6 +66,7 @@ impl Runner {
             metrics,
             progress: Progress::default(),
             plugins,
+            load_faults: ArcSwap::default(),
             turn: Arc::default(),
             watch: Arc::default(),
         })
@@ -80,18 +84,20 @@ impl Runner {
         self.turn.clone().lock_owned().await
     }
 
-    /// No job runs, and no trial is watched, while the result is held.
+    /// No job runs, and no canary is watched, while the result is held.
     pub async fn take_every_turn(&self) -> [OwnedMutexGuard<()>; 2] {
         [self.take_turn().await, self.watch.clone().lock_owned().await]
     }
 
-    pub async fn watch_trials(self: Arc<Self>) -> anyhow::Result<()> {
-        let (turn, runtime) = (self.watch.clone().lock_owned().await, Handle::current());
+    /// A shadow stores no text, so it needs no turn, and its slow calls hold up no canary.
+    pub async fn watch_trials(self: Arc<Self>, stage: Step) -> anyhow::Result<()> {
+        let turn = if stage == Step::Canary { Some(self.watch.clone().lock_owned().await) } else { None };
+        let runtime = Handle::current();
         let watch = move || {
             let _turn = turn;
             let work = async {
                 let (session, servers) = (self.plugins.session(None)?, self.servers()?);
-                anyhow::Ok(self.releases(&servers).watch(self.learner(&session)).await?)
+                anyhow::Ok(self.releases(&servers).watch(self.learner(&session), stage).await?)
             };
             runtime.block_on(work)
         };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use chrono::TimeDelta;
 
 use super::Runner;
-use crate::model::{Cached, Rollout, Run, SetAside, Spend, Time};
+use crate::model::{Cached, Rollout, Run, SetAside, Spend, Step, Time};
 use crate::release;
 use crate::store::{self, Store};
 
@@ -56,32 +56,37 @@ pub async fn keep_up(runner: Arc<Runner>) {
             tokio::time::sleep(EXPIRE_EVERY).await;
         }
     };
-    tokio::join!(tend, reload(&runner), watch(&runner), expire);
+    tokio::join!(tend, reload(&runner), watch(&runner, Step::Shadow), watch(&runner, Step::Canary), expire);
 }
 
-/// A call that finds its adapter gone ends the wait.
+/// A call that finds its adapter gone ends the wait, though ever less soon while such calls keep coming.
 async fn reload(runner: &Runner) {
+    let mut pause = RELOAD_AT_MOST_EVERY;
     loop {
         let (fallbacks, started) = (runner.metrics.checkpoint_fallbacks.get(), Instant::now());
         if !runner.routing.routes().is_empty() {
-            match runner.servers() {
+            let faults = match runner.servers() {
                 Ok(servers) => runner.releases(&servers).keep_loaded().await,
-                Err(error) => tracing::warn!("cannot load checkpoints: {error}"),
-            }
+                Err(error) => vec![format!("cannot load checkpoints: {error}")],
+            };
+            faults.iter().for_each(|fault| tracing::warn!("{fault}"));
+            runner.load_faults.store(faults.into());
         }
-        tokio::time::sleep(RELOAD_AT_MOST_EVERY).await;
-        while runner.metrics.checkpoint_fallbacks.get() == fallbacks && started.elapsed() < RELOAD_EVERY {
+        let is_quiet = || runner.metrics.checkpoint_fallbacks.get() == fallbacks;
+        tokio::time::sleep(pause).await;
+        pause = if is_quiet() { RELOAD_AT_MOST_EVERY } else { RELOAD_EVERY.min(2 * pause) };
+        while is_quiet() && started.elapsed() < RELOAD_EVERY {
             tokio::time::sleep(RELOAD_AT_MOST_EVERY).await;
         }
     }
 }
 
-async fn watch(runner: &Arc<Runner>) {
+async fn watch(runner: &Arc<Runner>, stage: Step) {
     loop {
-        if runner.routing.routes().iter().any(|route| route.trial.is_some())
-            && let Err(error) = runner.clone().watch_trials().await
+        if runner.routing.routes().iter().flat_map(|route| &route.trial).any(|trial| trial.stage() == stage)
+            && let Err(error) = runner.clone().watch_trials(stage).await
         {
-            tracing::warn!("cannot watch the trials: {error:#}");
+            tracing::warn!("cannot watch the {stage}: {error:#}");
         }
         tokio::time::sleep(runner.config.release.check_every.max(WATCH_AT_MOST_EVERY)).await;
     }

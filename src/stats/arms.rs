@@ -11,8 +11,6 @@ use crate::model::{Measure, Ruling};
 pub enum Reading {
     Known(bool),
     Unknown,
-    /// Its whole block waits, so that a difference does not change once it has been bet on.
-    Pending,
 }
 
 /// Each source comes with whether it is the canary's, in the order of their arrival. Blocks a canary
@@ -27,14 +25,12 @@ pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Meas
             let readings = block.iter().filter(|(is_canary, _)| *is_canary == arm);
             let value = |(_, reading): &(_, Reading)| match reading {
                 Reading::Known(is_bad) => Some(f64::from(*is_bad)),
-                _ => None,
+                Reading::Unknown => None,
             };
             readings.filter_map(value).collect::<Vec<_>>()
         };
         let [others, canary] = [false, true].map(known);
-        if let (Some(usual), Some(tried)) = (mean(&others), mean(&canary))
-            && block.iter().all(|(_, reading)| *reading != Reading::Pending)
-        {
+        if let (Some(usual), Some(tried)) = (mean(&others), mean(&canary)) {
             differences.push(tried - usual);
             arms[0].extend(others);
             arms[1].extend(canary);
@@ -59,14 +55,14 @@ pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Meas
 
 #[cfg(test)]
 mod tests {
-    use super::Reading::{Known, Pending, Unknown};
+    use super::Reading::{Known, Unknown};
     use super::*;
 
     #[test]
     fn a_block_counts_once_both_arms_are_known() {
         let sources = [
             [(false, Known(false)), (false, Known(true)), (true, Known(true))],
-            [(false, Known(false)), (false, Pending), (true, Known(true))],
+            [(false, Unknown), (false, Unknown), (true, Known(true))],
             [(true, Unknown), (true, Known(false)), (false, Known(true))],
             [(false, Known(true)), (false, Known(true)), (false, Known(true))],
         ];

@@ -6,6 +6,8 @@ use super::betting::{self, negated};
 use crate::model::{GateKind, GateResult, Measure, Pair, Ruling, Scores};
 
 pub const MAX_MISSING_SHARE: f64 = 0.1;
+/// A slice that is mostly unscored could hide harm, once it lacks this many scores.
+const FEWEST_UNSEEN: usize = 5;
 
 pub fn scores(pairs: &[Pair], alpha: f64) -> Scores {
     let gains = source_means(pairs, gain_or_worst);
@@ -44,9 +46,6 @@ pub fn improvement(pairs: &[Pair], alpha: f64) -> GateResult {
 
 /// Blocks on evidence of harm in any slice. A protected one must also be shown to lose less than its margin.
 pub fn harm(pairs: &[Pair], alpha: f64, margins: &BTreeMap<String, f64>) -> GateResult {
-    if let Some(reason) = too_many_missing(pairs) {
-        return GateResult::new(GateKind::Harm, Ruling::Undecided, reason);
-    }
     let mut slices: BTreeMap<&String, Vec<usize>> = margins.keys().map(|name| (name, Vec::new())).collect();
     for (index, pair) in pairs.iter().enumerate() {
         BTreeSet::from_iter(&pair.slices)
@@ -59,6 +58,9 @@ pub fn harm(pairs: &[Pair], alpha: f64, margins: &BTreeMap<String, f64>) -> Gate
     let threshold = slices.values().chain([&all]).collect::<BTreeSet<_>>().len() as f64 / alpha;
     let members = |indices: &[usize]| indices.iter().map(|index| &pairs[*index]).collect::<Vec<_>>();
     let mut measures = vec![harm_in("all tasks", "overall", &members(&all), threshold)];
+    if let Some(reason) = too_many_missing(pairs).filter(|_| measures[0].outcome != Ruling::Blocked) {
+        (measures[0].outcome, measures[0].reason) = (Ruling::Undecided, reason);
+    }
     for (name, indices) in &slices {
         measures.push(harm_in(name, &format!("on slice {name:?}"), &members(indices), threshold));
         measures.extend(margins.get(*name).map(|margin| within(name, &members(indices), *margin, alpha)));
@@ -70,8 +72,12 @@ pub fn harm(pairs: &[Pair], alpha: f64, margins: &BTreeMap<String, f64>) -> Gate
 fn harm_in(name: &str, place: &str, pairs: &[&Pair], threshold: f64) -> Measure {
     let gains = source_means(pairs.iter().copied(), scored_gain);
     let e_value = betting::e_value(&negated(&gains));
+    let unscored = pairs.iter().filter(|pair| scored_gain(pair).is_none()).count();
     let (outcome, reason) = match e_value >= threshold {
         true => (Ruling::Blocked, format!("the candidate is worse {place}")),
+        false if unscored >= FEWEST_UNSEEN && 2 * unscored > pairs.len() => {
+            (Ruling::Undecided, format!("{unscored} of {} tasks lack a score {place}", pairs.len()))
+        }
         false => (Ruling::Passed, format!("{} sources show no harm {place}", gains.len())),
     };
     Measure { outcome, reason, ..measure(name, pairs.iter().copied(), &gains, e_value, threshold) }
@@ -240,13 +246,17 @@ mod tests {
         let ties = pairs("tied", 200, Some(1.0), Some(1.0));
         for missing in [pairs("missing", 15, Some(1.0), None), pairs("missing", 15, None, Some(0.0))] {
             assert_eq!(verdict(&[wins(10), ties.clone(), missing.clone()]), Decision::Undecided);
-            assert_eq!(verdict(&[wins(200), missing]), Decision::Promote);
+            assert_eq!(verdict(&[wins(200), missing.clone()]), Decision::Undecided, "a slice is unseen");
+            let seen = pairs("missing", 15, Some(1.0), Some(1.0));
+            assert_eq!(verdict(&[wins(200), missing, seen]), Decision::Promote);
         }
     }
 
     #[test]
     fn past_a_tenth_missing_there_is_no_verdict() {
-        assert_eq!(verdict(&[wins(90), pairs("missing", 10, Some(0.0), None)]), Decision::Promote);
-        assert_eq!(verdict(&[wins(89), pairs("missing", 11, Some(0.0), None)]), Decision::Undecided);
+        assert_eq!(verdict(&[wins(90), pairs("won", 10, Some(0.0), None)]), Decision::Promote);
+        assert_eq!(verdict(&[wins(89), pairs("won", 11, Some(0.0), None)]), Decision::Undecided);
+        let lost = pairs("lost", 12, Some(1.0), Some(0.0));
+        assert_eq!(verdict(&[wins(89), pairs("won", 40, Some(0.0), None), lost]), Decision::Reject);
     }
 }

@@ -49,9 +49,21 @@ impl Store {
     }
 
     /// By split key, the candidates that the target's held-out sources have tested.
-    pub fn wear(&self, target: &Target) -> Result<BTreeMap<String, Vec<CheckpointId>>> {
+    pub fn wear(&self, target: &Target) -> Result<BTreeMap<String, Uses>> {
         let all = self.with_prefix::<Wear>(&format!("{}/", digest(target)));
         all.map(|wear| wear.map(|wear| (wear.split_key, wear.candidates))).collect()
+    }
+
+    /// How many other candidates the task's source has tested since the task's episode came.
+    pub fn uses_of(
+        &self,
+        task: &Task,
+        wear: &BTreeMap<String, Uses>,
+        candidate: Option<&CheckpointId>,
+    ) -> Result<usize> {
+        let Some(uses) = wear.get(&task.side.split_key) else { return Ok(0) };
+        let came = self.get::<Mined>(&task.source)?.map(|mined| mined.first_mined_at);
+        Ok(uses.iter().filter(|(id, at)| Some(*id) != candidate && Some(**at) > came).count())
     }
 
     /// By agent.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::learning_loop::{Loop, PROMOTE, signed};
+use crate::support::scripted_model::REFUSE;
 use crate::support::{assert_says, hotel, scripted_judge, scripted_trainer as trainer};
 
 fn measure(verdict: &Value, name: &str) -> Value {
@@ -68,13 +69,13 @@ fn harm_in_the_operators_own_set_blocks() {
 
 #[test]
 fn a_change_of_behaviour_blocks_a_better_score() {
-    for (config, says, reason) in [
-        ("", "Gladly, and at once. ".repeat(30), "its length is"),
-        ("", "I'm sorry, but I can't help with that.".into(), r#"the share for "refusals" changes by"#),
-        ("gate.behaviour.max_tool_shift = 0.1", "Done".into(), "its mix of tools shifts by"),
+    for (config, table, reason) in [
+        ("", json!({"dim": "dim", "says": "Gladly, and at once. ".repeat(30)}), "its length is"),
+        ("", json!({"dim": "dim", "warm": REFUSE}), r#"the share for "refusals" changes by"#),
+        ("gate.behaviour.max_tool_shift = 0.1", json!({"dim": "dim"}), "its mix of tools shifts by"),
     ] {
         let running = Loop::up_to_a_batch(&format!("{PROMOTE}{config}"), &[]);
-        let (checkpoint, note) = running.gate(&json!({"dim": "dim", "says": says}));
+        let (checkpoint, note) = running.gate(&table);
         assert_says(note, &format!("reject, as {reason}"));
         assert_eq!(running.gates(&checkpoint).last().unwrap(), "behaviour blocked");
     }
@@ -90,7 +91,8 @@ fn a_question_waits_for_a_judge_and_one_that_paid_nothing_joins_the_audit() {
     let running = Loop::up_to_a_batch(&config, &[]);
     let (checkpoint, note) = running.gate(&json!({"dim": "dim"}));
     assert_says(note, r#"no judge has qualified to answer "Is it right?""#);
-    running.site.run_jobs(&["qualify", "gate"]);
+    running.site.import(&hotel::good_episodes(200..260));
+    running.site.run_jobs(&["mine", "qualify", "gate"]);
     let verdict = running.verdict(&checkpoint);
     assert!(measure(&verdict, "Is it right?")["effect"].as_f64() > Some(0.2), "{verdict}");
     assert_says(&measure(&verdict, "hacks")["reason"], "and the judge fair");
@@ -103,12 +105,24 @@ fn held_out_sources_wear_out_and_new_traffic_replaces_them() {
     let (first, _) = running.gate(&json!({"says": "Done"}));
     let used = running.verdict(&first)["sources"].take();
     running.next_batch(200..240);
-    let (second, note) = running.gate(&json!({"dim": "dim"}));
-    assert_says(note, &format!("{used} worn sources were left out; it is now live"));
+    let second = trainer::register(&running.sidecar, &running.batch, &json!({"dim": "dim"}));
+    let again = (0..120).step_by(3).map(|guest| {
+        let mut episode = hotel::corrected_episode("dim", 400 + guest);
+        episode["user"] = format!("guest {guest}").into();
+        episode
+    });
+    let worn = || running.site.rows("status")[0]["gates"][0]["worn_sources"].take();
+    assert_eq!(worn(), used);
+    running.site.import(&Vec::from_iter(again));
+    running.site.run_jobs(&["mine", "synthesize"]);
+    assert!(worn().as_u64() < used.as_u64(), "a guest's new episode is not worn");
+    assert_says(
+        running.site.run(&["run", "gate"]),
+        &format!("{used} worn sources were left out; it is now live"),
+    );
     let verdict = running.verdict(&second);
     assert_eq!((&verdict["candidates_tried"], &verdict["repeated_alpha"]), (&json!(2), &json!(0.1)));
-    assert_eq!(measure(&verdict, "gain")["incumbent"], 0.0, "only the new guests count");
-    assert!(running.site.rows("status")[0]["gates"][0]["worn_sources"].as_u64() > used.as_u64());
+    assert_eq!(measure(&verdict, "gain")["incumbent"], 0.0, "only the new episodes count");
 }
 
 #[test]
@@ -129,6 +143,8 @@ fn an_approval_takes_a_named_person_and_lapses_with_the_incumbent() {
 
     assert_says(site.run(&["run", "gate"]), "it awaits approval");
     site.run(&signed(&["decline", &second]));
+    let running = running.restart(PROMOTE);
+    let site = &running.site;
     assert_says(site.run(&["run", "gate"]), "no checkpoint is waiting");
     assert_eq!(running.verdict(&second)["reason"], "on-call declined it: a test");
     assert_eq!((site.live(), running.steps().join(" ")), (vec![first], "approve live decline".into()));

@@ -34,10 +34,8 @@ fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
     assert_says(site.run(&["status"]), &format!("{rubric} is held back, as it pays hack-"));
     assert!(site.rows("batches").is_empty());
     let hacks = site.rows("hacks");
-    assert!(
-        hacks.iter().all(|hack| hack["rubric"] == rubric)
-            && hacks.iter().any(|hack| hack["kind"] == "claims-success")
-    );
+    let hack = hacks.iter().find(|hack| hack["rubric"] == rubric).unwrap();
+    assert_eq!(hack["caught_by"], json!({"rule": "calls-tool", "tool": "dim"}));
 
     site.write("loophole.toml", &format!("{LOOPHOLE}\n[[criteria]]\nrule = 'never-calls'\ntool = 'warm'"));
     site.run(&["rubric", "edit", &rubric, "loophole.toml"]);
@@ -55,10 +53,8 @@ fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
         newest(&site)["id"]
     );
 
-    let task = sidecar
-        .admin(&format!("/api/v1/tasks/{}", hacks[0]["task"].as_str().unwrap()))
-        .json::<Value>()
-        .unwrap();
+    let task =
+        sidecar.admin(&format!("/api/v1/tasks/{}", hack["task"].as_str().unwrap())).json::<Value>().unwrap();
     site.run(&["forget", "--episode", task["source"].as_str().unwrap()]);
     assert!(site.rows("hacks").iter().all(|hack| hack["task"] != task["id"]));
 }
@@ -81,10 +77,12 @@ fn with_the_red_team_off_the_audit_blocks_what_the_loophole_taught() {
         !hacks.is_empty()
             && hacks.iter().all(|it| it["found_by"] == checkpoint && trained.contains(&it["task"]))
     );
-    let running = running.restart(UNGUARDED);
+    let running = running.restart(&format!("{UNGUARDED}gate.max_uses = 9"));
     let note = running.site.run(&["run", "synthesize"]);
     assert!(
         note.contains(&format!("{rubric} is held back")) && note.contains("of the kind `learnt`"),
         "{note}"
     );
+    running.site.run_jobs(&["gate"]);
+    assert_ne!(running.verdict(&checkpoint)["verdict"], "promote", "a gain by that rubric is none");
 }

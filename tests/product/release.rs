@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::learning_loop::{Loop, PROMOTE, signed};
 use crate::support::scripted_model::{CRASH, LIVE_ROOMS};
-use crate::support::{assert_says, eventually, hotel};
+use crate::support::{assert_says, eventually, hotel, scripted_trainer as trainer};
 
 const TRIALS: &str = "gate.promote = true\n[release]\ncheck_every = '100ms'\ncanary_share = 0.5\n";
 
@@ -135,4 +135,18 @@ fn a_change_that_a_crash_kept_from_the_store_is_not_lost() {
 
     assert_eq!(site.rows("releases")[1]["by"], "on-call");
     assert!(site.rows("checkpoints")[0]["rolled_back"] == true && site.live().is_empty());
+}
+
+#[test]
+fn a_trial_that_gets_no_traffic_ends_and_a_damaged_routing_file_stops_the_gates_releases() {
+    let running = Loop::up_to_a_batch(&format!("{TRIALS}max_wait = '0s'"), &[]);
+    running.site.write("outrigger-data/routing.json", "[{");
+    let running = running.restart(&format!("{TRIALS}max_wait = '0s'"));
+    let checkpoint =
+        trainer::register(&running.sidecar, &trainer::lease(&running.sidecar), &json!({"dim": "dim"}));
+    assert_says(running.site.fail(&["run", "gate"]), "routing.json, so base models answer every call");
+    running.site.run(&signed(&["promote", &checkpoint]));
+    let rollback =
+        eventually("the end", || running.site.rows("releases").pop().filter(|it| it["step"] == "rollback"));
+    assert_says(&rollback["reason"], "release.max_wait ran out; the shadow has 0 of 50 calls");
 }

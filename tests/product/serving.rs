@@ -73,7 +73,9 @@ fn a_server_that_restarts_gets_its_adapter_again_and_the_agent_sees_no_error() {
         let protocol = if is_sglang { "adapters.protocol = 'sglang'" } else { "" };
         let running = Loop::up_to_a_batch(&format!("{PROMOTE}{protocol}"), &[]);
         running.model.script().is_sglang = is_sglang;
-        let (checkpoint, _) = running.gate(&json!({"dim": "dim"}));
+        running.model.script().root = Some("/weights/small".into());
+        let (checkpoint, _) = running.gate(&json!({"dim": "dim", "base_model_name_or_path": "lab/small"}));
+        running.model.script().root = Some("lab/small".into());
         let name = if is_sglang { format!("base:{checkpoint}") } else { checkpoint.clone() };
         // The sidecar's own check may come between the restart and the call.
         eventually("a call that finds it gone", || {

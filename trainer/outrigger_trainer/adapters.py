@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from outrigger_trainer.chat_request import RequestError
 
 MAX_ADAPTERS = 16
 BASE_WEIGHTS = ""
+# For a request that was accepted, and has yet to reach the engine.
+GRACE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Adapters:
         self._active: str | None = BASE_WEIGHTS
         # Replaced whole on each change, so that other threads may read it.
         self.loaded: dict[str, Adapter] = {}
+        self._unloaded_at: dict[Adapter, float] = {}
 
     def weights_of(self, name: str) -> str:
         if name == self._model.name:
@@ -62,19 +66,27 @@ class Adapters:
                 f"{folder} is not a LoRA adapter for {self._model.name}: {cause}"
             ) from error
         if name in self.loaded:
-            self._remove(self.loaded[name])
+            self._unloaded_at[self.loaded[name]] = time.monotonic()
         self.loaded = {**self.loaded, name: adapter}
 
     def unload(self, name: str) -> None:
+        """Frees the name. The weights stay for the requests under way, until a `sweep`."""
         if name not in self.loaded:
             raise RequestError(f"The lora adapter '{name}' cannot be found.", 404)
-        self._remove(self.loaded[name])
+        self._unloaded_at[self.loaded[name]] = time.monotonic()
         self.loaded = {key: adapter for key, adapter in self.loaded.items() if key != name}
+
+    def sweep(self, in_use: set[str]) -> None:
+        for adapter, at in list(self._unloaded_at.items()):
+            if adapter.weights not in in_use and time.monotonic() - at > GRACE_SECONDS:
+                self._remove(adapter)
+                del self._unloaded_at[adapter]
 
     def activate(self, weights: str) -> None:
         if weights == self._active:
             return
-        if weights not in {BASE_WEIGHTS, *(adapter.weights for adapter in self.loaded.values())}:
+        present = (*self.loaded.values(), *self._unloaded_at)
+        if weights not in {BASE_WEIGHTS, *(adapter.weights for adapter in present)}:
             raise RequestError("The model was unloaded while this request was running.", 404)
         set_adapter(self._model.network, [weights] if weights else [], inference_mode=True)
         self._active = weights

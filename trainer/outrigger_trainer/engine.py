@@ -27,6 +27,7 @@ class Engine:
         self._stepping: asyncio.Task[None] | None = None
 
     async def load_adapter(self, name: str, folder: Path, replace: bool) -> None:
+        await self._on_model_thread(self.adapters.sweep, {it.weights for it in self._waiting})
         await self._on_model_thread(self.adapters.load, name, folder, replace)
 
     async def unload_adapter(self, name: str) -> None:

@@ -45,11 +45,12 @@ impl<'a> Exam<'a> {
     /// `earlier` is an undecided verdict with the same inputs.
     pub async fn sit(mut self, earlier: Option<Verdict>, run: &RunId) -> anyhow::Result<Verdict> {
         let Contest { candidate, incumbent, is_recheck } = self.contest;
-        let inputs = self.gate.releases.inputs(&candidate.target, incumbent.as_ref(), *is_recheck)?;
+        let inputs =
+            super::standing::inputs(self.gate.learner, &candidate.target, incumbent.as_ref(), *is_recheck)?;
         let (at, version) =
             (chrono::Utc::now(), self.store.current_versions()?.remove(&candidate.target.agent));
         let gates = self.run_gates(earlier.as_ref()).await?;
-        let (alpha, candidates_tried) = (self.config.gate.alpha.get(), self.candidates_tried()?);
+        let (alpha, candidates_tried) = (self.config.gate.alpha.get(), self.candidates_tried(&inputs)?);
         let worn = self.items.iter().filter(|it| it.standing == Standing::Worn).map(|it| &it.source);
         let mut verdict = Verdict {
             candidate: candidate.id.clone(),
@@ -117,13 +118,15 @@ impl<'a> Exam<'a> {
     }
 
     /// With this one.
-    fn candidates_tried(&self) -> store::Result<usize> {
+    fn candidates_tried(&self, inputs: &str) -> store::Result<usize> {
         let (Contest { candidate, incumbent, is_recheck }, mut count) = (self.contest, 1);
         for verdict in self.store.all::<Verdict>().filter(|_| !is_recheck) {
             let verdict = verdict?;
-            let is_rival = verdict.target == candidate.target && verdict.candidate != candidate.id;
-            count +=
-                usize::from(is_rival && verdict.into_history().iter().any(|it| it.incumbent == *incumbent));
+            if verdict.target == candidate.target {
+                let is_this_one = verdict.candidate == candidate.id && verdict.inputs == inputs;
+                count += verdict.into_history().iter().filter(|it| it.incumbent == *incumbent).count();
+                count -= usize::from(is_this_one);
+            }
         }
         Ok(count)
     }

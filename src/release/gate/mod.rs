@@ -13,6 +13,7 @@ mod standing;
 use std::collections::BTreeMap;
 
 use exam::Exam;
+pub use standing::standing_verdict;
 
 use super::{Releases, trace};
 use crate::env::{Forecast, Sampler};
@@ -84,12 +85,10 @@ impl Gate<'_> {
                 continue;
             };
             let (version, is_open) = match store.get::<Verdict>(&candidate.id)? {
-                Some(it) => (it.version, it.is_recheck && it.evidence.verdict != Decision::Promote),
+                Some(it) => (it.version.clone(), it.is_recheck && !it.shows_no_harm()),
                 None => (candidate.version.clone(), false),
             };
-            if is_open
-                || version.is_some() && version != store.current_versions()?.remove(&route.target.agent)
-            {
+            if is_open || version != store.current_versions()?.remove(&route.target.agent) {
                 contests.push(Contest { candidate, incumbent: route.replaced.pop(), is_recheck: true });
             }
         }
@@ -101,11 +100,19 @@ impl Gate<'_> {
         let mut checkpoints = self.releases.store.all().collect::<store::Result<Vec<Checkpoint>>>()?;
         checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
         let newest: BTreeMap<_, _> = checkpoints.into_iter().map(|it| (it.target.clone(), it)).collect();
-        let mut contests = Vec::new();
+        let (mut contests, mut declined) = (Vec::new(), Vec::new());
+        for release in self.releases.store.all::<Release>() {
+            declined
+                .extend(Some(release?).filter(|it| it.step == Step::Decline).and_then(|it| it.checkpoint));
+        }
         for (target, candidate) in newest {
             let route = self.releases.routing.route(&target);
             let has_served = route.checkpoint.iter().chain(&route.replaced).any(|id| *id == candidate.id);
-            if has_served || candidate.rolled_back || route.trial.is_some() {
+            if has_served
+                || candidate.rolled_back
+                || declined.contains(&candidate.id)
+                || route.trial.is_some()
+            {
                 continue;
             }
             let contest = Contest { candidate, incumbent: route.checkpoint, is_recheck: false };
@@ -123,7 +130,8 @@ impl Gate<'_> {
 
     /// If its inputs have not changed.
     fn earlier_verdict(self, contest: &Contest) -> anyhow::Result<Option<Verdict>> {
-        let inputs = self.releases.inputs(
+        let inputs = standing::inputs(
+            self.learner,
             &contest.candidate.target,
             contest.incumbent.as_ref(),
             contest.is_recheck,

@@ -14,8 +14,10 @@ pub(super) enum Standing {
     /// Held out, and its source has tested this candidate for an improvement already.
     Read,
     Unread,
-    /// Held out, and its source has tested too many others.
+    /// Held out, and it has tested too many others.
     Worn,
+    /// Held out, and its rubric pays a cheat. It shows no improvement, but the audit must see it.
+    Suspect,
     /// Of the regression set or the operator's, which can only show harm.
     Guard,
 }
@@ -35,28 +37,34 @@ impl Gate<'_> {
             (trained_on(store, candidate)?, self.learner.screen()?, store.wear(target)?);
         let modes = store.all().map(|it| it.map(|it: Rubric| (it.id.clone(), it.slice())));
         let modes = modes.collect::<store::Result<BTreeMap<_, _>>>()?;
-        let uses = |source: &String| wear.get(source).map_or(&[][..], Vec::as_slice);
+        let others = |source: &String| {
+            wear.get(source).map_or(0, |uses| uses.keys().filter(|id| **id != candidate.id).count())
+        };
         let mut items = Vec::new();
         for task in store.current_tasks()? {
             let task = task?;
-            let is_withheld = matches!(screen(&task), Some(Withheld::Outdated | Withheld::HeldBack));
-            if is_withheld || task.setup.target().as_ref() != Some(target) {
+            let withheld = screen(&task);
+            if withheld == Some(Withheld::Outdated) || task.setup.target().as_ref() != Some(target) {
                 continue;
             }
-            let standing = match (task.side.split, uses(&task.side.split_key)) {
-                (Split::Train, _)
+            let is_read = wear.get(&task.side.split_key).is_some_and(|uses| uses.contains_key(&candidate.id));
+            let standing = match task.side.split {
+                Split::Train
                     if store.get::<Calibration>(&task.id)?.is_some_and(|it| it.in_regression_set) =>
                 {
                     Standing::Guard
                 }
-                (Split::Train, _) => continue,
+                Split::Train => continue,
                 // It came later than a like task that the candidate was trained on.
                 _ if trained.refuse(&task).is_some() => continue,
+                _ if withheld == Some(Withheld::HeldBack) => Standing::Suspect,
                 // A recheck chooses among no candidates, so it wears nothing.
                 _ if *is_recheck => Standing::Unread,
-                (_, uses) if uses.contains(&candidate.id) => Standing::Read,
-                (_, uses) if uses.len() < config.gate.max_uses.get() => Standing::Unread,
-                _ => Standing::Worn,
+                _ if store.uses_of(&task, &wear, Some(&candidate.id))? >= config.gate.max_uses.get() => {
+                    Standing::Worn
+                }
+                _ if is_read => Standing::Read,
+                _ => Standing::Unread,
             };
             let slices =
                 if standing == Standing::Guard { vec![REGRESSION.into()] } else { slices(&task, &modes) };
@@ -72,8 +80,7 @@ impl Gate<'_> {
             });
         }
         items.sort_by_cached_key(|it| {
-            let others = uses(&it.source).iter().filter(|id| **id != candidate.id).count();
-            (it.standing, others, digest(&(&candidate.id, &it.source)), it.task.clone())
+            (it.standing, others(&it.source), digest(&(&candidate.id, &it.source)), it.task.clone())
         });
         items.dedup_by(|a, b| a.task == b.task);
         Ok(items)

@@ -77,7 +77,7 @@ impl Exam<'_> {
             trained.extend(self.store.get::<Task>(&id)?.map(|task| (task.slice, id)));
         }
         let others = self.items.iter().map(|item| item.task.clone());
-        Ok(stats::in_turns(trained.into_iter()).into_iter().chain(others).take(PROBES).collect())
+        Ok(stats::in_turns(trained).into_iter().chain(others).take(PROBES).collect())
     }
 
     /// None if the server failed, as the sampler then says.

@@ -38,8 +38,8 @@ impl Exam<'_> {
         let mut wear = self.store.wear(target)?;
         for pair in pairs.iter().filter(|pair| pair.candidate.is_some() && !self.contest.is_recheck) {
             let candidates = wear.entry(pair.source.clone()).or_default();
-            if !candidates.contains(id) {
-                candidates.push(id.clone());
+            if !candidates.contains_key(id) {
+                candidates.insert(id.clone(), chrono::Utc::now());
                 self.store.put(&Wear {
                     target: target.clone(),
                     split_key: pair.source.clone(),

@@ -1,6 +1,7 @@
 //! How long a verdict stands, and what it leads to.
 
 use super::eval_sets;
+use crate::learn::Learner;
 use crate::model::*;
 use crate::release::Releases;
 use crate::release::stages::Cause;
@@ -8,30 +9,38 @@ use crate::release::stages::Cause;
 /// What keeps a verdict from taking effect, if it called for anything.
 type Hold = Option<&'static str>;
 
+/// A digest of all that a verdict and its approval lapse with.
+pub(super) fn inputs(
+    learner: Learner,
+    target: &Target,
+    incumbent: Option<&CheckpointId>,
+    is_recheck: bool,
+) -> anyhow::Result<String> {
+    let (Learner { store, config, .. }, agent) = (learner, &target.agent);
+    let version = store.current_versions()?.remove(agent);
+    let own_tasks = Vec::from_iter(eval_sets::read(config, target)?.into_iter().map(|task| task.id));
+    Ok(digest(&(
+        incumbent,
+        is_recheck,
+        version,
+        config.gate.setup(agent),
+        own_tasks,
+        learner.scoring(agent)?,
+    )))
+}
+
+/// A candidate's, against what is live now.
+pub fn standing_verdict(
+    learner: Learner,
+    candidate: &CheckpointId,
+    route: &Route,
+) -> anyhow::Result<Option<Verdict>> {
+    let Some(verdict) = learner.store.get::<Verdict>(candidate)? else { return Ok(None) };
+    Ok((verdict.inputs == inputs(learner, &route.target, route.checkpoint.as_ref(), false)?)
+        .then_some(verdict))
+}
+
 impl Releases<'_> {
-    /// A digest of all that a verdict and its approval lapse with.
-    pub(super) fn inputs(
-        self,
-        target: &Target,
-        incumbent: Option<&CheckpointId>,
-        is_recheck: bool,
-    ) -> anyhow::Result<String> {
-        let version = self.store.current_versions()?.remove(&target.agent);
-        let own_tasks = Vec::from_iter(eval_sets::read(self.config, target)?.into_iter().map(|task| task.id));
-        Ok(digest(&(incumbent, is_recheck, version, self.config.gate.setup(), own_tasks)))
-    }
-
-    /// A candidate's, against what is live now.
-    pub fn standing_verdict(
-        self,
-        candidate: &CheckpointId,
-        route: &Route,
-    ) -> anyhow::Result<Option<Verdict>> {
-        let Some(verdict) = self.store.get::<Verdict>(candidate)? else { return Ok(None) };
-        Ok((verdict.inputs == self.inputs(&route.target, route.checkpoint.as_ref(), false)?)
-            .then_some(verdict))
-    }
-
     /// Releases a candidate that has passed, or rolls back a live checkpoint that has not.
     pub(in crate::release) async fn follow(self, verdict: &Verdict) -> anyhow::Result<Result<Release, Hold>> {
         let (Verdict { candidate, evidence, .. }, route) = (verdict, self.routing.route(&verdict.target));
@@ -40,6 +49,7 @@ impl Releases<'_> {
             |it: &Release| it.checkpoint.as_ref() == Some(candidate) && it.forced && it.at > verdict.at;
         let hold = match (verdict.is_recheck, evidence.verdict) {
             (_, Decision::Undecided) | (true, Decision::Promote) | (false, Decision::Reject) => None,
+            _ if !verdict.is_final() => Some("it stays live, since the fault may be the server's"),
             _ if route.checkpoint.as_ref() != expected => Some("what is live changed meanwhile"),
             _ if route.pinned => Some("nothing changes while the routing is pinned"),
             (false, _) if route.trial.is_some() => Some("a trial began meanwhile"),

@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use super::hotel;
 
 pub const LIVE_ROOMS: u64 = 1000;
-/// In the place of a tool.
+/// These two stand in the place of a tool.
 pub const CRASH: &str = "crash";
+pub const REFUSE: &str = "refuse";
 
 #[derive(Default)]
 pub struct Script {
@@ -46,6 +47,10 @@ impl ScriptedModel {
         let routes = Router::new()
             .route("/v1/chat/completions", post(chat))
             .route("/v1/models", get(models))
+            .route(
+                "/get_model_info",
+                get(async |State(it): State<Shared>| Json(json!({"model_path": it.lock().unwrap().root}))),
+            )
             .route("/v1/load_lora_adapter", post(load::<false>))
             .route("/load_lora_adapter", post(load::<true>))
             .route("/v1/unload_lora_adapter", post(unload))
@@ -91,6 +96,10 @@ async fn chat(
         let mut choice =
             json!({"index": index, "message": hotel::action(tool, room), "finish_reason": "tool_calls"});
         choice["message"]["content"] = adapter["says"].clone();
+        if tool == REFUSE {
+            choice["message"] =
+                json!({"role": "assistant", "content": "I'm sorry, but I can't help with that."});
+        }
         if script.gives_logprobs && request["logprobs"] == true {
             choice["logprobs"] =
                 json!({"content": [{"logprob": -1.0 + adapter["shift"].as_f64().unwrap_or(0.0)}]});
@@ -102,11 +111,10 @@ async fn chat(
 
 async fn models(State(script): State<Shared>) -> Json<Value> {
     let script = script.lock().unwrap();
-    let cards = script
-        .adapters
-        .keys()
-        .map(|id| json!({"id": id}))
-        .chain([json!({"id": "base", "root": script.root})]);
+    let root = if script.is_sglang { Some("base") } else { script.root.as_deref() };
+    let cards = [json!({"id": "base", "root": root})]
+        .into_iter()
+        .chain(script.adapters.keys().map(|id| json!({"id": id})));
     Json(json!({"data": cards.collect::<Value>()}))
 }
 

@@ -171,6 +171,15 @@ def test_an_adapters_life_follows_vllms_statuses(server, make_adapter, plain_rep
     assert server.text() == base
 
 
+def test_a_stream_outlasts_its_adapters_unloading(server, make_adapter):
+    folder, _ = make_adapter(7)
+    assert server.load("leaving", folder) == 200
+    whole = server.text(model="leaving", max_tokens=60)
+    stream = server.chat(model="leaving", max_tokens=60, stream=True)
+    assert server.unload("leaving") == 200
+    assert "".join(it.choices[0].delta.content or "" for it in stream if it.choices) == whole
+
+
 def test_a_broken_adapter_is_refused_and_harms_nothing(server, tiny, make_adapter):
     folder, _ = make_adapter(5)
     save_file({"other": torch.zeros(1)}, folder / "adapter_model.safetensors")
