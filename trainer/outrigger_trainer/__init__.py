@@ -1,1 +1,1 @@
-"""outrigger's GRPO worker, and a small local model server."""
+"""outrigger's training worker, and a small local model server."""

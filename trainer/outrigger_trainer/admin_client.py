@@ -1,28 +1,43 @@
 """The worker's side of outrigger's admin API: leases, the environment and checkpoints."""
 
+import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
-from outrigger_trainer.command import CommandError
+from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.tool_format import Json
+from outrigger_trainer.waits import Waits
 
-ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
-_TEMPORARY_STATUSES = (502, 503, 504)
+WEIGHTS_FILE = "adapter_model.safetensors"
+ADAPTER_FILES = ("adapter_config.json", WEIGHTS_FILE)
+RETRY_WAITS = (0.2, 1, 2, 4, 8)
+TEMPORARY_STATUSES = (502, 503, 504)
 _NOT_FOUND = 404
 _CONFLICT = 409
-# A rollout was forgotten, or its world or judge keeps failing.
-_LOST_STATUSES = (_NOT_FOUND, 503)
-# These requests may wait for a world, a sandbox or a judge.
-_SLOW_SECONDS = 600
+_UNAVAILABLE = 503
+_AWAITED = {
+    "env/reset": "a rollout's opening",
+    "env/step": "a world's answer",
+    "env/score": "a rollout's score",
+    "env/compare": "a judge's comparison",
+}
+
+
+class LeaseLost(Interrupted):
+    """The batch was withdrawn, or is another worker's."""
 
 
 class RolloutLost(Exception):
     """The environment cannot finish one rollout, though it may finish others."""
+
+
+class RolloutForgotten(RolloutLost):
+    """The environment lacks some of the rollout, as it does after it was killed."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,15 @@ class Batch:
     model: str
     parent: str | None
     tasks: list[str]
+    method: Json = field(default_factory=lambda: {"name": "grpo"})
+    pilot: Json | None = None
+    agent: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    messages: list[Json]
+    done: bool
 
 
 @dataclass(frozen=True)
@@ -47,40 +71,75 @@ class AdminClient:
         url: str,
         worker: str,
         token: str | None = None,
-        retry_waits: tuple[float, ...] = (0.2, 1, 2, 4, 8),
+        retry_waits: tuple[float, ...] = RETRY_WAITS,
+        seconds: float = 60,
+        slow_seconds: float = 600,
     ) -> None:
+        self.worker = worker
+        self.waits = Waits()
+        self.lease_seconds = 0.0
+        """The term of the latest lease."""
         self._url = url.rstrip("/")
-        self._worker = worker
         self._retry_waits = retry_waits
+        self._slow_seconds = slow_seconds
         self._is_losing_rollouts = False
         headers = {"authorization": f"Bearer {token}"} if token else {}
         # HTTP_PROXY is for the internet; the admin API is next door.
-        self._http = httpx2.Client(headers=headers, timeout=60, trust_env=False)
+        self._http = httpx2.Client(headers=headers, timeout=seconds, trust_env=False)
+
+    def request(
+        self,
+        method: str,
+        route: str,
+        slow: bool = False,
+        accepted: tuple[int, ...] = (),
+        **content: Any,
+    ) -> httpx2.Response:
+        """A successful or `accepted` response. A `slow` one may wait for a world or a judge."""
+        if slow:
+            content.setdefault("timeout", self._slow_seconds)
+        with self.waits.on(_AWAITED.get(route, "the admin API")):
+            return _checked(self._send(method, route, accepted, **content), accepted)
 
     def lease(self) -> Batch | None:
-        response = self._send("POST", "leases", json={"worker": self._worker})
+        """Takes or renews a lease. It is no sign of progress, so it is not among the `waits`."""
+        body: Json = {"worker": self.worker}
+        if longest := self.waits.longest():
+            body["awaiting"], body["waited_seconds"] = longest
+        response = _checked(self._send("POST", "leases", json=body))
         if response.status_code == 204:
             return None
-        batch = _field(response, "batch")
-        return Batch(batch["id"], batch["model"], batch["parent"], batch["tasks"])
+        batch, self.lease_seconds = _field(response, "batch"), _field(response, "seconds")
+        given = {name: batch[name] for name in ("method", "pilot", "agent") if batch.get(name)}
+        return Batch(batch["id"], batch["model"], batch["parent"], batch["tasks"], **given)
 
     def renew(self, batch: Batch) -> None:
         leased = self.lease()
         if leased is None or leased.id != batch.id:
-            raise CommandError(
-                f"the lease on batch {batch.id} was lost; check for another worker, "
-                "or for steps that take longer than the lease"
+            raise LeaseLost(
+                f"the lease on batch {batch.id} was lost; it was withdrawn, or another worker "
+                "took it while this one was silent"
             )
+
+    def is_withdrawn(self, batch: Batch) -> bool:
+        route = f"batches/{quote(batch.id, safe='')}"
+        return not self.request("GET", route, accepted=(_NOT_FOUND,)).is_success
+
+    def report_step(self, batch: Batch, step: int, total: int, **figures: float | None) -> None:
+        known = {name: value for name, value in figures.items() if value is not None}
+        body = {"worker": self.worker, "step": step, "total": total, **known}
+        self._as_holder(batch, "steps", json=body)
+
+    def task(self, task: str) -> Json:
+        return dict(self.request("GET", f"tasks/{quote(task, safe='')}").json())
 
     def reset(self, rollout: str, task: str, seed: int) -> Json:
         body = {"rollout": rollout, "task": task, "seed": seed}
-        return dict(self._send("POST", "env/reset", json=body).json())
+        return dict(self.request("POST", "env/reset", json=body).json())
 
-    def step(self, rollout: str, turn: int, message: Json) -> list[Json] | None:
-        """The world's messages before the next reply, or None if the rollout is done."""
-        body = {"rollout": rollout, "turn": turn, "message": message}
-        response = self._play("env/step", body)
-        return None if _field(response, "done") else list(_field(response, "messages"))
+    def step(self, rollout: str, turn: int, message: Json) -> Answer:
+        response = self._play("env/step", {"rollout": rollout, "turn": turn, "message": message})
+        return Answer(list(_field(response, "messages")), bool(_field(response, "done")))
 
     def score(self, rollout: str) -> ScoredRollout:
         response = self._play("env/score", {"rollout": rollout})
@@ -90,75 +149,117 @@ class AdminClient:
 
     def compare(self, rollouts: list[str]) -> list[float | None] | None:
         """None if no judge may compare them, or one of them is gone."""
-        body = {"rollouts": rollouts}
-        refusals = (_CONFLICT, _NOT_FOUND)
-        response = self._send("POST", "env/compare", refusals, json=body, timeout=_SLOW_SECONDS)
+        body, refusals = {"rollouts": rollouts}, (_CONFLICT, _NOT_FOUND)
+        response = self.request("POST", "env/compare", slow=True, accepted=refusals, json=body)
         if response.status_code in refusals:
             return None
         return [_number(reward) for reward in _field(response, "rewards")]
 
     def download_checkpoint(self, checkpoint: str, folder: Path) -> None:
+        route = f"checkpoints/{quote(checkpoint, safe='')}"
+        record = self.request("GET", route)
+        files = {name: self.request("GET", f"{route}/files/{name}") for name in ADAPTER_FILES}
+        _verify(record, {name: response.content for name, response in files.items()})
         folder.mkdir(parents=True, exist_ok=True)
-        for name in ADAPTER_FILES:
-            response = self._send("GET", f"checkpoints/{quote(checkpoint, safe='')}/files/{name}")
+        for name, response in files.items():
             (folder / name).write_bytes(response.content)
 
     def register_checkpoint(self, batch: Batch, folder: Path) -> str:
-        response = self._send(
-            "POST",
-            f"batches/{quote(batch.id, safe='')}/checkpoint",
-            data={"worker": self._worker},
-            files={name: (name, (folder / name).read_bytes()) for name in ADAPTER_FILES},
+        files = {name: (folder / name).read_bytes() for name in ADAPTER_FILES}
+        record = self._as_holder(
+            batch,
+            "checkpoint",
+            slow=True,
+            data={"worker": self.worker, "sha256": _sha256(files[WEIGHTS_FILE])},
+            files={name: (name, content) for name, content in files.items()},
         )
-        return str(_field(response, "id"))
+        _verify(record, files)
+        return str(_field(record, "id"))
+
+    def _as_holder(self, batch: Batch, action: str, **content: Any) -> httpx2.Response:
+        route = f"batches/{quote(batch.id, safe='')}/{action}"
+        response = self.request("POST", route, accepted=(_CONFLICT, _NOT_FOUND), **content)
+        if not response.is_success:
+            raise LeaseLost(f"the lease on batch {batch.id} was lost: {error_text(response)}")
+        return response
 
     def _play(self, route: str, body: Json) -> httpx2.Response:
         """After a loss, a 503 is final until a rollout is scored, lest an outage take hours."""
-        final = _LOST_STATUSES if self._is_losing_rollouts else ()
-        try:
-            response = self._send("POST", route, final, json=body, timeout=_SLOW_SECONDS)
-        except _Refusal as refusal:
-            if refusal.response.status_code not in _LOST_STATUSES:
-                raise
-            response = refusal.response
-        if response.is_success:
-            return response
+        final = (_UNAVAILABLE,) if self._is_losing_rollouts else ()
+        with self.waits.on(_AWAITED[route]):
+            response = self._send("POST", route, final, json=body, timeout=self._slow_seconds)
+        if response.status_code not in (_NOT_FOUND, _CONFLICT, _UNAVAILABLE):
+            return _checked(response)
+        cause = f"{route} got {response.status_code}: {error_text(response)}"
+        if response.status_code != _UNAVAILABLE:
+            raise RolloutForgotten(cause)
         self._is_losing_rollouts = True
-        raise RolloutLost(f"{route} got {response.status_code}: {_error_text(response)}")
+        raise RolloutLost(cause)
 
     def _send(
-        self, method: str, route: str, accepted: tuple[int, ...] = (), **content: Any
+        self, method: str, route: str, final: tuple[int, ...] = (), **content: Any
     ) -> httpx2.Response:
-        """Every request of the protocol is safe to repeat, so passing faults are retried."""
         url = f"{self._url}/api/v1/{route}"
-        for wait in (0, *self._retry_waits):
-            time.sleep(wait)
-            try:
-                response = self._http.request(method, url, **content)
-            except (httpx2.InvalidURL, httpx2.UnsupportedProtocol) as error:
-                raise CommandError(f"{self._url} is not an HTTP URL; fix --admin-url") from error
-            except httpx2.TransportError as error:
-                failure = CommandError(
-                    f"{method} {url} failed ({error}); "
-                    "check --admin-url and that outrigger is running"
-                )
-                continue
-            if response.is_success or response.status_code in accepted:
+        try:
+            return send_with_retries(self._http, self._retry_waits, method, url, final, **content)
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol) as error:
+            raise CommandError(f"{self._url} is not an HTTP URL; fix --admin-url") from error
+        except httpx2.TransportError as error:
+            raise Interrupted(
+                f"{method} {url} failed ({error}); check --admin-url and that outrigger is running"
+            ) from error
+
+
+def send_with_retries(
+    http: httpx2.Client,
+    waits: tuple[float, ...],
+    method: str,
+    url: str,
+    final: tuple[int, ...] = (),
+    **content: Any,
+) -> httpx2.Response:
+    """For a request that is safe to repeat. The last try's response or error stands."""
+    for wait in waits:
+        try:
+            response = http.request(method, url, **content)
+            if response.status_code in final or response.status_code not in TEMPORARY_STATUSES:
                 return response
-            failure = _Refusal(response)
-            if response.status_code not in _TEMPORARY_STATUSES:
-                break
-        raise failure
+        except httpx2.UnsupportedProtocol:
+            raise
+        except httpx2.TransportError:
+            pass
+        time.sleep(wait)
+    return http.request(method, url, **content)
 
 
-class _Refusal(CommandError):
-    def __init__(self, response: httpx2.Response) -> None:
-        status, request = response.status_code, response.request
-        fix = "; set OUTRIGGER_TOKEN to the admin token" if status == 401 else ""
-        super().__init__(
-            f"{request.method} {request.url} got {status}: {_error_text(response)}{fix}"
-        )
-        self.response = response
+def error_text(response: httpx2.Response) -> str:
+    try:
+        return str(response.json()["error"])
+    except (ValueError, KeyError, TypeError):
+        return response.text[:200]
+
+
+def _checked(response: httpx2.Response, accepted: tuple[int, ...] = ()) -> httpx2.Response:
+    status, request = response.status_code, response.request
+    if response.is_success or status in accepted:
+        return response
+    fix = "; set OUTRIGGER_TOKEN to the admin token" if status == 401 else ""
+    kind = Interrupted if status in TEMPORARY_STATUSES else CommandError
+    raise kind(f"{request.method} {request.url} got {status}: {error_text(response)}{fix}")
+
+
+def _verify(record: httpx2.Response, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        recorded, found = _field(record, "files").get(name), _sha256(content)
+        if recorded != found:
+            raise CommandError(
+                f"{name} of {_field(record, 'id')} has the SHA-256 {found} here, and {recorded} in "
+                "outrigger's record; check its data folder and whatever lies between the two"
+            )
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _field(response: httpx2.Response, name: str) -> Any:
@@ -173,10 +274,3 @@ def _field(response: httpx2.Response, name: str) -> Any:
 
 def _number(value: Any) -> float | None:
     return None if value is None else float(value)
-
-
-def _error_text(response: httpx2.Response) -> str:
-    try:
-        return str(response.json()["error"])
-    except (ValueError, KeyError, TypeError):
-        return response.text[:200]

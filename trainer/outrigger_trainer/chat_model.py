@@ -1,4 +1,4 @@
-"""A chat model on the CPU: chat requests to tokens, and tokens to assistant messages."""
+"""A chat model: chat requests to tokens, and tokens to assistant messages."""
 
 import re
 from typing import Any
@@ -7,7 +7,7 @@ import jinja2
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from outrigger_trainer.chat_request import ChatRequest, RequestError
+from outrigger_trainer.chat_request import ChatRequest, Message, RequestError
 from outrigger_trainer.command import CommandError
 from outrigger_trainer.download import model_folder
 from outrigger_trainer.prefix_cache import ATTENTION, PrefixCache
@@ -23,14 +23,21 @@ _UNPRINTABLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _TO_LATIN_1 = dict(enumerate(_UNPRINTABLE_BYTES, start=0x100))
 
 
+def training_device() -> Any:
+    """This process's GPU, if there is one."""
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
 class ChatModel:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, device: Any = "cpu") -> None:
         folder = model_folder(name)
         try:
             self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
             self.network: Any = AutoModelForCausalLM.from_pretrained(
                 folder, dtype=torch.float32, attn_implementation=ATTENTION
-            )
+            ).to(device)
         except (OSError, ValueError) as error:
             raise CommandError(f"cannot load {folder} ({error}); choose another model") from error
         if not self.tokenizer.chat_template:
@@ -43,23 +50,12 @@ class ChatModel:
         self.context = min(MAX_CONTEXT, config.max_position_embeddings, window)
         ends = self.network.generation_config.eos_token_id
         stop_tokens = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self.sampler = Sampler(PrefixCache(self.network, CACHE_TOKENS), stop_tokens)
+        self.sampler = Sampler(PrefixCache(self.network, CACHE_TOKENS), stop_tokens - {None})
         self._check_architecture()
 
     def prepare(self, request: ChatRequest) -> Generation:
         """Tokenise a request, and check it against the limits."""
-        messages = [message.model_dump() for message in request.messages]
-        try:
-            text = self.tokenizer.apply_chat_template(
-                plain_messages(messages, request.tool_schemas),
-                tokenize=False,
-                add_generation_prompt=True,
-            )
-        except jinja2.TemplateError as error:
-            raise RequestError(
-                f"the model's chat template refuses these messages: {error}"
-            ) from error
-        prompt = self._encode(text)
+        prompt = self.encode(self.render(request, request.messages))
 
         room = self.context - len(prompt)
         max_tokens = request.token_limit or max(1, min(DEFAULT_MAX_TOKENS, room))
@@ -89,8 +85,22 @@ class ChatModel:
             wants_raw_logprobs=request.logprobs,
         )
 
+    def render(self, request: ChatRequest, messages: list[Message]) -> str:
+        """The prompt for a reply to `messages`, with the request's tools."""
+        plain = plain_messages([message.model_dump() for message in messages], request.tool_schemas)
+        try:
+            return str(
+                self.tokenizer.apply_chat_template(
+                    plain, tokenize=False, add_generation_prompt=True
+                )
+            )
+        except jinja2.TemplateError as error:
+            raise RequestError(
+                f"the model's chat template refuses these messages: {error}"
+            ) from error
+
     def call_starts(self, request: ChatRequest) -> list[list[int]]:
-        return [self._encode(f"{tool.function.name}(") for tool in request.tools]
+        return [self.encode(f"{tool.function.name}(") for tool in request.tools]
 
     def text(self, completion: Completion) -> str:
         tokens = completion.tokens[:-1] if completion.finish_reason == "stop" else completion.tokens
@@ -104,7 +114,7 @@ class ChatModel:
         """What a token adds to a text, which may be only part of a character."""
         # Some tokenizers drop the space that starts a text, so the token must not come first.
         text = self.tokenizer.decode(
-            [*self._encode("."), token], clean_up_tokenization_spaces=False
+            [*self.encode("."), token], clean_up_tokenization_spaces=False
         ).partition(".")[2]
         piece = self.tokenizer.convert_ids_to_tokens(token)
         if "\N{REPLACEMENT CHARACTER}" not in text or "\N{REPLACEMENT CHARACTER}" in piece:
@@ -116,14 +126,22 @@ class ChatModel:
     def message(self, request: ChatRequest, completion: Completion) -> Json:
         return parse_reply(self.text(completion), request.callable_tools)
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def encode_with_spans(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The tokens, and the characters of `text` that each covers."""
+        encoded = self.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        return list(encoded["input_ids"]), list(encoded["offset_mapping"])
 
     @torch.no_grad()
     def _check_architecture(self) -> None:
         """Refuse a model that the cache would get wrong, such as one that rescales its logits."""
-        probe = self._encode("One, two, three, four")
-        expected = self.network(input_ids=torch.tensor([probe])).logits[0, -1]
+        probe = self.encode("One, two, three, four")
+        tokens = torch.tensor([probe], device=self.network.device)
+        expected = self.network(input_ids=tokens).logits[0, -1].cpu()
         cache = self.sampler.cache
         refusal = CommandError(
             f"{self.name} ({self.network.config.model_type}) is not a plain attention decoder; "

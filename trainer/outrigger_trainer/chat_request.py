@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from outrigger_trainer.tool_format import Json
+from outrigger_trainer.tool_format import Json, plain_turn
 
 MAX_CHOICES = 32
 
@@ -36,6 +36,10 @@ class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] | None = None
     tool_calls: list[ToolCall] | None = None
+
+    @property
+    def plain_text(self) -> str:
+        return plain_turn(self.model_dump())[1]
 
 
 class Property(BaseModel):

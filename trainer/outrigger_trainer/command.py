@@ -1,4 +1,4 @@
-"""What the three commands share: JSON lines on stdout, one-line errors on stderr."""
+"""What the commands share: JSON lines on stdout, one-line errors on stderr."""
 
 import argparse
 import json
@@ -12,6 +12,10 @@ from contextlib import contextmanager, redirect_stdout
 
 class CommandError(Exception):
     """A failure the user can fix. The message gives the cause and the fix."""
+
+
+class Interrupted(CommandError):
+    """A failure that may pass by itself. A long-lived worker waits, and asks for a batch again."""
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""TRL's GRPO trainer with a LoRA adapter, set up for a CPU."""
+"""TRL's GRPO trainer with a LoRA adapter. Every method that trains weights runs in its loop."""
 
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import pad
 
 from outrigger_trainer.chat_model import ChatModel
+from outrigger_trainer.methods import Method
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.team import Team
 from outrigger_trainer.token_tree import completion_logprobs
+from outrigger_trainer.waits import Waits
 
 _ROW_INPUTS = ("prompt_ids", "prompt_mask", "completion_ids", "completion_mask", "advantages")
 
@@ -28,6 +31,28 @@ logging.getLogger(GRPOTrainer.__module__).addFilter(
 class SharedPrefixGRPOTrainer(GRPOTrainer):
     """Gives GRPOTrainer's own loss and gradient from far fewer tokens."""
 
+    team: Team
+    waits: Waits
+    method: Method | None = None
+    skipped_steps = 0
+    """Those of a resumed batch. They only move the task order and the learning rate on."""
+    latest_loss = 0.0
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Any:
+        if self.state.global_step < self.skipped_steps:
+            return torch.zeros((), device=self.args.device)
+        # The token tree calls the decoder itself, so a wrapper for many processes would miss it.
+        loss = super().training_step(self.model, inputs, num_items_in_batch)
+        self.team.average_gradients([it for it in self.model.parameters() if it.requires_grad])
+        self.latest_loss = loss.item()
+        return loss
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], **_: Any) -> Any:
+        with self.waits.on("a step's loss"):
+            if self.method and not self.method.uses_advantages:
+                return self.method.loss()
+            return self._compute_loss(model, inputs) + (self.method.loss() if self.method else 0)
+
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         """TRL sees each rollout's first turn, and gives its advantage. Later turns get rows here.
 
@@ -36,7 +61,7 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
         """
         batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
         later = [(row, turn) for row, it in enumerate(inputs) for turn in it["later_turns"]]
-        if not later:
+        if not any(self.team.values(bool(later))):
             return batch
         rows = {"advantages": batch["advantages"][[*range(len(inputs)), *(r for r, _ in later)]]}
         for part, side, added in (
@@ -44,10 +69,12 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
             ("completion", "right", [turn.completion.tokens for _, turn in later]),
         ):
             first = zip(batch[f"{part}_ids"], batch[f"{part}_mask"].bool(), strict=True)
-            ids = [*(tokens[mask] for tokens, mask in first), *map(torch.tensor, added)]
+            ids = [*(tokens[mask].cpu() for tokens, mask in first), *map(torch.tensor, added)]
             rows[f"{part}_ids"] = pad(ids, padding_side=side)
             rows[f"{part}_mask"] = pad([torch.ones_like(it) for it in ids], padding_side=side)
-        return {**rows, "num_items_in_batch": rows["completion_mask"].sum()}
+        rows = {name: values.to(self.args.device) for name, values in rows.items()}
+        tokens = self.accelerator.gather(rows["completion_mask"].sum()).sum()
+        return {**rows, "num_items_in_batch": tokens}
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
         # With no KL term, a row without advantage adds nothing. The DAPO loss divides by a token
@@ -55,6 +82,11 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
         kept = inputs["advantages"] != 0
         kept[0] |= not kept.any()  # The loss needs a row to have a (zero) gradient.
         rows = {name: inputs[name][kept] for name in _ROW_INPUTS}
+        # TRL gathers a figure for each row, so processes need equal counts. A copy costs no tokens.
+        count = len(rows["advantages"])
+        if missing := max(self.team.values(count)) - count:
+            rows = {name: it[[*range(count), *[0] * missing]] for name, it in rows.items()}
+            rows["advantages"][count:] = 0
         return super()._compute_loss(model, {**inputs, **rows})
 
     def _get_per_token_logps_and_entropies(
@@ -77,7 +109,7 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
         scores = completion_logprobs(model, [pairs[row] for row in order], self.temperature)
         scored = present[order, split:]
         logprobs, entropies = (
-            torch.zeros(scored.shape).masked_scatter(scored, flat)[order.argsort()]
+            flat.new_zeros(scored.shape).masked_scatter(scored, flat)[order.argsort()]
             for flat in scores
         )
         return logprobs, entropies, None
@@ -110,6 +142,15 @@ def add_adapter(model: ChatModel, recipe: Recipe, parent: Path | None) -> Any:
     return adapted
 
 
+def trained_parameters(model: ChatModel) -> dict[str, Any]:
+    return {name: it for name, it in model.network.named_parameters() if it.requires_grad}
+
+
+def save_adapter(adapted: Any, folder: Path) -> None:
+    # Left to itself, PEFT would ask the hub whether the vocabulary has changed.
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+
+
 def environment_reward(reward: list[float | None], **_: Any) -> list[float | None]:
     """Hands TRL the rewards that the environment gave."""
     return reward
@@ -118,18 +159,22 @@ def environment_reward(reward: list[float | None], **_: Any) -> list[float | Non
 def make_trainer(
     model: ChatModel,
     adapted: Any,
-    rollouts: Rollouts,
+    rollouts: Callable[[list[str], object], dict[str, list[Any]]],
     tasks: list[str],
     recipe: Recipe,
     folder: Path,
     on_step: Callable[[int], None],
+    team: Team | None = None,
 ) -> Any:
-    tasks_per_step = min(recipe.tasks_per_step, len(tasks))
+    team = team or Team()
+    # Each process samples whole groups, and needs at least one.
+    tasks = tasks * math.ceil(team.size / len(tasks))
+    own_tasks = max(1, min(recipe.tasks_per_step, len(tasks)) // team.size)
     config = GRPOConfig(
         output_dir=str(folder),
         seed=recipe.seed,
         max_steps=recipe.steps,
-        per_device_train_batch_size=tasks_per_step * recipe.group_size,
+        per_device_train_batch_size=own_tasks * recipe.group_size,
         num_generations=recipe.group_size,
         temperature=recipe.temperature,
         learning_rate=recipe.learning_rate,
@@ -138,7 +183,7 @@ def make_trainer(
         adam_beta1=0.5,
         loss_type="dapo",
         beta=0.0,
-        use_cpu=True,
+        use_cpu=model.network.device.type == "cpu",
         bf16=False,
         activation_checkpointing=False,
         save_strategy="no",
@@ -146,6 +191,8 @@ def make_trainer(
         report_to="none",
         disable_tqdm=True,
     )
+    if config.n_gpu > 1:
+        config._n_gpu = 1  # Else one process would spread its groups over every GPU.
     trainer = SharedPrefixGRPOTrainer(
         model=adapted,
         args=config,
@@ -155,5 +202,6 @@ def make_trainer(
         reward_funcs=environment_reward,
         callbacks=[_StepCallback(on_step)],
     )
+    trainer.team, trainer.waits = team, Waits()
     trainer.remove_callback(PrinterCallback)
     return trainer

@@ -35,7 +35,7 @@ class _Pass:
 
     def __init__(self, pool: torch.Tensor, tokens: list[_NewToken]) -> None:
         self._pool = pool
-        self.slots = torch.tensor([new.path[new.position] for new in tokens])
+        self.slots = torch.tensor([new.path[new.position] for new in tokens], device=pool.device)
         self._blocks = []
         for start in range(0, len(tokens), _QUERIES_PER_BLOCK):
             block = tokens[start : start + _QUERIES_PER_BLOCK]
@@ -43,7 +43,8 @@ class _Pass:
             for row, new in enumerate(block):
                 visible[row, new.path[: new.position + 1]] = True
             slots = visible.any(0).nonzero()[:, 0]
-            self._blocks.append((slots, torch.where(visible[:, slots], 0.0, -torch.inf)))
+            mask = torch.where(visible[:, slots], 0.0, -torch.inf)
+            self._blocks.append((slots.to(pool.device), mask.to(pool.device)))
 
     def attend(
         self,
@@ -97,8 +98,9 @@ class PrefixCache:
         )
         self.capacity = capacity
         self._network = network
-        self._pool = torch.empty(config.num_hidden_layers, 2, heads, capacity, width)
-        self._hidden = torch.empty(capacity, config.hidden_size)
+        self._device = device = network.device
+        self._pool = torch.empty(config.num_hidden_layers, 2, heads, capacity, width, device=device)
+        self._hidden = torch.empty(capacity, config.hidden_size, device=device)
         # (parent, token) -> (node, slot). Node numbers are never reused, unlike slots, so the
         # children of a dropped node cannot be reached again.
         self._nodes: OrderedDict[tuple[Hashable, int], tuple[int, int]] = OrderedDict()
@@ -131,7 +133,7 @@ class PrefixCache:
             self.clear()  # The new nodes' slots were never filled.
             raise
         last = self._hidden[[path[-1] for _, path in found]]
-        logits: torch.Tensor = self._network.get_output_embeddings()(last)
+        logits: torch.Tensor = self._network.get_output_embeddings()(last).cpu()
         return logits
 
     def _walk(
@@ -156,8 +158,8 @@ class PrefixCache:
     def _compute(self, tokens: list[_NewToken]) -> None:
         cached_pass = _Pass(self._pool, tokens)
         output = self._network.get_decoder()(
-            input_ids=torch.tensor([[new.token for new in tokens]]),
-            position_ids=torch.tensor([[new.position for new in tokens]]),
+            input_ids=torch.tensor([[new.token for new in tokens]], device=self._device),
+            position_ids=torch.tensor([[new.position for new in tokens]], device=self._device),
             use_cache=False,
             cached_pass=cached_pass,
         )

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from outrigger_trainer.admin_client import AdminClient, RolloutLost, ScoredRollout
+from outrigger_trainer.admin_client import (
+    AdminClient,
+    Answer,
+    RolloutForgotten,
+    RolloutLost,
+    ScoredRollout,
+)
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.chat_request import ChatRequest, Message, RequestError, describe_problems
 from outrigger_trainer.command import CommandError
@@ -20,6 +26,8 @@ class Turn:
 
     prompt: list[int]
     completion: Completion
+    messages: list[Message]
+    """What the prompt was made from."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,10 @@ class Rollout:
         """The environment must have been reset under `name`. `seed` is for the later turns."""
         self._model = model
         self._admin = admin
-        self._opening = opening
+        self.opening = opening
         self._request = opening.request
         self._random = random.Random(seed)
+        self._exchanges: list[tuple[Json, Answer]] = []
         self.turns: list[Turn] = []
         self.awaited: Generation | None = opening.generation
         """How to sample the next reply, or None once there is none."""
@@ -50,31 +59,58 @@ class Rollout:
         self.dropped: str | None = None
         """Why it could not be played to its end, if it could not."""
 
+    @property
+    def said(self) -> list[Json]:
+        """The messages after the opening: each reply, and the world's answer to it."""
+        return [it for reply, answer in self._exchanges for it in (reply, *answer.messages)]
+
     def reply(self, completion: Completion) -> None:
         """Send the awaited reply to the environment, and have it scored if it was the last."""
         assert self.awaited
-        self.turns.append(Turn(self.awaited.prompt, completion))
+        self.turns.append(Turn(self.awaited.prompt, completion, self._request.messages))
         self.awaited = None
+        if completion.fault:
+            self.dropped = f"task {self.opening.task}: {completion.fault}"
+            return
         # One failed sandbox call or one long tool result is no reason to lose a whole run.
         try:
             self._step(self._model.message(self._request, completion))
         except ValidationError as error:
-            self.dropped = f"task {self._opening.task}: {describe_problems(error.errors())}"
+            self.dropped = f"task {self.opening.task}: {describe_problems(error.errors())}"
         except (RequestError, RolloutLost) as error:
-            self.dropped = f"task {self._opening.task}: {error}"
+            self.dropped = f"task {self.opening.task}: {error}"
 
     def _step(self, message: Json) -> None:
-        name, turn = self.scored.id, len(self.turns) - 1
-        answer = self._admin.step(name, turn, message)
-        if answer is None:
-            self.scored = self._admin.score(name)
-        elif len(self.turns) < self._opening.max_turns:
-            self._await_reply_to([message, *answer])
+        try:
+            answer = self._send(message)
+        except RolloutForgotten:
+            self._replay()
+            answer = self._send(message)
+        self._exchanges.append((message, answer))
+        if answer.done:
+            return
+        if len(self.turns) < self.opening.max_turns:
+            self._await_reply_to([message, *answer.messages])
         else:
             raise CommandError(
-                f"task {self._opening.task} goes on after its {len(self.turns)} turns; "
+                f"task {self.opening.task} goes on after its {len(self.turns)} turns; "
                 "check that outrigger and the worker are of one version"
             )
+
+    def _send(self, message: Json) -> Answer:
+        answer = self._admin.step(self.scored.id, len(self._exchanges), message)
+        if answer.done:
+            self.scored = self._admin.score(self.scored.id)
+        return answer
+
+    def _replay(self) -> None:
+        """Under a new name, since a sandbox may remember an action that the sidecar forgot."""
+        name = new_name()
+        self.scored = ScoredRollout(name, None, ())
+        self._admin.reset(name, self.opening.task, self.opening.seed)
+        for turn, (message, answer) in enumerate(self._exchanges):
+            if self._admin.step(name, turn, message) != answer:
+                raise RolloutLost("outrigger forgot the rollout, and its world has changed since")
 
     def _await_reply_to(self, messages: list[Json]) -> None:
         said = [*self._request.messages, *map(Message.model_validate, messages)]

@@ -1,19 +1,25 @@
 """Samples rollouts from the model in training, and has the environment score them."""
 
 import random
+from collections import Counter
 from dataclasses import dataclass, replace
 from statistics import mode
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.chat_request import ChatRequest, RequestError, describe_problems
-from outrigger_trainer.command import CommandError
+from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.comparison import Comparison
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollout import Opening, Rollout, Turn, new_name
+from outrigger_trainer.sampler import Generation
+
+
+class Finisher(Protocol):
+    def finish(self, generations: list[Generation]) -> None: ...
 
 
 @dataclass
@@ -40,37 +46,44 @@ class _Group:
 class Rollouts:
     """TRL's `rollout_func`. Its prompts are task ids, each repeated once per group member."""
 
-    def __init__(self, model: ChatModel, admin: AdminClient, recipe: Recipe) -> None:
+    def __init__(
+        self, model: ChatModel, admin: AdminClient, recipe: Recipe, sampler: Finisher | None = None
+    ) -> None:
         self._model = model
         self._admin = admin
         self._recipe = recipe
-        self._random = random.Random(recipe.seed)
-        self.comparison = Comparison(admin) if recipe.compare else None
-        self.last_reward: float | None = None
-        self.count = self.truncated = self.unscored = self.groups = self.flat_groups = 0
-        self.replies = self.rescued_groups = self.dropped = 0
+        self._sampler = sampler or model.sampler
+        self.random = random.Random(recipe.seed)
+        # The rest is of the latest step. No rollout is kept for another.
+        self.latest: list[Rollout] = []
+        self.sampled_rewards: list[float] = []
+        self.tally: Counter[str] = Counter()
         self.why_dropped: str | None = None
 
     def __call__(self, tasks: list[str], _trainer: object) -> dict[str, list[Any]]:
+        self.tally = Counter()
         groups = [self._reset(task) for task in tasks[:: self._recipe.group_size]]
         self._model.sampler.cache.clear()  # It was filled by the weights of the step before.
-        self._model.sampler.finish([group.opening.generation for group in groups])
+        self._finish([group.opening.generation for group in groups])
         for group in groups:
             for it, reply in zip(group.rollouts, group.opening.generation.completions, strict=True):
                 it.reply(reply)
         sampled = [rollout for group in groups for rollout in group.rollouts]
         self._play(sampled)
         if all(it.dropped for it in sampled):
-            raise CommandError(f"every rollout of a step was dropped; {sampled[0].dropped}")
+            raise Interrupted(f"every rollout of a step was dropped; {sampled[0].dropped}")
         # Neither a judge's ranks nor a forced call shows progress.
-        scored = [it.scored.reward for it in sampled if it.scored.reward is not None]
-        self.last_reward = sum(scored) / len(scored) if scored else None
+        self.sampled_rewards = [it.scored.reward for it in sampled if it.scored.reward is not None]
         self._rescue([group for group in groups if group.is_stuck])
 
-        rollouts = [rollout for group in groups for rollout in group.rollouts]
+        self.latest = rollouts = [rollout for group in groups for rollout in group.rollouts]
         rewards = [reward for group in groups for reward in self._rewards(group)]
         if self._recipe.shuffle_rewards:
-            self._random.shuffle(rewards)
+            self.random.shuffle(rewards)
+            rewards = [
+                None if it.turns[-1].completion.fault else reward
+                for it, reward in zip(rollouts, rewards, strict=True)
+            ]
 
         self._count(rollouts, rewards)
         return {
@@ -81,10 +94,14 @@ class Rollouts:
             "reward": rewards,
         }
 
+    def _finish(self, generations: list[Generation]) -> None:
+        with self._admin.waits.on("the model's replies"):
+            self._sampler.finish(generations)
+
     def _play(self, rollouts: list[Rollout]) -> None:
         """Take them to their ends, a turn at a time, so that their replies are sampled together."""
         while waiting := [(it, it.awaited) for it in rollouts if it.awaited]:
-            self._model.sampler.finish([generation for _, generation in waiting])
+            self._finish([generation for _, generation in waiting])
             for rollout, generation in waiting:
                 rollout.reply(generation.completions[0])
 
@@ -96,7 +113,7 @@ class Rollouts:
             best = max(of_group, key=lambda probe: probe.scored.reward or 0, default=None)
             if best and best.scored.reward:
                 group.rollouts[-1] = best
-                self.rescued_groups += 1
+                self.tally["rescued_groups"] += 1
 
     def _probes(self, group: _Group) -> list[Rollout]:
         """Each leaves the group's usual path at one turn, for a tool that was not tried there."""
@@ -108,11 +125,11 @@ class Rollouts:
             for start in starts
             if not group.has_tried(turn.prompt, start)
         ]
-        chosen = self._random.sample(forks, min(len(forks), self._recipe.probes))
+        chosen = self.random.sample(forks, min(len(forks), self._recipe.probes))
         return [self._probe(group.opening, before, start) for before, start in chosen]
 
     def _probe(self, opening: Opening, before: list[Turn], start: list[int]) -> Rollout:
-        name, seed = new_name(), self._random.getrandbits(63)
+        name, seed = new_name(), self.random.getrandbits(63)
         self._admin.reset(name, opening.task, opening.seed)
         probe = Rollout(self._model, self._admin, opening, name, str(seed))
         for turn in before:
@@ -126,12 +143,17 @@ class Rollouts:
 
     def _rewards(self, group: _Group) -> list[float | None]:
         scored = [rollout.scored for rollout in group.rollouts]
-        return self.comparison.rewards(scored) if self.comparison else [it.reward for it in scored]
+        if not self._recipe.compare:
+            return [it.reward for it in scored]
+        comparison = Comparison(self._admin)
+        rewards = comparison.rewards(scored)
+        self.tally.update(ranked_groups=comparison.ranked, unranked_groups=comparison.fallbacks)
+        return rewards
 
     def _reset(self, task: str) -> _Group:
         """Open one group. Its rollouts share the world's seed, so only their replies differ."""
         names = [new_name() for _ in range(self._recipe.group_size)]
-        seed = self._random.getrandbits(63)
+        seed = self.random.getrandbits(63)
         given, *_ = [self._admin.reset(name, task, seed) for name in names]
         sampling = given.get("sampling") or {}
         try:
@@ -159,15 +181,17 @@ class Rollouts:
         return _Group(opening, rollouts)
 
     def _count(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
-        for it in rollouts:
-            self.replies += len(it.turns)
-            self.truncated += any(turn.completion.finish_reason == "length" for turn in it.turns)
-            self.dropped += it.dropped is not None
-            self.why_dropped = self.why_dropped or it.dropped
-        self.count += len(rewards)
-        self.unscored += rewards.count(None)
-        for start in range(0, len(rewards), self._recipe.group_size):
-            self.groups += 1
-            self.flat_groups += (
-                len(set(rewards[start : start + self._recipe.group_size]) - {None}) < 2
-            )
+        replies = [turn.completion for it in rollouts for turn in it.turns]
+        causes = [it.dropped for it in rollouts if it.dropped]
+        size = self._recipe.group_size
+        groups = [set(rewards[at : at + size]) - {None} for at in range(0, len(rewards), size)]
+        self.why_dropped = causes[0] if causes else None
+        self.tally.update(
+            rollouts=len(rollouts),
+            replies=len(replies),
+            cut_replies=sum(reply.finish_reason == "length" for reply in replies),
+            dropped=len(causes),
+            unscored=rewards.count(None),
+            groups=len(groups),
+            tied_groups=sum(len(distinct) < 2 for distinct in groups),
+        )

@@ -20,6 +20,8 @@ class Completion:
     finish_reason: str | None = None
     raw_logprobs: list[float] = field(default_factory=list)
     """The model's own, before temperature, `top_p` and constraints. Empty unless asked for."""
+    fault: str | None = None
+    """Why its tokens cannot be trained on, if a server did not say truly what it sampled."""
 
     def snapshot(self) -> "Completion":
         return Completion(
@@ -52,11 +54,26 @@ class Generation:
     def unfinished(self) -> list[Completion]:
         return [completion for completion in self.completions if not completion.finish_reason]
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether the next token of some completion is not the model's free choice."""
+        return any(
+            self.required_next(it.tokens) or (self.banned_first_tokens and not it.tokens)
+            for it in self.unfinished
+        )
+
+    def required_next(self, so_far: list[int]) -> list[int]:
+        return [
+            start[len(so_far)]
+            for start in self.required_starts
+            if len(start) > len(so_far) and start[: len(so_far)] == so_far
+        ]
+
 
 class Sampler:
     def __init__(self, cache: PrefixCache, stop_tokens: set[int]) -> None:
         self.cache = cache
-        self._stop_tokens = stop_tokens
+        self.stop_tokens = stop_tokens
 
     def finish(self, generations: list[Generation]) -> None:
         while waiting := [generation for generation in generations if generation.unfinished]:
@@ -80,7 +97,7 @@ class Sampler:
             completion.logprobs.append(logprob)
             if generation.wants_raw_logprobs:
                 completion.raw_logprobs.append(_raw_logprob(logits[sequence], token))
-            if token in self._stop_tokens:
+            if token in self.stop_tokens:
                 completion.finish_reason = "stop"
             elif len(completion.tokens) == generation.max_tokens:
                 completion.finish_reason = "length"
@@ -112,11 +129,7 @@ def _shared_length(left: list[int], right: list[int]) -> int:
 def _constrain(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> torch.Tensor:
     if not so_far and generation.banned_first_tokens:
         return logits.index_fill(0, torch.tensor(generation.banned_first_tokens), -torch.inf)
-    allowed = [
-        start[len(so_far)]
-        for start in generation.required_starts
-        if len(start) > len(so_far) and start[: len(so_far)] == so_far
-    ]
+    allowed = generation.required_next(so_far)
     if not allowed:
         return logits
     constrained = torch.full_like(logits, -torch.inf)

@@ -26,7 +26,7 @@ _PYTHON_TYPES = {
 
 def plain_messages(messages: list[Json], tools: list[Json]) -> list[Json]:
     """Rewrite a chat as system, user and assistant text, which every chat template takes."""
-    turns = [_plain_turn(message) for message in messages]
+    turns = [plain_turn(message) for message in messages]
     if tools:
         listing = "\n".join(["Tools:", *(_signature(tool["function"]) for tool in tools)])
         turns.insert(1 if turns and turns[0][0] == "system" else 0, ("system", listing))
@@ -55,7 +55,8 @@ def may_become_calls(text: str) -> bool:
     return _START_OF_CALL.match(text) is not None
 
 
-def _plain_turn(message: Json) -> tuple[str, str]:
+def plain_turn(message: Json) -> tuple[str, str]:
+    """A message's role and text, as the model sees them."""
     content = message.get("content") or ""
     if not isinstance(content, str):
         content = "".join(part["text"] for part in content)

@@ -1,19 +1,19 @@
-"""Lease batches from outrigger, and train a LoRA adapter on each with GRPO."""
+"""Lease batches from outrigger, and train on each by its method."""
 
 import argparse
-import gc
 import os
-import socket
-import time
 from dataclasses import fields
+from pathlib import Path
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_request import MAX_CHOICES
 from outrigger_trainer.command import CommandError, command, positive, positive_real
 from outrigger_trainer.comparison import MAX_COMPARED
+from outrigger_trainer.leasing import work_forever, work_once
 from outrigger_trainer.recipe import Recipe
-
-POLL_SECONDS = 10
+from outrigger_trainer.state_folder import StateFolder
+from outrigger_trainer.station import Station
+from outrigger_trainer.team import Team
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,7 +25,10 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--admin-url", required=True, help="outrigger's admin address")
     add("--once", action="store_true", help="train on one batch and exit")
-    add("--worker", default=f"{socket.gethostname()}-{os.getpid()}", help="the lease holder's name")
+    add("--poll-seconds", type=positive_real, default=10, help="between requests for a batch")
+    add("--state-dir", type=Path, help="for the worker's name and progress, if not the cache")
+    add("--worker", help="the lease holder's name, if not the one in --state-dir")
+    add("--vllm-url", help="a vLLM server to sample the rollouts on")
     add("--seed", type=int, default=Recipe.seed, help="for the adapter, task order and sampling")
     add("--steps", type=positive, default=Recipe.steps, help="optimiser steps a batch")
     add("--tasks-per-step", type=positive, default=Recipe.tasks_per_step, help="groups a step")
@@ -37,6 +40,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--lora-layers", type=positive, default=Recipe.lora_layers, help="top layers to adapt")
     add("--compare", action="store_true", help="have a qualified judge rank groups that tie")
     add("--shuffle-rewards", action="store_true", help="a control: permute each step's rewards")
+    add(
+        "--prompt-rollouts",
+        type=positive,
+        default=Recipe.prompt_rollouts,
+        help="the most that the method `prompt` spends on a batch",
+    )
     args = parser.parse_args()
     if not 2 <= args.group_size <= MAX_CHOICES:
         parser.error(f"--group-size must be from 2 to {MAX_CHOICES}")
@@ -53,20 +62,16 @@ def main() -> None:
     recipe = Recipe(**{field.name: getattr(args, field.name) for field in fields(Recipe)})
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     with command() as emit:
-        admin = AdminClient(args.admin_url, args.worker, os.environ.get("OUTRIGGER_TOKEN"))
-        while True:
-            if batch := admin.lease():
-                # Imported late: torch takes seconds to load, and there may be nothing to do.
-                from outrigger_trainer.worker import train_batch
-
-                train_batch(admin, batch, recipe, emit)
-                if args.once:
-                    return
-                gc.collect()  # The trainer's reference cycles hold a whole model.
-            elif args.once:
-                raise CommandError(f"{args.admin_url} has no batch waiting; make one first")
-            else:
-                time.sleep(POLL_SECONDS)
+        team = Team.join()
+        state = team.each(lambda: StateFolder.claim(args.state_dir) if team.is_leader else None)
+        worker = team.values(args.worker or (state.worker if state else ""))[0]
+        admin = AdminClient(args.admin_url, worker, os.environ.get("OUTRIGGER_TOKEN"))
+        station = Station(admin, emit, state, team, args.vllm_url)
+        if not args.once:
+            work_forever(station, recipe, args.poll_seconds)
+        elif not work_once(station, recipe):
+            raise CommandError(f"{args.admin_url} has no batch waiting; make one first")
+        team.leave()
 
 
 if __name__ == "__main__":

@@ -1,63 +1,181 @@
-"""Turns one leased batch into one registered checkpoint."""
+"""Turns one leased batch into one registered checkpoint, a saved step at a time."""
 
 import logging
+import math
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from outrigger_trainer.admin_client import AdminClient, Batch
-from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.command import CommandError
-from outrigger_trainer.grpo import add_adapter, make_trainer
+import torch
+
+from outrigger_trainer.admin_client import Batch
+from outrigger_trainer.chat_model import ChatModel, training_device
+from outrigger_trainer.grpo import add_adapter, make_trainer, save_adapter, trained_parameters
+from outrigger_trainer.methods import method_of
+from outrigger_trainer.progress import Progress
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.station import Station
+from outrigger_trainer.vllm_sampler import VllmSampler
+
+_REPORTED_COUNTS = ("groups", "tied_groups", "replies", "cut_replies", "unscored")
 
 
-def train_batch(
-    admin: AdminClient, batch: Batch, recipe: Recipe, emit: Callable[..., None]
-) -> None:
-    if not batch.tasks:
-        raise CommandError(f"batch {batch.id} has no tasks; calibrate more before training")
-    model = ChatModel(batch.model)
-    rollouts = Rollouts(model, admin, recipe)
-
-    def on_step(step: int) -> None:
-        admin.renew(batch)
-        emit(done=step, total=recipe.steps, reward=rollouts.last_reward)
-
+def train_batch(station: Station, batch: Batch, recipe: Recipe) -> None:
     with tempfile.TemporaryDirectory(prefix="outrigger-trainer-") as scratch:
-        folder, parent = Path(scratch), None
+        folder = Path(scratch)
+        with station.holding(batch):
+            saved = station.with_state(lambda state: state.load(batch.id))
+            progress = Progress.resumed(saved, recipe)
+            training = station.team.each(lambda: _Training(station, batch, progress, folder))
+            training.run(folder)
+        station.team.lead(lambda: training.register(folder))
+    station.with_state(lambda state: state.discard(batch.id))
+
+
+class _Training:
+    def __init__(self, station: Station, batch: Batch, progress: Progress, folder: Path) -> None:
+        self._station, self._batch, self._progress = station, batch, progress
+        admin, team, parent = station.admin, station.team, None
+        kind = method_of(batch)
+        self._recipe = replace(progress.recipe, **kind.recipe_changes)
         if batch.parent:
             parent = folder / "parent"
             admin.download_checkpoint(batch.parent, parent)
-        adapted = add_adapter(model, recipe, parent)
-        make_trainer(model, adapted, rollouts, batch.tasks, recipe, folder, on_step).train()
-        _report(rollouts)
-        # Left to itself, PEFT would ask the hub whether the vocabulary has changed.
-        adapted.save_pretrained(folder, save_embedding_layers=False)
-        emit(checkpoint=admin.register_checkpoint(batch, folder))
+        with admin.waits.on("the model to load"):
+            self._model = ChatModel(batch.model, training_device())
+            self._adapted = add_adapter(self._model, self._recipe, parent)
+            # Made before the saved weights return, since a teacher has the first ones.
+            self._method = kind(self._model, admin, team, batch.method)
+        self._vllm = None
+        if station.vllm_url:
+            self._vllm = VllmSampler(station.vllm_url, self._model.sampler)
+        self._rollouts = Rollouts(self._model, admin, self._recipe, self._vllm)
+        if not team.is_leader:
+            self._rollouts.random.seed(f"{self._recipe.seed}/{team.rank}/{progress.steps}")
+        self._resumed_steps = progress.steps
+        self._step_started_at = time.monotonic()
+
+    def run(self, folder: Path) -> None:
+        self._trainer = make_trainer(
+            self._model,
+            self._adapted,
+            self._sample,
+            self._batch.tasks,
+            self._recipe,
+            folder,
+            self._end_step,
+            self._station.team,
+        )
+        self._trainer.method, self._trainer.waits = self._method, self._station.admin.waits
+        self._trainer.skipped_steps = self._resumed_steps
+        self._trainer.train()
+
+    def register(self, folder: Path) -> None:
+        _summarise(self._progress, self._method.warnings(Counter(self._progress.tally)))
+        save_adapter(self._adapted, folder)
+        # A sidecar that was killed may have lost a report that it had answered.
+        self._report(range(1, self._progress.steps + 1))
+        self._station.emit(checkpoint=self._station.admin.register_checkpoint(self._batch, folder))
+
+    def _sample(self, tasks: list[str], trainer: object) -> dict[str, list[Any]]:
+        def sample() -> dict[str, list[Any]]:
+            rows = self._rollouts(tasks, trainer)
+            self._method.prepare(self._rollouts.latest, rows["reward"])
+            return rows
+
+        self._step_started_at = time.monotonic()
+        with self._vllm.serving(self._station, self._adapted) if self._vllm else nullcontext():
+            return self._station.team.each(sample)
+
+    def _end_step(self, step: int) -> None:
+        if step == self._resumed_steps:
+            self._restore()
+            self._station.team.lead(lambda: self._report(range(1, step + 1)))
+        elif step > self._resumed_steps:
+            self._record()
+            # Saved first, so that no step is reported and then trained again.
+            self._station.with_state(lambda it: it.save(self._batch.id, self._progress.to_bytes()))
+            self._station.team.lead(lambda: self._announce(step))
+
+    def _record(self) -> None:
+        progress, rollouts, team = self._progress, self._rollouts, self._station.team
+        tally = sum(team.values(rollouts.tally + self._method.tally), Counter[str]())
+        rewards = [it for own in team.values(rollouts.sampled_rewards) for it in own]
+        losses = team.values({"loss": self._trainer.latest_loss, **self._method.losses})
+        progress.figures.append(
+            {
+                "reward": _mean(rewards),
+                **{name: _mean([own[name] for own in losses]) for name in losses[0]},
+                **{name: tally[name] for name in _REPORTED_COUNTS},
+                "seconds": round(time.monotonic() - self._step_started_at, 3),
+            }
+        )
+        progress.tally = dict(tally + Counter(progress.tally))
+        causes = [progress.why_dropped, *team.values(rollouts.why_dropped)]
+        progress.why_dropped = next(filter(None, causes), None)
+        progress.weights = {
+            name: it.detach() for name, it in trained_parameters(self._model).items()
+        }
+        progress.optimiser = self._trainer.optimizer.state_dict()
+        progress.generators = team.values((rollouts.random.getstate(), torch.get_rng_state()))
+
+    def _restore(self) -> None:
+        progress, team = self._progress, self._station.team
+        with torch.no_grad():
+            for name, parameter in trained_parameters(self._model).items():
+                parameter.copy_(progress.weights[name])
+        self._trainer.optimizer.load_state_dict(progress.optimiser)
+        if team.rank < len(progress.generators):
+            of_rollouts, of_torch = progress.generators[team.rank]
+            self._rollouts.random.setstate(of_rollouts)
+            torch.set_rng_state(of_torch)
+        if team.is_leader:
+            print(f"resuming batch {self._batch.id} after step {progress.steps}", file=sys.stderr)
+
+    def _announce(self, step: int) -> None:
+        reward = self._progress.figures[-1]["reward"]
+        self._station.emit(done=step, total=self._recipe.steps, reward=reward)
+        self._report(range(step, step + 1))
+
+    def _report(self, steps: range) -> None:
+        admin, figures = self._station.admin, self._progress.figures
+        admin.renew(self._batch)
+        for step in steps:
+            admin.report_step(self._batch, step, self._recipe.steps, **figures[step - 1])
 
 
-def _report(rollouts: Rollouts) -> None:
+def _mean(values: list[float]) -> float | None:
+    """None too for what JSON cannot hold."""
+    return sum(values) / len(values) if values and math.isfinite(sum(values)) else None
+
+
+def _summarise(progress: Progress, warnings: list[str]) -> None:
+    tally = Counter(progress.tally)
     print(
-        f"{rollouts.count} rollouts of {rollouts.replies} replies: "
-        f"{rollouts.truncated} cut at the token limit, "
-        f"{rollouts.unscored} unscored; {rollouts.flat_groups} of {rollouts.groups} groups "
-        f"skipped for having equal rewards; {rollouts.rescued_groups} rescued by a probe",
+        f"{tally['rollouts']} rollouts of {tally['replies']} replies: "
+        f"{tally['cut_replies']} cut at the token limit "
+        f"({tally['cut_replies'] / tally['replies']:.0%}), {tally['unscored']} unscored; "
+        f"{tally['tied_groups']} of {tally['groups']} groups had equal rewards; "
+        f"{tally['rescued_groups']} rescued by a probe",
         file=sys.stderr,
     )
-    if comparison := rollouts.comparison:
+    if tally["ranked_groups"] or tally["unranked_groups"]:
         print(
-            f"a judge ranked {comparison.ranked} tied groups; {comparison.fallbacks} more kept "
-            "their plain rewards, as no judge had qualified or it abstained",
+            f"a judge ranked {tally['ranked_groups']} tied groups; {tally['unranked_groups']} more "
+            "kept their plain rewards, as no judge had qualified or it abstained",
             file=sys.stderr,
         )
-    if rollouts.dropped:
+    if tally["dropped"]:
         logging.warning(
             "%d of the unscored rollouts were dropped before their end; %s",
-            rollouts.dropped,
-            rollouts.why_dropped,
+            tally["dropped"],
+            progress.why_dropped,
         )
-    if rollouts.flat_groups == rollouts.groups:
-        logging.warning("no group's rewards differed, so the checkpoint has learned nothing")
+    for warning in warnings:
+        logging.warning(warning)

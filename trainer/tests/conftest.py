@@ -6,6 +6,19 @@ from pathlib import Path
 import pytest
 
 from fake_admin import FakeAdmin
+from outrigger_trainer.state_folder import StateFolder
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """No test leaves state in the user's own cache."""
+    monkeypatch.setenv("OUTRIGGER_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def state(tmp_path):
+    return StateFolder(tmp_path / "state")
 
 
 @pytest.fixture

@@ -1,10 +1,21 @@
 """A stand-in for outrigger's admin API, on a real loopback socket."""
 
+import hashlib
 import json
+import sys
 import threading
 from email.parser import BytesParser
 from email.policy import HTTP
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, *arguments):
+        """Tests kill clients in mid-request."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(*arguments)
 
 
 class FakeAdmin:
@@ -17,12 +28,18 @@ class FakeAdmin:
         """Gives the rewards for a list of messages. With none, a comparison is refused."""
         self.world = lambda task, replies: None
         """Gives the messages that follow a rollout's replies so far, or None if it is done."""
+        self.tasks = {}
         self.files = {}
+        self.steps = {}
+        """The first report of each step."""
+        self.lease_seconds = 600
+        self.before = lambda route, body: None
+        """Runs before each answer, and may give another. A status of None drops the connection."""
         self.requests = []
         self.faults = []
         """Answers for the next requests: a status, or None to drop the connection."""
         self.rollouts = {}
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.admin = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -31,10 +48,24 @@ class FakeAdmin:
         self._server.shutdown()
         self._server.server_close()
 
+    def sent(self, route):
+        return [body for asked, body, _ in self.requests if asked == route]
+
     def answer(self, route, body):
+        if scripted := self.before(route, body):
+            return scripted
         match route.split("/"):
             case ["leases"]:
-                return (200, {"batch": self.batch, "seconds": 600}) if self.batch else (204, b"")
+                lease = {"batch": self.batch, "seconds": self.lease_seconds}
+                return (200, lease) if self.batch else (204, b"")
+            case ["batches", batch] if self.batch and self.batch["id"] == batch:
+                return 200, self.batch
+            case ["tasks", task]:
+                return 200, {"reference": [], "hint": None, **self.tasks.get(task, {})}
+            case ["env", "reset"] if body["task"] not in self.openings:
+                return 404, {"error": "no such task"}
+            case ["env", "step" | "score"] if body["rollout"] not in self.rollouts:
+                return 404, {"error": "no such rollout"}
             case ["env", "reset"]:
                 self.rollouts[body["rollout"]] = {"task": body["task"], "replies": []}
                 return 200, self.openings[body["task"]]
@@ -53,8 +84,17 @@ class FakeAdmin:
             case ["env", "compare"]:
                 return 409, {"error": "no judge has qualified"}
             case ["batches", _, "checkpoint"]:
+                if body["sha256"].decode() != _sha256(body["adapter_model.safetensors"]):
+                    return 400, {"error": "the weights do not have that `sha256`"}
                 self.files = body
-                return 200, {"id": "checkpoint-1"}
+                hashes = {name: _sha256(it) for name, it in body.items() if "." in name}
+                self.checkpoint = {"id": "checkpoint-1", "files": hashes}
+                return 200, self.checkpoint
+            case ["batches", _, "steps"]:
+                self.steps.setdefault(body["step"], body)
+                return 200, {}
+            case ["checkpoints", "checkpoint-1"]:
+                return 200, self.checkpoint
             case ["checkpoints", "checkpoint-1", "files", name]:
                 return 200, self.files[name]
         return 404, {"error": "no such thing"}
@@ -68,6 +108,10 @@ class FakeAdmin:
         return 200, {"messages": messages or [], "done": rollout["done"]}
 
 
+def _sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         admin = self.server.admin
@@ -75,6 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
         admin.requests.append((route, body, self.headers["authorization"]))
         if not admin.faults:
             status, reply = admin.answer(route, body)
+            if status is None:
+                return
         elif status := admin.faults.pop(0):
             reply = {"error": "scripted fault"}
         else:

@@ -3,7 +3,15 @@ import time
 
 import pytest
 
-from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient, Batch, RolloutLost
+from outrigger_trainer.admin_client import (
+    ADAPTER_FILES,
+    AdminClient,
+    Answer,
+    Batch,
+    LeaseLost,
+    RolloutForgotten,
+    RolloutLost,
+)
 from outrigger_trainer.command import CommandError
 
 BATCH = {"id": "b1", "model": "m", "parent": None, "tasks": ["t1"]}
@@ -22,9 +30,9 @@ def test_a_lease_names_the_worker_and_carries_the_token(admin, client):
 
 
 @pytest.mark.parametrize("leased", [None, {**BATCH, "id": "b2"}])
-def test_a_lost_lease_stops_the_worker(admin, client, leased):
+def test_a_lost_lease_is_noticed(admin, client, leased):
     admin.batch = leased
-    with pytest.raises(CommandError, match="lease on batch b1 was lost"):
+    with pytest.raises(LeaseLost, match="lease on batch b1 was lost"):
         client.renew(Batch(**BATCH))
 
 
@@ -60,7 +68,11 @@ def test_a_step_gives_the_worlds_messages_until_the_rollout_is_done(admin, clien
     admin.world = lambda task, replies: [[question], [], None][len(replies) - 1]
     client.reset("r1", "t1", 0)
     admin.faults = [503]
-    assert [client.step("r1", turn, reply) for turn in range(3)] == [[question], [], None]
+    assert [client.step("r1", turn, reply) for turn in range(3)] == [
+        Answer([question], False),
+        Answer([], False),
+        Answer([], True),
+    ]
 
 
 def test_a_lasting_fault_loses_one_rollout_and_the_next_is_not_waited_for(admin, client):
@@ -78,8 +90,8 @@ def test_a_lasting_fault_loses_one_rollout_and_the_next_is_not_waited_for(admin,
     assert client.score("r1").reward == 0
 
 
-@pytest.mark.parametrize("faults", [[None] * 3, [401], [409]])
-def test_other_faults_of_a_step_stop_the_worker(admin, client, faults):
+@pytest.mark.parametrize("faults", [[None] * 3, [401]])
+def test_other_faults_of_a_step_are_not_one_rollouts(admin, client, faults):
     admin.faults = list(faults)
     with pytest.raises(CommandError, match="env/step"):
         client.step("r1", 0, {})
@@ -94,6 +106,43 @@ def test_a_checkpoint_survives_a_retried_upload_and_a_download(admin, client, tm
     assert admin.files["worker"] == b"w1"
     for name in ADAPTER_FILES:
         assert (tmp_path / "back" / name).read_bytes() == (tmp_path / name).read_bytes()
+
+
+def test_a_lease_gives_the_method_and_the_pilot(admin, client):
+    admin.batch = {**BATCH, "method": {"name": "sft"}, "pilot": {"environment": "e", "steps": 3}}
+    assert client.lease() == Batch(**admin.batch)
+
+
+@pytest.mark.parametrize("status", [404, 409])
+def test_a_rollout_that_the_sidecar_lacks_is_forgotten(admin, client, status):
+    admin.faults = [status]
+    with pytest.raises(RolloutForgotten):
+        client.score("r1")
+
+
+@pytest.mark.parametrize("status", [404, 409])
+def test_a_steps_report_leaves_out_unknowns_and_notices_a_lost_batch(admin, client, status):
+    client.report_step(Batch(**BATCH), 1, 2, reward=None, groups=0)
+    assert admin.steps == {1: {"worker": "w1", "step": 1, "total": 2, "groups": 0}}
+    admin.faults = [status]
+    with pytest.raises(LeaseLost):
+        client.report_step(Batch(**BATCH), 2, 2)
+
+
+@pytest.mark.parametrize("spoilt", ADAPTER_FILES)
+def test_a_file_that_differs_from_its_record_is_refused_both_ways(admin, client, tmp_path, spoilt):
+    for name in ADAPTER_FILES:
+        (tmp_path / name).write_text(name)
+    checkpoint = client.register_checkpoint(Batch(**BATCH), tmp_path)
+    admin.files[spoilt] += b"!"
+    with pytest.raises(CommandError, match=f"{spoilt} of checkpoint-1 has the SHA-256"):
+        client.download_checkpoint(checkpoint, tmp_path / "back")
+    assert not (tmp_path / "back").exists()
+
+    admin.checkpoint["files"][spoilt] = "0" * 64
+    admin.before = lambda route, body: (200, admin.checkpoint)
+    with pytest.raises(CommandError, match=f"{spoilt} of checkpoint-1 has the SHA-256"):
+        client.register_checkpoint(Batch(**BATCH), tmp_path)
 
 
 def test_once_without_a_batch_exits_with_a_message(admin, start):

@@ -1,10 +1,13 @@
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from outrigger_trainer.chat_model import ChatModel
+from outrigger_trainer.leasing import work_once
+from outrigger_trainer.station import Station
 
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}<end>{% endfor %}assistant: "
 
@@ -39,6 +42,23 @@ def tiny_folder(tmp_path_factory):
 @pytest.fixture
 def tiny(tiny_folder):
     return ChatModel(str(tiny_folder))
+
+
+@pytest.fixture
+def events():
+    """The lines that the worker would print."""
+    return []
+
+
+@pytest.fixture
+def train(admin, client, state, events):
+    """Has the worker take the waiting batch, and gives the weights that it registered."""
+
+    def train(recipe, **station):
+        assert work_once(Station(client, lambda **it: events.append(it), state, **station), recipe)
+        return load(admin.files["adapter_model.safetensors"])
+
+    return train
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ from statistics import mean
 
 import pytest
 import torch
-from safetensors.torch import load
 from trl import GRPOTrainer
 
 from outrigger_trainer.admin_client import AdminClient
@@ -13,7 +12,6 @@ from outrigger_trainer.grpo import add_adapter, make_trainer
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
 from outrigger_trainer.token_tree import completion_logprobs
-from outrigger_trainer.worker import train_batch
 
 RECIPE = Recipe(steps=2, group_size=4, temperature=0.7, lora_layers=2)
 TASKS = ["a", "bb", "ccc"]
@@ -39,11 +37,6 @@ def client(admin, tiny_folder):
 def gradient(model, value):
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     return torch.cat([part.flatten() for part in torch.autograd.grad(value, trained)])
-
-
-def trained_weights(admin, client, recipe=RECIPE):
-    train_batch(client, client.lease(), recipe, lambda **_: None)
-    return load(admin.files["adapter_model.safetensors"])
 
 
 @pytest.mark.parametrize("tokens_per_tree", [100, 6])
@@ -114,30 +107,30 @@ def test_a_group_that_all_fails_gains_a_rollout_of_a_tool_that_passes(
     group = rollouts(["a"] * 4, None)
     assert group["reward"] == [0, 0, 0, rescued]
     assert tiny.tokenizer.decode(group["completion_ids"][-1]).startswith("lock(") == bool(rescued)
-    assert (rollouts.last_reward, rollouts.rescued_groups) == (0, rescued)
+    assert (rollouts.sampled_rewards, rollouts.tally["rescued_groups"]) == ([0] * 4, rescued)
 
 
-def test_a_judges_ranks_train_where_the_rewards_tie(admin, client, capsys):
+def test_a_judges_ranks_train_where_the_rewards_tie(admin, train, capsys):
     admin.reward = lambda task, message: 1.0
     admin.judge = lambda messages: [rank / 4 for rank in range(len(messages))]
-    weights = trained_weights(admin, client, replace(RECIPE, compare=True))
+    weights = train(replace(RECIPE, compare=True))
     assert any(tensor.any() for name, tensor in weights.items() if "lora_B" in name)
     assert "a judge ranked 6 tied groups; 0 more" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("reward", [1.0, None])
-def test_rewards_without_spread_leave_the_parent_unchanged(admin, client, caplog, reward):
-    parent = trained_weights(admin, client)
+def test_rewards_without_spread_leave_the_parent_unchanged(admin, train, caplog, reward):
+    parent = train(RECIPE)
     assert any(tensor.any() for name, tensor in parent.items() if "lora_B" in name)
     admin.batch["parent"], admin.reward = "checkpoint-1", lambda task, message: reward
-    torch.testing.assert_close(trained_weights(admin, client), parent, atol=0, rtol=0)
+    torch.testing.assert_close(train(RECIPE), parent, atol=0, rtol=0)
     assert "learned nothing" in caplog.text
 
 
-def test_a_task_beyond_the_context_is_named(admin, client):
+def test_a_task_beyond_the_context_is_named(admin, train):
     admin.openings["bb"]["messages"][0]["content"] = "x" * 600
     with pytest.raises(CommandError, match=r"task bb: .* exceed the context"):
-        trained_weights(admin, client)
+        train(RECIPE)
 
 
 def test_the_command_raises_the_reward_and_registers_a_checkpoint(admin, client, start):
@@ -150,4 +143,4 @@ def test_the_command_raises_the_reward_and_registers_a_checkpoint(admin, client,
     rewards = [step["reward"] for step in steps]
     assert mean(rewards[-5:]) > mean(rewards[:2]) + 0.2, rewards
     assert last == {"checkpoint": "checkpoint-1"}
-    assert sum(route == "leases" for route, _, _ in admin.requests) == 21
+    assert [admin.steps[n]["reward"] for n in range(1, 21)] == rewards

@@ -8,11 +8,10 @@ import pytest
 import torch
 
 from outrigger_trainer.admin_client import AdminClient
-from outrigger_trainer.command import CommandError
+from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.grpo import add_adapter, make_trainer
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
-from outrigger_trainer.worker import train_batch
 
 RECIPE = Recipe(steps=1, group_size=4, temperature=0.7, lora_layers=2)
 GROUP = ["t"] * 4
@@ -100,18 +99,18 @@ def test_a_probe_rescues_a_group_at_whichever_turn_it_goes_wrong(admin, client, 
     assert (replies[0] == group["completion_ids"][0]) == (missed_turn == 1)
 
 
-def test_a_rollout_that_outgrows_the_context_is_unscored(admin, client, capsys, caplog):
+def test_a_rollout_that_outgrows_the_context_is_unscored(admin, train, capsys, caplog):
     answers = iter([says("x" * 600), None, None, None])
     admin.world = lambda task, replies: next(answers)
-    train_batch(client, client.lease(), RECIPE, lambda **_: None)
+    train(RECIPE)
     assert "1 unscored" in capsys.readouterr().err
     assert "exceed the context" in caplog.text
     assert "later_turns" not in caplog.text
     assert admin.files
 
 
-@pytest.mark.parametrize(("route", "status"), [("env/step", 503), ("env/score", 404)])
-def test_a_lost_rollout_is_unscored_and_only_a_lost_step_is_fatal(
+@pytest.mark.parametrize(("route", "status"), [("env/step", 503), ("env/score", 503)])
+def test_a_lost_rollout_is_unscored_and_a_lost_step_interrupts_the_batch(
     admin, client, tiny, route, status
 ):
     answer, lost = admin.answer, slice(1, 2)
@@ -122,10 +121,42 @@ def test_a_lost_rollout_is_unscored_and_only_a_lost_step_is_fatal(
 
     admin.answer, admin.reward = failing, lambda task, message: 1.0
     rollouts = Rollouts(tiny, client, RECIPE)
-    assert (rollouts(GROUP, None)["reward"], rollouts.dropped) == ([1, None, 1, 1], 1)
+    assert (rollouts(GROUP, None)["reward"], rollouts.tally["dropped"]) == ([1, None, 1, 1], 1)
     lost = slice(None)
-    with pytest.raises(CommandError, match=f"every rollout .* task t: {route} got {status}: gone"):
+    with pytest.raises(Interrupted, match=f"every rollout .* task t: {route} got {status}: gone"):
         rollouts(GROUP, None)
+
+
+@pytest.mark.parametrize("lost", ["the rollout", "its last reply"])
+@pytest.mark.parametrize(("route", "count"), [("env/step", 5), ("env/score", 1)])
+def test_what_a_killed_sidecar_forgot_is_played_again(admin, client, tiny, lost, route, count):
+    admin.reward = lambda task, message: float(len(message["content"].encode()))
+    expected = Rollouts(tiny, client, RECIPE)(GROUP, None)
+    admin.requests.clear()
+
+    def forget(asked, body):
+        if asked == route and len(admin.sent(route)) == count:
+            if lost == "the rollout":
+                admin.rollouts.clear()
+            else:
+                admin.rollouts[body["rollout"]]["replies"].pop()
+                admin.rollouts[body["rollout"]]["done"] = False
+
+    admin.before = forget
+    assert Rollouts(tiny, client, RECIPE)(GROUP, None) == expected
+    assert len(admin.sent("env/reset")) > len(GROUP)
+
+
+def test_a_forgotten_rollout_is_dropped_if_its_world_has_changed(admin, client, tiny):
+    def forget(route, body):
+        if route == "env/step" and len(admin.sent(route)) == 5:
+            del admin.rollouts[body["rollout"]]
+            admin.world = lambda task, replies: says("other") if len(replies) == 1 else None
+
+    admin.before, admin.reward = forget, lambda task, message: 1.0
+    rollouts = Rollouts(tiny, client, RECIPE)
+    assert rollouts(GROUP, None)["reward"] == [None, 1, 1, 1]
+    assert "world has changed" in rollouts.why_dropped
 
 
 def test_a_world_that_never_ends_is_refused(admin, client, tiny):
@@ -134,10 +165,9 @@ def test_a_world_that_never_ends_is_refused(admin, client, tiny):
         Rollouts(tiny, client, RECIPE)(GROUP, None)
 
 
-def test_a_reward_for_the_second_turn_alone_is_learnt(admin, client):
+def test_a_reward_for_the_second_turn_alone_is_learnt(admin, train, events):
     admin.reward = lambda task, message: float(message["content"][:1].isascii())
     recipe = replace(RECIPE, steps=20, group_size=24, learning_rate=0.01, temperature=0.5)
-    events = []
-    train_batch(client, client.lease(), recipe, lambda **event: events.append(event))
+    train(recipe)
     rewards = [event["reward"] for event in events[:-1]]
     assert mean(rewards[-5:]) > mean(rewards[:2]) + 0.2, rewards

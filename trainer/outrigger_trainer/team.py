@@ -1,0 +1,85 @@
+"""The processes that `accelerate launch` starts as one worker. Alone, it needs no torch."""
+
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from outrigger_trainer.command import CommandError
+
+T = TypeVar("T")
+
+# The others wait while the leader optimises a prompt. A process that dies is noticed at once.
+_LONGEST_WAIT = timedelta(days=7)
+
+
+class Team:
+    """Every process must make the same calls in the same order."""
+
+    def __init__(self, rank: int = 0, size: int = 1, group: Any = None) -> None:
+        self.rank = rank
+        self.size = size
+        self._group = group
+
+    @classmethod
+    def join(cls) -> "Team":
+        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+            return cls()
+        import torch
+        from accelerate import PartialState
+
+        state = PartialState(cpu=not torch.cuda.is_available())
+        group = torch.distributed.new_group(backend="gloo", timeout=_LONGEST_WAIT)
+        return cls(state.process_index, state.num_processes, group)
+
+    @property
+    def is_leader(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, work: Callable[[], T]) -> list[T]:
+        """Each process's result. If one fails, all raise its error, so none is left waiting."""
+        if self.size == 1:
+            return [work()]
+        import torch
+
+        outcome: T | CommandError
+        try:
+            outcome = work()
+        except CommandError as error:
+            outcome = error
+        outcomes: list[Any] = [None] * self.size
+        torch.distributed.all_gather_object(outcomes, outcome, self._group)
+        for it in outcomes:
+            if isinstance(it, CommandError):
+                raise it
+        return outcomes
+
+    def each(self, work: Callable[[], T]) -> T:
+        """Like `gather`, but a result stays in its own process."""
+        results: list[T] = []
+        self.gather(lambda: results.append(work()))
+        return results[0]
+
+    def lead(self, work: Callable[[], T]) -> T:
+        """Only the leader does the work, and all get its result."""
+        return self.gather(lambda: [work()] if self.is_leader else [])[0][0]
+
+    def values(self, own: T) -> list[T]:
+        return self.gather(lambda: own)
+
+    def average_gradients(self, parameters: list[Any]) -> None:
+        if self.size == 1:
+            return
+        import torch
+
+        joined = torch.cat([it.grad.flatten() for it in parameters])
+        torch.distributed.all_reduce(joined)
+        parts = (joined / self.size).split([it.numel() for it in parameters])
+        for parameter, part in zip(parameters, parts, strict=True):
+            parameter.grad.copy_(part.view_as(parameter))
+
+    def leave(self) -> None:
+        if self.size > 1:
+            import torch
+
+            torch.distributed.destroy_process_group()

@@ -1,0 +1,67 @@
+"""Measure how well a model foresees what tools return, as `echo` trains it to.
+
+Each line of stdin is a conversation: `opening`, `tools`, and the messages `said` after them. The
+loss is on the tool results in `said`.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from outrigger_trainer.admin_client import ADAPTER_FILES
+from outrigger_trainer.chat_request import ChatRequest, RequestError
+from outrigger_trainer.command import CommandError, command
+from outrigger_trainer.tool_format import Json
+
+
+def measure(name: str, adapter: Path | None, conversations: list[Json]) -> Json:
+    """The mean cross-entropy in nats a token. A result counts once after each distinct past."""
+    import torch
+    from peft import PeftModel
+
+    from outrigger_trainer.chat_model import ChatModel, training_device
+    from outrigger_trainer.targets import distinct, tool_result_pairs
+    from outrigger_trainer.token_tree import completion_logprobs
+
+    model, pairs, left_out = ChatModel(name, training_device()), [], 0
+    if adapter:
+        PeftModel.from_pretrained(model.network, adapter)
+    for it in conversations:
+        try:
+            opening = ChatRequest(model=name, messages=it["opening"], tools=it.get("tools") or [])
+            pairs += tool_result_pairs(model, opening, it["said"], len(opening.messages))
+        except (RequestError, ValidationError):
+            left_out += 1
+    if not (pairs := distinct(pairs)):
+        raise CommandError(f"no tool result can be measured; {left_out} conversations did not fit")
+    with torch.no_grad():
+        logprobs, _ = completion_logprobs(model.network, pairs, 1.0)
+    loss = -logprobs.mean().item()
+    return {"loss": loss, "results": len(pairs), "tokens": len(logprobs), "left_out": left_out}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="outrigger_trainer.world_loss", description=__doc__)
+    parser.add_argument("--model", required=True, help="a hub name or a folder")
+    parser.add_argument("--adapter", type=Path, help="a checkpoint's folder")
+    args = parser.parse_args()
+    with command() as emit:
+        if args.adapter and not all((args.adapter / it).is_file() for it in ADAPTER_FILES):
+            raise CommandError(f"{args.adapter} needs the files {' and '.join(ADAPTER_FILES)}")
+        try:
+            lines = [json.loads(line) for line in sys.stdin if line.strip()]
+            conversations = [
+                {**it, "opening": it["opening"], "said": [*it["said"]]} for it in lines
+            ]
+        except (ValueError, KeyError, TypeError) as error:
+            raise CommandError(
+                "each line of stdin must be JSON with `opening` and `said`"
+            ) from error
+        emit(**measure(args.model, args.adapter, conversations))
+
+
+if __name__ == "__main__":
+    main()
