@@ -1,5 +1,5 @@
 //! Lists the files that travel inside the binary: the Python of `outrigger demo`, and what
-//! `outrigger plugin new` writes. It leaves out whatever tools left among them.
+//! `outrigger plugin new` and `export --as verifiers` write. It leaves out whatever tools left among them.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -16,7 +16,10 @@ const TEMPLATES: [&str; 5] =
     ["templates", "wit", "plugins/sdk/Cargo.toml", "plugins/sdk/src", "rustfmt.toml"];
 const TEMPLATE_EXTENSIONS: [&str; 9] = ["c", "in", "js", "json", "mjs", "py", "rs", "toml", "wit"];
 
+const TASKSET: [&str; 3] = ["taskset/pyproject.toml", "taskset/rl.toml.in", "taskset/outrigger_tasks"];
+
 fn main() -> io::Result<()> {
+    embed("taskset_sources.rs", &TASKSET, &["in", "py", "toml"])?;
     embed("python_sources.rs", &PYTHON, &PYTHON_EXTENSIONS)?;
     embed("template_sources.rs", &TEMPLATES, &TEMPLATE_EXTENSIONS)
 }

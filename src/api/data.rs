@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
@@ -11,13 +12,15 @@ use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
+use serde_json::Value;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{ApiError, Services};
-use crate::model::{DEFAULT_AGENT, Feedback, UserKey};
-use crate::ops::{self, Forgotten};
+use crate::model::{DEFAULT_AGENT, Feedback, Split, UserKey};
+use crate::ops::{self, Dataset, Forgotten, Rows};
 use crate::record::{self, FeedbackError, Given, Imported};
-use crate::store::{self, Limits, Restored, Store, StoreError};
+use crate::schedule::Runner;
+use crate::store::{Limits, Restored, StoreError};
 use crate::wire;
 
 pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
@@ -52,34 +55,63 @@ pub async fn import(
 pub enum Exported {
     Episodes,
     Calls,
+    Sft,
+    Preferences,
+    Tasks,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExportQuery {
+    agent: Option<String>,
+    split: Option<Split>,
 }
 
 /// Streams JSON Lines. A failure part-way breaks the stream.
-pub async fn export(services: Services, Path(what): Path<Exported>) -> impl IntoResponse {
+pub async fn export(
+    services: Services,
+    Path(what): Path<Exported>,
+    Query(query): Query<ExportQuery>,
+) -> Result<impl IntoResponse, ApiError> {
+    if matches!(what, Exported::Episodes | Exported::Calls)
+        && (query.agent.is_some() || query.split.is_some())
+    {
+        return Err(ApiError::bad_request("`agent` and `split` narrow only sft, preferences and tasks"));
+    }
     let (sender, mut receiver) = tokio::sync::mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
-        exported(services.store(), &what)
-            .try_for_each(|line| sender.blocking_send(line.map(|line| format!("{line}\n"))).ok())
+        let emit = |line| sender.blocking_send(Ok(format!("{line}\n"))).ok().context("the reader has gone");
+        // With no reader, there is nobody to tell.
+        write_export(&services.runner, &what, query, emit)
+            .or_else(|error| sender.blocking_send(Err(error)))
+            .ok()
     });
-    (
+    Ok((
         [(CONTENT_TYPE, "application/jsonl")],
         Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context))),
-    )
+    ))
 }
 
-fn exported<'a>(
-    store: &'a Store,
+fn write_export(
+    runner: &Runner,
     what: &Exported,
-) -> Box<dyn Iterator<Item = store::Result<serde_json::Value>> + 'a> {
-    let archive = store.archive();
-    match what {
-        Exported::Episodes => Box::new(
-            archive
+    ExportQuery { agent, split }: ExportQuery,
+    emit: impl Fn(Value) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let archive = runner.store.archive();
+    let rows = match what {
+        Exported::Episodes => {
+            return archive
                 .all()
-                .filter_map(|episode| episode.and_then(|it| record::export_episode(archive, it)).transpose()),
-        ),
-        Exported::Calls => Box::new(record::export_calls(archive)),
-    }
+                .try_for_each(|episode| record::export_episode(archive, episode?)?.map_or(Ok(()), &emit));
+        }
+        Exported::Calls => return record::export_calls(archive).try_for_each(|line| emit(line?)),
+        Exported::Sft => Rows::Sft,
+        Exported::Preferences => Rows::Preferences,
+        Exported::Tasks => Rows::Tasks,
+    };
+    let session = runner.plugins.session(None)?;
+    Dataset { rows, agent, split: split.unwrap_or(Split::Train) }.write(runner.learner(&session), emit)
 }
 
 pub async fn feedback(services: Services, Json(mut given): Json<Given>) -> Result<Json<Feedback>, ApiError> {

@@ -1,16 +1,51 @@
 //! The commands that add to the data, copy it or erase it.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use super::{Client, args, show};
+use super::client::segment;
+use super::{Client, args, prime_rl, show};
 use crate::model::Feedback;
 use crate::ops::Forgotten;
 use crate::record::Given;
 use crate::store::Restored;
+
+#[derive(Args)]
+pub struct Export {
+    /// Print a request and response pair for each call instead
+    #[arg(long, conflicts_with = "form")]
+    calls: bool,
+    /// Export for another trainer instead
+    #[arg(long = "as", value_name = "FORM")]
+    form: Option<Form>,
+    /// A new folder, for `--as verifiers`
+    #[arg(value_name = "DIR", requires = "form", required_if_eq("form", "verifiers"), conflicts_with_all = ["agent", "split"])]
+    folder: Option<PathBuf>,
+    /// Only this agent's tasks
+    #[arg(long, value_name = "NAME", requires = "form")]
+    agent: Option<String>,
+    /// Held-out tasks are for measuring only: the gates cannot judge a model that was trained on them [default: train]
+    #[arg(long, value_parser = ["train", "held-out"], requires = "form")]
+    split: Option<String>,
+    #[command(flatten)]
+    place: args::Place,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Form {
+    /// Each reply of the references, and of the rollouts that passed
+    Sft,
+    /// Better replies against worse ones
+    Preferences,
+    /// Each task's opening, reference and criteria
+    Tasks,
+    /// Lease the next batch, and write a verifiers taskset and a prime-rl config for it
+    Verifiers,
+}
 
 pub async fn feedback(client: &Client, options: &args::Feedback) -> anyhow::Result<()> {
     let args::Feedback { call, episode, agent, score, correction, outcome, .. } = options.clone();
@@ -22,8 +57,48 @@ pub async fn feedback(client: &Client, options: &args::Feedback) -> anyhow::Resu
     show::line(&format!("{} has the feedback; the next `mine` and `synthesize` take it in", stored.episode))
 }
 
-pub async fn export(client: &Client, calls: bool) -> anyhow::Result<()> {
-    client.download(if calls { "export/calls" } else { "export/episodes" }, &mut io::stdout()).await
+pub async fn export(options: &Export) -> anyhow::Result<()> {
+    let Export { calls, form, folder, agent, split, place } = options;
+    let what = match (form, folder) {
+        (Some(Form::Verifiers), Some(folder)) => {
+            return Client::with(place, async |client| prime_rl::export(client, folder).await).await;
+        }
+        (Some(Form::Verifiers), None) | (_, Some(_)) => {
+            bail!("only `--as verifiers` takes a folder; the other forms are printed")
+        }
+        (Some(Form::Sft), _) => "sft",
+        (Some(Form::Preferences), _) => "preferences",
+        (Some(Form::Tasks), _) => "tasks",
+        (None, _) if *calls => "calls",
+        (None, _) => "episodes",
+    };
+    let filters = [("agent", agent), ("split", split)].into_iter();
+    let filters: Vec<_> =
+        filters.filter_map(|(name, value)| Some(format!("{name}={}", segment(value.as_ref()?)))).collect();
+    let (path, mut output) = (format!("export/{what}?{}", filters.join("&")), Printed::default());
+    Client::with(place, async |client| client.download(&path, &mut output).await).await?;
+    if form.is_some() && output.bytes == 0 {
+        eprintln!(
+            "no task gave a row; `outrigger tasks` lists those in use, and `outrigger run calibrate` makes rollouts"
+        );
+    }
+    Ok(())
+}
+
+/// Standard output, counted.
+#[derive(Default)]
+struct Printed {
+    bytes: usize,
+}
+
+impl Write for Printed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).inspect(|written| self.bytes += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
 }
 
 pub async fn forget(client: &Client, options: &args::Forget) -> anyhow::Result<()> {
