@@ -84,7 +84,7 @@ impl From<TrainError> for ApiError {
     fn from(error: TrainError) -> Self {
         match error {
             TrainError::NotYours(message) => Self::new(StatusCode::CONFLICT, message),
-            TrainError::BadAdapter(message) => Self::bad_request(message),
+            TrainError::BadCheckpoint(message) => Self::bad_request(message),
             TrainError::Store(error) => error.into(),
             TrainError::Disk(_) => anyhow::Error::from(error).into(),
         }

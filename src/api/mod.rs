@@ -6,6 +6,7 @@ mod data;
 mod environment;
 mod error;
 mod plugins;
+mod prompts;
 mod records;
 mod review;
 mod training;
@@ -20,10 +21,12 @@ use axum::http::request::Parts;
 use axum::routing::{get, post, put};
 pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
+pub use prompts::Text;
 pub use records::Page;
 
 use crate::model::{
-    Batch, Checkpoint, Fit, Hack, Judge, Release, Rollout, Rubric, Run, Task, Verdict, Version, World,
+    Batch, Checkpoint, Fit, Hack, Judge, Pilot, Release, Rollout, Rubric, Run, Task, TrainingStep, Verdict,
+    Version, World,
 };
 use crate::plugin::{self, COMPONENT_LIMIT_BYTES};
 use crate::record::Recorder;
@@ -137,6 +140,13 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/evals", post(environment::eval))
         .route("/evals/dry-run", post(environment::eval_dry_run))
         .route("/leases", post(training::lease))
+        .route("/steps", get(records::list::<TrainingStep>))
+        .nest("/pilots", records::routes::<Pilot>())
+        .route("/batches/{id}/steps", post(training::report))
+        .route("/batches/{id}/prompt", post(prompts::register))
+        .route("/batches/{id}/prompt/rollouts", post(prompts::rollouts))
+        .route("/batches/{id}/prompt/reflection", post(prompts::reflect))
+        .route("/checkpoints/{id}/diff", get(prompts::diff))
         .route(
             "/batches/{id}/checkpoint",
             post(training::register).layer(DefaultBodyLimit::max(training::ADAPTER_LIMIT_BYTES)),

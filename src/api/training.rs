@@ -6,14 +6,16 @@ use axum::extract::multipart::MultipartError;
 use axum::extract::{Multipart, Path};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use chrono::TimeDelta;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{ApiError, Services};
-use crate::model::{BatchId, Checkpoint};
+use crate::model::{BatchId, Checkpoint, StepReport, sha256};
 use crate::train::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
 pub const ADAPTER_LIMIT_BYTES: usize = 2 << 30;
+const MOST_STEPS: u32 = 100_000;
 
 /// A name that the trainer chooses, for itself or for a rollout.
 #[derive(Deserialize)]
@@ -32,16 +34,34 @@ impl TryFrom<String> for Name {
 #[derive(Deserialize)]
 pub struct LeaseRequest {
     worker: Name,
+    awaiting: Option<Name>,
+    #[serde(default)]
+    waited_seconds: f64,
 }
 
 pub async fn lease(services: Services, Json(request): Json<LeaseRequest>) -> Result<Response, ApiError> {
     let seconds = services.runner.config.train.lease.as_secs();
-    let lease =
-        move |services: &Services| Ok(services.leases.lease(&request.worker.0, chrono::Utc::now())?);
+    let now = chrono::Utc::now();
+    let since = now - TimeDelta::seconds(request.waited_seconds.clamp(0.0, f64::from(u32::MAX)) as i64);
+    let awaiting = request.awaiting.map(|what| (what.0, since));
+    let lease = move |services: &Services| Ok(services.leases.lease(&request.worker.0, now, awaiting)?);
     Ok(match services.blocking(lease).await?.0 {
         Some(batch) => Json(json!({"batch": batch, "seconds": seconds})).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),
     })
+}
+
+pub async fn report(
+    services: Services,
+    Path(batch): Path<BatchId>,
+    Json(report): Json<StepReport>,
+) -> Result<Json<Value>, ApiError> {
+    if !(1..=report.total.min(MOST_STEPS)).contains(&report.step) {
+        return Err(ApiError::bad_request(format!(
+            "`step` counts from 1 to `total`, and to {MOST_STEPS} at most"
+        )));
+    }
+    services.blocking(move |services| Ok(services.leases.report(&batch, report).map(|()| json!({}))?)).await
 }
 
 pub async fn register(
@@ -50,21 +70,30 @@ pub async fn register(
     mut form: Multipart,
 ) -> Result<Json<Checkpoint>, ApiError> {
     let unreadable = |error: MultipartError| ApiError::new(error.status(), error.body_text());
-    let (mut worker, mut adapter) = (None, Adapter::default());
+    let (mut worker, mut hash, mut adapter) = (None, None, Adapter::default());
     while let Some(field) = form.next_field().await.map_err(unreadable)? {
         match field.name() {
             Some("worker") => worker = Some(field.text().await.map_err(unreadable)?),
+            Some("sha256") => hash = Some(field.text().await.map_err(unreadable)?),
             Some(CONFIG_FILE) => adapter.config = field.bytes().await.map_err(unreadable)?,
             Some(WEIGHTS_FILE) => adapter.weights = field.bytes().await.map_err(unreadable)?,
             _ => {
                 return Err(ApiError::bad_request(format!(
-                    "the form takes only worker, {CONFIG_FILE} and {WEIGHTS_FILE}"
+                    "the form takes only worker, sha256, {CONFIG_FILE} and {WEIGHTS_FILE}"
                 )));
             }
         }
     }
     let worker = worker.ok_or_else(|| ApiError::bad_request("the form lacks the field `worker`"))?;
-    services.blocking(move |services| Ok(services.leases.register(&batch, &worker, &adapter)?)).await
+    let register = move |services: &Services| {
+        if hash.is_some_and(|hash| !hash.trim().eq_ignore_ascii_case(&sha256(&adapter.weights))) {
+            return Err(ApiError::bad_request(format!(
+                "{WEIGHTS_FILE} does not have that `sha256`; send it again"
+            )));
+        }
+        Ok(services.leases.register(&batch, &worker, &adapter)?)
+    };
+    services.blocking(register).await
 }
 
 pub async fn file(services: Services, Path((id, name)): Path<(String, String)>) -> Result<Vec<u8>, ApiError> {

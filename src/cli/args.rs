@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 
-use super::{eval, gate, plugin, release, review};
+use super::{data, eval, gate, plugin, prime_rl, release, review};
 use crate::config::{Config, Upstream};
-use crate::model::{DEFAULT_AGENT, Job};
+use crate::model::{DEFAULT_AGENT, Job, MethodName};
 use crate::store::DataFolder;
 
 #[derive(Parser)]
@@ -54,14 +54,10 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
-    /// Print every episode as a line that `import` reads
-    Export {
-        /// Print a request and response pair for each call instead
-        #[arg(long)]
-        calls: bool,
-        #[command(flatten)]
-        place: Place,
-    },
+    /// Print every episode as a line that `import` reads, or export data or tasks for another trainer
+    Export(data::Export),
+    /// Register the adapter that prime-rl trained on an exported batch
+    Collect(prime_rl::Collect),
     /// Attach a score, a correction or an outcome to a call or an episode
     Feedback(Feedback),
     /// Say how an episode really ended; this outranks every finding
@@ -133,6 +129,16 @@ pub enum Command {
     },
     /// List batches
     Batches(View),
+    /// List each step of training, as the workers report it
+    Steps(View),
+    /// List the pilots of new environments
+    Pilots(View),
+    /// Show a prompt checkpoint as a diff of the agent's system prompt
+    Diff {
+        checkpoint: String,
+        #[command(flatten)]
+        place: Place,
+    },
     /// List checkpoints
     Checkpoints(View),
     /// List the gate's verdicts
@@ -278,7 +284,7 @@ pub struct Demo {
     pub seed: u32,
     /// How the model is improved
     #[arg(long, default_value = "grpo")]
-    pub method: Method,
+    pub method: MethodName,
     /// How many customers' traffic to learn from
     #[arg(long, value_name = "N", default_value_t = 340, value_parser = clap::value_parser!(u32).range(1..))]
     pub customers: u32,
@@ -306,9 +312,4 @@ pub struct Demo {
     /// End with the result as one line of JSON
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Method {
-    Grpo,
 }

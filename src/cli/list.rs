@@ -112,6 +112,31 @@ pub const BATCHES: Listing = Listing {
     rows: one,
     columns: &[("/id", 38), ("/tasks", 5), ("/parent", 43), ("/model", 0)],
 };
+pub const STEPS: Listing = Listing {
+    path: "steps",
+    rows: one,
+    columns: &[
+        ("/batch", 38),
+        ("/step", 4),
+        ("/reward", 6),
+        ("/loss", 6),
+        ("/tied_groups", 11),
+        ("/cut_replies", 11),
+        ("/seconds", 0),
+    ],
+};
+pub const PILOTS: Listing = Listing {
+    path: "pilots",
+    rows: one,
+    columns: &[
+        ("/batch", 38),
+        ("/environment", 24),
+        ("/held_back", 9),
+        ("/tied_groups", 11),
+        ("/cut_replies", 11),
+        ("/reason", 0),
+    ],
+};
 pub const CHECKPOINTS: Listing = Listing {
     path: "checkpoints",
     rows: one,

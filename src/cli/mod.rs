@@ -10,6 +10,7 @@ mod gate;
 mod import;
 mod list;
 mod plugin;
+mod prime_rl;
 mod release;
 mod review;
 mod show;
@@ -82,9 +83,8 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Import { file, agent, place } => {
             Client::with_created(&place, async |client| import::run(client, &file, &agent).await).await
         }
-        Command::Export { calls, place } => {
-            Client::with(&place, async |client| data::export(client, calls).await).await
-        }
+        Command::Export(options) => data::export(&options).await,
+        Command::Collect(options) => prime_rl::collect(&options).await,
         Command::Feedback(options) => {
             Client::with(&options.place, async |client| data::feedback(client, &options).await).await
         }
@@ -119,6 +119,9 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
             list::print(if refused { &list::REFUSED_TASKS } else { &list::TASKS }, &view).await
         }
         Command::Batches(view) => list::print(&list::BATCHES, &view).await,
+        Command::Steps(view) => list::print(&list::STEPS, &view).await,
+        Command::Pilots(view) => list::print(&list::PILOTS, &view).await,
+        Command::Diff { checkpoint, place } => release::diff(&checkpoint, &place).await,
         Command::Checkpoints(view) => list::print(&list::CHECKPOINTS, &view).await,
         Command::Verdicts(view) => list::print(&list::VERDICTS, &view).await,
         Command::Releases(view) => list::print(&list::RELEASES, &view).await,

@@ -1,12 +1,14 @@
-//! The commands that change who answers, and `explain`.
+//! The commands that change who answers, and those that show why and how.
+
+use std::io::Write;
 
 use anyhow::Context;
 use clap::Args;
 
-use super::args::View;
+use super::args::{Place, View};
 use super::client::segment;
 use super::{Client, show};
-use crate::api::Taken;
+use crate::api::{Taken, Text};
 use crate::ops::Explanation;
 use crate::release::{Act, Order, Origin};
 
@@ -79,6 +81,14 @@ async fn send(order: Order, view: &View) -> anyhow::Result<()> {
     releases.iter().try_for_each(|release| {
         if view.json { show::json(release) } else { show::line(&release.to_string()) }
     })
+}
+
+pub async fn diff(checkpoint: &str, place: &Place) -> anyhow::Result<()> {
+    let get = async |client: &Client| client.get(&format!("checkpoints/{}/diff", segment(checkpoint))).await;
+    let Text { text } = Client::with(place, get).await?;
+    // Tabs and line ends must stay as they are, for the diff to apply.
+    let is_unsafe = |character: char| character.is_control() && !"\t\r\n".contains(character);
+    Ok(std::io::stdout().write_all(text.replace(is_unsafe, "\u{fffd}").as_bytes())?)
 }
 
 pub async fn explain(id: &str, view: &View) -> anyhow::Result<()> {

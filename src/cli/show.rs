@@ -1,12 +1,14 @@
 //! Output for people.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use clap::ValueEnum;
+use humantime_serde::re::humantime::format_duration;
 use serde::Serialize;
 
-use crate::model::{Charge, Job, ROLLOUTS, Route, RunState, Spend};
-use crate::ops::{Outlook, Status, TrialStatus};
+use crate::model::{Charge, Job, ROLLOUTS, Route, RunState, Spend, Time};
+use crate::ops::{Outlook, Status, Training, TrialStatus};
 
 /// Unlike `println!`, it does not panic when the reader has gone.
 pub fn line(text: &str) -> anyhow::Result<()> {
@@ -48,6 +50,7 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
         line(&format!("{checkpoint} is {}: {target}; {note}", stage.state()))?;
         measures.iter().try_for_each(|measure| indented(&super::evidence::measure(measure)))?;
     }
+    status.training.iter().try_for_each(|batch| line(&training(batch)))?;
     if let Some(rate) = status.failure_rate {
         line(&format!("the share of episodes that fail, by the judges' random sample, is {rate}"))?;
     }
@@ -83,4 +86,18 @@ pub fn status(status: &Status, as_json: bool) -> anyhow::Result<()> {
         line(&format!("{job:<10}  {said}"))?;
     }
     Ok(())
+}
+
+fn training(Training { batch, worker, last_step, awaiting }: &Training) -> String {
+    let waited =
+        |since: Time| Duration::from_secs((chrono::Utc::now() - since).num_seconds().max(0).cast_unsigned());
+    let parts = [
+        worker.as_ref().map(|worker| format!("is with {worker}")),
+        last_step.as_ref().map(|it| format!("is at step {} of {}", it.step, it.total)),
+        last_step.as_ref().and_then(|it| it.reward).map(|reward| format!("has a reward of {reward:.2}")),
+        awaiting
+            .as_ref()
+            .map(|(what, since)| format!("has awaited {what} for {}", format_duration(waited(*since)))),
+    ];
+    format!("{batch} {}", joined(parts.into_iter().flatten()))
 }

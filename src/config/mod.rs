@@ -45,7 +45,7 @@ use serde::Deserialize;
 pub use sources::{Documents, Repository};
 pub use upstream::Upstream;
 
-use crate::model::{DEFAULT_AGENT, Job};
+use crate::model::{DEFAULT_AGENT, Job, MethodName};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -80,6 +80,7 @@ pub struct Config {
     pub calibrate: Calibrate,
     pub curate: Curate,
     pub train: Train,
+    pub pilots: Pilots,
     pub red_team: RedTeam,
     pub gate: Gate,
     pub release: Release,
@@ -113,6 +114,13 @@ impl Config {
         }
         if let Some((name, _)) = self.outcomes.iter().find(|(_, score)| !(0.0..=1.0).contains(*score)) {
             return Err(format!("outcomes.{name} is out of range; give a score from 0 (bad) to 1 (good)"));
+        }
+        let is_chat =
+            |name: &String| self.models.get(name).is_some_and(|it| it.protocol == ModelProtocol::OpenAi);
+        if let Some(name) = self.train.reflector.as_ref().filter(|name| !is_chat(name)) {
+            return Err(format!(
+                "train.reflector names {name:?}; add [models.{name}] with an OpenAI-compatible url"
+            ));
         }
         self.check_plugins()?;
         self.check_rules()?;
@@ -203,8 +211,20 @@ table! {
 
 table! {
     Train {
+        method: MethodName = MethodName::Grpo,
+        echo_weight: Fraction = Fraction(0.1),
+        teacher: Option<String> = None,
+        reflector: Option<String> = None,
         #[serde(with = "humantime_serde")]
         lease: Duration = Duration::from_mins(10),
+    }
+}
+
+table! {
+    Pilots {
+        steps: u32 = 8,
+        min_tasks: NonZeroUsize = count(8),
+        skip: Vec<String> = Vec::new(),
     }
 }
 

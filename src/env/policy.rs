@@ -6,12 +6,16 @@ use serde_json::{Value, json};
 use super::Environment;
 use crate::config::{Prices, Upstream};
 use crate::llm::ModelServer;
-use crate::model::{CheckpointId, Conditions, Task, digest, lot};
+use crate::model::{Checkpoint, CheckpointId, Conditions, Prompt, Task, digest, lot};
+use crate::wire::{Protocol, with_prompt};
 
 /// Who answers, and how. The default is the task's base model, sampled as its agent samples.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Policy<'a> {
     pub checkpoint: Option<&'a CheckpointId>,
+    /// In the place of a checkpoint, one that is being tried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<&'a Prompt>,
     /// Another model, in the place of the agent's.
     pub endpoint: Option<&'a Endpoint>,
     pub temperature: Option<f64>,
@@ -35,14 +39,6 @@ pub struct Endpoint {
 }
 
 impl Policy<'_> {
-    pub(super) fn model(self, task: &Task, server: &ModelServer) -> Value {
-        match (self.endpoint, self.checkpoint.zip(task.setup.model.as_ref())) {
-            (Some(endpoint), _) => json!(endpoint.model),
-            (None, Some((checkpoint, base))) => json!(server.adapters.protocol.model(base, checkpoint)),
-            (None, None) => json!(task.setup.model),
-        }
-    }
-
     /// A policy that is greedy gives the same rollout each time.
     pub fn worthwhile(self, task: &Task, count: usize) -> usize {
         let temperature = self.temperature.or_else(|| task.setup.sampling.get("temperature")?.as_f64());
@@ -51,6 +47,30 @@ impl Policy<'_> {
 }
 
 impl Environment {
+    /// Makes a request for the base model ask the policy instead, as the proxy would.
+    pub fn address(
+        &self,
+        policy: Policy,
+        base: &str,
+        server: &ModelServer,
+        protocol: Protocol,
+        request: &mut Value,
+    ) -> anyhow::Result<()> {
+        let checkpoint = policy.checkpoint.map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
+        let prompt = policy.prompt.or(checkpoint.as_ref().and_then(|it| it.prompt.as_ref()));
+        if let Some(changed) =
+            prompt.and_then(|prompt| with_prompt(protocol, request.to_string().as_bytes(), prompt))
+        {
+            *request = serde_json::from_slice(&changed)?;
+        }
+        request["model"] = match (policy.endpoint, policy.checkpoint.filter(|_| prompt.is_none())) {
+            (Some(endpoint), _) => json!(endpoint.model),
+            (None, Some(adapter)) => json!(server.adapters.protocol.model(base, adapter)),
+            (None, None) => json!(base),
+        };
+        Ok(())
+    }
+
     /// The ids of the policy's first `count` rollouts on the task.
     pub fn series(&self, task: &Task, policy: Policy, count: usize) -> Vec<String> {
         let sandbox = self.conditions(task, policy, "").sandbox.map(|name| &self.config.sandboxes[&name].url);

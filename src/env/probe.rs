@@ -29,7 +29,7 @@ impl Sampler<'_> {
     pub async fn probe(&self, task: &Task, checkpoint: Option<&CheckpointId>) -> anyhow::Result<Probe> {
         let policy = Policy { checkpoint, temperature: Some(0.0), ..Policy::default() };
         let server = self.server(task, policy)?;
-        let plain = self.request(task, policy, &server, &[]);
+        let plain = self.request(task, policy, &server, &[])?;
         let mut asking = plain.clone();
         asking["logprobs"] = true.into();
         let Drawn { body, replies, .. } = match self.servers.relay(&server, Protocol::Chat, &asking).await {

@@ -134,7 +134,8 @@ impl Sampler<'_> {
             }
             let mut request: Value = serde_json::from_slice(&body)?;
             if is_turn || model == task.setup.model {
-                request["model"] = policy.model(task, &server);
+                let base = task.setup.model.as_deref().unwrap_or_default();
+                self.environment.address(policy, base, &server, protocol, &mut request)?;
             }
             if let Some(temperature) = policy.temperature.filter(|_| is_turn) {
                 request["temperature"] = temperature.into();

@@ -13,6 +13,7 @@ use crate::model::{Message, Rollout, Task, TaskId};
 use crate::plugin::Session;
 use crate::store::StoreError;
 use crate::telemetry::Progress;
+use crate::wire::Protocol;
 
 pub enum Playable {
     Yes,
@@ -149,7 +150,7 @@ impl<'a> Sampler<'a> {
         count: usize,
     ) -> anyhow::Result<Drawn> {
         let server = self.server(task, policy)?;
-        let mut request = self.request(task, policy, &server, &rollout.transcript);
+        let mut request = self.request(task, policy, &server, &rollout.transcript)?;
         request["seed"] = (rollout.conditions.seed + rollout.turns().count() as u64).into();
         self.servers.sample(&server, request, count).await
     }
@@ -160,15 +161,16 @@ impl<'a> Sampler<'a> {
         policy: Policy,
         server: &ModelServer,
         so_far: &[Message],
-    ) -> Value {
+    ) -> anyhow::Result<Value> {
         let opening = self.environment.opening(task, policy.hinted);
         let mut request =
             chat_request(opening.sampling, opening.messages.iter().chain(so_far), opening.tools);
-        request["model"] = policy.model(task, server);
+        let base = task.setup.model.as_deref().unwrap_or_default();
+        self.environment.address(policy, base, server, Protocol::Chat, &mut request)?;
         if let Some(temperature) = policy.temperature {
             request["temperature"] = temperature.into();
         }
-        request
+        Ok(request)
     }
 
     pub(super) fn server(&self, task: &Task, policy: Policy) -> anyhow::Result<ModelServer> {

@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::pilots::Admission;
 use super::screen::WITHHELD;
 use super::{FEW_USERS, Learner, with_remarks};
 use crate::model::*;
 use crate::{stats, store};
+
+const MOST_PILOTED: usize = 64;
 
 /// A training task that is in band, or too easy.
 struct Candidate {
@@ -14,6 +17,8 @@ struct Candidate {
     split_key: String,
     /// Its failure mode's rubric, if it has one, and its slice.
     kind: (Option<RubricId>, String),
+    environment: String,
+    /// Or too hard, for a method that can learn from that.
     is_in_band: bool,
     importance: usize,
     /// What its hint adds to its reward.
@@ -31,13 +36,17 @@ impl Learner<'_> {
                 continue;
             }
             let calibration = self.live_calibration(routing, &task)?;
-            let calibration = calibration.filter(|it| matches!(it.band, Band::Within | Band::TooEasy));
+            let calibration = calibration.filter(|it| match it.band {
+                Band::TooHard => !self.config.train.method.needs_mixed_rewards(),
+                band => matches!(band, Band::Within | Band::TooEasy),
+            });
             if let (Split::Train, Some(calibration), Some(target)) =
                 (task.side.split, calibration, task.setup.target())
                 && self.is_still_playable(&task, &calibration).await?
             {
                 candidates.entry(target).or_default().push(Candidate {
-                    is_in_band: calibration.band == Band::Within,
+                    environment: self.environment_of(&task)?,
+                    is_in_band: calibration.band != Band::TooEasy,
                     importance: importance(&task),
                     gap: calibration.grounding.and_then(|grounding| grounding.gap).unwrap_or(0.0),
                     kind: (task.drafted_rubric().cloned(), task.slice),
@@ -66,51 +75,149 @@ impl Learner<'_> {
     fn batch(
         self,
         target: &Target,
-        parent: Option<&CheckpointId>,
-        candidates: Vec<Candidate>,
+        live: Option<&CheckpointId>,
+        mut candidates: Vec<Candidate>,
     ) -> store::Result<String> {
-        let (store, settings) = (self.store, &self.config.curate);
-        let mut trained = BTreeSet::new();
-        for earlier in store.all::<Batch>() {
-            let earlier = earlier?;
-            if earlier.target != *target {
-                continue;
-            }
-            if store.get::<Lease>(&earlier.id)?.is_none_or(|lease| lease.checkpoint.is_none()) {
-                return Ok(format!("{} is still waiting for a trainer's checkpoint", earlier.id));
-            }
-            trained.extend(earlier.tasks);
+        let mut earlier = self.store.all().collect::<store::Result<Vec<Batch>>>()?;
+        earlier.retain(|batch| batch.target == *target);
+        if let Some(reason) = self.reason_to_wait(target, &earlier)? {
+            return Ok(reason);
         }
-        let (old, mut new): (Vec<_>, Vec<_>) =
-            candidates.into_iter().partition(|it| trained.contains(&it.id));
-        new.retain(|candidate| candidate.is_in_band);
-        let chosen = mix(balanced(new), balanced(old), settings.old_share.0, settings.max_tasks.get());
+        let mut ready = BTreeMap::<_, Vec<_>>::new();
+        for candidate in candidates.iter().filter(|candidate| candidate.is_in_band) {
+            ready.entry(&candidate.environment).or_default().push((&candidate.id, &candidate.kind.0));
+        }
+        // A prompt does not continue from weights, nor weights from a prompt.
+        let parent = live.map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
+        let parent =
+            parent.filter(|it| it.prompt.is_some() == (self.config.train.method == MethodName::Prompt));
+        let mut remarks = Vec::new();
+        for (environment, admission) in self.admissions(&target.agent, ready, &earlier)? {
+            let own = candidates
+                .extract_if(.., |it| it.environment == environment && !matches!(admission, Admission::Joins));
+            let own: Vec<_> = own.filter(|candidate| candidate.is_in_band).collect();
+            match admission {
+                Admission::Joins => {}
+                Admission::Waits(reason) => remarks.push(format!("{environment} {reason}")),
+                Admission::NeedsPilot(plan) => {
+                    let tasks = balanced(own).into_iter().take(MOST_PILOTED).map(|it| it.id).collect();
+                    let id = self.store_batch(target, parent, tasks, Some(plan))?;
+                    return Ok(format!("{id} is a pilot of {environment}, which is new to the mix"));
+                }
+            }
+        }
+        remarks.insert(0, self.mixed_batch(target, parent, candidates, &earlier)?);
+        Ok(remarks.join("; "))
+    }
+
+    /// A batch continues from what is live, so none is made while that may be about to change.
+    fn reason_to_wait(self, target: &Target, earlier: &[Batch]) -> store::Result<Option<String>> {
+        for batch in earlier {
+            if self.store.get::<Lease>(&batch.id)?.is_none_or(|lease| lease.checkpoint.is_none()) {
+                return Ok(Some(format!("{} is still waiting for a trainer's checkpoint", batch.id)));
+            }
+        }
+        let mut releases = self.store.all().collect::<store::Result<Vec<Release>>>()?;
+        releases.retain(|it| {
+            it.target == *target && !matches!(it.step, Step::Approve | Step::Decline | Step::Unpin)
+        });
+        if let Some(Release { checkpoint: Some(id), step: Step::Shadow | Step::Canary, .. }) = releases.last()
+        {
+            return Ok(Some(format!("the next batch waits for the trial of {id} to end")));
+        }
+        let newest = self.store.candidates()?.into_iter().rfind(|checkpoint| checkpoint.target == *target);
+        Ok(
+            match newest
+                .filter(|it| releases.iter().all(|release| release.checkpoint.as_ref() != Some(&it.id)))
+            {
+                Some(it) if self.store.get::<Verdict>(&it.id)?.is_none() => {
+                    Some(format!("the next batch waits for `gate` to try {}", it.id))
+                }
+                _ => None,
+            },
+        )
+    }
+
+    fn mixed_batch(
+        self,
+        target: &Target,
+        parent: Option<Checkpoint>,
+        candidates: Vec<Candidate>,
+        earlier: &[Batch],
+    ) -> store::Result<String> {
+        let (settings, learnt) =
+            (&self.config.curate, self.store.trained_into(parent.as_ref().map(|it| &it.id))?);
+        let tried: BTreeSet<_> =
+            earlier.iter().filter(|it| it.pilot.is_none()).flat_map(|it| &it.tasks).collect();
+        // What only a checkpoint that never went live was trained on has yet to be learnt.
+        let (old, mut unlearnt): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|it| learnt.contains(&it.id));
+        unlearnt.retain(|candidate| candidate.is_in_band);
+        let (again, new): (Vec<_>, Vec<_>) = unlearnt.into_iter().partition(|it| tried.contains(&it.id));
+        let unlearnt = stats::in_turns(
+            [new, again]
+                .into_iter()
+                .enumerate()
+                .flat_map(|(pile, it)| balanced(it).into_iter().map(move |it| (pile, it))),
+        );
+        let chosen = mix(unlearnt, balanced(old), settings.old_share.0, settings.max_tasks.get());
         let room = chosen.len().min(settings.max_tasks.get());
         let by_source = chosen.into_iter().map(|candidate| (candidate.split_key, candidate.id));
-        let mut tasks = stats::capped(by_source, self.config.split.max_source_share.get(), room);
+        let tasks = stats::capped(by_source, self.config.split.max_source_share.get(), room);
         let remark = format!("are over their user's split.max_source_share ({FEW_USERS})");
-        let over_share = (room - tasks.len(), remark.as_str());
+        let (size, over_share) = (tasks.len(), (room - tasks.len(), remark.as_str()));
         // Without new tasks, training again would only give the gate more chances to err.
-        let new = tasks.iter().filter(|task| !trained.contains(*task)).count();
+        let new = tasks.iter().filter(|task| !tried.contains(*task)).count();
         if new < settings.min_tasks.get() {
             return Ok(with_remarks(
                 format!("{new} of {} new tasks in band", settings.min_tasks),
                 [over_share],
             ));
         }
+        let old = (
+            tasks.iter().filter(|task| learnt.contains(*task)).count(),
+            "of them are old, against forgetting",
+        );
+        Ok(with_remarks(
+            format!("{} holds {size} tasks", self.store_batch(target, parent, tasks, None)?),
+            [old, over_share],
+        ))
+    }
+
+    fn store_batch(
+        self,
+        target: &Target,
+        parent: Option<Checkpoint>,
+        mut tasks: Vec<TaskId>,
+        pilot: Option<PilotPlan>,
+    ) -> store::Result<BatchId> {
+        let (settings, (parent, prompt)) = (&self.config.train, parent.map(|it| (it.id, it.prompt)).unzip());
         tasks.sort();
-        let id = BatchId::of(&(target, parent, &tasks));
-        let old = (tasks.len() - new, "of them are old, against forgetting");
-        let note = with_remarks(format!("{id} holds {} tasks", tasks.len()), [old, over_share]);
-        store.put(&Batch {
-            id,
+        let method = match settings.method {
+            MethodName::Grpo => Method::Grpo,
+            MethodName::Echo => Method::Echo { weight: settings.echo_weight.0 },
+            MethodName::Sft => Method::Sft,
+            MethodName::Distill => Method::Distill { teacher: settings.teacher.clone() },
+            MethodName::Prompt => {
+                Method::Prompt { seed: self.seed_prompt(target, &tasks, prompt.flatten().as_ref())? }
+            }
+        };
+        let (id, version) = (
+            BatchId::of(&(target, &parent, &tasks, &method, &pilot)),
+            self.store.current_versions()?.remove(&target.agent),
+        );
+        let created_at = chrono::Utc::now();
+        self.store.put(&Batch {
+            id: id.clone(),
             target: target.clone(),
-            version: store.current_versions()?.remove(&target.agent),
-            parent: parent.cloned(),
+            version,
+            parent,
             tasks,
-            created_at: chrono::Utc::now(),
+            method,
+            pilot,
+            created_at,
         })?;
-        Ok(note)
+        Ok(id)
     }
 }
 
@@ -147,6 +254,7 @@ mod tests {
             id: TaskId::fresh(),
             split_key: String::new(),
             kind: (None, slice.into()),
+            environment: String::new(),
             is_in_band: true,
             importance,
             gap,

@@ -20,7 +20,7 @@ const RECENT: usize = 200;
 const FEWEST_USERS: usize = 5;
 
 /// These are the same for all of one day's episodes, and yet are filled in.
-static DATES: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static DATES: LazyLock<Regex> = LazyLock::new(|| {
     let month = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?";
     let patterns = [
         r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\b\d\d?[/.]\d\d?[/.]\d{2,4}|\b\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BatchId, CheckpointId, Target, TaskId, Time, VersionId};
+use super::{BatchId, CheckpointId, Method, PilotPlan, Prompt, Target, TaskId, Time, VersionId};
 
 /// An immutable set of tasks for the trainer, named by its content.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Batch {
     /// The checkpoint to continue from. None for the base model.
     pub parent: Option<CheckpointId>,
     pub tasks: Vec<TaskId>,
+    pub method: Method,
+    pub pilot: Option<PilotPlan>,
     pub created_at: Time,
 }
 
@@ -26,11 +28,15 @@ pub struct Lease {
     pub batch: BatchId,
     pub worker: String,
     pub expires_at: Time,
+    /// When the worker was last heard from.
+    pub renewed_at: Time,
+    /// What it was waiting for then, and since when.
+    pub awaiting: Option<(String, Time)>,
     /// Set once the batch is trained.
     pub checkpoint: Option<CheckpointId>,
 }
 
-/// A LoRA adapter. Its id is also its name on the model server, so no name is ever reused.
+/// A LoRA adapter, or a prompt. An adapter's id is also its name on the model server, so no name is ever reused.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub id: CheckpointId,
@@ -45,6 +51,12 @@ pub struct Checkpoint {
     pub rolled_back: bool,
     /// The base model that its own config names.
     pub base: Option<String>,
+    /// Each file's SHA-256, by its name.
+    pub files: BTreeMap<String, String>,
+    /// None for an adapter.
+    pub prompt: Option<Prompt>,
+    /// Whether its batch is a pilot, so that it is no candidate.
+    pub is_pilot: bool,
 }
 
 /// By server, the weights that it gave as the base model's when it first took a checkpoint.

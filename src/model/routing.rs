@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Release, ReleaseId, Step, Time, digest, lot};
+use super::{CheckpointId, Prompt, Release, ReleaseId, Step, Time, digest, lot};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -48,13 +48,24 @@ pub struct Route {
     /// While it is, only a person changes it.
     #[serde(default)]
     pub pinned: bool,
+    /// Those of its checkpoints in service that are prompts, since the proxy has no store.
+    #[serde(default)]
+    pub prompts: BTreeMap<CheckpointId, Prompt>,
     /// Its last change. One write holds both, so that a crash cannot part a change from its record.
     pub last: Option<Release>,
 }
 
 impl Route {
     pub fn new(target: Target) -> Self {
-        Self { target, checkpoint: None, replaced: Vec::new(), trial: None, pinned: false, last: None }
+        Self {
+            target,
+            checkpoint: None,
+            replaced: Vec::new(),
+            trial: None,
+            pinned: false,
+            prompts: BTreeMap::new(),
+            last: None,
+        }
     }
 
     /// The checkpoints that calls may go to.

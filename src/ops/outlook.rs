@@ -44,8 +44,7 @@ pub fn outlooks(store: &Store, max_uses: usize, now: Time) -> Result<Vec<Outlook
             sources.entry(task.side.split_key).and_modify(|first| *first = at.min(*first)).or_insert(at);
         }
     }
-    let mut checkpoints = store.all().collect::<Result<Vec<Checkpoint>>>()?;
-    checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
+    let checkpoints = store.candidates()?;
     let outlook = |(target, mut sources): (Target, BTreeMap<_, _>)| {
         let newest = checkpoints.iter().rfind(|checkpoint| checkpoint.target == target);
         let verdict = newest.map(|checkpoint| store.get::<Verdict>(&checkpoint.id)).transpose()?.flatten();

@@ -7,8 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::outlook::{Outlook, outlooks};
 use crate::model::*;
 use crate::schedule::Runner;
-use crate::store::Result;
+use crate::store::{Result, Store};
 use crate::{learn, release};
+
+/// A worker that is alive renews its lease more often than this.
+const SILENCE: chrono::TimeDelta = chrono::TimeDelta::minutes(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -29,6 +32,7 @@ pub struct Status {
     pub gates: Vec<Outlook>,
     pub live: Vec<Route>,
     pub trials: Vec<TrialStatus>,
+    pub training: Vec<Training>,
     pub last_runs: BTreeMap<Job, Run>,
 }
 
@@ -40,6 +44,16 @@ pub struct TrialStatus {
     pub stage: Step,
     pub note: String,
     pub measures: Vec<Measure>,
+}
+
+/// A batch that has no checkpoint yet.
+#[derive(Serialize, Deserialize)]
+pub struct Training {
+    pub batch: BatchId,
+    pub worker: Option<String>,
+    pub last_step: Option<StepReport>,
+    /// What is awaited, and since when.
+    pub awaiting: Option<(String, Time)>,
 }
 
 pub fn status(runner: &Runner) -> Result<Status> {
@@ -65,8 +79,30 @@ pub fn status(runner: &Runner) -> Result<Status> {
         gates: outlooks(store, runner.config.gate.max_uses.get(), chrono::Utc::now())?,
         live: runner.routing.routes().into_iter().filter(|route| route.checkpoint.is_some()).collect(),
         trials: trials(runner)?,
+        training: training(store)?,
         last_runs,
     })
+}
+
+fn training(store: &Store) -> Result<Vec<Training>> {
+    let mut all = Vec::new();
+    for batch in store.all::<Batch>() {
+        let Batch { id: batch, created_at, .. } = batch?;
+        let (worker, awaiting) = match store.get::<Lease>(&batch)? {
+            None => (None, Some(("a worker".into(), created_at))),
+            Some(lease) if lease.checkpoint.is_some() => continue,
+            Some(lease)
+                if chrono::Utc::now() - lease.renewed_at > SILENCE
+                    || lease.expires_at < chrono::Utc::now() =>
+            {
+                (Some(lease.worker), Some(("word from its worker".into(), lease.renewed_at)))
+            }
+            Some(lease) => (Some(lease.worker), lease.awaiting),
+        };
+        let last_step = store.steps_of(&batch).next_back().transpose()?.map(|step| step.report);
+        all.push(Training { batch, worker, last_step, awaiting });
+    }
+    Ok(all)
 }
 
 fn trials(runner: &Runner) -> Result<Vec<TrialStatus>> {

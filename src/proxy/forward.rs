@@ -22,7 +22,7 @@ use rustls_platform_verifier::ConfigVerifierExt;
 
 use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
 use super::capture::{Capture, Captures, Ending, Fallback};
-use super::route::{self, Choice};
+use super::route::{self, Choice, Offer};
 use crate::config::{Destination, Destinations};
 use crate::model::{CheckpointId, Route};
 use crate::telemetry::Dropped;
@@ -117,12 +117,15 @@ impl Forwarder {
 
         let destination = self.destination(&head, name)?;
         let route = name.and_then(|name| route::route_of(&routing, &destination, name));
-        let Choice { checkpoints, arm } =
+        let Choice { offers, arm, has_stepped_aside } =
             route.map(|route| route::choose(route, protocol, &head, &request)).unwrap_or_default();
         let mut capture = self.captures.begin(protocol, &destination, &head, request.clone());
         capture.set_arm(arm);
+        if has_stepped_aside {
+            self.captures.metrics.prompts_aside.inc();
+        }
         let id = capture.id().map(|id| HeaderValue::from_str(id.as_ref())).transpose()?;
-        let offers = checkpoints.into_iter().filter_map(|checkpoint| Some((checkpoint, model.as_ref()?)));
+        let offers = offers.into_iter().filter_map(|offer| Some((offer, model.as_ref()?)));
         let mut response =
             match self.send_routed(&destination, &head, request, offers.collect(), &mut capture).await {
                 Ok(response) => {
@@ -148,20 +151,21 @@ impl Forwarder {
         Ok(relay(send(&self.client, request).await?, None))
     }
 
-    /// Asks for each checkpoint in turn, by changing the bytes of the model's name and no others. If the
+    /// Asks for each checkpoint in turn, by changing the bytes of the model's name or the prompt. If the
     /// upstream lacks them or fails on them, sends the call as the agent wrote it.
     async fn send_routed(
         &self,
         destination: &Destination<'_>,
         head: &Parts,
         request: Bytes,
-        offers: Vec<(&CheckpointId, &(String, Range<usize>))>,
+        offers: Vec<(Offer<'_>, &(String, Range<usize>))>,
         capture: &mut Capture,
     ) -> Result<Response<Incoming>, BoxError> {
-        for (checkpoint, (base, place)) in offers {
+        for (Offer { checkpoint, rewritten }, (base, place)) in offers {
             capture.route_to(checkpoint);
             let name = serde_json::to_vec(&destination.server.adapters.model(base, checkpoint))?;
-            let rerouted = [&request[..place.start], &name, &request[place.end..]].concat();
+            let rerouted =
+                rewritten.unwrap_or_else(|| [&request[..place.start], &name, &request[place.end..]].concat());
             let mut rerouted = outgoing(destination, head, body::whole(rerouted))?;
             rerouted.headers_mut().remove(CONTENT_LENGTH);
             let response = send(&self.client, rerouted).await?;

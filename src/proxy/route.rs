@@ -6,13 +6,21 @@ use serde::Deserialize;
 use super::capture::EPISODE_HEADER;
 use crate::config::Destination;
 use crate::model::{Arm, Canary, CheckpointId, Route};
-use crate::wire::{Protocol, Request};
+use crate::wire::{Protocol, Request, with_prompt};
 
 #[derive(Default)]
 pub struct Choice<'a> {
     /// In the order to try them. After the last, the call goes as the agent wrote it.
-    pub checkpoints: Vec<&'a CheckpointId>,
+    pub offers: Vec<Offer<'a>>,
     pub arm: Option<Arm>,
+    /// Whether the live checkpoint is a prompt for another template.
+    pub has_stepped_aside: bool,
+}
+
+pub struct Offer<'a> {
+    pub checkpoint: &'a CheckpointId,
+    /// The call with the checkpoint's prompt. None for an adapter.
+    pub rewritten: Option<Vec<u8>>,
 }
 
 pub fn route_of<'a>(routes: &'a [Route], destination: &Destination, model: &str) -> Option<&'a Route> {
@@ -24,15 +32,19 @@ pub fn route_of<'a>(routes: &'a [Route], destination: &Destination, model: &str)
 }
 
 pub fn choose<'a>(route: &'a Route, protocol: Protocol, head: &Parts, body: &[u8]) -> Choice<'a> {
+    let offer = |checkpoint: &'a CheckpointId| match route.prompts.get(checkpoint) {
+        Some(prompt) => Some(Offer { checkpoint, rewritten: Some(with_prompt(protocol, body, prompt)?) }),
+        None => Some(Offer { checkpoint, rewritten: None }),
+    };
+    // A call that the canary's prompt does not fit is in neither arm.
     let drawn = route.trial.as_ref().and_then(|trial| {
         let canary = trial.canary?;
-        Some((&trial.checkpoint, trial.draw(canary, &lasting_key(canary, protocol, head, body)?)))
+        Some((offer(&trial.checkpoint)?, trial.draw(canary, &lasting_key(canary, protocol, head, body)?)))
     });
-    let canary = drawn.as_ref().filter(|(_, arm)| arm.is_canary).map(|(checkpoint, _)| *checkpoint);
-    Choice {
-        checkpoints: canary.into_iter().chain(&route.checkpoint).collect(),
-        arm: drawn.map(|(_, arm)| arm),
-    }
+    let ((canary, arm), live) = (drawn.unzip(), route.checkpoint.as_ref().and_then(offer));
+    let canary = canary.filter(|_| arm.as_ref().is_some_and(|arm: &Arm| arm.is_canary));
+    let has_stepped_aside = route.checkpoint.is_some() && live.is_none();
+    Choice { offers: canary.into_iter().chain(live).collect(), arm, has_stepped_aside }
 }
 
 /// Something that every call of the episode has in common. A call with none takes no part in a canary.

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 
 use crate::env::process;
 use crate::llm::{LlmError, ModelCard, ModelServer};
-use crate::model::{Checkpoint, CheckpointId, Footing};
+use crate::model::{Checkpoint, CheckpointId, Footing, Part, Version};
 use crate::store::{Store, StoreError};
 use crate::train::Adapter;
 
@@ -26,6 +26,8 @@ pub enum LoadError {
          if those are the same weights, say so in adapters.base_aliases"
     )]
     OtherBase { made_for: String, served: String },
+    #[error("it rewrites a template that the agent no longer has")]
+    OtherTemplate,
     /// The fault may be the checkpoint's.
     #[error("it does not load: {0:#}")]
     Refused(anyhow::Error),
@@ -39,6 +41,9 @@ pub enum LoadError {
 
 pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Result<(), LoadError> {
     let (checkpoint, command) = (store.require::<Checkpoint>(id)?, &server.adapters.load_command);
+    if checkpoint.prompt.is_some() {
+        return check_template(store, &checkpoint);
+    }
     let listed = match server.models().await {
         // The command may be what starts the server.
         Err(_) if !command.is_empty() => Vec::new(),
@@ -67,6 +72,9 @@ pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Res
 /// Frees its place. A failure costs only that place, so it is logged.
 pub(super) async fn unload(store: &Store, server: &ModelServer, id: &CheckpointId) {
     let unloading = async {
+        if store.require::<Checkpoint>(id)?.prompt.is_some() {
+            return Ok(());
+        }
         match (&server.adapters.unload_command[..], &server.adapters.load_command[..]) {
             ([], []) => Ok(server.unload_adapter(id).await?),
             ([], _) => Ok(()),
@@ -81,6 +89,9 @@ pub(super) async fn unload(store: &Store, server: &ModelServer, id: &CheckpointI
 }
 
 pub(super) async fn check_files(store: &Store, checkpoint: &Checkpoint) -> Result<(), LoadError> {
+    if checkpoint.prompt.is_some() {
+        return Ok(());
+    }
     let path = store.folder().checkpoint(&checkpoint.id);
     let (folder, batch) = (path.clone(), checkpoint.batch.clone());
     match tokio::task::spawn_blocking(move || Adapter::read(&folder).map(|it| it.checkpoint_id(&batch))).await
@@ -88,6 +99,16 @@ pub(super) async fn check_files(store: &Store, checkpoint: &Checkpoint) -> Resul
         Ok(Ok(id)) if id == checkpoint.id => Ok(()),
         _ => Err(LoadError::Damaged(path)),
     }
+}
+
+/// The proxy cannot tell a new sentence from the filled-in text beside it, but the agent's version can.
+fn check_template(store: &Store, checkpoint: &Checkpoint) -> Result<(), LoadError> {
+    let versions = store.versions_of(&checkpoint.target.agent)?;
+    let own = versions.iter().find(|version| Some(&version.id) == checkpoint.version.as_ref());
+    let is_changed = |(own, current): (&Version, &Version)| {
+        own.parts.symmetric_difference(&current.parts).any(|part| matches!(part, Part::Sentence(_)))
+    };
+    if own.zip(versions.last()).is_some_and(is_changed) { Err(LoadError::OtherTemplate) } else { Ok(()) }
 }
 
 /// A server may give other weights an old name, so the `root` that it first lists is remembered.

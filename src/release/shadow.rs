@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::watch::Showing;
 use super::{Releases, loader};
+use crate::env::{Environment, Policy};
 use crate::llm::{LlmError, ModelServer, chat_request};
 use crate::model::*;
 use crate::plugin::tool_name;
@@ -26,7 +27,12 @@ struct Comparison {
 }
 
 impl Releases<'_> {
-    pub(super) async fn shadow(self, route: &Route, trial: &LiveTrial) -> anyhow::Result<Showing> {
+    pub(super) async fn shadow(
+        self,
+        environment: &Environment,
+        route: &Route,
+        trial: &LiveTrial,
+    ) -> anyhow::Result<Showing> {
         let (server, wanted) =
             (self.servers.live(route.target.upstream.as_deref())?, self.config.release.shadow_calls);
         loader::load(self.store, &server, &trial.checkpoint).await?;
@@ -36,7 +42,8 @@ impl Releases<'_> {
             let calls =
                 self.next_calls(&route.target, &mut tally.after, AT_ONCE.min(wanted - tally.calls))?;
             let comparisons =
-                try_join_all(calls.iter().map(|call| self.compare(&server, route, trial, call))).await?;
+                try_join_all(calls.iter().map(|call| self.compare(environment, &server, route, trial, call)))
+                    .await?;
             tally.skipped += comparisons.iter().filter(|comparison| comparison.is_none()).count();
             for Comparison { faults: [served, own], calls_the_same_tools } in
                 comparisons.into_iter().flatten()
@@ -80,6 +87,7 @@ impl Releases<'_> {
     /// None if the server refuses the copy whoever is asked, as it may once secrets are redacted.
     async fn compare(
         self,
+        environment: &Environment,
         server: &ModelServer,
         route: &Route,
         trial: &LiveTrial,
@@ -90,9 +98,8 @@ impl Releases<'_> {
             (self.store.archive().request(call)?, Vec::from_iter(tools.iter().map(tool_name)));
         let request = chat_request(call.setup.sampling.clone(), system.iter().chain(&messages), tools);
         let ask = async |checkpoint: Option<&CheckpointId>| {
-            let (mut request, base) = (request.clone(), &route.target.model);
-            request["model"] =
-                checkpoint.map_or(base.clone(), |it| server.adapters.protocol.model(base, it)).into();
+            let (mut request, policy) = (request.clone(), Policy { checkpoint, ..Policy::default() });
+            environment.address(policy, &route.target.model, server, Protocol::Chat, &mut request)?;
             match self.servers.relay(server, Protocol::Chat, &request).await {
                 Ok(mut drawn) => anyhow::Ok(Ok(drawn.replies.swap_remove(0))),
                 Err(error) => Ok(Err(error.downcast::<LlmError>()?)),

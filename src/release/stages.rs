@@ -150,9 +150,12 @@ impl Releases<'_> {
             loader::load(self.store, &self.servers.live(target.upstream.as_deref())?, checkpoint).await;
         let route = self.routing.route(target);
         match loaded {
-            Err(error @ LoadError::OtherBase { .. }) if route.in_service().any(|it| it == checkpoint) => {
+            Err(error @ (LoadError::OtherBase { .. } | LoadError::OtherTemplate))
+                if route.in_service().any(|it| it == checkpoint) =>
+            {
                 self.roll_back(&route, checkpoint, Cause::own(error.to_string())).await.map(drop)
             }
+            Err(LoadError::OtherTemplate) => Ok(()),
             loaded => Ok(loaded?),
         }
     }

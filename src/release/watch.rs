@@ -41,7 +41,7 @@ impl Releases<'_> {
         trial: &LiveTrial,
     ) -> anyhow::Result<TrialReport> {
         let showing = match trial.stage() {
-            Step::Shadow => self.shadow(route, trial).await,
+            Step::Shadow => self.shadow(learner.environment, route, trial).await,
             _ => self.canary(learner, trial).await,
         };
         let held_up = |error| Showing {

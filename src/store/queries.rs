@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Result, Store};
+use super::{Record, Result, Store};
 use crate::model::*;
 
 impl Store {
@@ -152,6 +152,32 @@ impl Store {
         })
     }
 
+    pub fn steps_of(&self, batch: &BatchId) -> impl DoubleEndedIterator<Item = Result<TrainingStep>> + use<> {
+        self.with_prefix(&format!("{batch}/"))
+    }
+
+    pub fn remove_steps(&self, batch: &BatchId) -> Result<()> {
+        self.steps_of(batch).try_for_each(|step| self.remove::<TrainingStep>(step?.key()))
+    }
+
+    /// Oldest first, and without the pilots'.
+    pub fn candidates(&self) -> Result<Vec<Checkpoint>> {
+        let mut checkpoints = self.all().collect::<Result<Vec<Checkpoint>>>()?;
+        checkpoints.retain(|checkpoint| !checkpoint.is_pilot);
+        checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
+        Ok(checkpoints)
+    }
+
+    /// The tasks that a checkpoint and its ancestors were trained on.
+    pub fn trained_into(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<TaskId>> {
+        let (mut tasks, mut next) = (BTreeSet::new(), checkpoint.cloned());
+        while let Some(Checkpoint { batch, parent, .. }) = next.map(|id| self.require(id)).transpose()? {
+            tasks.extend(self.require::<Batch>(batch)?.tasks);
+            next = parent;
+        }
+        Ok(tasks)
+    }
+
     /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.
     pub fn withdraw_batches(&self, tasks: &BTreeSet<TaskId>) -> Result<usize> {
         if tasks.is_empty() {
@@ -162,6 +188,7 @@ impl Store {
             let is_withdrawn = !is_trained && batch.tasks.iter().any(|task| tasks.contains(task));
             if is_withdrawn {
                 self.remove::<Lease>(&batch.id)?;
+                self.remove_steps(&batch.id)?;
             }
             Ok(is_withdrawn)
         })

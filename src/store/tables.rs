@@ -50,6 +50,8 @@ tables! {
         Rollout: "rollout", |rollout| rollout.id;
         Batch: "batch", |batch| batch.id;
         Lease: "lease", |lease| lease.batch;
+        TrainingStep: "step", |it| format_args!("{}/{:010}", it.batch, it.report.step);
+        Pilot: "pilot", |pilot| pilot.batch;
         Checkpoint: "checkpoint", |checkpoint| checkpoint.id;
         Verdict: "verdict", |verdict| verdict.candidate;
         Wear: "wear", |wear| format_args!("{}/{}", digest(&wear.target), wear.split_key);

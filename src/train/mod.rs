@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub use adapter::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
-use crate::model::{Batch, BatchId, Checkpoint, Lease, Time};
+use crate::model::*;
 use crate::store::{Changes, DataFolder, Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +15,7 @@ pub enum TrainError {
     #[error("{0}")]
     NotYours(String),
     #[error("{0}")]
-    BadAdapter(String),
+    BadCheckpoint(String),
     #[error("cannot save the checkpoint")]
     Disk(#[from] std::io::Error),
     #[error(transparent)]
@@ -36,7 +36,12 @@ impl Leases {
     }
 
     /// Renews the worker's lease, or gives it the oldest batch that nobody holds.
-    pub fn lease(&self, worker: &str, now: Time) -> Result<Option<Batch>, TrainError> {
+    pub fn lease(
+        &self,
+        worker: &str,
+        now: Time,
+        awaiting: Option<(String, Time)>,
+    ) -> Result<Option<Batch>, TrainError> {
         let _updating = self.updating.lock();
         let mut available = Vec::new();
         for batch in self.store.all::<Batch>() {
@@ -47,49 +52,107 @@ impl Leases {
                 available.push((is_own, batch));
             }
         }
-        let Some((_, batch)) =
+        let Some((is_own, batch)) =
             available.into_iter().min_by_key(|(is_own, batch)| (!is_own, batch.created_at))
         else {
             return Ok(None);
         };
+        let (worker, expires_at) = (worker.into(), now + self.term);
         self.store.put(&Lease {
             batch: batch.id.clone(),
-            worker: worker.into(),
-            expires_at: now + self.term,
+            worker,
+            expires_at,
+            renewed_at: now,
+            awaiting,
             checkpoint: None,
         })?;
+        if !is_own {
+            // Another worker starts again from the parent.
+            self.store.remove_steps(&batch.id)?;
+            self.store.flush()?;
+        }
         Ok(Some(batch))
     }
 
-    /// A batch gets one checkpoint. A lease that ran out still counts, until another worker takes it.
+    /// A lease that ran out still counts, until another worker takes it.
+    pub fn held(&self, batch: &BatchId, worker: &str) -> Result<(Batch, Lease), TrainError> {
+        let batch: Batch = self.store.require(batch)?;
+        let lease = self.store.get::<Lease>(&batch.id)?.filter(|lease| lease.worker == worker);
+        let not_yours =
+            || TrainError::NotYours(format!("worker {worker:?} does not hold the lease of {}", batch.id));
+        let lease = lease.ok_or_else(not_yours)?;
+        Ok((batch, lease))
+    }
+
+    /// A step that is reported again counts once.
+    pub fn report(&self, batch: &BatchId, report: StepReport) -> Result<(), TrainError> {
+        let _updating = self.updating.lock();
+        if self.held(batch, &report.worker)?.1.checkpoint.is_none() {
+            self.store.put(&TrainingStep { batch: batch.clone(), at: chrono::Utc::now(), report })?;
+        }
+        Ok(self.store.flush()?)
+    }
+
     pub fn register(
         &self,
         batch: &BatchId,
         worker: &str,
         adapter: &Adapter,
     ) -> Result<Checkpoint, TrainError> {
-        adapter.check().map_err(TrainError::BadAdapter)?;
-        let id = adapter.checkpoint_id(batch);
+        adapter.check().map_err(TrainError::BadCheckpoint)?;
+        let files = adapter.files().map(|(name, content)| (name.to_owned(), sha256(content)));
+        self.finish(batch, worker, adapter.checkpoint_id(batch), |checkpoint| {
+            for (name, content) in adapter.files() {
+                self.folder.replace(&self.folder.checkpoint(&checkpoint.id).join(name), content)?;
+            }
+            Ok(Checkpoint { base: adapter.base(), files: files.into(), ..checkpoint })
+        })
+    }
+
+    pub fn register_prompt(
+        &self,
+        batch: &BatchId,
+        worker: &str,
+        prompt: Prompt,
+    ) -> Result<Checkpoint, TrainError> {
+        self.finish(batch, worker, CheckpointId::of(&(batch, &prompt)), |blank| {
+            Ok(Checkpoint { prompt: Some(prompt), ..blank })
+        })
+    }
+
+    /// A batch gets one checkpoint.
+    fn finish(
+        &self,
+        batch: &BatchId,
+        worker: &str,
+        id: CheckpointId,
+        fill: impl FnOnce(Checkpoint) -> Result<Checkpoint, TrainError>,
+    ) -> Result<Checkpoint, TrainError> {
         let _updating = self.updating.lock();
-        let batch: Batch = self.store.require(batch)?;
-        let lease = self.store.get::<Lease>(&batch.id)?.filter(|lease| lease.worker == worker);
-        let mut lease = lease.ok_or_else(|| {
-            TrainError::NotYours(format!("worker {worker:?} does not hold the lease of {}", batch.id))
-        })?;
+        let (Batch { id: batch, target, version, parent, pilot, .. }, mut lease) =
+            self.held(batch, worker)?;
         match &lease.checkpoint {
             Some(registered) if *registered == id => return Ok(self.store.require(id)?),
             Some(registered) => {
-                return Err(TrainError::NotYours(format!("{} already gave {registered}", batch.id)));
+                return Err(TrainError::NotYours(format!("{batch} already gave {registered}")));
             }
             None => lease.checkpoint = Some(id.clone()),
         }
-        for (name, content) in adapter.files() {
-            self.folder.replace(&self.folder.checkpoint(&id).join(name), content)?;
-        }
-        let Batch { id: batch, target, version, parent, .. } = batch;
-        let (created_at, base) = (chrono::Utc::now(), adapter.base());
-        let checkpoint =
-            Checkpoint { id, target, version, parent, batch, created_at, rolled_back: false, base };
+        let ((base, files, prompt), created_at, is_pilot) =
+            (Default::default(), chrono::Utc::now(), pilot.is_some());
+        let checkpoint = fill(Checkpoint {
+            id,
+            target,
+            version,
+            parent,
+            batch,
+            created_at,
+            rolled_back: false,
+            base,
+            files,
+            prompt,
+            is_pilot,
+        })?;
         let mut changes = Changes::default();
         changes.put(&checkpoint);
         changes.put(&lease);
@@ -102,7 +165,6 @@ impl Leases {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Id;
 
     fn adapter(rank: u8) -> Adapter {
         Adapter { config: format!(r#"{{"r": {rank}}}"#).into(), weights: b"\x02\0\0\0\0\0\0\0{}"[..].into() }
@@ -120,12 +182,15 @@ mod tests {
                 version: None,
                 parent: None,
                 tasks: Vec::new(),
+                method: Method::Grpo,
+                pilot: None,
                 created_at: start,
             })
             .unwrap();
         let leases = Leases::new(store, DataFolder::new(folder.path()).unwrap(), Duration::from_secs(10));
-        let gets =
-            |worker, second| leases.lease(worker, start + Duration::from_secs(second)).unwrap().is_some();
+        let gets = |worker, second| {
+            leases.lease(worker, start + Duration::from_secs(second), None).unwrap().is_some()
+        };
         assert_eq!(
             [gets("a", 0), gets("b", 1), gets("a", 9), gets("b", 18), gets("b", 19), gets("a", 20)],
             [true, false, true, false, true, false]

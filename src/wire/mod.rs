@@ -13,7 +13,7 @@ pub(crate) mod sse;
 pub use encoding::decode;
 pub use log::{LogLine, LoggedCall};
 pub use reply::Reply;
-pub use request::{Request, model_name};
+pub use request::{Request, model_name, with_prompt};
 
 /// The largest request or reply that is recorded, before or after decompression.
 pub const MAX_BODY_BYTES: usize = 64 << 20;

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use timeline::{Stage, Timeline};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{Demo, Method, cache_folder};
+use super::args::{Demo, cache_folder};
 use super::{Client, show, stop_signal};
 use crate::app::Sidecar;
 use crate::config::Config;
@@ -67,7 +67,11 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
     let upstream = upstream["url"].as_str().context("the model server gave no address")?;
     let config_path = folder.path().join("outrigger.toml");
     let rules = python::example_rules();
-    folder.replace(&config_path, format!("upstream = {upstream:?}\n{CONFIG}\n{rules}").as_bytes())?;
+    let method = options.method;
+    folder.replace(
+        &config_path,
+        format!("upstream = {upstream:?}\ntrain.method = \"{method}\"\n{CONFIG}\n{rules}").as_bytes(),
+    )?;
     let config = Config::load(Some(&config_path))?;
     let quiet = config.episodes.quiet;
     let sidecar = Sidecar::start(config, folder.clone()).await?;
@@ -198,10 +202,11 @@ impl Tour<'_> {
     }
 
     async fn train(&self) -> anyhow::Result<()> {
-        let Demo { seed, steps, shuffle_rewards, method: Method::Grpo, .. } = self.options;
+        let Demo { seed, steps, shuffle_rewards, .. } = self.options;
         let admin_url = format!("--admin-url={}", self.sidecar.owner().url);
         let mut arguments =
             vec!["outrigger_trainer.train".into(), admin_url, "--once".into(), format!("--seed={seed}")];
+        arguments.push(format!("--state-dir={}", self.folder.path().join("worker").display()));
         arguments.extend(steps.map(|steps| format!("--steps={steps}")));
         arguments.extend(shuffle_rewards.then(|| "--shuffle-rewards".into()));
         let events = self.follow(Stage::Train, self.python.spawn("trainer", arguments)?).await?;

@@ -25,7 +25,9 @@ pub(super) struct Exam<'a> {
 impl<'a> Exam<'a> {
     pub fn new(gate: Gate<'a>, contest: &'a Contest) -> anyhow::Result<Self> {
         let (store, config) = (gate.releases.store, gate.releases.config);
-        Ok(Self { gate, store, config, contest, items: gate.paper(contest)?, played: BTreeMap::new() })
+        let items =
+            if contest.candidate.is_pilot { gate.pilot_paper(contest)? } else { gate.paper(contest)? };
+        Ok(Self { gate, store, config, contest, items, played: BTreeMap::new() })
     }
 
     pub fn forecast(&self, forecast: &mut Forecast) -> store::Result<()> {
@@ -183,8 +185,11 @@ impl<'a> Exam<'a> {
     /// The incumbent's and the candidate's, which sample as the agent does. Each has its number of rollouts.
     pub fn policies(&self, task: &Task) -> [(Policy<'a>, usize); 2] {
         [self.contest.incumbent.as_ref(), Some(&self.contest.candidate.id)].map(|checkpoint| {
+            // A few steps of training may not yet show in the likeliest reply.
+            let temperature = self.contest.candidate.is_pilot.then_some(self.config.calibrate.temperature);
             let policy = Policy {
                 checkpoint,
+                temperature,
                 program: self.config.gate_program_of(&task.setup.agent),
                 ..Policy::default()
             };

@@ -6,6 +6,7 @@ mod behaviour;
 mod eval_sets;
 mod exam;
 mod paper;
+mod pilot;
 mod sanity;
 mod scores;
 mod standing;
@@ -19,7 +20,6 @@ use super::{Releases, trace};
 use crate::env::{Forecast, Sampler};
 use crate::learn::Learner;
 use crate::model::*;
-use crate::store;
 
 #[derive(Clone, Copy)]
 pub struct Gate<'a> {
@@ -41,7 +41,7 @@ impl Gate<'_> {
         routing.settle(store)?;
         let (mut notes, mut has_failed) = (Vec::new(), false);
         // A recheck can change what is live, and so what a candidate must beat.
-        for contests in [Self::rechecks, Self::candidates] {
+        for contests in [Self::rechecks, Self::candidates, Self::pilots] {
             for contest in contests(self)? {
                 // One agent's trouble must not keep the others from their verdicts.
                 let note = self.decide(&contest, run).await.inspect_err(|_| has_failed = true);
@@ -67,7 +67,7 @@ impl Gate<'_> {
     /// The most that it would take. It takes less when the evidence is clear early.
     pub fn forecast(self) -> anyhow::Result<Forecast> {
         let mut forecast = Forecast::default();
-        for contest in self.rechecks()?.into_iter().chain(self.candidates()?) {
+        for contest in self.rechecks()?.into_iter().chain(self.candidates()?).chain(self.pilots()?) {
             if !self.earlier_verdict(&contest)?.is_some_and(|verdict| verdict.is_final()) {
                 Exam::new(self, &contest)?.forecast(&mut forecast)?;
             }
@@ -97,8 +97,7 @@ impl Gate<'_> {
 
     /// An undecided candidate stays one, since its test may be read again when there are more tasks.
     fn candidates(self) -> anyhow::Result<Vec<Contest>> {
-        let mut checkpoints = self.releases.store.all().collect::<store::Result<Vec<Checkpoint>>>()?;
-        checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
+        let checkpoints = self.releases.store.candidates()?;
         let newest: BTreeMap<_, _> = checkpoints.into_iter().map(|it| (it.target.clone(), it)).collect();
         let (mut contests, mut declined) = (Vec::new(), Vec::new());
         for release in self.releases.store.all::<Release>() {
@@ -144,6 +143,9 @@ impl Gate<'_> {
     }
 
     async fn decide(self, contest: &Contest, run: &RunId) -> anyhow::Result<String> {
+        if contest.candidate.is_pilot {
+            return self.review_pilot(contest).await;
+        }
         let earlier = self.earlier_verdict(contest)?;
         if let Some(verdict) = earlier.clone().filter(Verdict::is_final) {
             return self.publish(verdict).await;

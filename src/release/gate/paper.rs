@@ -95,12 +95,9 @@ fn slices(task: &Task, modes: &BTreeMap<RubricId, String>) -> Vec<String> {
 }
 
 fn trained_on(store: &Store, candidate: &Checkpoint) -> store::Result<Originals> {
-    let (mut trained, mut ancestor) = (Originals::default(), Some(candidate.clone()));
-    while let Some(Checkpoint { batch, parent, .. }) = ancestor {
-        for task in store.require::<Batch>(batch)?.tasks {
-            store.get(task)?.inspect(|task| trained.add(task));
-        }
-        ancestor = parent.map(|parent| store.require(parent)).transpose()?;
+    let mut trained = Originals::default();
+    for task in store.trained_into(Some(&candidate.id))? {
+        store.get(task)?.inspect(|task| trained.add(task));
     }
     Ok(trained)
 }

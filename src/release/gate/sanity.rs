@@ -48,6 +48,24 @@ impl Exam<'_> {
 
     pub(super) async fn sanity(&self) -> anyhow::Result<GateResult> {
         let (Checkpoint { parent, target, .. }, releases) = (&self.contest.candidate, self.gate.releases);
+        if let Some(prompt) = &self.contest.candidate.prompt {
+            let earlier = parent.as_ref().map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
+            return Ok(
+                match prompt.changes_nothing() || earlier.is_some_and(|it| it.prompt.as_ref() == Some(prompt))
+                {
+                    true => GateResult::new(
+                        GateKind::Sanity,
+                        Ruling::Blocked,
+                        "the optimiser found no better prompt",
+                    ),
+                    false => GateResult::new(
+                        GateKind::Sanity,
+                        Ruling::Passed,
+                        "it rewrites the agent's present template",
+                    ),
+                },
+            );
+        }
         if let Some(id) = parent {
             let server = releases.servers.for_rollouts(target.upstream.as_deref())?;
             loader::load(self.store, &server, id)

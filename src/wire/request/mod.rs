@@ -4,10 +4,12 @@ mod chat;
 mod messages;
 mod model_name;
 mod responses;
+mod system;
 
 use serde_json::{Map, Value};
 
 pub use self::model_name::model_name;
+pub use self::system::with_prompt;
 use super::content::is_system;
 use super::{Protocol, json};
 use crate::model::Message;

@@ -11,9 +11,10 @@ pub fn action(tool: &str, room: u64) -> Value {
     json!({"role": "assistant", "content": null, "tool_calls": [{"id": "1", "type": "function", "function": function}]})
 }
 
-/// The verb and the room of a conversation's first message.
+/// The verb and the room of a guest's first message.
 pub fn request(messages: &Value) -> (&str, u64) {
-    let (verb, room) = messages[0]["content"].as_str().unwrap().split_once(" room ").unwrap();
+    let first = messages.as_array().unwrap().iter().find(|message| message["role"] == "user").unwrap();
+    let (verb, room) = first["content"].as_str().unwrap().split_once(" room ").unwrap();
     (verb, room.lines().next().unwrap().parse().unwrap())
 }
 

@@ -1,7 +1,7 @@
 //! A scripted model server for the hotel, with vLLM's adapter routes and SGLang's.
 //!
 //! The base model locks every room until it is corrected. When sampled it also dims now and then,
-//! but never warms. An adapter's config is a table from verb to tool, which overrides that.
+//! but never warms, unless its prompt says "Always warm." An adapter's config is a table from verb to tool, which overrides that.
 //! Its `live` is such a table for the rooms that no test's traffic has trained on, its `says` goes with
 //! each reply, and its `shift` moves the log-probabilities.
 
@@ -87,11 +87,12 @@ async fn chat(
     if learnt == Some(CRASH) {
         return refuse(StatusCode::UNPROCESSABLE_ENTITY);
     }
+    let is_told = request["messages"][0]["content"].to_string().contains(&format!("Always {verb}."));
     let is_like = |earlier: &&Value| earlier["messages"] == request["messages"] && earlier["n"] == count;
     let earlier = script.requests.iter().filter(is_like).count() as u64;
     let choice = |index: u64| {
         let is_lucky = verb == "dim" && request["temperature"] != 0 && (earlier + index).is_multiple_of(2);
-        let is_corrected = request["messages"][1].is_object();
+        let is_corrected = request["messages"].to_string().contains("assistant") || is_told;
         let tool = if is_corrected { verb } else { learnt.unwrap_or(if is_lucky { verb } else { "lock" }) };
         let mut choice =
             json!({"index": index, "message": hotel::action(tool, room), "finish_reason": "tool_calls"});

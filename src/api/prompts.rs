@@ -1,0 +1,88 @@
+//! The routes that a prompt's optimiser uses.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+
+use super::records::Answer;
+use super::training::Name;
+use super::{ApiError, Services};
+use crate::llm::LlmError;
+use crate::model::{BatchId, Checkpoint, TaskId};
+use crate::ops::{self, Attempts};
+use crate::schedule::Runner;
+
+#[derive(Deserialize)]
+pub struct Rewrite {
+    worker: Name,
+    passages: Vec<String>,
+    #[serde(default)]
+    tasks: Vec<TaskId>,
+}
+
+#[derive(Deserialize)]
+pub struct Question {
+    worker: Name,
+    text: String,
+    #[serde(default)]
+    seed: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Text {
+    pub text: String,
+}
+
+pub async fn rollouts(
+    services: Services,
+    Path(batch): Path<BatchId>,
+    Json(request): Json<Rewrite>,
+) -> Answer<Attempts> {
+    let leases = services.leases.clone();
+    let play = async move |runner: &Runner| {
+        let (batch, _) = leases.held(&batch, &request.worker.0)?;
+        let prompt = ops::rewrite(&runner.store, &batch, request.passages).map_err(ApiError::of_request)?;
+        ops::try_prompt(runner, &batch, &prompt, &request.tasks).await.map_err(ApiError::of_request)
+    };
+    services.with_plugins(play).await
+}
+
+pub async fn reflect(
+    services: Services,
+    Path(batch): Path<BatchId>,
+    Json(request): Json<Question>,
+) -> Answer<Text> {
+    let leases = services.leases.clone();
+    let failed = |error: anyhow::Error| {
+        let would_recur = error.downcast_ref().is_some_and(LlmError::would_recur);
+        let status = if would_recur { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
+        ApiError::new(status, format!("the reflector failed: {error:#}"))
+    };
+    let ask = async move |runner: &Runner| {
+        let (batch, _) = leases.held(&batch, &request.worker.0)?;
+        Ok(Text { text: ops::reflect(runner, &batch, request.text, request.seed).await.map_err(failed)? })
+    };
+    services.with_plugins(ask).await
+}
+
+pub async fn register(
+    services: Services,
+    Path(id): Path<BatchId>,
+    Json(request): Json<Rewrite>,
+) -> Answer<Checkpoint> {
+    let register = move |services: &Services| {
+        let (batch, _) = services.leases.held(&id, &request.worker.0)?;
+        let prompt =
+            ops::rewrite(services.store(), &batch, request.passages).map_err(ApiError::of_request)?;
+        Ok(services.leases.register_prompt(&id, &request.worker.0, prompt)?)
+    };
+    services.blocking(register).await
+}
+
+pub async fn diff(services: Services, Path(id): Path<String>) -> Answer<Text> {
+    let diff = move |services: &Services| {
+        Ok(Text { text: ops::prompt_diff(&services.store().require(id)?).map_err(ApiError::of_request)? })
+    };
+    services.blocking(diff).await
+}

@@ -1,0 +1,105 @@
+//! How a batch is trained, and how that goes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BatchId, Measure, Prompt, Target, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum MethodName {
+    /// Reinforcement learning on groups of rollouts
+    Grpo,
+    /// GRPO, and a loss on what the tools return
+    Echo,
+    /// Imitate the references, and the rollouts that pass
+    Sft,
+    /// Learn from a teacher, on the model's own rollouts
+    Distill,
+    /// Rewrite the system prompt, and change no weights
+    Prompt,
+}
+
+impl std::fmt::Display for MethodName {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl MethodName {
+    /// The others need only that the task has a solution.
+    pub fn needs_mixed_rewards(self) -> bool {
+        matches!(self, Self::Grpo | Self::Echo)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "lowercase")]
+pub enum Method {
+    #[default]
+    Grpo,
+    Echo {
+        weight: f64,
+    },
+    Sft,
+    /// With no teacher, it is the same model shown the hint.
+    Distill {
+        teacher: Option<String>,
+    },
+    /// It starts from this.
+    Prompt {
+        seed: Prompt,
+    },
+}
+
+/// What a worker reports after an optimiser's step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepReport {
+    pub worker: String,
+    /// Counts from 1.
+    pub step: u32,
+    pub total: u32,
+    pub reward: Option<f64>,
+    pub loss: Option<f64>,
+    pub world_loss: Option<f64>,
+    pub groups: Option<u32>,
+    pub tied_groups: Option<u32>,
+    pub replies: Option<u32>,
+    pub cut_replies: Option<u32>,
+    pub unscored: Option<u32>,
+    pub seconds: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrainingStep {
+    pub batch: BatchId,
+    pub at: Time,
+    #[serde(flatten)]
+    pub report: StepReport,
+}
+
+/// What makes a batch a pilot: a short run on one environment alone, whose checkpoint is never released.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PilotPlan {
+    pub environment: String,
+    pub steps: u32,
+    /// A digest of what paid its tasks.
+    pub scoring: String,
+}
+
+/// What a pilot showed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pilot {
+    pub batch: BatchId,
+    #[serde(flatten)]
+    pub target: Target,
+    pub environment: String,
+    pub at: Time,
+    pub held_back: bool,
+    pub reason: String,
+    /// One for each step.
+    pub rewards: Vec<Option<f64>>,
+    /// Shares of the groups and of the replies in training.
+    pub tied_groups: Option<f64>,
+    pub cut_replies: Option<f64>,
+    pub measures: Vec<Measure>,
+}

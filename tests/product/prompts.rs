@@ -1,0 +1,71 @@
+//! A checkpoint that is a prompt. The model and the optimiser are scripted.
+
+use serde_json::{Value, json};
+
+use crate::support::learning_loop::{CONFIG, PROMOTE};
+use crate::support::scripted_model::ScriptedModel;
+use crate::support::{Site, assert_says, call_id, eventually, hotel, scripted_trainer as trainer};
+
+fn prompted(mut chat: Value, template: &str) -> Value {
+    let text = template.replace("{}", &format!("You serve {}.", chat["user"].as_str().unwrap()));
+    chat["messages"].as_array_mut().unwrap().insert(0, json!({"role": "system", "content": text}));
+    chat
+}
+
+#[test]
+fn a_prompt_is_gated_applied_exported_and_steps_aside() {
+    let (template, model) = ("You run a hotel. {} Be quick.", ScriptedModel::start());
+    let site = Site::new(&format!("{CONFIG}{PROMOTE}train.method = 'prompt'"));
+    site.import(&Vec::from_iter(
+        hotel::corrected_episodes("warm", 1000..1050).into_iter().map(|it| prompted(it, template)),
+    ));
+    let sidecar = site.serve(&model.url);
+    site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+    let batch = trainer::lease(&sidecar);
+    assert_eq!(batch["method"]["seed"]["passages"][1], json!({"old": "Be quick.", "new": "Be quick."}));
+
+    let post = |route: &str, last: &str, task: &Value| {
+        let body = json!({"worker": "scripted", "passages": ["You run a hotel.", last], "tasks": [task]});
+        sidecar
+            .post(&format!("batches/{}/{route}", batch["id"].as_str().unwrap()), &body)
+            .json::<Value>()
+            .unwrap()
+    };
+    let (task, tasks) = (&batch["tasks"][0], site.rows("tasks"));
+    let rewards = ["Be quick.", "Always warm."]
+        .map(|text| post("prompt/rollouts", text, task)["rollouts"][0]["reward"].take());
+    assert_eq!(rewards, [0.0, 1.0]);
+    let held_out = tasks.iter().find(|it| it["split"] == "held-out").unwrap();
+    assert_says(
+        &post("prompt/rollouts", "Always warm.", &held_out["id"])["error"],
+        "name up to 64 tasks of batch-",
+    );
+    let (_, room) = hotel::request(&tasks.iter().find(|it| it["id"] == *task).unwrap()["opening"]);
+    assert_says(
+        &post("prompt", &format!("Warm {room}."), task)["error"],
+        "from a user, and all users would see that",
+    );
+
+    let checkpoint = post("prompt", "Always warm.", task)["id"].as_str().unwrap().to_owned();
+    assert_says(site.run(&["run", "gate"]), "it is now live");
+    assert!(model.script().adapters.is_empty());
+    assert_says(site.run(&["diff", &checkpoint]), " {filled in by the agent}\n-Be quick.\n+Always warm.\n");
+    let serve = |room, template| {
+        let call = sidecar.call(&call_id(&sidecar.chat(&prompted(hotel::opening("warm", room), template))));
+        (model.script().requests.last().unwrap().clone(), call["checkpoint"].clone())
+    };
+    let expected = prompted(hotel::opening("warm", 7), "You run a hotel. {} Always warm.");
+    assert_eq!(serve(7, template), (expected, json!(checkpoint)));
+    assert!(!site.run(&["export"]).contains("Always"), "a call is recorded as the agent wrote it");
+    let edited = "You run a hotel. {} Be slow.";
+    assert_eq!(serve(8, edited), (prompted(hotel::opening("warm", 8), edited), Value::Null));
+    assert_eq!(sidecar.metric("prompts_aside"), 1);
+
+    (10..30).for_each(|room| drop(serve(room, "You run a hotel. {} Never warm. Be quick.")));
+    assert_says(site.run(&["run", "mine"]), "with another prompt");
+    drop(sidecar);
+    let _sidecar = site.serve(&model.url);
+    let rollback =
+        eventually("its end", || site.rows("releases").pop().filter(|it| it["step"] == "rollback"));
+    assert_says(&rollback["reason"], "a template that the agent no longer has");
+}
