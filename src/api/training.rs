@@ -71,15 +71,17 @@ pub async fn register(
 ) -> Result<Json<Checkpoint>, ApiError> {
     let unreadable = |error: MultipartError| ApiError::new(error.status(), error.body_text());
     let (mut worker, mut hash, mut adapter) = (None, None, Adapter::default());
+    let mut has_parent = true;
     while let Some(field) = form.next_field().await.map_err(unreadable)? {
         match field.name() {
             Some("worker") => worker = Some(field.text().await.map_err(unreadable)?),
             Some("sha256") => hash = Some(field.text().await.map_err(unreadable)?),
+            Some("from_base") => has_parent = field.text().await.map_err(unreadable)? != "true",
             Some(CONFIG_FILE) => adapter.config = field.bytes().await.map_err(unreadable)?,
             Some(WEIGHTS_FILE) => adapter.weights = field.bytes().await.map_err(unreadable)?,
             _ => {
                 return Err(ApiError::bad_request(format!(
-                    "the form takes only worker, sha256, {CONFIG_FILE} and {WEIGHTS_FILE}"
+                    "the form takes only worker, sha256, from_base, {CONFIG_FILE} and {WEIGHTS_FILE}"
                 )));
             }
         }
@@ -91,7 +93,7 @@ pub async fn register(
                 "{WEIGHTS_FILE} does not have that `sha256`; send it again"
             )));
         }
-        Ok(services.leases.register(&batch, &worker, &adapter)?)
+        Ok(services.leases.register(&batch, &worker, &adapter, has_parent)?)
     };
     services.blocking(register).await
 }

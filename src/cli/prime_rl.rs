@@ -154,7 +154,7 @@ pub async fn collect(options: &Collect) -> anyhow::Result<()> {
     let (step, Adapter { config, weights }) = newest_adapter(&broadcasts)?;
     let weights =
         with_peft_names(&weights).with_context(|| format!("step {step}'s {WEIGHTS_FILE} is damaged"))?;
-    let form = Form::new().text("worker", claim.worker);
+    let form = Form::new().text("worker", claim.worker).text("from_base", "true");
     let form = form.part(CONFIG_FILE, Part::stream(config)).part(WEIGHTS_FILE, Part::bytes(weights));
     let path = format!("batches/{}/checkpoint", claim.batch);
     let register = async |client: &Client| client.send(client.post(&path).multipart(form)).await;

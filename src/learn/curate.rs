@@ -154,12 +154,12 @@ impl Learner<'_> {
             candidates.into_iter().partition(|it| learnt.contains(&it.id));
         unlearnt.retain(|candidate| candidate.is_in_band);
         let (again, new): (Vec<_>, Vec<_>) = unlearnt.into_iter().partition(|it| tried.contains(&it.id));
-        let unlearnt = stats::in_turns(
-            [new, again]
-                .into_iter()
-                .enumerate()
-                .flat_map(|(pile, it)| balanced(it).into_iter().map(move |it| (pile, it))),
-        );
+        let mut unlearnt = balanced(new);
+        let later = unlearnt.split_off(unlearnt.len().min(settings.min_tasks.get()));
+        let piles = [later, balanced(again)].into_iter().enumerate();
+        unlearnt.extend(stats::in_turns(
+            piles.flat_map(|(pile, tasks)| tasks.into_iter().map(move |it| (pile, it))),
+        ));
         let chosen = mix(unlearnt, balanced(old), settings.old_share.0, settings.max_tasks.get());
         let room = chosen.len().min(settings.max_tasks.get());
         let by_source = chosen.into_iter().map(|candidate| (candidate.split_key, candidate.id));

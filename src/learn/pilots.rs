@@ -23,6 +23,15 @@ impl Learner<'_> {
         })
     }
 
+    /// Whether the last pilot of the task's environment held it back.
+    pub fn failed_its_pilot(self, task: &Task, pilots: &[Pilot]) -> store::Result<bool> {
+        let (environment, target) = (self.environment_of(task)?, task.setup.target());
+        let own =
+            pilots.iter().filter(|it| it.environment == environment && Some(&it.target) == target.as_ref());
+        Ok(own.max_by_key(|it| it.at).is_some_and(|it| it.held_back)
+            && !self.config.pilots.skip.contains(&environment))
+    }
+
     /// By environment. `ready` has each one's tasks that could join a batch, with their rubrics, and
     /// `earlier` the target's batches.
     pub(super) fn admissions(
@@ -50,7 +59,9 @@ impl Learner<'_> {
                 steps: settings.steps,
                 scoring: digest(&(rubrics, self.scoring(agent)?)),
             };
-            let is_due = is_new && !is_off && !settings.skip.contains(environment);
+            let had_one =
+                earlier.iter().flat_map(|batch| &batch.pilot).any(|it| it.environment == *environment);
+            let is_due = (is_new || had_one) && !is_off && !settings.skip.contains(environment);
             admissions.insert(
                 environment.clone(),
                 if is_due { self.by_its_pilots(plan, earlier)? } else { Admission::Joins },

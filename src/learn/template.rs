@@ -68,10 +68,12 @@ fn gaps<'a>(mut text: &'a str, fixed: &[&str]) -> Option<Vec<&'a str>> {
     Some(gaps)
 }
 
-/// A number, an address or a run of words that a rewrite has from one or two users, and would show to all.
-pub fn borrowed_words(prompt: &Prompt, tasks: &[Task]) -> Option<String> {
-    let [old, new] = prompt.texts().map(|text| telling_words(&text));
-    let (added, mut sources) = (&new - &old, BTreeMap::<_, BTreeSet<_>>::new());
+/// Something that a rewrite adds, and would show to all: a run of words from one or two users, or a number
+/// or an address that is not common. The reflector also reads the worlds' answers, which may quote anyone.
+pub fn borrowed_words(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<String> {
+    let added = &telling_words(&prompt.texts()[1]) - &telling_words(&seed.texts().join("\n"));
+    let ids = added.iter().filter(|words| !words.contains(' '));
+    let mut sources: BTreeMap<_, BTreeSet<_>> = ids.map(|id| (id.clone(), BTreeSet::new())).collect();
     for task in tasks {
         let messages = task.opening.iter().chain(&task.reference).chain(&task.planted);
         let texts = messages.flat_map(|it| {

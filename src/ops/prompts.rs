@@ -56,9 +56,9 @@ pub fn rewrite(store: &Store, batch: &Batch, texts: Vec<String>) -> anyhow::Resu
         .iter()
         .filter_map(|id| store.get(id).transpose())
         .collect::<store::Result<Vec<Task>>>()?;
-    match borrowed_words(&prompt, &tasks).filter(|_| prompt != *seed) {
+    match borrowed_words(&prompt, seed, &tasks) {
         Some(words) => {
-            bail!("it quotes {words:?} from a user, and all users would see that; put it in general words")
+            bail!("{words:?} may come from a user, and all users would see that; put it in general words")
         }
         None => Ok(prompt),
     }

@@ -93,11 +93,13 @@ impl Leases {
         Ok(self.store.flush()?)
     }
 
+    /// `has_parent` is false if the trainer started from the base model, whatever the batch said.
     pub fn register(
         &self,
         batch: &BatchId,
         worker: &str,
         adapter: &Adapter,
+        has_parent: bool,
     ) -> Result<Checkpoint, TrainError> {
         adapter.check().map_err(TrainError::BadCheckpoint)?;
         let files = adapter.files().map(|(name, content)| (name.to_owned(), sha256(content)));
@@ -105,7 +107,8 @@ impl Leases {
             for (name, content) in adapter.files() {
                 self.folder.replace(&self.folder.checkpoint(&checkpoint.id).join(name), content)?;
             }
-            Ok(Checkpoint { base: adapter.base(), files: files.into(), ..checkpoint })
+            let parent = checkpoint.parent.filter(|_| has_parent);
+            Ok(Checkpoint { parent, base: adapter.base(), files: files.into(), ..checkpoint })
         })
     }
 
@@ -196,10 +199,10 @@ mod tests {
             [true, false, true, false, true, false]
         );
 
-        assert!(matches!(leases.register(&id, "a", &adapter(1)), Err(TrainError::NotYours(_))));
-        let checkpoint = leases.register(&id, "b", &adapter(1)).unwrap();
-        assert_eq!(leases.register(&id, "b", &adapter(1)).unwrap().id, checkpoint.id);
-        assert!(matches!(leases.register(&id, "b", &adapter(2)), Err(TrainError::NotYours(_))));
+        assert!(matches!(leases.register(&id, "a", &adapter(1), true), Err(TrainError::NotYours(_))));
+        let checkpoint = leases.register(&id, "b", &adapter(1), true).unwrap();
+        assert_eq!(leases.register(&id, "b", &adapter(1), true).unwrap().id, checkpoint.id);
+        assert!(matches!(leases.register(&id, "b", &adapter(2), true), Err(TrainError::NotYours(_))));
         assert!(!gets("b", 21) && !gets("a", 99));
     }
 }

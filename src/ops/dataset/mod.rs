@@ -44,12 +44,14 @@ impl Dataset {
                 }
             }
         }
+        let pilots = store.all().collect::<Result<Vec<Pilot>, _>>()?;
         for id in store.current_task_ids()? {
             // It may have been erased since the export began.
             let Some(task) = store.get::<Task>(&id)? else { continue };
             let is_wanted = task.side.split == self.split
                 && self.agent.as_ref().is_none_or(|agent| *agent == task.setup.agent)
-                && screen(&task).is_none();
+                && screen(&task).is_none()
+                && !learner.failed_its_pilot(&task, &pilots)?;
             if !is_wanted {
                 continue;
             }

@@ -2,7 +2,7 @@
 //!
 //! That shapes training, so it is read on the pilot's own tasks and on no held-out one.
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use super::exam::Exam;
 use super::paper::{Item, Standing};
@@ -47,6 +47,7 @@ impl Gate<'_> {
             measures[1..].iter().find(|it| it.outcome == Ruling::Blocked && !SIZES.contains(&&it.name[..]));
         let steps = store.steps_of(batch).map(|step| Ok(step?.report)).collect::<store::Result<Vec<_>>>()?;
         let (held_back, reason) = match (fallen, measures.iter().find(|it| it.outcome == Ruling::Undecided)) {
+            _ if measures[0].outcome == Ruling::Blocked => (true, measures[0].reason.clone()),
             (Some(fallen), _) if measures[0].effect > Some(0.0) => {
                 (true, format!("its reward rises, but {}", fallen.reason))
             }
@@ -87,11 +88,17 @@ const SIZES: [&str; 4] = ["length", "cost", "latency", "tool mix"];
 
 impl Exam<'_> {
     async fn pilot_measures(mut self) -> anyhow::Result<Vec<Measure>> {
+        let failed = |reason| {
+            vec![Measure { name: "reward".into(), outcome: Ruling::Blocked, reason, ..Measure::default() }]
+        };
         if let Some(fault) = self.load().await? {
-            bail!(fault);
+            return Ok(failed(format!("its checkpoint cannot be tried: {fault}")));
         }
         self.play(Vec::from_iter(self.items.iter().map(|item| item.task.clone()))).await?;
         let pairs = self.pairs(|_| true);
+        if pairs.is_empty() {
+            return Ok(failed("none of its tasks can be played".into()));
+        }
         let means = |of: fn(&Pair) -> Option<f64>| {
             stats::by_source(pairs.iter().map(|pair| (&pair.source[..], of(pair))))
         };

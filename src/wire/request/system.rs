@@ -34,7 +34,10 @@ pub fn with_prompt(protocol: Protocol, request: &[u8], prompt: &Prompt) -> Optio
     let text = rewrite(Value::Null, prompt)?;
     let (opening, added) = match own_key {
         Some(key) => (request.iter().position(|byte| *byte == b'{')?, format!("{}:{text},", json!(key))),
-        None => (place(list?).start, format!("{},", json!({"role": "system", "content": text}))),
+        None => (
+            place(list.filter(|raw| raw.get().starts_with('[') && raw.get().contains('{'))?).start,
+            format!("{},", json!({"role": "system", "content": text})),
+        ),
     };
     Some(splice(opening + 1..opening + 1, added))
 }
@@ -46,10 +49,11 @@ fn leading_content(list: &RawValue) -> Option<&RawValue> {
     first.get("content").copied().filter(|_| ["system", "developer"].contains(&&role[..]))
 }
 
-/// A list keeps its parts, and with them any marks for a cache. New text goes where the old began.
+/// New text goes into the part where the old began.
 fn rewrite(content: Value, prompt: &Prompt) -> Option<Value> {
     let whole = text_of(&content);
-    let mut edits = prompt.edits(&whole)?.into_iter().peekable();
+    let mut edits =
+        prompt.edits(&whole)?.into_iter().filter(|(old, new)| whole[old.clone()] != *new).peekable();
     let (mut done, mut end) = (0, 0);
     let mut next_piece = |length: usize| {
         let mut piece = String::new();
@@ -64,15 +68,25 @@ fn rewrite(content: Value, prompt: &Prompt) -> Option<Value> {
         piece
     };
     match content {
-        Value::Array(mut parts) if !whole.is_empty() => {
-            for part in &mut parts {
+        Value::Array(parts) if !whole.is_empty() => {
+            let mut kept: Vec<Value> = Vec::new();
+            for mut part in parts {
+                let mut is_emptied = false;
                 if let Some(Value::String(text)) = part.get_mut("text") {
-                    *text = next_piece(text.len());
+                    let piece = next_piece(text.len());
+                    is_emptied = piece != *text && piece.trim().is_empty();
+                    *text = piece;
+                }
+                // Anthropic refuses a blank part.
+                match (is_emptied, kept.last_mut(), part.get("cache_control")) {
+                    (false, ..) => kept.push(part),
+                    (true, Some(Value::Object(last)), Some(mark)) => {
+                        drop(last.insert("cache_control".into(), mark.clone()))
+                    }
+                    (true, ..) => {}
                 }
             }
-            // Anthropic refuses an empty one.
-            parts.retain(|part| part["text"].as_str().is_none_or(|text| !text.trim().is_empty()));
-            Some(parts.into())
+            Some(kept.into())
         }
         _ => Some(next_piece(whole.len()).into()),
     }
@@ -129,6 +143,16 @@ mod tests {
                 [None, None]
             );
         }
+    }
+
+    #[test]
+    fn a_mark_for_the_cache_outlasts_its_part_and_no_message_means_no_change() {
+        let parts = json!([{"text": "Help. "}, {"text": "Smile.", "cache_control": {}}]);
+        assert_eq!(
+            rewrite(parts, &prompt(&[("Help. Smile.", "Aid.")])),
+            Some(json!([{"text": "Aid.", "cache_control": {}}]))
+        );
+        assert_eq!(with_prompt(Protocol::Chat, br#"{"messages": [ ]}"#, &prompt(&[("", "Aid.")])), None);
     }
 
     #[test]
