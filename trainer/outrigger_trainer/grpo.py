@@ -1,8 +1,7 @@
 """TRL's GRPO trainer with a LoRA adapter. Every method that trains weights runs in its loop."""
 
 import logging
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from trl.trainer.utils import pad
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.methods import Method
 from outrigger_trainer.recipe import Recipe
+from outrigger_trainer.task_order import task_order
 from outrigger_trainer.team import Team
 from outrigger_trainer.token_tree import completion_logprobs
 from outrigger_trainer.waits import Waits
@@ -160,20 +160,22 @@ def make_trainer(
     model: ChatModel,
     adapted: Any,
     rollouts: Callable[[list[str], object], dict[str, list[Any]]],
-    tasks: list[str],
+    slices: Mapping[str, str],
     recipe: Recipe,
     folder: Path,
     on_step: Callable[[int], None],
     team: Team | None = None,
 ) -> Any:
+    """`slices` has each task's."""
     team = team or Team()
     # Each process samples whole groups, and needs at least one.
-    tasks = tasks * math.ceil(team.size / len(tasks))
-    own_tasks = max(1, min(recipe.tasks_per_step, len(tasks)) // team.size)
+    own_tasks = max(1, min(recipe.tasks_per_step, len(slices)) // team.size)
+    tasks = task_order(slices, recipe.steps * own_tasks * team.size, recipe.seed)
     config = GRPOConfig(
         output_dir=str(folder),
         seed=recipe.seed,
         max_steps=recipe.steps,
+        shuffle_dataset=False,
         per_device_train_batch_size=own_tasks * recipe.group_size,
         num_generations=recipe.group_size,
         temperature=recipe.temperature,

@@ -44,6 +44,7 @@ class _Training:
         admin, team, parent = station.admin, station.team, None
         kind = method_of(batch)
         self._recipe = replace(progress.recipe, **kind.recipe_changes)
+        self._slices = {task: admin.task(task)["slice"] for task in batch.tasks}
         if batch.parent:
             parent = folder / "parent"
             admin.download_checkpoint(batch.parent, parent)
@@ -66,7 +67,7 @@ class _Training:
             self._model,
             self._adapted,
             self._sample,
-            self._batch.tasks,
+            self._slices,
             self._recipe,
             folder,
             self._end_step,

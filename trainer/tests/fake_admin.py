@@ -61,7 +61,7 @@ class FakeAdmin:
             case ["batches", batch] if self.batch and self.batch["id"] == batch:
                 return 200, self.batch
             case ["tasks", task]:
-                return 200, {"reference": [], "hint": None, **self.tasks.get(task, {})}
+                return 200, {"reference": [], "hint": None, "slice": "", **self.tasks.get(task, {})}
             case ["env", "reset"] if body["task"] not in self.openings:
                 return 404, {"error": "no such task"}
             case ["env", "step" | "score"] if body["rollout"] not in self.rollouts:

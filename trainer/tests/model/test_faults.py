@@ -32,7 +32,7 @@ def rows(admin, client, tiny, tmp_path):
         given, rollouts = iter(rewards), Rollouts(tiny, client, RECIPE)
         admin.reward = lambda task, message: next(given)
         adapted = add_adapter(tiny, RECIPE, None).train()
-        trainer = make_trainer(tiny, adapted, rollouts, ["t"], RECIPE, tmp_path, lambda _: None)
+        trainer = make_trainer(tiny, adapted, rollouts, {"t": ""}, RECIPE, tmp_path, lambda _: None)
         batch = trainer._generate_and_score_completions([{"prompt": it} for it in GROUP])
 
         def tokens(part):

@@ -67,7 +67,9 @@ def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny
     admin.reward = lambda task, message: next(rewards)
     model = add_adapter(tiny, RECIPE, None).train()
     rollouts = Rollouts(tiny, client, RECIPE)
-    trainer = make_trainer(tiny, model, rollouts, TASKS, RECIPE, tmp_path, lambda _: None)
+    trainer = make_trainer(
+        tiny, model, rollouts, dict.fromkeys(TASKS, ""), RECIPE, tmp_path, lambda _: None
+    )
     trainer.current_gradient_accumulation_steps = 1
     inputs = trainer._generate_and_score_completions(
         [{"prompt": t} for t in TASKS for _ in range(4)]

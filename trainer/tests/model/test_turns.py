@@ -52,7 +52,7 @@ def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, clie
     sampled, finish = [], tiny.sampler.finish
     tiny.sampler.finish = lambda generations: (sampled.extend(generations), finish(generations))
     trainer = make_trainer(
-        tiny, model, Rollouts(tiny, client, RECIPE), ["t"], RECIPE, tmp_path, lambda _: None
+        tiny, model, Rollouts(tiny, client, RECIPE), {"t": ""}, RECIPE, tmp_path, lambda _: None
     )
     trainer.current_gradient_accumulation_steps = 1
     loss = trainer._compute_loss(model, trainer._prepare_inputs([{"prompt": t} for t in GROUP]))
