@@ -15,7 +15,7 @@ def task_order(slices: Mapping[str, str], count: int, seed: int) -> list[str]:
         by_slice[name].append(task)
     order: list[str] = []
     while len(order) < count:
-        places = {}
+        places: dict[str, float] = {}
         for tasks in by_slice.values():
             chance.shuffle(tasks)
             start = chance.random()
