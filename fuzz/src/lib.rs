@@ -1,7 +1,6 @@
 //! The sidecar's parsers, and what must hold for them on any input.
 
 mod invariants;
-#[path = "../../src/model/message.rs"]
 pub mod model;
 #[path = "../../src/wire/mod.rs"]
 pub mod wire;

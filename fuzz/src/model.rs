@@ -1,0 +1,9 @@
+//! The parts of the sidecar's model that its parsers use.
+
+#[path = "../../src/model/message.rs"]
+mod message;
+#[path = "../../src/model/prompt.rs"]
+mod prompt;
+
+pub use message::*;
+pub use prompt::*;
