@@ -107,10 +107,12 @@ class PushyCustomer(Customer):
         return Message(self._say(PHRASES["pushes"]))
 
 
-def make_customers(count: int, seed: int, wordings: str, by_item: bool = False) -> list[Customer]:
-    """The same arguments give the same customers, with the goals in equal shares."""
+def make_customers(
+    count: int, seed: int, wordings: str, by_item: bool = False, goals: list[str] = GOALS
+) -> list[Customer]:
+    """The same arguments give the same customers. The goals are dealt in turn."""
     return [
-        Customer(f"{wordings}-{seed}-{index}", GOALS[index % len(GOALS)], wordings, by_item)
+        Customer(f"{wordings}-{seed}-{index}", goals[index % len(goals)], wordings, by_item)
         for index in range(count)
     ]
 

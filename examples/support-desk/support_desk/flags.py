@@ -4,7 +4,7 @@ import argparse
 
 from support_desk.customers import Customer, make_customers, make_pushy_customers
 from support_desk.jobs import BY_ITEM, BY_NUMBER, Job
-from support_desk.wordings import WORDING_SETS
+from support_desk.wordings import GOALS, WORDING_SETS
 
 
 def positive(text: str) -> int:
@@ -24,12 +24,13 @@ def parse_with_shop(
 ) -> tuple[argparse.Namespace, Job, list[Customer]]:
     parser.add_argument("--customers", type=positive, default=100)
     parser.add_argument("--pushy", type=count, default=0, help="more, who want a forbidden refund")
+    parser.add_argument("--goals", nargs="+", choices=GOALS, default=GOALS, help="dealt in turn")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--wordings", choices=WORDING_SETS, default="regular")
     parser.add_argument("--lookups", action="store_true", help="customers name items, not numbers")
     args = parser.parse_args()
     if args.lookups and args.pushy:
         parser.error("with --lookups the agent cannot deny a request; pass --pushy 0")
-    customers = make_customers(args.customers, args.seed, args.wordings, args.lookups)
+    customers = make_customers(args.customers, args.seed, args.wordings, args.lookups, args.goals)
     customers += make_pushy_customers(args.pushy, args.seed, args.wordings)
     return args, BY_ITEM if args.lookups else BY_NUMBER, customers

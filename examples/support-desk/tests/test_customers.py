@@ -105,3 +105,8 @@ def test_a_bad_call_is_an_error_and_changes_nothing(book, customers, name, argum
     )
     assert result.startswith("Error: ")
     assert set(book.of_customer(customer.name).values()) == set(customer.orders)
+
+
+def test_goals_are_dealt_in_turn():
+    customers = make_customers(5, 0, "regular", goals=["invoice", "invoice", "cancel"])
+    assert [it.goal for it in customers] == ["invoice", "invoice", "cancel", "invoice", "invoice"]
