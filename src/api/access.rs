@@ -19,12 +19,12 @@ pub async fn guard(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if is_allowed(peer.ip(), request.headers(), &admin.token) {
+    if is_allowed(peer.ip(), request.headers(), admin.token.get().ok_or_else(ApiError::store_closed)?) {
         return Ok(next.run(request).await);
     }
     Err(ApiError::new(
         StatusCode::UNAUTHORIZED,
-        "send `Authorization: Bearer TOKEN`, with the token in the data folder's owner.json",
+        "send `Authorization: Bearer TOKEN`, with the content of the file `token` in the data folder",
     ))
 }
 

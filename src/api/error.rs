@@ -25,6 +25,10 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub fn store_closed() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not open; the sidecar's log says why")
+    }
+
     /// For work that can fail only by the store's fault or by the caller's.
     pub fn of_request(error: anyhow::Error) -> Self {
         error

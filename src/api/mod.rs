@@ -16,7 +16,6 @@ use std::sync::{Arc, OnceLock};
 pub use actions::Taken;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::routing::{get, post, put};
 pub use data::IMPORT_LIMIT_BYTES;
@@ -36,9 +35,9 @@ use crate::telemetry::Metrics;
 use crate::train::Leases;
 
 pub struct Admin {
-    pub token: String,
     pub metrics: Arc<Metrics>,
-    /// Empty until the store opens. The probes answer before that.
+    /// These two are empty until the store opens. The probes answer before that.
+    pub token: OnceLock<String>,
     pub services: OnceLock<Services>,
 }
 
@@ -78,13 +77,7 @@ impl FromRequestParts<Arc<Admin>> for Services {
     type Rejection = ApiError;
 
     async fn from_request_parts(_: &mut Parts, admin: &Arc<Admin>) -> Result<Self, ApiError> {
-        let closed = || {
-            ApiError::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the store is not open; the sidecar's log says why",
-            )
-        };
-        admin.services.get().cloned().ok_or_else(closed)
+        admin.services.get().cloned().ok_or_else(ApiError::store_closed)
     }
 }
 

@@ -34,6 +34,7 @@ impl TryFrom<String> for Name {
 #[derive(Deserialize)]
 pub struct LeaseRequest {
     worker: Name,
+    agent: Option<String>,
     awaiting: Option<Name>,
     #[serde(default)]
     waited_seconds: f64,
@@ -44,7 +45,9 @@ pub async fn lease(services: Services, Json(request): Json<LeaseRequest>) -> Res
     let now = chrono::Utc::now();
     let since = now - TimeDelta::seconds(request.waited_seconds.clamp(0.0, f64::from(u32::MAX)) as i64);
     let awaiting = request.awaiting.map(|what| (what.0, since));
-    let lease = move |services: &Services| Ok(services.leases.lease(&request.worker.0, now, awaiting)?);
+    let lease = move |services: &Services| {
+        Ok(services.leases.lease(&request.worker.0, request.agent.as_deref(), now, awaiting)?)
+    };
     Ok(match services.blocking(lease).await?.0 {
         Some(batch) => Json(json!({"batch": batch, "seconds": seconds})).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),

@@ -22,6 +22,7 @@ use crate::telemetry::Metrics;
 use crate::train::Leases;
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const SHORTEST_TOKEN: usize = 16;
 
 /// The content of `owner.json`: how to reach the process that holds the store.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,7 +47,7 @@ impl Owner {
 }
 
 pub struct AdminServer {
-    pub owner: Owner,
+    pub url: String,
     admin: Arc<Admin>,
     stop: CancellationToken,
     serving: std::sync::Mutex<Option<JoinHandle<std::io::Result<()>>>>,
@@ -66,14 +67,13 @@ impl AdminServer {
                 Ipv6Addr::LOCALHOST.into()
             });
         }
-        let owner =
-            Owner { url: format!("http://{reachable}"), token: uuid::Uuid::new_v4().simple().to_string() };
-        let admin = Arc::new(Admin { token: owner.token.clone(), metrics, services: OnceLock::new() });
+        let admin = Arc::new(Admin { metrics, token: OnceLock::new(), services: OnceLock::new() });
         let stop = CancellationToken::new();
         let routes = api::router(admin.clone()).into_make_service_with_connect_info::<SocketAddr>();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
-        Ok(Self { owner, admin, stop, serving: Some(tokio::spawn(serving.into_future())).into() })
+        let serving = Some(tokio::spawn(serving.into_future())).into();
+        Ok(Self { url: format!("http://{reachable}"), admin, stop, serving })
     }
 
     /// Opens the routes on a store that this process now holds, and tells other processes where they are.
@@ -88,11 +88,18 @@ impl AdminServer {
         let recorder = Arc::new(Recorder::new(store.clone(), &config.privacy));
         let runner =
             Arc::new(Runner::new(config, store, folder.clone(), routing, self.admin.metrics.clone())?);
-        let path = folder.owner();
+        let (path, token) = (folder.owner(), lasting_token(folder)?);
+        let owner = Owner { url: self.url.clone(), token: self.admin.token.get_or_init(|| token).clone() };
         folder
-            .replace(&path, &serde_json::to_vec(&self.owner)?)
+            .replace(&path, &serde_json::to_vec(&owner)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(self.admin.services.get_or_init(|| Services { runner, recorder, leases }).clone())
+    }
+
+    /// None until `attach`.
+    pub fn owner(&self) -> Option<Owner> {
+        self.admin.services.get()?;
+        Some(Owner { url: self.url.clone(), token: self.admin.token.get()?.clone() })
     }
 
     /// Gives requests in flight some time to finish, then flushes the store.
@@ -109,4 +116,23 @@ impl AdminServer {
         }
         Ok(())
     }
+}
+
+/// It outlasts a restart, so that a worker on another machine can resume.
+fn lasting_token(folder: &DataFolder) -> anyhow::Result<String> {
+    let path = folder.token();
+    if !path.exists() {
+        let token = uuid::Uuid::new_v4().simple().to_string();
+        folder
+            .replace(&path, token.as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    anyhow::ensure!(
+        token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "{} must hold {SHORTEST_TOKEN} or more ASCII characters, with no space; delete it for a new token",
+        path.display()
+    );
+    Ok(token.into())
 }

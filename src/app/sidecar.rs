@@ -56,8 +56,13 @@ impl Sidecar {
         Ok(Self { proxy_address, admin, stop, proxy, learning })
     }
 
-    pub fn owner(&self) -> &Owner {
-        &self.admin.owner
+    pub fn admin_url(&self) -> &str {
+        &self.admin.url
+    }
+
+    /// None until the store is open.
+    pub fn owner(&self) -> Option<Owner> {
+        self.admin.owner()
     }
 
     /// Lets calls in flight finish, records them, and flushes the store.

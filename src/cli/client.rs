@@ -66,7 +66,7 @@ impl Client {
         let config = place.config()?;
         let server = AdminServer::start((Ipv4Addr::LOCALHOST, 0).into(), Arc::default()).await?;
         server.attach(config, store, &folder, Arc::new(LiveRouting::open(folder.clone())))?;
-        let result = work(&Self::new(server.owner.clone())?).await;
+        let result = work(&Self::new(server.owner().expect("it is attached"))?).await;
         let _closed = Owner::await_visitors(&folder).await?;
         server.shut_down().await?;
         result

@@ -23,7 +23,12 @@ pub struct Export {
     #[arg(long = "as", value_name = "FORM")]
     form: Option<Form>,
     /// A new folder, for `--as verifiers`
-    #[arg(value_name = "DIR", requires = "form", required_if_eq("form", "verifiers"), conflicts_with_all = ["agent", "split"])]
+    #[arg(
+        value_name = "DIR",
+        requires = "form",
+        required_if_eq("form", "verifiers"),
+        conflicts_with = "split"
+    )]
     folder: Option<PathBuf>,
     /// Only this agent's tasks
     #[arg(long, value_name = "NAME", requires = "form")]
@@ -61,7 +66,10 @@ pub async fn export(options: &Export) -> anyhow::Result<()> {
     let Export { calls, form, folder, agent, split, place } = options;
     let what = match (form, folder) {
         (Some(Form::Verifiers), Some(folder)) => {
-            return Client::with(place, async |client| prime_rl::export(client, folder).await).await;
+            return Client::with(place, async |client| {
+                prime_rl::export(client, folder, agent.as_deref()).await
+            })
+            .await;
         }
         (Some(Form::Verifiers), None) | (_, Some(_)) => {
             bail!("only `--as verifiers` takes a folder; the other forms are printed")

@@ -144,7 +144,7 @@ async fn serve(options: Serve) -> anyhow::Result<()> {
     };
     let sidecar = Sidecar::start(config, place.folder()?).await?;
     tracing::info!("the agent's base URL is http://{}/v1", sidecar.proxy_address);
-    tracing::info!("the admin API is at {}", sidecar.owner().url);
+    tracing::info!("the admin API is at {}", sidecar.admin_url());
     stop.await;
     sidecar.shut_down().await
 }

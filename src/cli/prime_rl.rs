@@ -67,14 +67,14 @@ struct RunName {
     name: String,
 }
 
-pub async fn export(client: &Client, folder: &Path) -> anyhow::Result<()> {
+pub async fn export(client: &Client, folder: &Path, agent: Option<&str>) -> anyhow::Result<()> {
     let unwritable = || format!("cannot write {}", folder.display());
     fs::create_dir_all(folder).with_context(unwritable)?;
     ensure!(fs::read_dir(folder)?.next().is_none(), "{} is not empty; name a new folder", folder.display());
     let folder = folder.canonicalize()?;
     // So that a folder that is deleted and exported again gets its batch back.
     let worker = format!("prime-rl-{}", digest(&folder.to_string_lossy()));
-    let Leased { batch, seconds } = lease(client, &worker)
+    let Leased { batch, seconds } = lease(client, &worker, agent)
         .await?
         .context("no batch is free for a trainer; `outrigger run curate` makes one, or says why not")?;
     let algorithm = match batch.method {
@@ -125,8 +125,13 @@ pub async fn export(client: &Client, folder: &Path) -> anyhow::Result<()> {
     })
 }
 
-async fn lease(client: &Client, worker: &str) -> anyhow::Result<Option<Leased>> {
-    let response = client.post("leases").json(&json!({"worker": worker})).send().await?.error_for_status()?;
+async fn lease(client: &Client, worker: &str, agent: Option<&str>) -> anyhow::Result<Option<Leased>> {
+    let response = client
+        .post("leases")
+        .json(&json!({"worker": worker, "agent": agent}))
+        .send()
+        .await?
+        .error_for_status()?;
     Ok(match response.status() {
         StatusCode::NO_CONTENT => None,
         _ => Some(response.json().await?),
@@ -175,7 +180,7 @@ async fn renew(place: &Place, Claim { worker, batch }: &Claim) -> anyhow::Result
             Ok(())
         };
         client.for_each("checkpoints", is_untrained).await?;
-        let leased = lease(client, worker).await?.filter(|leased| leased.batch.id == *batch);
+        let leased = lease(client, worker, None).await?.filter(|leased| leased.batch.id == *batch);
         let leased =
             leased.with_context(|| format!("the lease of {batch} ran out, and another worker took it"))?;
         Ok(Duration::from_secs(leased.seconds))

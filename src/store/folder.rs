@@ -23,6 +23,7 @@ impl DataFolder {
         pub format: "format",
         pub config_path: "config-path",
         pub owner: "owner.json",
+        pub token: "token",
         pub routing: "routing.json",
         pub(super) components: "plugins",
         pub(super) journals: "journals",

@@ -35,10 +35,11 @@ impl Leases {
         Self { store, folder, term, updating: Mutex::default() }
     }
 
-    /// Renews the worker's lease, or gives it the oldest batch that nobody holds.
+    /// Renews the worker's lease, or gives it the oldest batch that nobody holds, of one agent or of any.
     pub fn lease(
         &self,
         worker: &str,
+        agent: Option<&str>,
         now: Time,
         awaiting: Option<(String, Time)>,
     ) -> Result<Option<Batch>, TrainError> {
@@ -46,6 +47,9 @@ impl Leases {
         let mut available = Vec::new();
         for batch in self.store.all::<Batch>() {
             let batch = batch?;
+            if agent.is_some_and(|agent| agent != batch.target.agent) {
+                continue;
+            }
             let lease = self.store.get::<Lease>(&batch.id)?;
             let is_own = lease.as_ref().is_some_and(|lease| lease.worker == worker);
             if lease.is_none_or(|lease| lease.checkpoint.is_none() && (is_own || lease.expires_at <= now)) {
@@ -192,8 +196,9 @@ mod tests {
             .unwrap();
         let leases = Leases::new(store, DataFolder::new(folder.path()).unwrap(), Duration::from_secs(10));
         let gets = |worker, second| {
-            leases.lease(worker, start + Duration::from_secs(second), None).unwrap().is_some()
+            leases.lease(worker, Some("agent"), start + Duration::from_secs(second), None).unwrap().is_some()
         };
+        assert!(leases.lease("a", Some("other"), start, None).unwrap().is_none());
         assert_eq!(
             [gets("a", 0), gets("b", 1), gets("a", 9), gets("b", 18), gets("b", 19), gets("a", 20)],
             [true, false, true, false, true, false]

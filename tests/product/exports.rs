@@ -156,7 +156,8 @@ fn the_newest_whole_step_becomes_the_batchs_checkpoint_and_meets_the_gates() {
     assert_says(site.fail(&["export", "--as", "verifiers", "run"]), "is not empty");
     assert_says(site.fail(&["export", "--as", "verifiers", "other"]), "no batch is free");
     fs::remove_dir_all(site.path("run")).unwrap();
-    site.run(&["export", "--as", "verifiers", "run"]);
+    assert_says(site.fail(&["export", "--as", "verifiers", "run", "--agent", "other"]), "no batch is free");
+    site.run(&["export", "--as", "verifiers", "run", "--agent", "default"]);
     assert_says(site.fail(&["collect", "other"]), "name the folder that `export --as verifiers` wrote");
     broadcast(&site, 0, true);
     assert_says(site.fail(&["collect", "run"]), "has no finished step");

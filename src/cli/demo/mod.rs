@@ -24,7 +24,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Demo, cache_folder};
 use super::{Client, show, stop_signal};
-use crate::app::Sidecar;
+use crate::app::{Owner, Sidecar};
 use crate::config::Config;
 use crate::model::{Job, Run, RunState};
 use crate::ops::Status;
@@ -32,6 +32,7 @@ use crate::store::DataFolder;
 use crate::telemetry::Tally;
 
 const CONFIG: &str = include_str!("outrigger.toml");
+const STORE_PATIENCE: Duration = Duration::from_mins(1);
 const INTERRUPTED: u8 = 130;
 const POLL_EVERY: Duration = Duration::from_millis(500);
 
@@ -76,7 +77,7 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
     let quiet = config.episodes.quiet;
     let sidecar = Sidecar::start(config, folder.clone()).await?;
 
-    let client = Client::new(sidecar.owner().clone())?;
+    let client = Client::new(owner_of(&sidecar).await?)?;
     let tour = Tour { options, python, folder, client, timeline, sidecar: &sidecar };
     let (before, after, promoted) = tokio::select! {
         outcome = tour.run(upstream, quiet) => outcome?,
@@ -102,6 +103,18 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
         }))?;
     }
     Ok(())
+}
+
+async fn owner_of(sidecar: &Sidecar) -> anyhow::Result<Owner> {
+    let opening = async {
+        loop {
+            match sidecar.owner() {
+                Some(owner) => return owner,
+                None => tokio::time::sleep(POLL_EVERY / 10).await,
+            }
+        }
+    };
+    tokio::time::timeout(STORE_PATIENCE, opening).await.context("the store did not open; check the disk")
 }
 
 fn data_folder(options: &Demo, cache: &Path) -> anyhow::Result<DataFolder> {
@@ -203,7 +216,7 @@ impl Tour<'_> {
 
     async fn train(&self) -> anyhow::Result<()> {
         let Demo { seed, steps, shuffle_rewards, .. } = self.options;
-        let admin_url = format!("--admin-url={}", self.sidecar.owner().url);
+        let admin_url = format!("--admin-url={}", self.sidecar.admin_url());
         let mut arguments =
             vec!["outrigger_trainer.train".into(), admin_url, "--once".into(), format!("--seed={seed}")];
         arguments.push(format!("--state-dir={}", self.folder.path().join("worker").display()));
