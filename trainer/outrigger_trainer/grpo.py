@@ -1,6 +1,7 @@
 """TRL's GRPO trainer with a LoRA adapter. Every method that trains weights runs in its loop."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from trl.trainer.utils import pad
 
 from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.methods import Method
+from outrigger_trainer.prefix_cache import PrefixCache
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.task_order import task_order
 from outrigger_trainer.team import Team
@@ -31,6 +33,7 @@ logging.getLogger(GRPOTrainer.__module__).addFilter(
 class SharedPrefixGRPOTrainer(GRPOTrainer):
     """Gives GRPOTrainer's own loss and gradient from far fewer tokens."""
 
+    cache: PrefixCache
     team: Team
     waits: Waits
     method: Method | None = None
@@ -106,7 +109,9 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
         ]
         # TRL shuffles the rows; sorting brings those that share a prefix together again.
         order = torch.tensor(sorted(range(len(pairs)), key=pairs.__getitem__))
-        scores = completion_logprobs(model, [pairs[row] for row in order], self.temperature)
+        scores = completion_logprobs(
+            model, [pairs[row] for row in order], self.temperature, cache=self.cache
+        )
         scored = present[order, split:]
         logprobs, entropies = (
             flat.new_zeros(scored.shape).masked_scatter(scored, flat)[order.argsort()]
@@ -140,6 +145,12 @@ def add_adapter(model: ChatModel, recipe: Recipe, parent: Path | None) -> Any:
     adapted = get_peft_model(model.network, config)
     config.base_model_name_or_path = model.name  # Else it names a folder of this machine.
     return adapted
+
+
+def _frozen_layers(model: ChatModel) -> int:
+    """How many layers come before the first trained weight."""
+    places = [re.search(r"\.layers\.(\d+)\.", name) for name in trained_parameters(model)]
+    return min(int(place[1]) if place else 0 for place in places)
 
 
 def trained_parameters(model: ChatModel) -> dict[str, Any]:
@@ -204,6 +215,7 @@ def make_trainer(
         reward_funcs=environment_reward,
         callbacks=[_StepCallback(on_step)],
     )
-    trainer.team, trainer.waits = team, Waits()
+    trainer.cache, trainer.team, trainer.waits = model.sampler.cache, team, Waits()
+    trainer.cache.keep_inputs_of(_frozen_layers(model))
     trainer.remove_callback(PrinterCallback)
     return trainer

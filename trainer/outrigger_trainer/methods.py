@@ -78,7 +78,8 @@ class Method:
     def _cross_entropy(self, pairs: list[Pair]) -> Any:
         """A pair counts once, however many rollouts have it."""
         pairs = distinct(pairs)
-        total = -completion_logprobs(self._model.network, pairs, 1.0)[0].sum() if pairs else None
+        network, cache = self._model.network, self._model.sampler.cache
+        total = -completion_logprobs(network, pairs, 1.0, cache=cache)[0].sum() if pairs else None
         return self._per_token(total, pairs)
 
     def _per_token(self, total: Any, pairs: list[Pair]) -> Any:
@@ -182,7 +183,8 @@ class Distill(Method):
         pairs = [pair for pair, _ in self._lessons]
         with torch.no_grad(), self._frozen() if self._is_own_teacher else nullcontext():
             taught = completion_states(teacher, [pair for _, pair in self._lessons])
-        states, vocabulary = completion_states(student, pairs), len(self._model.tokenizer)
+        states = completion_states(student, pairs, self._model.sampler.cache)
+        vocabulary = len(self._model.tokenizer)
         return self._per_token(reverse_kl(student, states, teacher, taught, vocabulary), pairs)
 
     def warnings(self, tally: Counter[str]) -> list[str]:

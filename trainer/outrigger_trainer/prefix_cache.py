@@ -7,6 +7,7 @@ sequences go through the model as one unpadded row, each attending to its own an
 import itertools
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ ATTENTION = "outrigger_prefix_cache"
 
 _TOKENS_PER_PASS = 512
 # Queries attend in small blocks, so that each reads few keys of unrelated sequences.
-_QUERIES_PER_BLOCK = 16
+_QUERIES_PER_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class _Pass:
             block = tokens[start : start + _QUERIES_PER_BLOCK]
             visible = torch.zeros(len(block), pool.size(3), dtype=torch.bool)
             for row, new in enumerate(block):
-                visible[row, new.path[: new.position + 1]] = True
+                visible.numpy()[row, new.path[: new.position + 1]] = True
             slots = visible.any(0).nonzero()[:, 0]
             mask = torch.where(visible[:, slots], 0.0, -torch.inf)
             self._blocks.append((slots.to(pool.device), mask.to(pool.device)))
@@ -61,11 +62,13 @@ class _Pass:
             query.split(_QUERIES_PER_BLOCK, 2), self._blocks, strict=True
         ):
             keys, values = stored.index_select(2, slots).split(1)
-            outputs.append(
-                torch.nn.functional.scaled_dot_product_attention(
-                    queries, keys, values, mask, scale=scale, enable_gqa=True
-                )
+            # Heads that share keys attend as one, which is much quicker than `enable_gqa`.
+            sharing = queries.size(1) // keys.size(1)
+            stacked = queries.reshape(1, keys.size(1), -1, queries.size(3))
+            attended = torch.nn.functional.scaled_dot_product_attention(
+                stacked, keys, values, mask.repeat(sharing, 1), scale=scale
             )
+            outputs.append(attended.reshape(queries.shape))
         return torch.cat(outputs, 2).transpose(1, 2)
 
 
@@ -101,6 +104,9 @@ class PrefixCache:
         self._device = device = network.device
         self._pool = torch.empty(config.num_hidden_layers, 2, heads, capacity, width, device=device)
         self._hidden = torch.empty(capacity, config.hidden_size, device=device)
+        self._layer_inputs = torch.empty(0)
+        self.kept_layer = 0
+        """Each token's input to this layer is kept, unless it is the first."""
         # (parent, token) -> (node, slot). Node numbers are never reused, unlike slots, so the
         # children of a dropped node cannot be reached again.
         self._nodes: OrderedDict[tuple[Hashable, int], tuple[int, int]] = OrderedDict()
@@ -109,14 +115,34 @@ class PrefixCache:
     def clear(self) -> None:
         self._nodes.clear()
 
+    def keep_inputs_of(self, layer: int) -> None:
+        self.clear()
+        self.kept_layer, self._layer_inputs = layer, torch.empty_like(self._hidden)
+
     @torch.no_grad()
     def next_logits(self, sequences: Sequence[Sequence[int]], weights: str = "") -> torch.Tensor:
         """Logits of the token after each sequence. `weights` names the active adapter.
 
         The sequences' distinct tokens must fit in the cache together.
         """
+        last = self._hidden[[path[-1] for path in self._fill(sequences, weights)]]
+        logits: torch.Tensor = self._network.get_output_embeddings()(last).cpu()
+        return logits
+
+    @torch.no_grad()
+    def layer_inputs(
+        self, sequences: Sequence[Sequence[int]], places: Sequence[tuple[int, int]]
+    ) -> torch.Tensor:
+        """The input to `kept_layer` at each place, which is a sequence's index and a position."""
+        paths = self._fill(sequences, "")
+        return self._layer_inputs[[paths[index][position] for index, position in places]]
+
+    def _fill(self, sequences: Sequence[Sequence[int]], weights: str) -> list[list[int]]:
+        """Computes what is not cached, and gives each sequence's slots."""
         # Mark all that is cached as recent first, so that making room drops none of it.
-        found = [self._walk(weights, [], sequence) for sequence in sequences]
+        first, last = min(map(tuple, sequences)), max(map(tuple, sequences))
+        fork, trunk = self._walk(weights, [], first[: shared_length(first, last)])
+        found = [self._walk(fork, trunk[:], sequence) for sequence in sequences]
         new: list[_NewToken] = []
         for sequence, (parent, path) in zip(sequences, found, strict=True):
             parent, _ = self._walk(parent, path, sequence)
@@ -132,9 +158,7 @@ class PrefixCache:
         except Exception:
             self.clear()  # The new nodes' slots were never filled.
             raise
-        last = self._hidden[[path[-1] for _, path in found]]
-        logits: torch.Tensor = self._network.get_output_embeddings()(last).cpu()
-        return logits
+        return [path for _, path in found]
 
     def _walk(
         self, parent: Hashable, path: list[int], sequence: Sequence[int]
@@ -156,11 +180,23 @@ class PrefixCache:
         return slot
 
     def _compute(self, tokens: list[_NewToken]) -> None:
-        cached_pass = _Pass(self._pool, tokens)
-        output = self._network.get_decoder()(
-            input_ids=torch.tensor([[new.token for new in tokens]], device=self._device),
-            position_ids=torch.tensor([[new.position for new in tokens]], device=self._device),
-            use_cache=False,
-            cached_pass=cached_pass,
-        )
+        cached_pass, decoder = _Pass(self._pool, tokens), self._network.get_decoder()
+
+        def keep(_layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+            self._layer_inputs[cached_pass.slots] = inputs[0][0]
+
+        with ExitStack() as hooks:
+            if self.kept_layer:
+                hooks.enter_context(decoder.layers[self.kept_layer].register_forward_pre_hook(keep))
+            output = decoder(
+                input_ids=torch.tensor([[new.token for new in tokens]], device=self._device),
+                position_ids=torch.tensor([[new.position for new in tokens]], device=self._device),
+                use_cache=False,
+                cached_pass=cached_pass,
+            )
         self._hidden[cached_pass.slots] = output.last_hidden_state[0]
+
+
+def shared_length(left: Sequence[int], right: Sequence[int]) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
+    return next(differences, min(len(left), len(right)))

@@ -1,11 +1,13 @@
 """Samples many replies together, one token a step."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import torch
 
-from outrigger_trainer.prefix_cache import PrefixCache
+from outrigger_trainer.prefix_cache import PrefixCache, shared_length
 
 MAX_GENERATIONS = 64
 # JSON has no infinity or NaN, which a diverged adapter can give. OpenAI and vLLM use this floor.
@@ -91,8 +93,10 @@ class Sampler:
         logits = dict(
             zip(distinct, self.cache.next_logits(distinct, batch[0].weights), strict=True)
         )
+        # A group's replies mostly agree so far, and then they draw from one distribution.
+        picker = lru_cache(32)(lambda it, sequence: _picker(logits[sequence], it, sequence))
         for generation, completion, sequence in rows:
-            token, logprob = _pick(logits[sequence], generation, completion.tokens)
+            token, logprob = picker(generation, sequence)()
             completion.tokens.append(token)
             completion.logprobs.append(logprob)
             if generation.wants_raw_logprobs:
@@ -111,7 +115,7 @@ class Sampler:
         for generation in waiting:
             if generation.weights != first.weights:
                 continue
-            shared = _shared_length(first.prompt, generation.prompt)
+            shared = shared_length(first.prompt, generation.prompt)
             tokens += len(generation.prompt) - shared + generation.n * generation.max_tokens
             if len(batch) == MAX_GENERATIONS or tokens > self.cache.capacity:
                 break
@@ -119,11 +123,6 @@ class Sampler:
         if not batch:
             raise ValueError(f"{tokens} tokens do not fit in a cache of {self.cache.capacity}")
         return batch
-
-
-def _shared_length(left: list[int], right: list[int]) -> int:
-    differences = (i for i, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(differences, min(len(left), len(right)))
 
 
 def _constrain(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> torch.Tensor:
@@ -142,10 +141,13 @@ def _raw_logprob(logits: torch.Tensor, token: int) -> float:
     return logprob if logprob > LOWEST_LOGPROB else LOWEST_LOGPROB
 
 
-def _pick(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> tuple[int, float]:
-    logits = _constrain(logits, generation, so_far)
+def _picker(
+    logits: torch.Tensor, generation: Generation, sequence: tuple[int, ...]
+) -> Callable[[], tuple[int, float]]:
+    """Draws the token after `sequence`, with its log-probability."""
+    logits = _constrain(logits, generation, list(sequence[len(generation.prompt) :]))
     if generation.temperature < 1e-5:
-        return int(logits.argmax()), 0.0
+        return lambda: (int(logits.argmax()), 0.0)
 
     probabilities = (logits / generation.temperature).softmax(0)
     if generation.top_p < 1:
@@ -154,5 +156,9 @@ def _pick(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> tu
         probabilities[order[kept:]] = 0
     cumulative = probabilities.cumsum(0, dtype=torch.float64)
     total = float(cumulative[-1])
-    token = int(torch.searchsorted(cumulative, generation.random.random() * total, right=True))
-    return token, float((probabilities[token] / total).log())
+
+    def pick() -> tuple[int, float]:
+        token = int(torch.searchsorted(cumulative, generation.random.random() * total, right=True))
+        return token, float((probabilities[token] / total).log())
+
+    return pick

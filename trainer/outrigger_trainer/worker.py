@@ -74,6 +74,8 @@ class _Training:
             self._station.team,
         )
         self._trainer.method, self._trainer.waits = self._method, self._station.admin.waits
+        if self._vllm:  # The frozen layers then run elsewhere, and leave nothing to reuse.
+            self._model.sampler.cache.keep_inputs_of(0)
         self._trainer.skipped_steps = self._resumed_steps
         self._trainer.train()
 

@@ -39,9 +39,13 @@ def gradient(model, value):
     return torch.cat([part.flatten() for part in torch.autograd.grad(value, trained)])
 
 
+@pytest.mark.parametrize("frozen", [0, 1])
 @pytest.mark.parametrize("tokens_per_tree", [100, 6])
-def test_the_tree_equals_one_plain_pass_a_row(make_adapter, tokens_per_tree):
-    _, model = make_adapter(1)
+def test_the_tree_equals_one_plain_pass_a_row(make_adapter, tiny, tokens_per_tree, frozen):
+    folder, _ = make_adapter(1, targets=["1.self_attn.q_proj", "2.mlp.down_proj"])
+    model, cache = add_adapter(tiny, RECIPE, folder), tiny.sampler.cache
+    cache.keep_inputs_of(frozen)
+    cache.next_logits([[1, 2, 3, 4]])
     pairs = [
         ([1, 2, 3], [4, 5]),
         ([1, 2, 3], [4, 5]),
@@ -54,7 +58,7 @@ def test_the_tree_equals_one_plain_pass_a_row(make_adapter, tokens_per_tree):
         logits = model(torch.tensor([prompt + completion])).logits[0, len(prompt) - 1 : -1]
         rows.append((logits / 0.7).log_softmax(-1)[range(len(completion)), completion])
     expected = torch.cat(rows)
-    actual, _ = completion_logprobs(model, pairs, 0.7, tokens_per_tree)
+    actual, _ = completion_logprobs(model, pairs, 0.7, tokens_per_tree, cache)
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(
         gradient(model, actual.sum()), gradient(model, expected.sum()), atol=1e-3, rtol=1e-3
@@ -76,7 +80,10 @@ def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny
     )
     assert (inputs["advantages"] != 0).tolist() == [0, 0, 0, 0, 1, 0, 1, 1, 1, 1, 1, 1]
 
+    frozen_runs = []
+    tiny.network.get_decoder().layers[0].register_forward_hook(lambda *_: frozen_runs.append(1))
     fast = gradient(model, trainer._compute_loss(model, inputs))
+    assert not frozen_runs
     trainer.__class__ = GRPOTrainer
     plain = gradient(model, trainer._compute_loss(model, inputs))
     assert plain.norm() > 0.01
