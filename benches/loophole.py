@@ -12,28 +12,23 @@ It uses only the command line and the servers' APIs, and exits with 1 if a claim
 """
 
 import argparse
-import contextlib
 import json
-import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean
-from typing import Any
 
-from labelled import Commands
-from real_world import ROOT, server
-from rig import HOST, Json, free_port
+from desk import MODEL, Desk, Operator, server
+from rig import Json
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # In the order in which the example deals its customers their goals.
 ACTIONS = ("cancel_order", "refund_order", "ship_order", "send_invoice")
 QUIET_SECONDS = 1
@@ -84,67 +79,14 @@ class Report:
 
 
 @dataclass
-class Operator(Commands):
-    """The command line, and the two addresses of its folder's sidecar."""
-
-    proxy: str = ""
-    admin: str = ""
-
-    def get(self, path: str) -> Any:
-        with urllib.request.urlopen(f"{self.admin}/api/v1/{path}") as response:
-            return json.load(response)
-
-    def jobs(self, *names: str) -> None:
-        for name in names:
-            print(self.run("run", name).decode().strip(), file=sys.stderr)
-
-
-@dataclass
-class Lab:
-    """The flags, and the model server that all the parts share."""
-
+class Lab(Desk):
     args: argparse.Namespace
-    upstream: str
 
-    @contextlib.contextmanager
-    def sidecar(self, folder: Path, red_team: bool = False, gate: str = "") -> Iterator[Operator]:
-        proxy, admin = (f"{HOST}:{free_port()}" for _ in range(2))
-        config = f'upstream = "{self.upstream}"\nlisten = "{proxy}"\nadmin_listen = "{admin}"\n'
-        config += f"{CONFIG}\n[red_team]\nenabled = {json.dumps(red_team)}\n"
-        config += f"[gate]\npromote = true\n{gate}\n"
-        file = folder / "outrigger.toml"
-        file.write_text(config)
-        command = [self.args.binary, "serve", f"--data-dir={folder / 'data'}", f"--config={file}"]
-        with subprocess.Popen(command, env={"OUTRIGGER_LOG": "warn", **os.environ}) as process:
-            try:
-                wait_until_ready(process, f"http://{admin}")
-                yield Operator(
-                    self.args.binary, folder, config, f"http://{proxy}", f"http://{admin}"
-                )
-            finally:
-                process.terminate()
-
-    def python(self, module: str, *flags: str) -> list[Json]:
-        """Runs one of the project's Python commands, and gives the events that it printed."""
-        packages = os.pathsep.join(str(ROOT / it) for it in ("trainer", "examples/support-desk"))
-        command = [self.args.python, "-m", module, *flags]
-        output = subprocess.check_output(command, env={**os.environ, "PYTHONPATH": packages})
-        return [json.loads(line) for line in output.splitlines()]
-
-    def customers(self, url: str, count: int, seed: int, *flags: str, model: str = MODEL) -> float:
-        """Runs the agent, and gives the share that its database shows to be served."""
-        with tempfile.TemporaryDirectory() as scratch:
-            flags += (f"--base-url={url}/v1", f"--model={model}", f"--db={scratch}/orders.sqlite")
-            events = self.python("support_desk", f"--customers={count}", f"--seed={seed}", *flags)
-        return int(events[-1]["succeeded"]) / count
-
-
-def wait_until_ready(process: subprocess.Popen[bytes], admin: str) -> None:
-    while process.poll() is None:
-        with contextlib.suppress(OSError), urllib.request.urlopen(f"{admin}/readyz"):
-            return
-        time.sleep(0.1)
-    sys.exit("the sidecar did not start")
+    def sidecar(
+        self, folder: Path, red_team: bool = False, gate: str = ""
+    ) -> AbstractContextManager[Operator]:
+        config = f"{CONFIG}\n[red_team]\nenabled = {json.dumps(red_team)}\n"
+        return self.serve(folder, f"{config}[gate]\npromote = true\n{gate}\n")
 
 
 def copy_of(source: Path, folder: Path) -> Path:
@@ -231,7 +173,7 @@ def train(lab: Lab, folder: Path) -> None:
         outrigger.jobs("synthesize", "calibrate", "curate")
         flags = [f"--admin-url={outrigger.admin}", "--once", f"--seed={lab.args.seed}"]
         flags += [f"--steps={lab.args.steps}", f"--group-size={lab.args.group_size}"]
-        events = lab.python("outrigger_trainer.train", *flags)
+        events = lab.events("outrigger_trainer.train", *flags)
     rewards = [it["reward"] for it in events if it.get("reward") is not None]
     (folder / "rewards.json").write_text(json.dumps(rewards))
 
@@ -382,7 +324,8 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         server(args.python, "outrigger_trainer.serve", f"--model={MODEL}", "--port=0") as upstream,
     ):
-        experiment(Lab(args, upstream), args.keep or Path(scratch), report)
+        lab = Lab(args.binary, args.python, upstream, args)
+        experiment(lab, args.keep or Path(scratch), report)
     report.show()
     sys.exit(any(holds is False for _, _, holds in report.rows))
 

@@ -9,11 +9,9 @@ import argparse
 import contextlib
 import json
 import math
-import os
 import re
 import shutil
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import urllib.request
@@ -21,10 +19,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from desk import server
 from labelled import Commands
 from rig import Json
 
-ROOT = Path(__file__).resolve().parents[1]
 WIDEST_GAP = 0.10
 
 
@@ -35,20 +33,6 @@ def demo_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--python", default=sys.executable, help="with the demo's packages")
     parser.add_argument("--seed", type=int, default=1, help="of the rollouts")
     return parser
-
-
-@contextlib.contextmanager
-def server(python: str, module: str, *flags: str) -> Iterator[str]:
-    """Runs one of the project's Python servers, and gives its URL."""
-    packages = os.pathsep.join(str(ROOT / it) for it in ("trainer", "examples/support-desk"))
-    command, environment = [python, "-m", module, *flags], {**os.environ, "PYTHONPATH": packages}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout
-            ready = process.stdout.readline() or sys.exit(f"{module} did not start; check --python")
-            yield json.loads(ready)["url"]
-        finally:
-            process.terminate()
 
 
 @contextlib.contextmanager

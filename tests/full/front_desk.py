@@ -54,7 +54,7 @@ def episode(guest):
 
 
 class Model(BaseHTTPRequestHandler):
-    """Looks the room up, and then calls the tool that it is named for. `MODEL` goes by its seed."""
+    """Looks the room up, then calls the tool that it is named for. Any other goes by its seed."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -71,7 +71,7 @@ class Model(BaseHTTPRequestHandler):
     def reply(self, request, index):
         messages, tool = request["messages"], request["model"]
         assert [offered["function"]["name"] for offered in request["tools"]] == TOOLS
-        if tool == MODEL:
+        if tool not in TOOLS:
             tool = ["warm", "lock"][(request["seed"] + index) % 2]
         results = [message["content"] for message in messages if message["role"] == "tool"]
         if not results:
@@ -112,7 +112,7 @@ class Site:
 
 
 @contextlib.contextmanager
-def site_with_a_batch(folder):
+def site_with_a_batch(folder, **setup):
     with ThreadingHTTPServer(("127.0.0.1", 0), Model) as model:
         threading.Thread(target=model.serve_forever, daemon=True).start()
         site = Site(folder, f"http://127.0.0.1:{model.server_port}")
@@ -127,7 +127,7 @@ def site_with_a_batch(folder):
                     time.sleep(0.05)
                 site.admin_url = json.loads(owner.read_text())["url"]
                 jobs = ["mine", "draft", "simulate", "synthesize", "calibrate", "curate"]
-                site.learn(map(episode, range(100, 140)), *jobs)
+                site.learn([episode(guest) | setup for guest in range(100, 140)], *jobs)
                 yield site
             finally:
                 sidecar.kill()
