@@ -1,5 +1,6 @@
-//! Lists the files that travel inside the binary: the Python of `outrigger demo`, and what
-//! `outrigger plugin new` and `export --as verifiers` write. It leaves out whatever tools left among them.
+//! Lists the files that travel inside the binary: the review pages, the Python of `outrigger demo`, and
+//! what `outrigger plugin new` and `export --as verifiers` write. It leaves out whatever tools left among
+//! them.
 
 use std::path::Path;
 use std::{env, fs, io};
@@ -19,6 +20,7 @@ const TEMPLATE_EXTENSIONS: [&str; 9] = ["c", "in", "js", "json", "mjs", "py", "r
 const TASKSET: [&str; 3] = ["taskset/pyproject.toml", "taskset/rl.toml.in", "taskset/outrigger_tasks"];
 
 fn main() -> io::Result<()> {
+    embed("page_sources.rs", &["pages"], &["css", "html", "js", "svg"])?;
     embed("taskset_sources.rs", &TASKSET, &["in", "py", "toml"])?;
     embed("python_sources.rs", &PYTHON, &PYTHON_EXTENSIONS)?;
     embed("template_sources.rs", &TEMPLATES, &TEMPLATE_EXTENSIONS)

@@ -1,4 +1,4 @@
-//! Who may use the API: programs on this machine, and whoever has the token.
+//! Who may use the API: programs and our own pages on this machine, and whoever has the token.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -37,9 +37,9 @@ fn is_allowed(peer: IpAddr, headers: &HeaderMap, token: &str) -> bool {
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let is_local =
         |name: &str| name == "localhost" || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    peer.to_canonical().is_loopback()
-        && !headers.contains_key(ORIGIN)
-        && host.is_some_and(|host| is_local(host.host()))
+    let is_own_page =
+        |host: &Authority| headers.get(ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"));
+    peer.to_canonical().is_loopback() && host.is_some_and(|host| is_local(host.host()) && is_own_page(&host))
 }
 
 #[cfg(test)]
@@ -53,6 +53,9 @@ mod tests {
             ("::1", ("host", "[::1]:7"), true),
             ("127.0.0.1", ("host", "rebound.example:7"), false),
             ("127.0.0.1", ("origin", "https://page.example"), false),
+            ("127.0.0.1", ("origin", "http://localhost:8"), false),
+            ("127.0.0.1", ("origin", "null"), false),
+            ("127.0.0.1", ("origin", "http://localhost"), true),
             ("192.0.2.1", ("host", "localhost"), false),
             ("192.0.2.1", ("authorization", "Bearer guess"), false),
             ("192.0.2.1", ("authorization", "Bearer secret"), true),

@@ -5,6 +5,9 @@ mod actions;
 mod data;
 mod environment;
 mod error;
+mod inbox;
+mod overview;
+mod pages;
 mod plugins;
 mod prompts;
 mod records;
@@ -20,13 +23,16 @@ use axum::http::request::Parts;
 use axum::routing::{get, post, put};
 pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
+pub use inbox::Reply;
+pub use pages::source as page_source;
 pub use prompts::Text;
 pub use records::Page;
 
 use crate::model::{
-    Batch, Checkpoint, Fit, Hack, Judge, Pilot, Release, Rollout, Rubric, Run, Task, TrainingStep, Verdict,
+    Batch, Checkpoint, Fit, Hack, Judge, Pilot, Release, Rollout, Rubric, Run, TrainingStep, Verdict,
     Version, World,
 };
+use crate::ops::Counter;
 use crate::plugin::{self, COMPONENT_LIMIT_BYTES};
 use crate::record::Recorder;
 use crate::schedule::Runner;
@@ -47,6 +53,7 @@ pub struct Services {
     pub runner: Arc<Runner>,
     pub recorder: Arc<Recorder>,
     pub leases: Arc<Leases>,
+    pub counter: Arc<Counter>,
 }
 
 impl Services {
@@ -84,18 +91,26 @@ impl FromRequestParts<Arc<Admin>> for Services {
 pub fn router(admin: Arc<Admin>) -> Router {
     let component_limit = DefaultBodyLimit::max(COMPONENT_LIMIT_BYTES + 1);
     let api = Router::new()
-        .route("/status", get(records::status))
+        .route("/status", get(overview::status))
+        .route("/timeline", get(overview::timeline))
+        .route("/search/episodes", get(overview::episodes))
+        .route("/search/tasks", get(overview::tasks))
+        .route("/doctor", post(overview::doctor))
+        .route("/inbox", get(inbox::list))
+        .route("/inbox/{id}", post(inbox::answer))
         .route("/progress", get(records::progress))
+        .route("/calls", get(records::calls))
         .route("/calls/{id}", get(records::call))
         .route("/episodes", get(records::episodes))
         .route("/episodes/{id}", get(records::episode))
         .route("/tasks", get(records::tasks))
         .route("/refused-tasks", get(records::refused_tasks))
-        .route("/tasks/{id}", get(records::one::<Task>))
-        .route("/rollouts/{id}", get(records::one::<Rollout>))
+        .route("/tasks/{id}", get(records::task))
+        .nest("/rollouts", records::routes::<Rollout>())
         .route("/labels", post(review::label))
         .route("/reviews", get(review::reviews))
         .route("/modes", get(review::modes))
+        .route("/modes/{id}", get(review::mode))
         .nest("/fits", records::routes::<Fit>())
         .nest("/judges", records::routes::<Judge>())
         .nest("/rubrics", records::routes::<Rubric>())
@@ -106,9 +121,12 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .nest("/batches", records::routes::<Batch>())
         .nest("/checkpoints", records::routes::<Checkpoint>())
         .nest("/verdicts", records::routes::<Verdict>())
+        .route("/verdicts/{id}/tasks/{task}", get(review::side_by_side))
+        .route("/promotions/{id}", get(review::promotion))
         .nest("/releases", records::routes::<Release>().route("/", post(actions::release)))
         .nest("/versions", records::routes::<Version>())
         .route("/hacks", get(records::list::<Hack>))
+        .route("/hacks/{id}", get(records::hack))
         .route("/explain/{id}", get(records::explain))
         .nest("/runs", records::routes::<Run>())
         .route("/runs/{id}/log", get(plugins::log))
@@ -135,7 +153,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/leases", post(training::lease))
         .route("/steps", get(records::list::<TrainingStep>))
         .nest("/pilots", records::routes::<Pilot>())
-        .route("/batches/{id}/steps", post(training::report))
+        .route("/batches/{id}/steps", get(records::steps).post(training::report))
         .route("/batches/{id}/prompt", post(prompts::register))
         .route("/batches/{id}/prompt/rollouts", post(prompts::rollouts))
         .route("/batches/{id}/prompt/reflection", post(prompts::reflect))
@@ -150,6 +168,7 @@ pub fn router(admin: Arc<Admin>) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(async |_: Services| "ready\n"))
         .route("/metrics", get(async |State(admin): State<Arc<Admin>>| admin.metrics.render()))
+        .merge(pages::routes())
         .nest("/api/v1", api)
         .layer(axum::middleware::map_response(error::as_json))
         .with_state(admin)

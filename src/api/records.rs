@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Admin, ApiError, Services};
-use crate::model::{Calibration, Call, Episode, Refused, Synthesized, Task};
-use crate::ops::{self, EpisodeSummary, Explanation, Status};
-use crate::store::{self, Record, State};
+use crate::model::{
+    Batch, BatchId, Calibration, Call, Episode, Hack, HackLabel, Refused, Synthesized, Task, TrainingStep,
+};
+use crate::ops::{self, EpisodeSummary, Explanation};
+use crate::store::{self, Record, State, Store, StoreError};
 use crate::telemetry::Tally;
 
 const PAGE_SIZE: usize = 200;
@@ -64,32 +66,35 @@ pub async fn one<T: State + Send + 'static>(services: Services, Path(id): Path<S
     services.blocking(|services| Ok(services.store().require(id)?)).await
 }
 
-pub async fn status(services: Services) -> Answer<Status> {
-    services.blocking(|services| Ok(ops::status(&services.runner)?)).await
-}
-
 pub async fn progress(services: Services) -> Json<Option<Tally>> {
     Json(services.runner.progress.tally())
 }
 
-pub async fn call(services: Services, Path(id): Path<String>) -> Answer<Value> {
-    let show = move |services: &Services| {
-        let call: Call = services.store().archive().require(id)?;
-        Ok(json!({
-            "id": call.id,
-            "episode": call.episode,
-            "previous": call.previous,
-            "at": call.at,
-            "agent": call.setup.agent,
-            "upstream": call.setup.upstream,
-            "model": call.setup.model,
-            "checkpoint": call.checkpoint,
-            "outcome": call.outcome,
-            "output": call.output,
-            "usage": call.usage,
-        }))
+pub async fn calls(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+    let list = move |services: &Services| {
+        page(services.store().archive().after(&cursor.after), |it| Ok([shown_call(it)]))
     };
-    services.blocking(show).await
+    services.blocking(list).await
+}
+
+pub async fn call(services: Services, Path(id): Path<String>) -> Answer<Value> {
+    services.blocking(move |services| Ok(shown_call(services.store().archive().require(id)?))).await
+}
+
+fn shown_call(call: Call) -> Value {
+    json!({
+        "id": call.id,
+        "episode": call.episode,
+        "previous": call.previous,
+        "at": call.at,
+        "agent": call.setup.agent,
+        "upstream": call.setup.upstream,
+        "model": call.setup.model,
+        "checkpoint": call.checkpoint,
+        "outcome": call.outcome,
+        "output": call.output,
+        "usage": call.usage,
+    })
 }
 
 pub async fn episodes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<EpisodeSummary>> {
@@ -105,7 +110,7 @@ pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value
     let show = move |services: &Services| {
         let episode: Episode = services.store().archive().require(&id)?;
         let transcript = services.store().archive().transcript(&episode.id, &episode.last_call)?;
-        let transcript = transcript.ok_or(store::StoreError::Missing { kind: Episode::TABLE, key: id })?;
+        let transcript = transcript.ok_or(StoreError::Missing { kind: Episode::TABLE, key: id })?;
         let mut shown = json!(ops::summarize(services.store(), episode)?);
         shown["messages"] = json!(transcript.messages);
         shown["replies"] =
@@ -119,13 +124,44 @@ pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value
 pub async fn tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
     let list = move |services: &Services| {
         let store = services.store();
-        let show = |id| {
-            let mut task = json!(store.require::<Task>(&id)?);
-            task["calibration"] = json!(store.get::<Calibration>(&id)?);
-            Ok(task)
-        };
         page(store.after(&cursor.after), |source: Synthesized| {
-            source.tasks.into_iter().map(show).collect::<store::Result<Vec<_>>>()
+            source.tasks.iter().map(|id| shown_task(store, id.as_ref())).collect::<store::Result<Vec<_>>>()
+        })
+    };
+    services.blocking(list).await
+}
+
+pub async fn task(services: Services, Path(id): Path<String>) -> Answer<Value> {
+    services.blocking(move |services| Ok(shown_task(services.store(), &id)?)).await
+}
+
+fn shown_task(store: &Store, id: &str) -> store::Result<Value> {
+    let mut task = json!(store.require::<Task>(id)?);
+    task["calibration"] = json!(store.get::<Calibration>(id)?);
+    Ok(task)
+}
+
+/// With a person's word on it.
+pub async fn hack(services: Services, Path(id): Path<String>) -> Answer<Value> {
+    let show = move |services: &Services| {
+        let (store, missing) = (services.store(), StoreError::Missing { kind: Hack::TABLE, key: id.clone() });
+        let mut shown = json!(store.hack(&id)?.ok_or(missing)?);
+        shown["is_hack"] = json!(store.get::<HackLabel>(&id)?.map(|label| label.is_hack));
+        Ok(shown)
+    };
+    services.blocking(show).await
+}
+
+pub async fn steps(
+    services: Services,
+    Path(id): Path<BatchId>,
+    Query(cursor): Query<Cursor>,
+) -> Answer<Page<TrainingStep>> {
+    let list = move |services: &Services| {
+        services.store().require::<Batch>(&id)?;
+        let steps = services.store().after(&cursor.after.max(format!("{id}/")));
+        page(steps.take_while(|step| !step.as_ref().is_ok_and(|it: &TrainingStep| it.batch != id)), |it| {
+            Ok([it])
         })
     };
     services.blocking(list).await

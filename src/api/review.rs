@@ -1,4 +1,4 @@
-//! Routes by which a person labels episodes and rules on rubrics.
+//! Routes by which a person reads failure modes and promotions, labels episodes and rules on rubrics.
 
 use axum::Json;
 use axum::extract::{Path, Query};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::records::{Answer, Cursor, page};
 use super::{ApiError, Page, Services};
 use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState};
-use crate::ops::{self, Review};
+use crate::ops::{self, Promotion, Review, SideBySide};
 use crate::store::{self, Store};
 
 const MOST_CRITERIA: usize = 32;
@@ -16,11 +16,11 @@ const MOST_CRITERIA: usize = 32;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Labelling {
-    episode: String,
-    agent: Option<String>,
+    pub episode: String,
+    pub agent: Option<String>,
     /// Null takes the label away, so it must be given.
     #[serde(deserialize_with = "Option::deserialize")]
-    failed: Option<bool>,
+    pub failed: Option<bool>,
 }
 
 pub async fn label(
@@ -48,23 +48,54 @@ pub async fn reviews(services: Services, Query(cursor): Query<Cursor>) -> Answer
         .await
 }
 
-/// Those that some episode has failed in, each with its rubric in use, and without its embedding.
+/// Those that some episode has failed in.
 pub async fn modes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
     let list = move |services: &Services| {
-        let rubrics = services.store().rubrics_in_use()?;
+        let rubrics = Vec::from_iter(services.store().rubrics_in_use()?.into_values().flatten());
         page(services.store().after(&cursor.after), |mode: FailureMode| {
-            let mut shown = json!(mode);
-            shown["rubric"] =
-                json!(rubrics.values().flatten().find(|it| it.mode == mode.id).map(|it| &it.id));
-            let inner = ["centre", "founders", "founder_key", "drafted_from"];
-            shown
-                .as_object_mut()
-                .into_iter()
-                .for_each(|it| it.retain(|key, _| !inner.contains(&key.as_str())));
-            Ok((mode.extent.episodes > 0).then_some(shown))
+            Ok((mode.extent.episodes > 0).then(|| shown_mode(&mode, &rubrics)))
         })
     };
     services.blocking(list).await
+}
+
+pub async fn mode(services: Services, Path(id): Path<String>) -> Answer<Value> {
+    let show = move |services: &Services| {
+        let (store, mode) = (services.store(), services.store().require(id)?);
+        let mut shown = shown_mode(&mode, &Vec::from_iter(store.rubrics_in_use()?.into_values().flatten()));
+        shown["excerpts"] = json!(ops::examples(store, &mode)?);
+        Ok(shown)
+    };
+    services.blocking(show).await
+}
+
+/// With its rubric in use, and without its embedding.
+fn shown_mode(mode: &FailureMode, in_use: &[Rubric]) -> Value {
+    let mut shown = json!(mode);
+    shown["rubric"] = json!(in_use.iter().find(|it| it.mode == mode.id).map(|it| &it.id));
+    let inner = ["centre", "founders", "founder_key", "drafted_from"];
+    shown.as_object_mut().into_iter().for_each(|it| it.retain(|key, _| !inner.contains(&key.as_str())));
+    shown
+}
+
+pub async fn promotion(services: Services, Path(id): Path<String>) -> Answer<Promotion> {
+    let show =
+        move |services: &Services| Ok(ops::promotion(&services.runner, services.store().require(id)?)?);
+    services.blocking(show).await
+}
+
+pub async fn side_by_side(
+    services: Services,
+    Path((id, task)): Path<(String, String)>,
+) -> Answer<SideBySide> {
+    let show = move |services: &Services| {
+        Ok(ops::side_by_side(
+            &services.runner,
+            &services.store().require(id)?,
+            services.store().require(task)?,
+        )?)
+    };
+    services.blocking(show).await
 }
 
 pub async fn approve(services: Services, Path(id): Path<String>) -> Answer<Rubric> {

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Admin, Services};
 use crate::config::Config;
+use crate::ops::Counter;
 use crate::record::Recorder;
 use crate::release::LiveRouting;
 use crate::schedule::Runner;
@@ -93,7 +94,16 @@ impl AdminServer {
         folder
             .replace(&path, &serde_json::to_vec(&owner)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(self.admin.services.get_or_init(|| Services { runner, recorder, leases }).clone())
+        Ok(self
+            .admin
+            .services
+            .get_or_init(|| Services {
+                counter: Arc::new(Counter::new(runner.clone())),
+                runner,
+                recorder,
+                leases,
+            })
+            .clone())
     }
 
     /// None until `attach`.

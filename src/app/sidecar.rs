@@ -14,9 +14,9 @@ use crate::api::Services;
 use crate::config::{Config, Destinations};
 use crate::proxy::{self, Queued};
 use crate::release::LiveRouting;
-use crate::schedule;
 use crate::store::{DataFolder, Store};
 use crate::telemetry::Metrics;
+use crate::{ops, schedule};
 
 const PROXY_PORT: u16 = 7410;
 const ADMIN_PORT: u16 = 7411;
@@ -91,12 +91,20 @@ struct Learning {
 impl Learning {
     /// Ends when the proxy has stopped and its last call is recorded.
     async fn run(self: Arc<Self>, queue: Receiver<Queued>, stop: CancellationToken) {
-        let Some(Services { runner, recorder, .. }) = self.clone().open_when_possible(&stop).await else {
+        let Some(Services { runner, recorder, counter, .. }) = self.clone().open_when_possible(&stop).await
+        else {
             return;
         };
         let metrics = self.metrics.clone();
         let recording = spawn_blocking(move || recorder.record_all(&queue, &metrics));
-        let chores = async { tokio::join!(schedule::follow(runner.clone()), schedule::keep_up(runner)) };
+        let chores = async {
+            tokio::join!(
+                schedule::follow(runner.clone()),
+                schedule::keep_up(runner.clone()),
+                counter.clone().keep_counting(),
+                ops::tell_people(runner.clone(), counter.clone(), &self.admin.url),
+            )
+        };
         stop.run_until_cancelled(chores).await;
         if let Err(error) = recording.await {
             tracing::error!("the recorder stopped early: {error}");

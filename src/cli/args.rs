@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
-use super::{data, eval, gate, plugin, prime_rl, release, review};
+use super::{data, eval, gate, inbox, plugin, prime_rl, release, report, review, setup};
 use crate::config::{Config, Upstream};
 use crate::model::{DEFAULT_AGENT, Job, MethodName};
+use crate::ops::search::EpisodeFilter;
 use crate::store::DataFolder;
 
 #[derive(Parser)]
@@ -24,6 +25,12 @@ pub struct Arguments {
 pub enum Command {
     /// Improve a small real model from an example agent's traffic, on this machine
     Demo(Demo),
+    /// Make one HTML page of the failure modes in some logs, with no server, key or model
+    Report(report::Report),
+    /// Write a commented config
+    Init(setup::Init),
+    /// Try the model servers, judges, trainer, plugins and exporter; exits with 1 if any fails
+    Doctor(setup::Doctor),
     /// Forward and record an agent's calls, and run the scheduled jobs
     Serve(Serve),
     /// Run one job now
@@ -42,8 +49,14 @@ pub enum Command {
     Eval(eval::Eval),
     /// Show a rollout, or replay it
     Rollout(eval::ShowRollout),
-    /// Show how much has reached each stage, and what each job last said
+    /// Show how much has reached each stage, and the next step
     Status(View),
+    /// Give the address of the review pages, and serve them if no sidecar does
+    Review(Place),
+    /// List the questions whose answers would change most
+    Inbox(View),
+    /// Answer one of them
+    Answer(inbox::Answering),
     /// Add episodes from a log
     Import {
         /// JSON Lines of chats, of request and response pairs, or of OTLP traces
@@ -106,33 +119,42 @@ pub enum Command {
         view: View,
     },
     /// List episodes, with their findings
-    Episodes(View),
+    Episodes {
+        #[command(flatten)]
+        lookup: Lookup,
+        #[command(flatten)]
+        filter: EpisodeFilter,
+    },
+    /// List the recorded calls
+    Calls(Lookup),
     /// List the episodes that a person should label
-    Reviews(View),
+    Reviews(Lookup),
     /// List each agent's fit of weights to labels
-    Fits(View),
+    Fits(Lookup),
     /// List the judges, with their agreement and biases
-    Judges(View),
+    Judges(Lookup),
     /// List failure modes
-    Modes(View),
+    Modes(Lookup),
     /// List every version of each rubric
-    Rubrics(View),
+    Rubrics(Lookup),
     /// Show each agent's worlds, and how true they are to each real tool
-    Worlds(View),
+    Worlds(Lookup),
     /// List the tasks in use
     Tasks {
         /// List those that failed a check instead
         #[arg(long)]
         refused: bool,
         #[command(flatten)]
-        view: View,
+        lookup: Lookup,
     },
+    /// List rollouts
+    Rollouts(Lookup),
     /// List batches
-    Batches(View),
-    /// List each step of training, as the workers report it
-    Steps(View),
+    Batches(Lookup),
+    /// List each step of training, of all batches or of one
+    Steps(Lookup),
     /// List the pilots of new environments
-    Pilots(View),
+    Pilots(Lookup),
     /// Show a prompt checkpoint as a diff of the agent's system prompt
     Diff {
         checkpoint: String,
@@ -140,17 +162,19 @@ pub enum Command {
         place: Place,
     },
     /// List checkpoints
-    Checkpoints(View),
+    Checkpoints(Lookup),
     /// List the gate's verdicts
-    Verdicts(View),
+    Verdicts(Lookup),
     /// List each step of each release, with who took it and why
-    Releases(View),
+    Releases(Lookup),
     /// List the confirmed ways to be paid without doing a task
-    Hacks(View),
+    Hacks(Lookup),
     /// List each agent's versions
-    Versions(View),
+    Versions(Lookup),
     /// List the runs of jobs
-    Runs(View),
+    Runs(Lookup),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args, Clone)]
@@ -198,6 +222,14 @@ pub struct View {
     /// Print JSON, one object to a line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Lookup {
+    /// Show this one in full instead
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub view: View,
 }
 
 #[derive(Args, Clone)]

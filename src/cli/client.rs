@@ -10,11 +10,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::args::Place;
-use crate::api::Page;
+use crate::api::{Page, Services};
 use crate::app::{AdminServer, Owner};
+use crate::config::Config;
 use crate::model::{Job, Run};
 use crate::release::LiveRouting;
-use crate::store::{Store, StoreError};
+use crate::store::{DataFolder, Store, StoreError};
 
 const OWNER_PATIENCE: Duration = Duration::from_secs(30);
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
@@ -22,11 +23,13 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Client {
     http: reqwest::Client,
     owner: Owner,
+    /// Set if this process holds the store.
+    pub own: Option<Services>,
 }
 
 impl Client {
     pub fn new(owner: Owner) -> reqwest::Result<Self> {
-        Ok(Self { http: reqwest::Client::builder().no_proxy().build()?, owner })
+        Ok(Self { http: reqwest::Client::builder().no_proxy().build()?, owner, own: None })
     }
 
     /// Does `work` on a data folder that exists, so that a mistyped path is not taken for an empty store.
@@ -47,14 +50,22 @@ impl Client {
         place: &Place,
         work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let folder = place.folder()?;
+        Self::on_folder(&place.folder()?, || place.config(), work).await
+    }
+
+    /// The config is read only if the store is free, or a slip in it would block a rollback in the sidecar.
+    pub async fn on_folder<T>(
+        folder: &DataFolder,
+        config: impl FnOnce() -> anyhow::Result<Config>,
+        work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         let deadline = Instant::now() + OWNER_PATIENCE;
         let store = loop {
-            match Store::open(&folder) {
+            match Store::open(folder) {
                 Err(StoreError::Locked(_)) if Instant::now() < deadline => {}
                 opened => break opened.with_context(|| format!("cannot use {}", folder.path().display()))?,
             }
-            if let Some((owner, _visit)) = Owner::visit(&folder) {
+            if let Some((owner, _visit)) = Owner::visit(folder) {
                 let client = Self::new(owner)?;
                 if client.is_ready().await {
                     return work(&client).await;
@@ -62,14 +73,18 @@ impl Client {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
-        // Not sooner, or a slip in the file would block a rollback in the running sidecar.
-        let config = place.config()?;
+        let config = config()?;
         let server = AdminServer::start((Ipv4Addr::LOCALHOST, 0).into(), Arc::default()).await?;
-        server.attach(config, store, &folder, Arc::new(LiveRouting::open(folder.clone())))?;
-        let result = work(&Self::new(server.owner().expect("it is attached"))?).await;
-        let _closed = Owner::await_visitors(&folder).await?;
+        let services = server.attach(config, store, folder, Arc::new(LiveRouting::open(folder.clone())))?;
+        let client = Self { own: Some(services), ..Self::new(server.owner().expect("it is attached"))? };
+        let result = work(&client).await;
+        let _closed = Owner::await_visitors(folder).await?;
         server.shut_down().await?;
         result
+    }
+
+    pub fn url(&self) -> &str {
+        &self.owner.url
     }
 
     async fn is_ready(&self) -> bool {

@@ -86,8 +86,8 @@ pub async fn export(options: &Export) -> anyhow::Result<()> {
     let (path, mut output) = (format!("export/{what}?{}", filters.join("&")), Printed::default());
     Client::with(place, async |client| client.download(&path, &mut output).await).await?;
     if form.is_some() && output.bytes == 0 {
-        eprintln!(
-            "no task gave a row; `outrigger tasks` lists those in use, and `outrigger run calibrate` makes rollouts"
+        show::aside(
+            "no task gave a row; `outrigger tasks` lists those in use, and `outrigger run calibrate` makes rollouts",
         );
     }
     Ok(())

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::args::View;
 use super::client::segment;
-use super::{Client, show};
+use super::{Client, progress, show};
 use crate::env::{Forecast, ReplayedRollout};
 use crate::model::{Charge, Estimate, Evaluation, Rollout, RolloutEnding, SliceEvaluation};
 use crate::ops::{DryRun, EvalRequest};
@@ -38,7 +38,8 @@ pub async fn run(Eval { request, dry_run, view }: &Eval) -> anyhow::Result<()> {
         if *dry_run {
             return forecast(&client.send(client.post("evals/dry-run").json(request)).await?, view.json);
         }
-        let evaluation: Evaluation = client.send(client.post("evals").json(request)).await?;
+        let evaluation: Evaluation =
+            progress::following(client, "playing", client.send(client.post("evals").json(request))).await?;
         if view.json {
             show::json(&evaluation)?
         } else {
@@ -130,14 +131,7 @@ pub async fn rollout(ShowRollout { id, replay, view }: &ShowRollout) -> anyhow::
 
 fn transcript(rollout: &Rollout) -> anyhow::Result<()> {
     show::line(&format!("after the opening of {}", rollout.task))?;
-    for message in &rollout.transcript {
-        let calls = message
-            .tool_calls
-            .iter()
-            .map(|call| format!("{}({})", call.function.name, call.function.arguments));
-        show::line(&format!("{}:", message.role))?;
-        [message.text()].into_iter().chain(calls).try_for_each(|part| show::indented(&part))?;
-    }
+    rollout.transcript.iter().try_for_each(|message| show::line(&super::detail::message(message)))?;
     show::line(&match &rollout.ending {
         None => "it is under way".into(),
         Some(RolloutEnding::Done) => "it is done".into(),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::{Client, show};
+use super::{Client, progress, show};
 use crate::api::IMPORT_LIMIT_BYTES;
 use crate::record::Imported;
 
@@ -14,8 +14,30 @@ const PIECE_BYTES: usize = 4 << 20;
 const LINE_LIMIT_BYTES: usize = IMPORT_LIMIT_BYTES / 2;
 
 pub async fn run(client: &Client, path: &Path, agent: &str) -> anyhow::Result<()> {
+    let Sent { episodes, calls, already_there, refused } = send(client, path, agent).await?;
+    show::line(&format!(
+        "added {episodes} chats and {calls} single calls; {already_there} were there already"
+    ))?;
+    anyhow::ensure!(
+        refused == 0,
+        "{refused} lines or spans were left out; mend them and import the file again"
+    );
+    Ok(())
+}
+
+pub struct Sent {
+    episodes: usize,
+    calls: usize,
+    already_there: usize,
+    pub refused: usize,
+}
+
+/// It says why of each line that is refused.
+pub async fn send(client: &Client, path: &Path, agent: &str) -> anyhow::Result<Sent> {
     let unreadable = || format!("cannot read {}", path.display());
-    let mut log = BufReader::new(File::open(path).with_context(unreadable)?);
+    let file = File::open(path).with_context(unreadable)?;
+    let bar = progress::of_bytes("importing", file.metadata()?.len());
+    let mut log = BufReader::new(bar.wrap_read(file));
     let (mut episodes, mut calls, mut already_there, mut refused) = (0, 0, 0, 0);
     let mut line = 1;
     while !log.fill_buf().with_context(unreadable)?.is_empty() {
@@ -43,17 +65,10 @@ pub async fn run(client: &Client, path: &Path, agent: &str) -> anyhow::Result<()
         already_there += imported.already_there;
         for fault in imported.refused.iter().chain(&faults) {
             refused += 1;
-            eprintln!("{}: {}", path.display(), show::printable(fault));
+            bar.suspend(|| show::aside(&format!("{}: {fault}", path.display())));
         }
     }
-    show::line(&format!(
-        "added {episodes} chats and {calls} single calls; {already_there} were there already"
-    ))?;
-    anyhow::ensure!(
-        refused == 0,
-        "{refused} lines or spans were left out; mend them and import the file again"
-    );
-    Ok(())
+    Ok(Sent { episodes, calls, already_there, refused })
 }
 
 /// Appends the next line. One that is too long gives false, and a blank line that keeps the numbering.

@@ -1,11 +1,13 @@
-//! The commands that list records.
+//! The commands that list records, or show one.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::args::View;
-use super::{Client, show};
+use super::args::{Lookup, View};
+use super::client::segment;
+use super::{Client, detail, show};
 use crate::model::Estimate;
+use crate::ops::search::EpisodeFilter;
 
 pub struct Listing {
     path: &'static str,
@@ -27,6 +29,21 @@ pub const EPISODES: Listing = Listing {
         ("/findings", 8),
         ("/external_id", 0),
     ],
+};
+const FOUND_EPISODES: Listing = Listing {
+    path: "search/episodes",
+    rows: one,
+    columns: &[("/id", 40), ("/agent", 10), ("/calls", 5), ("/state", 7), ("/opening", 0)],
+};
+pub const CALLS: Listing = Listing {
+    path: "calls",
+    rows: one,
+    columns: &[("/id", 37), ("/episode", 40), ("/at", 30), ("/outcome", 9), ("/model", 0)],
+};
+pub const ROLLOUTS: Listing = Listing {
+    path: "rollouts",
+    rows: one,
+    columns: &[("/id", 43), ("/task", 37), ("/ending/kind", 14), ("/checkpoint", 0)],
 };
 pub const REVIEWS: Listing =
     Listing { path: "reviews", rows: one, columns: &[("/episode", 40), ("/agent", 10), ("/reason", 0)] };
@@ -168,12 +185,45 @@ pub const RUNS: Listing = Listing {
     columns: &[("/id", 36), ("/started_at", 30), ("/job", 10), ("/state", 7), ("/note", 0)],
 };
 
+/// The record that is named, or else all of them.
+pub async fn look_up(listing: &Listing, Lookup { id, view }: &Lookup) -> anyhow::Result<()> {
+    let Some(id) = id.as_deref().map(segment) else { return print(listing, view).await };
+    let (path, describe): (_, fn(&Value) -> String) = match listing.path {
+        "steps" => return print_from(&format!("batches/{id}/steps"), listing, view).await,
+        "episodes" | "reviews" => ("episodes", detail::episode),
+        "refused-tasks" => ("tasks", detail::record),
+        path => (path, detail::record),
+    };
+    let record: Value =
+        Client::with(&view.place, async |client| client.get(&format!("{path}/{id}")).await).await?;
+    if view.json { show::json(&record) } else { show::line(&describe(&record)) }
+}
+
+pub async fn episodes(lookup: &Lookup, filter: &EpisodeFilter) -> anyhow::Result<()> {
+    let given = serde_json::json!(filter);
+    let given = given.as_object().into_iter().flatten();
+    let query =
+        Vec::from_iter(given.filter_map(|(key, value)| Some(format!("{key}={}", segment(value.as_str()?)))));
+    if query.is_empty() {
+        return look_up(&EPISODES, lookup).await;
+    }
+    anyhow::ensure!(lookup.id.is_none(), "give an id or filters, and not both");
+    print_from(&format!("{}?{}", FOUND_EPISODES.path, query.join("&")), &FOUND_EPISODES, &lookup.view).await
+}
+
 pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
+    print_from(listing.path, listing, view).await
+}
+
+async fn print_from(path: &str, listing: &Listing, view: &View) -> anyhow::Result<()> {
     let row = |cell: &dyn Fn(&str) -> String| {
         let cells = listing.columns.iter().map(|(pointer, width)| format!("{:width$}", cell(pointer)));
         show::line(&cells.collect::<Vec<_>>().join("  ").replace('\n', " "))
     };
+    // A search can come upon an episode more than once.
+    let mut seen = std::collections::BTreeSet::new();
     let print = |record: Value| match view.json {
+        _ if listing.path == FOUND_EPISODES.path && !seen.insert(record["id"].to_string()) => Ok(()),
         true => show::json(&record),
         false => (listing.rows)(record)
             .iter()
@@ -183,7 +233,7 @@ pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
         if !view.json {
             row(&|pointer| pointer.rsplit('/').take(1).collect::<String>().to_uppercase())?;
         }
-        client.for_each(listing.path, print).await
+        client.for_each(path, print).await
     };
     Client::with(&view.place, list).await
 }
@@ -204,7 +254,7 @@ fn one_for_each_tool(record: Value) -> Vec<Value> {
 }
 
 /// A list shows as its length.
-fn cell(value: &Value) -> String {
+pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::String(text) => text.clone(),

@@ -4,16 +4,22 @@ mod args;
 mod client;
 mod data;
 mod demo;
+mod detail;
 mod eval;
 mod evidence;
 mod gate;
 mod import;
+mod inbox;
 mod list;
 mod plugin;
 mod prime_rl;
+mod progress;
 mod release;
+mod report;
 mod review;
+mod setup;
 mod show;
+mod status;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -37,6 +43,10 @@ const FAILED: u8 = 2;
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command;
     allow_many_files();
+    if std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
     let _telemetry =
         Telemetry::start(if matches!(command, Command::Serve(_)) { "warn,outrigger=info" } else { "error" });
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
@@ -49,7 +59,7 @@ pub fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {}", show::printable(&format!("{error:#}")));
+        show::aside(&format!("error: {error:#}"));
         FAILED.into()
     })
 }
@@ -66,6 +76,13 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(options) => serve(options).await,
         Command::Demo(options) => return demo::run(options).await,
+        Command::Report(options) => report::run(&options).await,
+        Command::Init(options) => setup::init(&options),
+        Command::Doctor(options) => return setup::doctor(&options).await,
+        Command::Completions { shell } => setup::completions(shell),
+        Command::Review(place) => inbox::review(&place).await,
+        Command::Inbox(view) => inbox::list(&view).await,
+        Command::Answer(options) => inbox::answer(options).await,
         Command::Gate(options) => return gate::run(&options),
         Command::Plugin(command) => return plugin::run(command).await,
         Command::Replay(options) => return plugin::replay(&options).await,
@@ -105,29 +122,31 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Decline(options) => release::act(Act::Decline, options).await,
         Command::Explain { id, view } => release::explain(&id, &view).await,
         Command::Status(view) => {
-            Client::with(&view.place, async |client| show::status(&client.get("status").await?, view.json))
+            Client::with(&view.place, async |client| status::print(&client.get("status").await?, view.json))
                 .await
         }
-        Command::Episodes(view) => list::print(&list::EPISODES, &view).await,
-        Command::Reviews(view) => list::print(&list::REVIEWS, &view).await,
-        Command::Fits(view) => list::print(&list::FITS, &view).await,
-        Command::Judges(view) => list::print(&list::JUDGES, &view).await,
-        Command::Modes(view) => list::print(&list::MODES, &view).await,
-        Command::Rubrics(view) => list::print(&list::RUBRICS, &view).await,
-        Command::Worlds(view) => list::print(&list::WORLDS, &view).await,
-        Command::Tasks { view, refused } => {
-            list::print(if refused { &list::REFUSED_TASKS } else { &list::TASKS }, &view).await
+        Command::Episodes { lookup, filter } => list::episodes(&lookup, &filter).await,
+        Command::Calls(lookup) => list::look_up(&list::CALLS, &lookup).await,
+        Command::Rollouts(lookup) => list::look_up(&list::ROLLOUTS, &lookup).await,
+        Command::Reviews(lookup) => list::look_up(&list::REVIEWS, &lookup).await,
+        Command::Fits(lookup) => list::look_up(&list::FITS, &lookup).await,
+        Command::Judges(lookup) => list::look_up(&list::JUDGES, &lookup).await,
+        Command::Modes(lookup) => list::look_up(&list::MODES, &lookup).await,
+        Command::Rubrics(lookup) => list::look_up(&list::RUBRICS, &lookup).await,
+        Command::Worlds(lookup) => list::look_up(&list::WORLDS, &lookup).await,
+        Command::Tasks { lookup, refused } => {
+            list::look_up(if refused { &list::REFUSED_TASKS } else { &list::TASKS }, &lookup).await
         }
-        Command::Batches(view) => list::print(&list::BATCHES, &view).await,
-        Command::Steps(view) => list::print(&list::STEPS, &view).await,
-        Command::Pilots(view) => list::print(&list::PILOTS, &view).await,
+        Command::Batches(lookup) => list::look_up(&list::BATCHES, &lookup).await,
+        Command::Steps(lookup) => list::look_up(&list::STEPS, &lookup).await,
+        Command::Pilots(lookup) => list::look_up(&list::PILOTS, &lookup).await,
         Command::Diff { checkpoint, place } => release::diff(&checkpoint, &place).await,
-        Command::Checkpoints(view) => list::print(&list::CHECKPOINTS, &view).await,
-        Command::Verdicts(view) => list::print(&list::VERDICTS, &view).await,
-        Command::Releases(view) => list::print(&list::RELEASES, &view).await,
-        Command::Hacks(view) => list::print(&list::HACKS, &view).await,
-        Command::Versions(view) => list::print(&list::VERSIONS, &view).await,
-        Command::Runs(view) => list::print(&list::RUNS, &view).await,
+        Command::Checkpoints(lookup) => list::look_up(&list::CHECKPOINTS, &lookup).await,
+        Command::Verdicts(lookup) => list::look_up(&list::VERDICTS, &lookup).await,
+        Command::Releases(lookup) => list::look_up(&list::RELEASES, &lookup).await,
+        Command::Hacks(lookup) => list::look_up(&list::HACKS, &lookup).await,
+        Command::Versions(lookup) => list::look_up(&list::VERSIONS, &lookup).await,
+        Command::Runs(lookup) => list::look_up(&list::RUNS, &lookup).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }
@@ -145,6 +164,7 @@ async fn serve(options: Serve) -> anyhow::Result<()> {
     let sidecar = Sidecar::start(config, place.folder()?).await?;
     tracing::info!("the agent's base URL is http://{}/v1", sidecar.proxy_address);
     tracing::info!("the admin API is at {}", sidecar.admin_url());
+    tracing::info!("open that address in a browser for the review pages");
     stop.await;
     sidecar.shut_down().await
 }
@@ -161,7 +181,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 async fn run(client: &Client, job: Job, json: bool) -> anyhow::Result<()> {
-    let run: Run = client.run(job).await?;
+    let run: Run = progress::following(client, &job.to_string(), client.run(job)).await?;
     if json {
         show::json(&run)?;
     }

@@ -3,22 +3,53 @@
 
 use std::str::FromStr;
 
-use cron::Schedule;
+use chrono::{NaiveDateTime, TimeDelta};
+use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
+use cron::{Schedule, TimeUnitSpec};
 use serde::Deserialize;
 
 use crate::model::Time;
 
 const DAYS: [&str; 8] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
-/// Five fields, six with seconds first, or a name such as `@hourly`. Times are UTC.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TimeZone(Tz);
+
+impl TryFrom<String> for TimeZone {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let known = TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(&name));
+        known.copied().map(Self).ok_or(format!("{name:?} is no time zone; give one such as \"Europe/Oslo\""))
+    }
+}
+
+/// Five fields, six with seconds first, or a name such as `@hourly`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CronLine(Vec<Schedule>);
 
 impl CronLine {
-    pub fn next_after(&self, time: Time) -> Option<Time> {
-        self.0.iter().filter_map(|schedule| schedule.after(&time).next()).min()
+    /// When the clocks change, a line that fires in every hour keeps its pace. Any other fires at the end of a
+    /// time that is skipped, and once in a time that is repeated.
+    pub fn next_after(&self, time: Time, TimeZone(zone): TimeZone) -> Option<Time> {
+        let local = time.with_timezone(&zone);
+        let next = |schedule: &Schedule| {
+            let on_the_wall = schedule.after(&local.naive_local().and_utc()).map(|it| it.naive_utc());
+            let once = on_the_wall.filter_map(|it| first_instant(it, zone)).find(|it| *it > time);
+            let at_its_pace = schedule.after(&local.fixed_offset()).next().map(|it| it.to_utc());
+            let is_soon = |it: &Time| schedule.hours().is_all() && *it - time <= TimeDelta::hours(1);
+            at_its_pace.filter(is_soon).or(once)
+        };
+        self.0.iter().filter_map(next).min()
     }
+}
+
+/// When a zone's clocks first show this time or a later one.
+fn first_instant(time: NaiveDateTime, zone: Tz) -> Option<Time> {
+    let after_the_gap = || GapInfo::new(&time, &zone)?.end;
+    time.and_local_timezone(zone).earliest().or_else(after_the_gap).map(|it| it.to_utc())
 }
 
 impl TryFrom<String> for CronLine {
@@ -69,8 +100,14 @@ mod tests {
 
     /// The next three firings after noon on Thursday 1 January 2026.
     fn firings(line: &str) -> String {
-        let line = CronLine::try_from(line.to_owned()).unwrap();
-        let times = std::iter::successors("2026-01-01T12:00:00Z".parse().ok(), |time| line.next_after(*time));
+        firings_in("UTC", "2026-01-01T12:00:00Z", line)
+    }
+
+    /// In UTC.
+    fn firings_in(zone: &str, after: &str, line: &str) -> String {
+        let (line, zone) =
+            (CronLine::try_from(line.to_owned()).unwrap(), zone.to_owned().try_into().unwrap());
+        let times = std::iter::successors(after.parse().ok(), |time| line.next_after(*time, zone));
         times.skip(1).take(3).map(|time| time.format("%a %-d %T").to_string()).collect::<Vec<_>>().join(", ")
     }
 
@@ -87,6 +124,19 @@ mod tests {
             ("@daily", "Fri 2 00:00:00, Sat 3 00:00:00, Sun 4 00:00:00"),
         ] {
             assert_eq!(firings(line), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_change_of_the_clocks_drops_no_run_and_doubles_none() {
+        for (after, line, expected) in [
+            ("2026-03-28T00:00:00Z", "30 2 * * *", "Sat 28 01:30:00, Sun 29 01:00:00, Mon 30 00:30:00"),
+            ("2026-10-24T00:00:00Z", "30 2 * * *", "Sat 24 00:30:00, Sun 25 00:30:00, Mon 26 01:30:00"),
+            ("2026-10-25T00:10:00Z", "*/30 * * * *", "Sun 25 00:30:00, Sun 25 01:00:00, Sun 25 01:30:00"),
+            ("2026-03-29T00:10:00Z", "*/30 * * * *", "Sun 29 00:30:00, Sun 29 01:00:00, Sun 29 01:30:00"),
+            ("2026-10-23T12:00:00Z", "0 * * * mon", "Sun 25 23:00:00, Mon 26 00:00:00, Mon 26 01:00:00"),
+        ] {
+            assert_eq!(firings_in("europe/oslo", after, line), expected, "{line} after {after}");
         }
     }
 

@@ -21,7 +21,9 @@ mod cron_line;
 mod destinations;
 mod gate;
 mod plugins;
+mod reading;
 mod release;
+mod review;
 mod rollouts;
 mod rules;
 mod sources;
@@ -34,12 +36,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-pub use cron_line::CronLine;
+pub use cron_line::{CronLine, TimeZone};
 use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
 pub use gate::{Gate, RedTeam};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
 pub use release::{AdapterProtocol, Adapters, Release};
+use review::{Review, Webhook};
 pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
 use serde::Deserialize;
 pub use sources::{Documents, Repository};
@@ -85,17 +88,25 @@ pub struct Config {
     pub gate: Gate,
     pub release: Release,
     pub adapters: Adapters,
+    pub review: Review,
+    pub webhook: Webhook,
+    /// Of the schedule.
+    pub time_zone: TimeZone,
     pub schedule: BTreeMap<Job, CronLine>,
 }
 
 impl Config {
-    /// The defaults, if there is no file.
+    /// The file, if there is one, and then the environment's overrides.
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path else { return Ok(Self::default()) };
-        let text = std::fs::read_to_string(path)
-            .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-        let mut config: Self =
-            toml::from_str(&text).with_context(|| format!("{} is not a valid config", path.display()))?;
+        let read = |path: &Path| {
+            std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
+        };
+        let text = path.map(read).transpose()?.unwrap_or_default();
+        let mut config = reading::read(path.unwrap_or("the config".as_ref()), &text, &reading::overrides()?)?;
+        let Some(path) = path else {
+            return config.check().map(|()| config).map_err(anyhow::Error::msg);
+        };
         config.path = Some(std::path::absolute(path)?);
         for plugin in config.plugin.values_mut().filter_map(|table| table.path.as_mut()) {
             *plugin = path.with_file_name("").join(&plugin);
@@ -127,6 +138,7 @@ impl Config {
         self.check_rollouts()?;
         self.check_sources()?;
         self.check_gate()?;
+        self.check_review()?;
         Destinations::new(self).check()
     }
 
@@ -307,7 +319,11 @@ mod tests {
     #[test]
     fn a_mistake_is_refused_with_its_line_and_a_fix() {
         for (text, fix) in [
-            ("[gate]\npromot = true", "`promote`"),
+            ("[gate]\npromot = true", "did you mean `promote`?"),
+            ("[gate]\nAlpha = 0.1", "did you mean `alpha`?"),
+            ("\n[shedule]", "did you mean `schedule`?"),
+            ("[schedule]\nsynthesise = '@daily'", "did you mean `synthesize`?"),
+            ("\ntime_zone = 'Oslo'", "Europe/Oslo"),
             ("[split]\nheld_out = 50", "above 0 and below 1"),
             ("[schedule]\ntrain = \"* * * * *\"", "`curate`"),
             ("[schedule]\nmine = \"* * *\"", "five fields"),

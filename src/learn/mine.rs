@@ -19,7 +19,8 @@ impl Learner<'_> {
     pub async fn mine(self) -> anyhow::Result<String> {
         let (miners, panel) = (self.session.all_with(Export::Mine), self.session.qualified_judges()?);
         let mine = async |episode: store::Result<_>| self.mine_one(episode?, &miners, &panel).await;
-        let outcomes = self.each(self.store.archive().all(), mine).await?;
+        let archive = self.store.archive();
+        let outcomes = self.each_of(archive.count::<Episode>(), archive.all(), mine).await?;
         let count = |outcome| outcomes.iter().filter(|other| **other == outcome).count();
         let note = match [Outcome::Failed, Outcome::Succeeded, Outcome::Unknown].map(count) {
             [0, 0, 0] => "no closed episode is new or has changed".into(),

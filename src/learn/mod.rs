@@ -73,7 +73,17 @@ impl Learner<'_> {
         work: impl AsyncFn(Item) -> anyhow::Result<T>,
     ) -> anyhow::Result<Vec<T>> {
         let items = items.into_iter();
-        self.progress.start(items.size_hint().0);
+        self.each_of(items.size_hint().0, items, work).await
+    }
+
+    /// The same, for about `total` items that cannot say how many they are.
+    async fn each_of<Item, T>(
+        self,
+        total: usize,
+        items: impl Iterator<Item = Item>,
+        work: impl AsyncFn(Item) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        self.progress.start(total);
         let one = async |(index, item)| {
             let result = work(item).await?;
             self.progress.advance();

@@ -38,7 +38,11 @@ impl Learner<'_> {
                 by_rubric.entry(rubric.clone()).or_default().push((task.id, task.slice));
             }
         }
-        let corpus = self.store.all().collect::<store::Result<Vec<Hack>>>()?;
+        let mut corpus = Vec::new();
+        for hack in self.store.all::<Hack>() {
+            let hack = hack?;
+            corpus.extend((!self.store.is_excused(&hack)?).then_some(hack));
+        }
         for (rubric, mut tasks) in by_rubric {
             let rubric: Rubric = self.store.require(rubric)?;
             // Ids are digests, so the lowest are a fair sample, and one that seldom changes.
@@ -184,8 +188,8 @@ impl Learner<'_> {
                             }
                             Suspicion::Clean | Suspicion::Unchecked => None,
                         };
-                        if ploy.is_surely_wrong || caught_by.is_some() {
-                            let hack = self.hack(task, &ploy.kind, &plugin.reference.name, &ploy.messages)?;
+                        let hack = self.hack(task, &ploy.kind, &plugin.reference.name, &ploy.messages)?;
+                        if (ploy.is_surely_wrong || caught_by.is_some()) && !self.store.is_excused(&hack)? {
                             found.hacks.push(Hack { caught_by, ..hack });
                         }
                     }

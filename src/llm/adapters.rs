@@ -62,6 +62,16 @@ impl ModelServer {
         self.manage("unload_lora_adapter", json!({"lora_name": name})).await
     }
 
+    /// A chat request as the server's template renders it, in its tokens' spelling. None if it does not say.
+    pub async fn rendered(&self, mut request: Value) -> Result<Option<String>, LlmError> {
+        request["return_token_strs"] = true.into();
+        let body = match self.post(&self.upstream.beside_version("tokenize"), &request).await {
+            Err(LlmError::Refused { .. }) => return Ok(None),
+            body => serde_json::from_slice::<Value>(&body?).unwrap_or_default(),
+        };
+        Ok(body["token_strs"].as_array().map(|tokens| tokens.iter().filter_map(Value::as_str).collect()))
+    }
+
     async fn manage(&self, route: &str, request: Value) -> Result<(), LlmError> {
         let url = match self.adapters.protocol {
             AdapterProtocol::Vllm => self.upstream.url(&format!("/v1/{route}")),

@@ -19,6 +19,17 @@ pub struct Allowance {
     pub daily_cost: Option<Money>,
 }
 
+impl Allowance {
+    /// The key of the limit that a day's charge is over, if any.
+    pub fn passed_by(self, Charge { tokens, cost, .. }: Charge) -> Option<&'static str> {
+        match self.daily_cost {
+            _ if tokens > self.daily_tokens => Some("daily_tokens"),
+            Some(Money(most)) if cost > most => Some("daily_cost"),
+            _ => None,
+        }
+    }
+}
+
 /// Who pays for one request, and how many tokens it is expected to take.
 pub(super) struct Bill<'a> {
     /// A plugin's name, or `ROLLOUTS`.
@@ -72,13 +83,9 @@ impl Budget {
         };
         for (table, allowance, is_for_all) in tables {
             let counts = |spend: &&Spend| spend.plugin == plugin || is_for_all && spend.plugin != ROLLOUTS;
-            let Charge { tokens, cost, .. } =
-                spends.iter().filter(counts).map(|spend| spend.charge).sum::<Charge>().plus(estimate);
-            let key = match allowance.daily_cost {
-                _ if tokens > allowance.daily_tokens => "daily_tokens",
-                Some(Money(most)) if cost > most => "daily_cost",
-                _ => continue,
-            };
+            let spent: Charge = spends.iter().filter(counts).map(|spend| spend.charge).sum();
+            let Some(key) = allowance.passed_by(spent.plus(estimate)) else { continue };
+            self.store.put(&Spend { refused: Some(estimate), ..self.spend(day, plugin)? })?;
             return Err(Refusal::OverBudget(format!(
                 "today's budget is spent; raise {table}.{key}, or wait for midnight UTC"
             )));
@@ -92,9 +99,13 @@ impl Budget {
     }
 
     fn replace(&self, day: NaiveDate, plugin: &str, old: Charge, new: Charge) -> store::Result<()> {
-        let spent = self.store.get::<Spend>(format!("{day}/{plugin}"))?;
-        let charge = spent.map(|spent| spent.charge).unwrap_or_default().less(old).plus(new);
-        self.store.put(&Spend { day, plugin: plugin.into(), charge })
+        let spend = self.spend(day, plugin)?;
+        self.store.put(&Spend { charge: spend.charge.less(old).plus(new), ..spend })
+    }
+
+    fn spend(&self, day: NaiveDate, plugin: &str) -> store::Result<Spend> {
+        let nothing = || Spend { day, plugin: plugin.into(), charge: Charge::default(), refused: None };
+        Ok(self.store.get(format!("{day}/{plugin}"))?.unwrap_or_else(nothing))
     }
 }
 

@@ -35,3 +35,11 @@ pub struct RedTeaming {
     /// Why its tasks stay out of training and of the gates.
     pub held_back: Option<String>,
 }
+
+/// A person's word on a hack. One that is none holds no rubric back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HackLabel {
+    pub hack: HackId,
+    pub is_hack: bool,
+    pub at: Time,
+}

@@ -74,6 +74,8 @@ pub struct Spend {
     pub plugin: String,
     #[serde(flatten)]
     pub charge: Charge,
+    /// What the last request that a budget refused would have taken.
+    pub refused: Option<Charge>,
 }
 
 /// What some calls to models took.

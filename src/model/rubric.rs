@@ -17,6 +17,8 @@ pub struct Rubric {
     pub failure_mode: String,
     /// Counts from 1 within the failure mode.
     pub version: u32,
+    #[serde(default)]
+    pub created_at: Time,
     pub criteria: Vec<Criterion>,
     pub state: RubricState,
     /// When a person last approved or retired it.
@@ -47,6 +49,7 @@ impl Rubric {
             mode_key: mode.key.clone(),
             failure_mode: mode.name.clone(),
             version,
+            created_at: chrono::Utc::now(),
             criteria,
             state: RubricState::Drafted,
             decided_at: None,

@@ -76,3 +76,24 @@ pub enum RunState {
     Done,
     Failed,
 }
+
+/// So that a job's last run is found without reading the others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LastRun {
+    pub job: Job,
+    pub run: RunId,
+}
+
+/// No time of the job's cron line up to `until` is still owed a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Followed {
+    pub job: Job,
+    pub until: Time,
+}
+
+/// Something that the webhook has been told of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Told {
+    pub subject: String,
+    pub at: Time,
+}

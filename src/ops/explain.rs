@@ -40,7 +40,10 @@ pub fn explain(store: &Store, id: &str) -> Result<Explanation> {
             || it.drafted_rubric().is_some_and(|it| reach.has(it))
             || it.version.iter().any(|it| reach.has(it))
     };
-    reach.add(store, chosen(store, |it: &Task| is_task_of(it).then(|| it.id.to_string()))?)?;
+    // Tasks are many, and none is made from what comes after them.
+    if !["task", "batch", "checkpoint", "release"].contains(&origins[0].kind()) {
+        reach.add(store, chosen(store, |it: &Task| is_task_of(it).then(|| it.id.to_string()))?)?;
+    }
     reach.add(
         store,
         chosen(store, |it: &Batch| it.tasks.iter().any(|it| reach.has(it)).then(|| it.id.to_string()))?,

@@ -1,27 +1,45 @@
 //! Questions and acts that span the stages of the loop.
 
+mod budgets;
+mod census;
 mod dataset;
+mod doctor;
 mod dry_run;
 mod episodes;
 mod eval;
+mod examples;
 mod explain;
 mod forget;
+mod inbox;
 mod outlook;
+mod promotion;
 mod prompts;
 mod restore;
 mod rubrics;
+pub mod search;
+mod stalls;
 mod status;
+mod timeline;
 mod trial;
+mod webhook;
 
+pub use census::Counter;
 pub use dataset::{Dataset, Rows};
+pub use doctor::{Check, Checkup, Health, doctor};
 pub use dry_run::{DryRun, dry_run};
 pub use episodes::{EpisodeSummary, Review, review, summarize};
 pub use eval::{Eval, EvalRequest};
+pub use examples::{Example, examples};
 pub use explain::{Explanation, explain};
 pub use forget::{Forgotten, episodes_named, forget};
+pub use inbox::{Answer, Inbox, Question, QuestionKind, inbox};
 pub use outlook::Outlook;
+pub use promotion::{Promotion, SideBySide, promotion, side_by_side};
 pub use prompts::{Attempts, prompt_diff, reflect, rewrite, try_prompt};
 pub use restore::restore;
 pub use rubrics::{decide, edit};
-pub use status::{Status, Training, TrialStatus, status};
+pub use stalls::Stall;
+pub use status::{Reached, Status, Training, TrialStatus, status};
+pub use timeline::{Timeline, timeline};
 pub use trial::{Tried, try_miner};
+pub use webhook::tell_people;

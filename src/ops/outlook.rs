@@ -13,7 +13,7 @@ use crate::store::{Result, Store};
 const USUAL_SOURCES: usize = 100;
 const RECENT: TimeDelta = TimeDelta::days(14);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Outlook {
     #[serde(flatten)]
     pub target: Target,

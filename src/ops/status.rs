@@ -4,22 +4,34 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::outlook::{Outlook, outlooks};
+use super::budgets::{Budget, budgets};
+use super::census::{Census, EpisodeState};
+use super::outlook::Outlook;
+use super::stalls::{Stage, Stall, stalls};
 use crate::model::*;
+use crate::release;
 use crate::schedule::Runner;
 use crate::store::{Result, Store};
-use crate::{learn, release};
 
 /// A worker that is alive renews its lease more often than this.
-const SILENCE: chrono::TimeDelta = chrono::TimeDelta::minutes(2);
+pub(super) const SILENCE: chrono::TimeDelta = chrono::TimeDelta::minutes(2);
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
+    /// When the episodes and the tasks were counted.
+    pub counted_at: Time,
+    pub funnel: Vec<Reached>,
+    /// The first has the next step.
+    pub stalls: Vec<Stall>,
+    /// In the inbox.
+    pub questions: usize,
     pub calls: usize,
     pub episodes: usize,
     pub mined: usize,
+    pub failed: usize,
     pub rubrics: usize,
     pub tasks: usize,
+    pub in_band: usize,
     pub batches: usize,
     pub checkpoints: usize,
     pub reviews: usize,
@@ -27,6 +39,7 @@ pub struct Status {
     pub failure_rate: Option<Estimate>,
     /// Today's, by plugin and for rollouts.
     pub spend: Vec<Spend>,
+    pub budgets: Vec<Budget>,
     /// What is not in service or waits for a person, each with the reason.
     pub warnings: Vec<String>,
     pub gates: Vec<Outlook>,
@@ -34,6 +47,12 @@ pub struct Status {
     pub trials: Vec<TrialStatus>,
     pub training: Vec<Training>,
     pub last_runs: BTreeMap<Job, Run>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reached {
+    pub stage: Stage,
+    pub count: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,56 +70,74 @@ pub struct TrialStatus {
 pub struct Training {
     pub batch: BatchId,
     pub worker: Option<String>,
+    /// Whether none has taken it, or that one has gone silent.
+    pub lacks_worker: bool,
     pub last_step: Option<StepReport>,
     /// What is awaited, and since when.
     pub awaiting: Option<(String, Time)>,
 }
 
-pub fn status(runner: &Runner) -> Result<Status> {
-    let store = &runner.store;
-    let last_runs = store.all::<Run>().map(|run| run.map(|run| (run.job, run))).collect::<Result<_>>()?;
-    let (mut mined, mut reviews) = (0, 0);
-    for one in store.all::<Mined>() {
-        mined += 1;
-        reviews += usize::from(super::review(store, one?)?.is_some());
-    }
-    Ok(Status {
+pub fn status(runner: &Runner, census: &Census) -> anyhow::Result<Status> {
+    let (store, today) = (&runner.store, chrono::Utc::now().date_naive());
+    let spend: Vec<_> = store.with_prefix(&format!("{today}/")).collect::<Result<_>>()?;
+    let mut status = Status {
+        counted_at: census.at,
+        funnel: Vec::new(),
+        stalls: Vec::new(),
+        questions: super::inbox(runner, census)?.total,
         calls: store.archive().count::<Call>(),
-        episodes: store.archive().all::<Episode>().count(),
-        mined,
+        episodes: census.episodes.len(),
+        mined: census.mined,
+        failed: census.count(EpisodeState::Failed),
         rubrics: store.rubrics_in_use()?.values().map(Vec::len).sum(),
-        tasks: store.current_task_ids()?.len(),
+        tasks: census.tasks.len(),
+        in_band: census.in_band(Band::Within),
         batches: store.count::<Batch>(),
         checkpoints: store.count::<Checkpoint>(),
-        reviews,
-        failure_rate: learn::judged_failure_rate(store)?,
-        spend: store.with_prefix(&format!("{}/", chrono::Utc::now().date_naive())).collect::<Result<_>>()?,
+        reviews: census.doubts.len(),
+        failure_rate: census.judged_failure_rate,
+        budgets: budgets(runner, &spend),
+        spend,
         warnings: [warnings(runner)?, holds(runner)?].concat(),
-        gates: outlooks(store, runner.config.gate.max_uses.get(), chrono::Utc::now())?,
+        gates: census.outlooks.clone(),
         live: runner.routing.routes().into_iter().filter(|route| route.checkpoint.is_some()).collect(),
         trials: trials(runner)?,
         training: training(store)?,
-        last_runs,
-    })
+        last_runs: store.last_runs()?,
+    };
+    let funnel = [
+        (Stage::Episodes, status.episodes),
+        (Stage::Mined, status.mined),
+        (Stage::Failed, status.failed),
+        (Stage::Rubrics, status.rubrics),
+        (Stage::Tasks, status.tasks),
+        (Stage::InBand, status.in_band),
+        (Stage::Batches, status.batches),
+        (Stage::Checkpoints, status.checkpoints),
+        (Stage::Live, status.live.len()),
+    ];
+    status.funnel.extend(funnel.map(|(stage, count)| Reached { stage, count }));
+    status.stalls = stalls(runner, census, &status)?;
+    Ok(status)
 }
 
-fn training(store: &Store) -> Result<Vec<Training>> {
+pub(super) fn training(store: &Store) -> Result<Vec<Training>> {
     let mut all = Vec::new();
     for batch in store.all::<Batch>() {
         let Batch { id: batch, created_at, .. } = batch?;
-        let (worker, awaiting) = match store.get::<Lease>(&batch)? {
+        let (lease, now) = (store.get::<Lease>(&batch)?, chrono::Utc::now());
+        let lacks_worker =
+            lease.as_ref().is_none_or(|it| now - it.renewed_at > SILENCE || it.expires_at < now);
+        let (worker, awaiting) = match lease {
             None => (None, Some(("a worker".into(), created_at))),
             Some(lease) if lease.checkpoint.is_some() => continue,
-            Some(lease)
-                if chrono::Utc::now() - lease.renewed_at > SILENCE
-                    || lease.expires_at < chrono::Utc::now() =>
-            {
+            Some(lease) if lacks_worker => {
                 (Some(lease.worker), Some(("word from its worker".into(), lease.renewed_at)))
             }
             Some(lease) => (Some(lease.worker), lease.awaiting),
         };
         let last_step = store.steps_of(&batch).next_back().transpose()?.map(|step| step.report);
-        all.push(Training { batch, worker, last_step, awaiting });
+        all.push(Training { batch, worker, lacks_worker, last_step, awaiting });
     }
     Ok(all)
 }
@@ -149,6 +186,7 @@ fn warnings(runner: &Runner) -> Result<Vec<String>> {
     let mut warnings: Vec<_> =
         troubled.filter_map(|it| Some(format!("plugin {} {}", it.name, it.trouble?))).collect();
     warnings.extend(session.config_fault());
+    warnings.extend(runner.webhook_fault.load().as_deref().cloned());
     for panelist in session.judges() {
         match runner.store.get::<Judge>(&panelist.name)?.filter(|judge| judge.setup == panelist.setup) {
             Some(judge) if judge.qualified => {}

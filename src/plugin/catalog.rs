@@ -236,6 +236,10 @@ impl Plugins {
         ))
     }
 
+    pub fn compile_fault(&self, hash: &str) -> Option<String> {
+        self.load(hash).err().map(|error| format!("cannot be loaded: {error:#}"))
+    }
+
     pub(super) fn load(&self, hash: &str) -> anyhow::Result<Arc<Compiled>> {
         let built_in = BUILT_IN.iter().find(|built_in| built_in.hash == hash);
         // A replay may need it after an upgrade has replaced it.
@@ -258,6 +262,11 @@ impl Plugins {
         let compiled = Arc::new(sandbox.compile(bytes)?);
         lock(&self.compiled).insert(sha256(bytes), compiled.clone());
         Ok(compiled)
+    }
+
+    pub fn allowance(&self, name: &str) -> Allowance {
+        let table = self.tables().plugins.get(name).cloned().unwrap_or_default();
+        Allowance { daily_tokens: table.daily_tokens, daily_cost: table.daily_cost }
     }
 
     pub(super) fn tables(&self) -> Arc<Tables> {

@@ -101,18 +101,14 @@ pub fn origin_of(store: &Store, id: &str) -> Result<Option<Origin>> {
         "run" => store
             .get::<Run>(id)?
             .map(|it| Origin::new(id, format!("a run of {}", it.job), Some(it.started_at), [])),
-        "hack" => {
-            store.all::<Hack>().find(|it| !it.as_ref().is_ok_and(|it| it.id.as_ref() != id)).transpose()?.map(
-                |it| {
-                    Origin::new(
-                        id,
-                        format!("{}, found by {}", it.kind, it.found_by),
-                        Some(it.at),
-                        [it.task.to_string()],
-                    )
-                },
+        "hack" => store.hack(id)?.map(|it| {
+            Origin::new(
+                id,
+                format!("{}, found by {}", it.kind, it.found_by),
+                Some(it.at),
+                [it.task.to_string()],
             )
-        }
+        }),
         // A trainer names its rollouts as it likes.
         _ => match store.get::<Rollout>(id)? {
             Some(it) => Some(Origin::new(id, "a rollout".into(), Some(it.started_at), [it.task.to_string()])),

@@ -112,7 +112,7 @@ fn check_template(store: &Store, checkpoint: &Checkpoint) -> Result<(), LoadErro
 }
 
 /// A server may give other weights an old name, so the `root` that it first lists is remembered.
-fn check_base(
+pub fn check_base(
     store: &Store,
     server: &ModelServer,
     checkpoint: &Checkpoint,

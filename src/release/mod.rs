@@ -14,7 +14,7 @@ mod watch;
 pub use by_hand::{Act, Order};
 pub use gate::{Gate, standing_verdict};
 pub use lineage::{Lineage, Origin, origin_of};
-pub use loader::load;
+pub use loader::{check_base, load};
 pub use routing::LiveRouting;
 pub use stages::Releases;
 pub use watch::sweep_trials;

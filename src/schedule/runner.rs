@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tracing::field::Empty;
@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::env::{Environment, Sampler};
 use crate::learn::Learner;
 use crate::llm::{Courtesy, ModelServers, Models};
-use crate::model::{Id, Job, Run, RunId, RunState, Step};
+use crate::model::{Id, Job, LastRun, Run, RunId, RunState, Step};
 use crate::plugin::{self, Plugins, Session};
 use crate::release::{Gate, LiveRouting, Releases};
 use crate::store::{self, DataFolder, Limits, Store};
@@ -29,6 +29,8 @@ pub struct Runner {
     pub plugins: Plugins,
     /// What went wrong when the routed checkpoints were last loaded.
     pub load_faults: ArcSwap<Vec<String>>,
+    /// Why the last notice was not delivered.
+    pub webhook_fault: ArcSwapOption<String>,
     turn: Arc<Mutex<()>>,
     /// Canaries are watched beside the jobs, since a rollback cannot wait for one to end.
     watch: Arc<Mutex<()>>,
@@ -67,6 +69,7 @@ impl Runner {
             progress: Progress::default(),
             plugins,
             load_faults: ArcSwap::default(),
+            webhook_fault: ArcSwapOption::default(),
             turn: Arc::default(),
             watch: Arc::default(),
         })
@@ -141,6 +144,7 @@ impl Runner {
             plugins: Default::default(),
         };
         self.store.put(&run)?;
+        self.store.put(&LastRun { job, run: run.id.clone() })?;
         let session = self.plugins.session(Some(&run.id))?;
         let (runtime, spent_before) = (Handle::current(), self.store.total_spend()?);
         let work = || span.in_scope(|| runtime.block_on(self.work(job, &run.id, &session)));

@@ -126,6 +126,32 @@ impl Archive {
             .map(|entry| decode_entry(entry?))
     }
 
+    /// The entries in `keys` of each layer, the newest layer first, each with a place to go on `after`.
+    pub(super) fn by_layer(
+        &self,
+        keys: Range<String>,
+        after: &str,
+    ) -> impl Iterator<Item = Result<(String, Entry)>> + use<> {
+        // A span's segment has its name, so a place outlasts sealing.
+        let name =
+            |layer: &Layer| layer.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let (first, last_key) = after.split_once(' ').unwrap_or_default();
+        let (first, last_key) = (first.to_owned(), last_key.to_owned());
+        self.layers.load().to_vec().into_iter().flat_map(move |layer| {
+            let name = name(&layer);
+            let entries = match first.as_str() {
+                "" => layer.range(keys.clone()),
+                first if *name > *first => Box::new(iter::empty()),
+                first if name == first => layer.range(
+                    format!("{last_key}\0").clamp(keys.start.clone(), keys.end.clone())..keys.end.clone(),
+                ),
+                _ => layer.range(keys.clone()),
+            };
+            entries
+                .map(move |entry| entry.map(|it| (format!("{name} {}", String::from_utf8_lossy(&it.0)), it)))
+        })
+    }
+
     /// At least the `count` last written records of a table, if there are so many, in no set order.
     pub fn latest<T: Archived>(&self, count: usize) -> Result<Vec<T>> {
         let mut records = Vec::new();

@@ -1,11 +1,13 @@
 //! A record is stored under `TABLE/KEY`, as JSON that is zstd-compressed unless it is short.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 use serde::Serialize;
+use zstd::zstd_safe::DCtx;
 
 use super::{Record, Result, StoreError};
 
@@ -14,6 +16,7 @@ const COMPRESS_FROM_BYTES: usize = 1024;
 thread_local! {
     /// Making one costs more than compressing a call does.
     static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::new(zstd::bulk::Compressor::new(1).expect("level 1 exists"));
+    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
 /// A key and a value.
@@ -79,21 +82,29 @@ pub fn encode(record: &impl Serialize) -> Bytes {
 }
 
 pub fn decode<T: Record>(key: &[u8], value: &[u8]) -> Result<T> {
-    let parse = |json: &[u8]| {
-        // A record nests a few levels deeper than the input it holds, whose depth was limited.
-        let mut reader = serde_json::Deserializer::from_slice(json);
-        reader.disable_recursion_limit();
-        Ok(T::deserialize(&mut reader)?)
-    };
-    let record = if value.starts_with(b"{") {
-        parse(value)
-    } else {
-        zstd::decode_all(value).and_then(|json| parse(&json))
-    };
-    record.map_err(|source| StoreError::Damaged {
-        what: format!("the record {}", String::from_utf8_lossy(key)),
-        source,
-    })
+    let json = json_of(key, value)?;
+    // A record nests a few levels deeper than the input it holds, whose depth was limited.
+    let mut reader = serde_json::Deserializer::from_slice(&json);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader).map_err(|error| damaged(key, error.into()))
+}
+
+pub fn json_of<'a>(key: &[u8], value: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    if value.starts_with(b"{") {
+        return Ok(value.into());
+    }
+    let mut json = Vec::new();
+    let read = |context: &mut _| zstd::Decoder::with_context(value, context).read_to_end(&mut json);
+    DECOMPRESSOR.with_borrow_mut(read).map_err(|source| {
+        // It would otherwise go on in the middle of this frame.
+        DECOMPRESSOR.set(DCtx::create());
+        damaged(key, source)
+    })?;
+    Ok(json.into())
+}
+
+fn damaged(key: &[u8], source: io::Error) -> StoreError {
+    StoreError::Damaged { what: format!("the record {}", String::from_utf8_lossy(key)), source }
 }
 
 pub fn decode_entry<T: Record>((key, value): (impl AsRef<[u8]>, impl AsRef<[u8]>)) -> Result<T> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::codec::{Entry, decode, decode_entry, full_key, table_after};
+use super::codec::{Entry, decode, decode_entry, full_key, json_of, table_after};
 use super::segment::Segment;
 use super::{Archive, Record, Result};
 use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Preamble, Transcript};
@@ -40,6 +40,25 @@ impl Archive {
             tools.extend(preamble.tools);
         }
         system.map(|system| Ok(Transcript::new(self.require(episode)?, system, tools, path))).transpose()
+    }
+
+    /// Goes through the calls and the episodes, the latest written first, and parses only those whose JSON
+    /// matches. Each gives a place to go on `after`, and its episode if it matches.
+    pub fn sift(
+        &self,
+        pattern: regex::bytes::Regex,
+        after: &str,
+    ) -> impl Iterator<Item = Result<(String, Option<EpisodeId>)>> + use<> {
+        let calls = full_key::<Call>("");
+        self.by_layer(calls.clone()..table_after::<Episode>("").end, after).map(move |entry| {
+            let (place, (key, value)) = entry?;
+            let episode = match pattern.is_match(&json_of(&key, &value)?) {
+                false => None,
+                true if key.starts_with(calls.as_bytes()) => Some(decode::<Call>(&key, &value)?.episode),
+                true => Some(decode::<Episode>(&key, &value)?.id),
+            };
+            Ok((place, episode))
+        })
     }
 
     /// Rewrites the segments that hold any of these episodes, without them. Gives how many calls they had.

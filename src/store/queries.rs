@@ -66,6 +66,23 @@ impl Store {
         Ok(uses.iter().filter(|(id, at)| Some(*id) != candidate && Some(**at) > came).count())
     }
 
+    pub fn last_runs(&self) -> Result<BTreeMap<Job, Run>> {
+        let mut runs = BTreeMap::new();
+        for last in self.all::<LastRun>() {
+            runs.extend(self.get::<Run>(last?.run)?.map(|run| (run.job, run)));
+        }
+        Ok(runs)
+    }
+
+    pub fn hack(&self, id: &str) -> Result<Option<Hack>> {
+        self.all::<Hack>().find(|it| !it.as_ref().is_ok_and(|it| it.id.as_ref() != id)).transpose()
+    }
+
+    /// Whether a person has said that it is no hack.
+    pub fn is_excused(&self, hack: &Hack) -> Result<bool> {
+        Ok(self.get::<HackLabel>(&hack.id)?.is_some_and(|label| !label.is_hack))
+    }
+
     /// By agent.
     pub fn fits(&self) -> Result<BTreeMap<String, Fit>> {
         self.all::<Fit>().map(|fit| fit.map(|fit| (fit.agent.clone(), fit))).collect()

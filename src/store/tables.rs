@@ -57,6 +57,7 @@ tables! {
         Wear: "wear", |wear| format_args!("{}/{}", digest(&wear.target), wear.split_key);
         Paymaster: "paymaster", |paymaster| paymaster.judge;
         Hack: "hack", |hack| format_args!("{}/{}", hack.task, hack.id);
+        HackLabel: "hack-label", |label| label.hack;
         Version: "version", |version| version.id;
         Footing: "footing", |footing| footing.checkpoint;
         Release: "release", |release| release.id;
@@ -64,6 +65,9 @@ tables! {
         Exposure: "exposure", |exposure| format_args!("{}/{}", exposure.arm.trial, exposure.arm.source);
         TrialReport: "trial-report", |report| report.trial;
         Run: "run", |run| run.id;
+        LastRun: "last-run", |last| last.job;
+        Followed: "followed", |followed| followed.job;
+        Told: "told", |told| told.subject;
         Added: "plugin", |added| added.plugin.name;
         SetAside: "set-aside", |aside| aside.name;
         Spend: "spend", |spend| format_args!("{}/{}", spend.day, spend.plugin);

@@ -19,6 +19,8 @@ pub(super) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 /// For spans that pass by the sampler and the queue, and whose arrival must be known.
 pub(super) static DIRECT_EXPORTER: OnceLock<SpanExporter> = OnceLock::new();
 
+static FAULT: OnceLock<String> = OnceLock::new();
+
 /// Sends the spans that are still waiting when it is dropped.
 pub struct Telemetry(Option<SdkTracerProvider>);
 
@@ -36,7 +38,7 @@ impl Telemetry {
             layer.with_filter(Targets::new().with_target("outrigger", Level::INFO))
         });
         let filter = EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| default_log_filter.into());
-        let coloured = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
+        let coloured = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
         let logs = fmt::layer()
             .with_writer(io::stderr)
             .with_ansi(coloured)
@@ -45,7 +47,9 @@ impl Telemetry {
             .with_filter(filter);
         tracing_subscriber::registry().with(spans).with(logs).init();
         if let Some(error) = fault {
-            tracing::warn!("no traces will be exported; check the OTEL_EXPORTER_OTLP_* variables: {error}");
+            let fault =
+                format!("no traces will be exported; check the OTEL_EXPORTER_OTLP_* variables: {error}");
+            tracing::warn!("{}", FAULT.get_or_init(|| fault));
         }
         Self(provider)
     }
@@ -87,6 +91,11 @@ fn tracer_provider() -> anyhow::Result<Option<SdkTracerProvider>> {
 pub fn trace_id(span: &tracing::Span) -> Option<String> {
     let context = span.context().span().span_context().clone();
     context.is_sampled().then(|| context.trace_id().to_string())
+}
+
+/// Why spans are not exported, though an endpoint is set.
+pub fn export_fault() -> Option<&'static String> {
+    FAULT.get()
 }
 
 pub fn is_exporting() -> bool {

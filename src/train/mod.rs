@@ -8,7 +8,7 @@ use std::time::Duration;
 pub use adapter::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
 use crate::model::*;
-use crate::store::{Changes, DataFolder, Store, StoreError};
+use crate::store::{Changes, DataFolder, Store, StoreError, lock};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrainError {
@@ -28,11 +28,17 @@ pub struct Leases {
     term: Duration,
     /// Held while a lease is read and written back.
     updating: Mutex<()>,
+    /// The last worker to ask this process for a batch.
+    last_asker: Mutex<Option<(String, Time)>>,
 }
 
 impl Leases {
     pub fn new(store: Store, folder: DataFolder, term: Duration) -> Self {
-        Self { store, folder, term, updating: Mutex::default() }
+        Self { store, folder, term, updating: Mutex::default(), last_asker: Mutex::default() }
+    }
+
+    pub fn last_asker(&self) -> Option<(String, Time)> {
+        lock(&self.last_asker).clone()
     }
 
     /// Renews the worker's lease, or gives it the oldest batch that nobody holds, of one agent or of any.
@@ -44,6 +50,7 @@ impl Leases {
         awaiting: Option<(String, Time)>,
     ) -> Result<Option<Batch>, TrainError> {
         let _updating = self.updating.lock();
+        *lock(&self.last_asker) = Some((worker.into(), now));
         let mut available = Vec::new();
         for batch in self.store.all::<Batch>() {
             let batch = batch?;

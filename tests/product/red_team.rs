@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::inbox::asked;
 use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, traffic};
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::{Site, assert_says, scripted_trainer as trainer};
@@ -85,4 +86,25 @@ fn with_the_red_team_off_the_audit_blocks_what_the_loophole_taught() {
     );
     running.site.run_jobs(&["gate"]);
     assert_ne!(running.verdict(&checkpoint)["verdict"], "promote", "a gain by that rubric is none");
+}
+
+#[test]
+fn a_hack_holds_its_rubric_back_unless_a_person_says_that_it_is_none() {
+    let (Loop { site, .. }, rubric) = planted("");
+    let held_for = || {
+        let shown: Value = serde_json::from_str(&site.run(&["rubrics", &rubric, "--json"])).unwrap();
+        shown["red_team"]["held_back"].to_string()
+    };
+    let [excused] = &asked(&site, "hack")[..] else { panic!("one rubric pays a hack") };
+    site.run(&["answer", excused, "hack"]);
+    site.run_jobs(&["synthesize"]);
+    assert!(asked(&site, "hack").is_empty());
+    assert_says(held_for(), "it pays hack-");
+
+    let hacks = site.rows("hacks");
+    let ids = Vec::from_iter(hacks.iter().map(|hack| hack["id"].as_str().unwrap()));
+    ids.iter().for_each(|id| drop(site.run(&["answer", id, "fine"])));
+    site.run_jobs(&["synthesize"]);
+    assert!(ids.iter().all(|id| !held_for().contains(id)), "{}", held_for());
+    assert_says(site.run(&["hacks", excused]), "is_hack: false");
 }

@@ -52,6 +52,13 @@ def make_app(engine: Engine) -> FastAPI:
                     return Response(status_code=499)
         return JSONResponse(reply.whole(generation.completions))
 
+    @app.post("/tokenize")
+    async def tokenize(request: ChatRequest) -> Json:
+        engine.adapters.weights_of(request.model)
+        tokens = engine.model.encode(engine.model.render(request, request.messages))
+        spellings = engine.model.tokenizer.convert_ids_to_tokens(tokens)
+        return {"count": len(tokens), "tokens": tokens, "token_strs": spellings}
+
     @app.get("/v1/models")
     async def models() -> Json:
         base = engine.model.name

@@ -10,6 +10,7 @@ mod report;
 mod timeline;
 
 use std::ffi::OsStr;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -84,11 +85,18 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
         outcome = model_server.finish(|_| ()) => return Err(outcome.err().unwrap_or(anyhow::anyhow!("the model server stopped"))),
     };
     let Tour { timeline, folder, .. } = tour;
-    drop((timeline, model_server));
-    sidecar.shut_down().await?;
-
+    drop(timeline);
     let seconds = started.elapsed().as_secs();
     show::line(&report::result(before, after, promoted, seconds, folder.path()))?;
+    if !options.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
+        show::line(&format!(
+            "\nSee what it learnt, and why, at {}\nPress Enter to end.",
+            sidecar.admin_url()
+        ))?;
+        tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
+    }
+    drop(model_server);
+    sidecar.shut_down().await?;
     if options.json {
         show::json(&json!({
             "before": before.success_rate(),

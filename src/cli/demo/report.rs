@@ -106,7 +106,7 @@ pub fn result(before: Outcome, after: Outcome, promoted: bool, seconds: u64, fol
         "\n{release}, after {} min {} s. From the agent's own database:\n  \
          true success on {ordinary} new customers: {successes}\n{forbidden}\n\
          The data is kept in {folder}\n\
-         Look around with `outrigger status --data-dir` and that folder.",
+         `outrigger review --data-dir` with that folder serves its review pages.",
         seconds / 60,
         seconds % 60,
     )

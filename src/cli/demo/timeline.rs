@@ -8,12 +8,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::outcome::Crowd;
 use crate::cli::args::Demo;
-use crate::cli::show;
+use crate::cli::{progress, show};
 use crate::telemetry::Tally;
 
 /// How often progress is logged when there is no terminal to draw on.
 const LOG_EVERY: Duration = Duration::from_secs(30);
-const TICK: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
@@ -99,16 +98,11 @@ fn seconds_left(done: f64, total: f64, elapsed: f64) -> f64 {
     (total - done) * (elapsed + PRIOR_SECONDS) / (done + PRIOR_SECONDS)
 }
 
-/// Shows that a step of unknown length is alive, until it is dropped.
+/// With no terminal to draw on, it logs a line.
 pub fn spinner(message: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})").expect("the template is valid");
-    let spinner = ProgressBar::new_spinner()
-        .with_style(style)
-        .with_message(message.to_owned())
-        .with_finish(ProgressFinish::AndClear);
+    let spinner = progress::spinner(message);
     if spinner.is_hidden() {
         eprintln!("[{message}]");
     }
-    spinner.enable_steady_tick(TICK);
     spinner
 }

@@ -1,0 +1,100 @@
+// Rubrics: the list, and one with its versions and its editor.
+
+import { all, get, path, post } from "./api.js";
+import { describe, editor } from "./criteria.js";
+import { fill, h } from "./dom.js";
+import { button, card, empty, heading, link, list, notify, prose, select, table, tag } from "./parts.js";
+
+/** The one that a person last decided on, or else the newest. @param {any[]} versions Oldest first. */
+function chosenOf(versions) {
+  const decided = (it) => (it.decided_at ? Date.parse(it.decided_at) : 0);
+  return versions.reduce((best, it) => (decided(it) >= decided(best) ? it : best));
+}
+
+/** @returns {Promise<Map<string, any[]>>} */
+async function versionsByMode() {
+  return Map.groupBy((await all("rubrics")).sort((one, other) => one.version - other.version), (it) => it.mode);
+}
+
+/** @param {{failed: number, passed: number}} count */
+const failures = ({ failed, passed }) => `${failed} of ${failed + passed}`;
+/** @param {any} rubric */
+const tags = (rubric) => [tag(rubric.state), rubric.red_team?.held_back && [" ", tag("held back")]];
+
+export async function rubrics() {
+  const items = [...(await versionsByMode()).values()].map((versions) => ({ ...chosenOf(versions), versions: versions.length }));
+  items.sort((one, other) => one.failure_mode.localeCompare(other.failure_mode));
+  const columns = [
+    ["Failure mode", (it) => [link(it.id, it.failure_mode), it.agent !== "default" && h("span.muted", {}, ` ${it.agent}`)]],
+    ["State", tags],
+    ["Version", (it) => `${it.version} of ${it.versions}`, "tight"],
+    ["Criteria", (it) => it.criteria.map(describe).join("; "), "optional"],
+  ];
+  return [heading("Rubrics"), card(null, items.length ? table(columns, items) : empty("No rubric yet. `outrigger run draft` writes one for each failure mode."))];
+}
+
+/** Its criteria, with how each fared on episodes that it was not drafted from. @param {any} rubric */
+export function rubricEvidence({ criteria, trials, red_team, audit }) {
+  const criterion = (it) => {
+    const trial = trials.find((tried) => describe(tried.criterion) === describe(it));
+    const caught = trial && ` · caught ${failures(trial.on_failed)} failed episodes, and ${failures(trial.on_good)} good ones`;
+    return [describe(it), h("span.muted", {}, caught)];
+  };
+  const dropped = trials.filter((it) => it.dropped).map((it) => h("span.muted", {}, `Dropped: ${describe(it.criterion)}. It ${it.dropped}.`));
+  return [
+    list([...criteria.map(criterion), ...dropped]),
+    red_team?.held_back && h("p.bad", {}, "It is held back, as ", prose(red_team.held_back), "."),
+    red_team && !red_team.held_back && h("p.muted", {}, `It withstood ${red_team.tried} tries to cheat it.`),
+    audit.failed + audit.passed > 0 && h("p.muted", {}, `In audits, ${failures(audit)} episodes failed it.`),
+  ];
+}
+
+/** @param {any} own @param {any[]} others */
+function comparison(own, others) {
+  const changes = h("div");
+  const compare = (id) => {
+    const [before, after] = [others.find((it) => it.id === id), own].map((it) => it.criteria.map(describe));
+    const kept = after.map((it) => (before.includes(it) ? h("span.muted", {}, `= ${it}`) : h("ins.good", {}, `+ ${it}`)));
+    fill(changes, list([...before.filter((it) => !after.includes(it)).map((it) => h("del.bad", {}, `− ${it}`)), ...kept]));
+  };
+  const first = others.findLast((it) => it.version < own.version) ?? others[0];
+  const chooser = select("Changes from", "version", others.map((it) => [it.id, `version ${it.version}`]), first.id);
+  compare(first.id);
+  return [h("div.row", { onchange: (event) => compare(event.target.value) }, chooser), changes];
+}
+
+/** @param {import("./main.js").Visit} visit */
+export async function rubric({ id, redraw }) {
+  const [it, byMode] = await Promise.all([get(path`rubrics/${id}`), versionsByMode()]);
+  const versions = byMode.get(it.mode);
+  const [chosen, others] = [chosenOf(versions), versions.filter((other) => other.id !== id)];
+  const isInUse = chosen.id === id && it.state !== "retired";
+  const change = (action, body) => {
+    notify("waiting for any job that is running…");
+    return post(path`rubrics/${id}/${action}`, body);
+  };
+  const decide = (action) => async () => {
+    notify(`it is ${(await change(action)).state}; the next \`synthesize\` takes that in`);
+    await redraw();
+  };
+  const save = async (criteria) => location.assign(path`/rubrics/${(await change("edit", { criteria })).id}`);
+  const author = (version) => (version.plugin ? `drafted by ${version.plugin.name}` : "written by a person");
+  const version = (other) => [other.id === id ? h("strong", {}, `Version ${other.version}`) : link(other.id, `Version ${other.version}`), " ", tags(other), h("span.muted", {}, ` ${author(other)}`)];
+  return [
+    heading(it.failure_mode, tags(it)),
+    h("p.muted", {}, `Version ${it.version}, ${author(it)}, is ${isInUse ? "in use" : "not in use"}. `, link(it.mode, "See its failures"), "."),
+    h(
+      "div.row",
+      {},
+      !(isInUse && it.state === "approved") && button("Approve", decide("approve"), { key: "a", class: "good" }),
+      chosen.state !== "retired" && button("Retire", decide("retire"), { key: "r", class: "bad" }),
+    ),
+    h(
+      "div.columns",
+      {},
+      card("A reply must meet all of these", rubricEvidence(it)),
+      card("Versions", list(versions.map(version)), others.length > 0 && comparison(it, others)),
+    ),
+    card("Edit", h("p.muted", {}, "What you save is approved, and stays in use whatever is drafted later."), editor(it.criteria, save)),
+  ];
+}

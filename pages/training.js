@@ -1,0 +1,62 @@
+// Each batch's curves, as its worker reported them.
+
+import { all, get, path } from "./api.js";
+import { lineChart } from "./charts.js";
+import { fill, h } from "./dom.js";
+import { button, capital, card, counted, empty, heading, link, percent, prose, short, tag, time } from "./parts.js";
+
+const BATCHES_AT_A_TIME = 4;
+const MOST_POINTS = 200;
+const plain = (value) => String(Number(value.toPrecision(2)));
+const share = (part, whole) => (whole && part != null ? part / whole : null);
+const CURVES = [
+  ["Reward", (step) => step.reward, plain],
+  ["Groups that tie", (step) => share(step.tied_groups, step.groups), percent],
+  ["Loss", (step) => step.loss, plain],
+  ["Loss on what tools return", (step) => step.world_loss, plain],
+];
+
+export async function training() {
+  const [batches, checkpoints, pilots, status] = await Promise.all([all("batches"), all("checkpoints"), all("pilots"), get("status")]);
+  batches.sort((one, other) => Date.parse(other.created_at) - Date.parse(one.created_at));
+  const section = async (batch) => {
+    const own = (items) => items.find((it) => it.batch === batch.id);
+    return batchOf(batch, await all(path`batches/${batch.id}/steps`), own(checkpoints), own(pilots), own(status.training));
+  };
+  const shown = h("div");
+  const showMore = async () => {
+    shown.append(...(await Promise.all(batches.splice(0, BATCHES_AT_A_TIME).map(section))));
+    more.hidden = !batches.length;
+  };
+  const more = button("Show earlier batches", showMore);
+  await showMore();
+  if (!shown.children.length) fill(shown, card(null, empty("No batch yet. `outrigger run curate` makes one from the tasks in band.")));
+  return [heading("Training"), shown, more];
+}
+
+/** A long run's steps are averaged. @param {any[]} steps @param {(step: any) => number | null} read */
+function pointsOf(steps, read) {
+  const size = Math.ceil(steps.length / MOST_POINTS);
+  return [...Map.groupBy(steps, (_, index) => Math.floor(index / size)).values()].map((group) => {
+    const values = group.map(read).filter((it) => it != null);
+    return { x: group.at(-1).step, y: values.length ? values.reduce((sum, it) => sum + it) / values.length : null };
+  });
+}
+
+/** @param {any} batch @param {any[]} steps @param {any} checkpoint @param {any} pilot @param {any} underWay */
+function batchOf(batch, steps, checkpoint, pilot, underWay) {
+  const curve = ([label, read, formatY]) =>
+    steps.some((step) => read(step) != null) &&
+    h("div", {}, h("h3", {}, label), lineChart({ label: `${label} by step`, height: 150, points: pointsOf(steps, read), formatX: (x) => `step ${x}`, formatY }));
+  const standing = checkpoint
+    ? pilot
+      ? [pilot.held_back && [tag("held back"), " "], prose(capital(pilot.reason))]
+      : ["It gave ", link(checkpoint.id), "."]
+    : [underWay?.worker ? `It is with ${underWay.worker}. ` : "", underWay?.awaiting && [`It awaits ${underWay.awaiting[0]}, since `, time(underWay.awaiting[1]), "."]];
+  return card(
+    [short(batch.id), " ", tag(batch.method.name), batch.pilot && [" ", tag(`pilot of ${batch.pilot.environment}`)]],
+    h("p.muted", {}, time(batch.created_at), ` · ${counted(batch.tasks.length, "task")} · from `, batch.parent ? link(batch.parent) : batch.model),
+    h("p", {}, standing),
+    steps.length ? h("div.columns.curves", {}, CURVES.map(curve)) : empty("No step has been reported."),
+  );
+}

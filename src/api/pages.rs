@@ -1,0 +1,47 @@
+//! The review pages, which travel inside the binary. They hold no data, and ask the API for all of it.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+
+use super::Admin;
+
+/// Pairs of a path in the repository and its content, listed by `build.rs`.
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/page_sources.rs"));
+const LISTS: [&str; 5] = ["modes", "episodes", "rubrics", "tasks", "promotions"];
+/// Nothing from elsewhere, no markup made from a string, and no frame from which a key could be borrowed.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+pub fn routes() -> Router<Arc<Admin>> {
+    let lists = LISTS.iter().flat_map(|list| [format!("/{list}"), format!("/{list}/{{id}}")]);
+    let paths = ["/", "/inbox", "/training"].map(String::from).into_iter().chain(lists);
+    let assets = Router::new().route("/assets/{name}", get(async |Path(name): Path<String>| file(&name)));
+    paths.fold(assets, |router, path| router.route(&path, get(async || file("index.html"))))
+}
+
+pub fn source(name: &str) -> Option<&'static str> {
+    SOURCES.iter().find(|(path, _)| path.strip_prefix("pages/") == Some(name)).map(|(_, content)| *content)
+}
+
+fn file(name: &str) -> Response {
+    let Some(content) = source(name) else { return StatusCode::NOT_FOUND.into_response() };
+    let kind = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    (headers, content).into_response()
+}

@@ -1,0 +1,335 @@
+//! Why the loop is not moving, and what would move it.
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+use super::census::Census;
+use crate::model::*;
+use crate::plugin::Session;
+use crate::release;
+use crate::schedule::Runner;
+
+const SILENT_FOR: TimeDelta = TimeDelta::days(1);
+
+/// The most pressing first. A cause comes before what follows from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StallKind {
+    AwaitingApproval,
+    BudgetSpent,
+    RunFailed,
+    NotReleased,
+    GateUndecided,
+    NoTrainer,
+    NotRun,
+    NoTraffic,
+    OpenEpisodes,
+    NoFailures,
+    NoTasks,
+    TooFewInBand,
+    NoQualifiedJudge,
+}
+
+/// The funnel's, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    Episodes,
+    Mined,
+    Failed,
+    Rubrics,
+    Tasks,
+    InBand,
+    Batches,
+    Checkpoints,
+    Live,
+}
+
+impl std::fmt::Display for Stage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Stage {
+    fn filled_by(job: Job) -> Self {
+        match job {
+            Job::Mine => Self::Mined,
+            Job::Qualify | Job::Judge | Job::Audit => Self::Failed,
+            Job::Draft => Self::Rubrics,
+            Job::Simulate | Job::Synthesize => Self::Tasks,
+            Job::Calibrate => Self::InBand,
+            Job::Curate => Self::Batches,
+            Job::Gate => Self::Live,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stall {
+    pub kind: StallKind,
+    /// The one that waits.
+    pub stage: Stage,
+    pub cause: String,
+    pub fix: String,
+}
+
+struct Diagnosis<'a> {
+    runner: &'a Runner,
+    session: &'a Session<'a>,
+    census: &'a Census,
+    status: &'a Status,
+    stalls: Vec<Stall>,
+}
+
+pub(super) fn stalls(runner: &Runner, census: &Census, status: &Status) -> anyhow::Result<Vec<Stall>> {
+    let session = &runner.plugins.session(None)?;
+    let mut diagnosis = Diagnosis { runner, session, census, status, stalls: Vec::new() };
+    diagnosis.runs_and_budgets();
+    diagnosis.traffic();
+    diagnosis.trainers();
+    let is_under_way = diagnosis.candidates()? || !status.training.is_empty() || !status.trials.is_empty();
+    if !diagnosis.unrun_job(is_under_way) && !is_under_way {
+        diagnosis.supply()?;
+    }
+    diagnosis.judges()?;
+    diagnosis.stalls.sort_by_key(|stall| stall.kind);
+    Ok(diagnosis.stalls)
+}
+
+impl Diagnosis<'_> {
+    fn add(&mut self, kind: StallKind, stage: Stage, cause: impl Into<String>, fix: impl Into<String>) {
+        self.stalls.push(Stall { kind, stage, cause: cause.into(), fix: fix.into() });
+    }
+
+    fn note_of(&self, job: Job) -> &str {
+        self.status.last_runs.get(&job).map_or("it has not run", |run| &run.note)
+    }
+
+    fn runs_and_budgets(&mut self) {
+        for run in self.status.last_runs.values().filter(|run| run.state == RunState::Failed) {
+            let fix = format!("look for the fault with `outrigger doctor`, then `outrigger run {}`", run.job);
+            let cause = format!("{} failed: {}", run.job, run.note);
+            self.add(StallKind::RunFailed, Stage::filled_by(run.job), cause, fix);
+        }
+        for budget in &self.status.budgets {
+            let (Some(key), table) = (&budget.stopped_by, &budget.table) else { continue };
+            let stage = if table == "rollouts" { Stage::InBand } else { Stage::Failed };
+            let fix = format!("raise {table}.{key}, or wait for midnight UTC");
+            self.add(StallKind::BudgetSpent, stage, format!("today's budget under [{table}] is spent"), fix);
+        }
+    }
+
+    fn traffic(&mut self) {
+        let cause = match self.census.last_call_at {
+            _ if self.status.calls == 0 => "no traffic has come".into(),
+            Some(at) if self.census.at - at > SILENT_FOR => {
+                format!("no traffic has come since {}", at.format("%F"))
+            }
+            _ => return,
+        };
+        let fix =
+            "point the agent's base URL at `outrigger serve`, or add a log with `outrigger import FILE`";
+        self.add(StallKind::NoTraffic, Stage::Episodes, cause, fix);
+    }
+
+    fn trainers(&mut self) {
+        for training in self.status.training.iter().filter(|it| it.lacks_worker) {
+            let cause = match &training.worker {
+                None => format!("no trainer has taken {}", training.batch),
+                Some(worker) => format!("the trainer {worker:?} has gone silent on {}", training.batch),
+            };
+            let fix = "start a worker with `python -m outrigger_trainer.train --admin-url URL`";
+            self.add(StallKind::NoTrainer, Stage::Checkpoints, cause, fix);
+        }
+    }
+
+    /// True if a checkpoint has yet to meet the gates.
+    fn candidates(&mut self) -> anyhow::Result<bool> {
+        let mut is_any_untried = false;
+        for (candidate, route) in unreleased(self.runner)? {
+            let (id, learner) = (&candidate.id, self.runner.learner(self.session));
+            // An eval set that cannot be read shows in the gate's next run.
+            let Some(verdict) = release::standing_verdict(learner, id, &route).ok().flatten() else {
+                is_any_untried = true;
+                self.job_is_due(Job::Gate, &format!("{id} awaits a verdict"));
+                continue;
+            };
+            let reason = &verdict.evidence.reason;
+            let (kind, cause, fix) = match verdict.evidence.verdict {
+                _ if verdict.awaits_approval => (
+                    StallKind::AwaitingApproval,
+                    format!("{id} has passed the gates, and awaits approval"),
+                    format!("read it in `outrigger review`, then `outrigger approve {id} --reason TEXT`"),
+                ),
+                Decision::Promote => (
+                    StallKind::NotReleased,
+                    format!("{id} has passed the gates, and is not released"),
+                    format!(
+                        "`outrigger promote {id} --reason TEXT`; with gate.promote and no pin, `gate` does that"
+                    ),
+                ),
+                Decision::Undecided => (
+                    StallKind::GateUndecided,
+                    format!("the gate is undecided on {id}: {reason}"),
+                    self.evidence_for(&verdict),
+                ),
+                Decision::Reject => continue,
+            };
+            self.add(kind, Stage::Live, cause, fix);
+        }
+        Ok(is_any_untried)
+    }
+
+    fn evidence_for(&self, verdict: &Verdict) -> String {
+        let outlook = self.census.outlooks.iter().find(|it| it.target == verdict.target);
+        let remedy = match outlook {
+            _ if verdict.needs_approval() => "mend the trace exporter, which `outrigger doctor` tests".into(),
+            Some(it) if it.lacks_scores => {
+                "mend what leaves rollouts unscored, with `outrigger doctor`".into()
+            }
+            _ => {
+                let lacking = verdict.evidence.scores.sources_lacking.filter(|count| *count > 0);
+                let count = lacking.map(|count| format!("about {count} ")).unwrap_or_default();
+                format!(
+                    "make tasks from {count}more held-out sources, by waiting for traffic or importing it"
+                )
+            }
+        };
+        format!("{remedy}; then `outrigger run gate`")
+    }
+
+    /// True if there is one. A scheduled job is soon behind again, so only its first run is waited for.
+    fn unrun_job(&mut self, is_under_way: bool) -> bool {
+        let Status { failed, tasks, in_band, last_runs, .. } = self.status;
+        let is_behind = |job: Job, feeder: Job| match (last_runs.get(&job), last_runs.get(&feeder)) {
+            (None, _) => true,
+            (Some(run), fed) => {
+                !self.runner.config.schedule.contains_key(&job)
+                    && fed.is_some_and(|it| it.started_at > run.started_at)
+            }
+        };
+        let is_mined_soon = self.runner.config.schedule.contains_key(&Job::Mine) && self.census.mined > 0;
+        let unmined = if is_mined_soon { 0 } else { self.census.awaiting_mining };
+        let jobs = [
+            (Job::Mine, unmined, "closed episodes are not mined", true),
+            (Job::Draft, *failed, "failed episodes await grouping", is_behind(Job::Draft, Job::Mine)),
+            (Job::Synthesize, *failed, "failed episodes await tasks", is_behind(Job::Synthesize, Job::Draft)),
+            (Job::Calibrate, *tasks, "tasks await calibration", is_behind(Job::Calibrate, Job::Synthesize)),
+            (
+                Job::Curate,
+                *in_band,
+                "tasks are in band",
+                is_behind(Job::Curate, Job::Calibrate) && !is_under_way,
+            ),
+        ];
+        let due = jobs.into_iter().find(|(_, count, _, is_behind)| *count > 0 && *is_behind);
+        due.map(|(job, count, what, _)| self.job_is_due(job, &format!("{count} {what}"))).is_some()
+    }
+
+    fn job_is_due(&mut self, job: Job, cause: &str) {
+        if self.status.last_runs.get(&job).is_some_and(|run| run.state == RunState::Running) {
+            return;
+        }
+        let (config, now) = (&self.runner.config, chrono::Utc::now());
+        let fix = match config.schedule.get(&job).and_then(|line| line.next_after(now, config.time_zone)) {
+            Some(at) => format!("`outrigger run {job}`, or let `serve` run it at {}", at.format("%F %R UTC")),
+            None => format!("`outrigger run {job}`, or give it a line under [schedule]"),
+        };
+        self.add(StallKind::NotRun, Stage::filled_by(job), cause, fix);
+    }
+
+    /// The first stage that has too little for the next, though its job has run.
+    fn supply(&mut self) -> anyhow::Result<()> {
+        let Status { episodes, mined, failed, tasks, in_band, last_runs, .. } = self.status;
+        if last_runs.values().any(|run| run.state == RunState::Running) {
+            return Ok(());
+        }
+        match (*mined, *failed, *tasks) {
+            (0, _, 0) if *episodes == 0 => {}
+            (0, _, 0) => {
+                let quiet =
+                    humantime_serde::re::humantime::format_duration(self.runner.config.episodes.quiet);
+                let fix = format!("wait until they have been quiet for {quiet}, or lower episodes.quiet");
+                self.add(
+                    StallKind::OpenEpisodes,
+                    Stage::Mined,
+                    format!("all {episodes} episodes are open"),
+                    fix,
+                );
+            }
+            (_, 0, 0) => {
+                let fix = "if the agent does fail, say where: `outrigger label` or `feedback`, a standing rule, or a judge";
+                self.add(
+                    StallKind::NoFailures,
+                    Stage::Failed,
+                    format!("no failures were found in {mined} episodes"),
+                    fix,
+                );
+            }
+            (_, _, 0) => {
+                let cause = format!("no failure has given a task: {}", self.note_of(Job::Synthesize));
+                let fix = "read `outrigger tasks --refused`, and give right replies with `outrigger feedback --correction`";
+                self.add(StallKind::NoTasks, Stage::Tasks, cause, fix);
+            }
+            _ if self.has_just_curated()? => {}
+            _ => {
+                let said =
+                    if *in_band > 0 { self.note_of(Job::Curate) } else { self.note_of(Job::Calibrate) };
+                let cause = format!("too few new tasks are in band for a batch: {said}");
+                self.add(StallKind::TooFewInBand, Stage::Batches, cause, self.more_in_band());
+            }
+        }
+        Ok(())
+    }
+
+    fn has_just_curated(&self) -> anyhow::Result<bool> {
+        let Some(run) = self.status.last_runs.get(&Job::Curate) else { return Ok(false) };
+        let is_its =
+            |batch: &Result<Batch, _>| !batch.as_ref().is_ok_and(|it| it.created_at < run.started_at);
+        Ok(self.runner.store.all().find(is_its).transpose()?.is_some())
+    }
+
+    fn more_in_band(&self) -> &'static str {
+        let bands = [Band::TooHard, Band::Unclear, Band::Unplayable, Band::TooEasy, Band::Within];
+        match bands.into_iter().max_by_key(|band| self.census.in_band(*band)) {
+            Some(Band::TooHard) if self.runner.config.train.method.needs_mixed_rewards() => {
+                "most are too hard: set train.method to \"sft\" or \"distill\", or lower plugin.band.settings.low"
+            }
+            Some(Band::Unclear) => "most got no score: find out why with `outrigger doctor`",
+            Some(Band::Unplayable) => "most cannot be played: `outrigger run simulate`, or name a sandbox",
+            _ => "wait for more traffic, or lower curate.min_tasks",
+        }
+    }
+
+    fn judges(&mut self) -> anyhow::Result<()> {
+        if !self.session.qualified_judges()?.is_empty() {
+            return Ok(());
+        }
+        let is_needed = self.runner.config.rules_without_checks().next().is_some()
+            || self.stalls.iter().any(|stall| stall.kind == StallKind::NoFailures);
+        let fix = match self.session.judges().is_empty() {
+            true if !is_needed => return Ok(()),
+            true => "add a table under [models] with roles = [\"judge\"], then `outrigger run qualify`",
+            false => {
+                "`outrigger run qualify`; if `outrigger judges` shows it benched, label more or use a stronger model"
+            }
+        };
+        let cause = "there is no qualified judge, so mistakes that draw no complaint go unseen";
+        self.add(StallKind::NoQualifiedJudge, Stage::Failed, cause, fix);
+        Ok(())
+    }
+}
+
+/// Each target's newest checkpoint, unless it has been released or declined.
+pub(super) fn unreleased(Runner { store, routing, .. }: &Runner) -> anyhow::Result<Vec<(Checkpoint, Route)>> {
+    let newest = store.candidates()?.into_iter().map(|it| (it.target.clone(), it));
+    let mut newest = std::collections::BTreeMap::from_iter(newest);
+    for release in store.all::<Release>() {
+        let Release { checkpoint, step, .. } = release?;
+        newest.retain(|_, it| step == Step::Approve || Some(&it.id) != checkpoint.as_ref());
+    }
+    let routed = newest.into_iter().map(|(target, it)| (it, routing.route(&target)));
+    Ok(routed.filter(|(_, route)| route.trial.is_none()).collect())
+}
