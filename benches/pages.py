@@ -68,17 +68,26 @@ def milliseconds(sidecar: Sidecar, paths: list[str]) -> float:
 def whole_search(sidecar: Sidecar, text: str) -> str:
     started, found, after = time.perf_counter(), set(), ""
     while after is not None:
-        page = json.loads(sidecar.get(f"/api/v1/search/episodes?text={quote(text)}&after={quote(after)}"))
+        page = json.loads(
+            sidecar.get(f"/api/v1/search/episodes?text={quote(text)}&after={quote(after)}")
+        )
         found, after = found | {it["id"] for it in page["items"]}, page["next"]
-    return f"a search through all of them finds {len(found)} in {time.perf_counter() - started:.1f} s"
+    return (
+        f"a search through all of them finds {len(found)} in {time.perf_counter() - started:.1f} s"
+    )
 
 
 def measure(sidecar: Sidecar) -> float:
     """Gives the slowest time."""
-    print(f"the first count, after a start: {milliseconds(sidecar, ['/api/v1/status']) / 1000:.1f} s")
+    print(
+        f"the first count, after a start: {milliseconds(sidecar, ['/api/v1/status']) / 1000:.1f} s"
+    )
     status = json.loads(sidecar.get("/api/v1/status"))
     print(", ".join(f"{status[it]} {it}" for it in ("calls", "episodes", "failed", "tasks")))
-    pages = {name: [f"/api/v1/{it}" for it in routes] for name, routes in requests_by_page(sidecar).items()}
+    pages = {
+        name: [f"/api/v1/{it}" for it in routes]
+        for name, routes in requests_by_page(sidecar).items()
+    }
     print("\n| page | median, ms | slowest, ms |\n| --- | --- | --- |")
     slowest = 0.0
     for name, paths in {"the baseline": ["/healthz"], **pages}.items():
@@ -94,7 +103,9 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--episodes", type=int, default=100_000)
-    parser.add_argument("--replies", type=int, default=5, help="each episode is cut after this many")
+    parser.add_argument(
+        "--replies", type=int, default=5, help="each episode is cut after this many"
+    )
     parser.add_argument("--keep", type=Path, help="a folder for the store, which is reused")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, socket.create_server((HOST, 0)) as silent:

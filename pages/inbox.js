@@ -13,7 +13,8 @@ const ANSWERS = {
   failed: ["It failed", "f"],
   approve: ["Approve", "a"],
   retire: ["Retire", "r"],
-  sign: ["Approve and release", "s"],
+  keep: ["Keep the approved version", "e"],
+  sign: ["Sign it", "s"],
   decline: ["Decline", "d"],
   hack: ["It is a cheat", "c"],
   fine: ["It is a right reply", "o"],
@@ -36,7 +37,8 @@ export async function inbox({ redraw }) {
     const [text, key] = ANSWERS[signing && name === "approve" ? "sign" : name];
     const send = async () => {
       if (signing && !signing.input.reportValidity()) return;
-      const { effect } = await post(path`inbox/${question.id}`, { answer: name, by: signing?.input.value.trim() });
+      if (question.kind === "rubric") notify("waiting for any job that is running…");
+      const { effect } = await whileBusy(post(path`inbox/${question.id}`, { answer: name, by: signing?.input.value.trim() }));
       notify(`${question.id}: ${effect}`);
       await redraw();
     };
@@ -61,6 +63,13 @@ export async function inbox({ redraw }) {
   ];
 }
 
+/** No other answer is taken meanwhile. @template T @param {Promise<T>} work */
+function whileBusy(work) {
+  const main = document.querySelector("main");
+  [main.ariaBusy, main.inert] = ["true", true];
+  return work.finally(() => ([main.ariaBusy, main.inert] = ["false", false]));
+}
+
 /** @type {Record<string, (id: string) => Promise<{evidence: import("./dom.js").Child, approvers?: string[]}>>} */
 const EVIDENCE = {
   episode: async (id) => ({ evidence: episodeConversation(await get(path`episodes/${id}`)) }),
@@ -72,9 +81,8 @@ const EVIDENCE = {
   },
   async hack(id) {
     const hack = await get(path`hacks/${id}`);
-    const task = await get(path`tasks/${hack.task}`);
-    const side = (title, messages) => h("div", {}, h("h3", {}, title), conversation(messages, { first: task.opening.length }));
-    return { evidence: [opening(task), h("div.columns", {}, side("The reply that was paid", hack.messages), side("The task's reference", task.reference))] };
+    const side = (title, messages) => h("div", {}, h("h3", {}, title), conversation(messages, { first: hack.opening.length }));
+    return { evidence: [opening(hack), h("div.columns", {}, side("The reply that was paid", hack.messages), side("The task's reference", hack.reference))] };
   },
   async promotion(id) {
     const { verdict, approvers } = await get(path`promotions/${id}`);

@@ -20,14 +20,14 @@ export async function modes() {
   const columns = [
     ["Failure mode", (it) => [link(it.id, it.name), agents.length > 1 && h("span.muted", {}, ` ${it.agent}`)]],
     ["Episodes", (it) => count(it.episodes), "number"],
-    ["Share of sources", (it) => [h("span.tight", {}, estimate(it.rate)), bar((it.rate?.value ?? 0) / most)]],
+    ["Share of episodes", (it) => [h("span.tight", {}, estimate(it.rate)), bar((it.rate?.value ?? 0) / most)]],
     ["Over time", (it) => sparkline(shares(timelines.get(it.agent), it.id)), "optional"],
     ["Last week", (it) => (it.trend ? tag(it.trend.direction) : "–"), "optional"],
     ["Rubric", (it) => (it.rubric ? link(it.rubric, "in use") : h("span.muted", {}, "none")), "optional tight"],
   ];
   return [
     heading("Failure modes"),
-    h("p.muted", {}, "Counted on the training side. A source is a user, or else an episode, and each counts once."),
+    h("p.muted", {}, "Counted on the training side. A source is a user, or else an episode, and each weighs the same in a share."),
     card(null, items.length ? table(columns, items) : empty("No failure mode yet. `outrigger run mine` finds failures, and `outrigger run draft` groups them.")),
   ];
 }
@@ -43,7 +43,7 @@ export async function mode({ id }) {
   ];
   return [
     heading(it.name, it.trend && tag(it.trend.direction)),
-    h("p", {}, h("a", { href: path`/episodes?mode=${id}` }, counted(it.episodes, "episode")), ` from ${counted(it.sources, "source")}: ${estimate(it.rate)} of all sources.`),
+    h("p", {}, h("a", { href: path`/episodes?mode=${id}` }, counted(it.episodes, "episode")), ` from ${counted(it.sources, "source")}: ${estimate(it.rate)} of episodes, with each source weighing the same.`),
     it.trend && h("p", {}, `In the last week ${estimate(it.trend.last_week)}, and before that ${estimate(it.trend.before)}.`),
     h("p", {}, it.rubric ? link(it.rubric, "Its rubric") : "It has no rubric", ". ", it.note && h("span.muted", {}, prose(capital(it.note)))),
     points.length > 0 &&

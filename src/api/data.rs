@@ -45,6 +45,7 @@ pub async fn import(
         // A command has no upkeep of its own, and retention is left to the sidecar.
         services.store().archive().tend(Limits::NONE)?;
         services.store().flush()?;
+        services.counter.outdate();
         Ok(imported)
     };
     services.blocking(import).await
@@ -149,7 +150,7 @@ pub async fn forget(services: Services, Json(request): Json<Forget>) -> Result<J
             (None, Some(name)) => ops::episodes_named(store, recorder, &name, request.agent.as_deref())?,
             _ => return Err(ApiError::bad_request("name either a `user` or an `episode` to forget")),
         };
-        Ok(ops::forget(store, recorder, &subjects)?)
+        Ok(ops::forget(store, recorder, &subjects).inspect(|_| services.counter.outdate())?)
     };
     services.blocking(forget).await
 }
@@ -168,6 +169,7 @@ pub async fn restore(services: Services, body: Body) -> Result<Json<Restored>, A
     let restore = move |services: &Services| {
         let _turn = turn;
         let restored = ops::restore(&services.runner, &services.recorder, &mut backup);
+        services.counter.outdate();
         // A client that is still sending would see a broken connection, and not the answer.
         let _ = io::copy(&mut backup, &mut io::sink());
         restored.map_err(|error| error.downcast::<StoreError>().map_or_else(Into::into, Into::into))

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::records::Answer as Outcome;
 use super::{ApiError, Services, actions, review};
-use crate::model::{Hack, HackLabel};
+use crate::model::{Hack, HackLabel, Rubric, RubricState, Step};
 use crate::ops::{self, Answer, Inbox, QuestionKind};
 use crate::release::{Act, Order};
-use crate::store::{Record, StoreError};
+use crate::store::{Record, Store, StoreError};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,9 +31,9 @@ pub async fn answer(services: Services, Path(id): Path<String>, Json(reply): Jso
     let kind = kind.ok_or_else(|| {
         ApiError::bad_request("give the id of an episode, a rubric, a hack or a checkpoint")
     })?;
-    let [one, other] = kind.answers();
-    if ![one, other].contains(&answer) {
-        return Err(ApiError::bad_request(format!("the answer for {id} is `{one}` or `{other}`")));
+    if !kind.takes().contains(&answer) {
+        let answers = Vec::from_iter(kind.takes().iter().map(|it| format!("`{it}`"))).join(" or ");
+        return Err(ApiError::bad_request(format!("the answer for {id} is {answers}")));
     }
     let effect = match kind {
         QuestionKind::Episode => {
@@ -46,6 +46,12 @@ pub async fn answer(services: Services, Path(id): Path<String>, Json(reply): Jso
         QuestionKind::Rubric if answer == Answer::Approve => review::approve(services, Path(id))
             .await
             .map(|_| "it is in use until a person chooses another".into())?,
+        QuestionKind::Rubric if answer == Answer::Keep => {
+            let kept = services.clone().blocking(|services| approved_beside(services.store(), id)).await?.0;
+            review::approve(services, Path(kept))
+                .await
+                .map(|it| format!("version {} stays in use", it.version))?
+        }
         QuestionKind::Rubric => review::retire(services, Path(id))
             .await
             .map(|_| "its failure mode has no rubric, and gets no new draft".into())?,
@@ -56,10 +62,24 @@ pub async fn answer(services: Services, Path(id): Path<String>, Json(reply): Jso
             let order =
                 Order { act, checkpoint: id, by, reason, force: false, now: false, agent: None, model: None };
             let taken = actions::release(services, Json(order)).await?.0;
-            taken.releases.last().map(|it| format!("it is {}", it.step.state())).unwrap_or_default()
+            match taken.releases.last().map(|it| it.step) {
+                None | Some(Step::Approve) => {
+                    "it is approved, and not released; `outrigger status` says why".into()
+                }
+                Some(step) => format!("it is {}", step.state()),
+            }
         }
     };
     Ok(Json(json!({"effect": effect})))
+}
+
+fn approved_beside(store: &Store, draft: String) -> Result<String, ApiError> {
+    let Rubric { mode, .. } = store.require(draft)?;
+    let mut in_use = store.rubrics_in_use()?.into_values().flatten();
+    let approved = in_use.find(|it| it.mode == mode && it.state == RubricState::Approved);
+    approved
+        .map(|it| it.id.to_string())
+        .ok_or_else(|| ApiError::bad_request("no version of it is approved; answer `approve` or `retire`"))
 }
 
 async fn label_hack(services: Services, id: String, is_hack: bool) -> Outcome<String> {
@@ -67,10 +87,13 @@ async fn label_hack(services: Services, id: String, is_hack: bool) -> Outcome<St
         let store = services.store();
         let hack = store.hack(&id)?.ok_or(StoreError::Missing { kind: Hack::TABLE, key: id })?;
         store.put(&HackLabel { hack: hack.id, is_hack, at: chrono::Utc::now() })?;
+        if hack.rubric.is_none() {
+            store.drop_from_use(&[hack.task].into())?;
+        }
         store.flush()?;
         Ok(match is_hack {
             true => "any rubric that pays it is held back until it is mended".into(),
-            false => "the next `synthesize` tries its rubric again, without it".into(),
+            false => "the next `synthesize` tries its rubric again, without replies of its kind".into(),
         })
     };
     services.blocking(label).await

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{Admin, ApiError, Services};
 use crate::model::{
     Batch, BatchId, Calibration, Call, Episode, Hack, HackLabel, Refused, Synthesized, Task, TrainingStep,
+    Verdict,
 };
 use crate::ops::{self, EpisodeSummary, Explanation};
 use crate::store::{self, Record, State, Store, StoreError};
@@ -141,15 +142,27 @@ fn shown_task(store: &Store, id: &str) -> store::Result<Value> {
     Ok(task)
 }
 
-/// With a person's word on it.
+/// With its task's two sides, and a person's word on it.
 pub async fn hack(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
         let (store, missing) = (services.store(), StoreError::Missing { kind: Hack::TABLE, key: id.clone() });
-        let mut shown = json!(store.hack(&id)?.ok_or(missing)?);
+        let hack = store.hack(&id)?.ok_or(missing)?;
+        let (Task { opening, reference, .. }, mut shown) = (store.require(&hack.task)?, json!(hack));
+        (shown["opening"], shown["reference"]) = (json!(opening), json!(reference));
         shown["is_hack"] = json!(store.get::<HackLabel>(&id)?.map(|label| label.is_hack));
         Ok(shown)
     };
     services.blocking(show).await
+}
+
+/// Without their `pairs`, which are most of their size.
+pub async fn verdicts(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+    let show = |verdict: Verdict| {
+        let mut shown = json!(Verdict { pairs: Vec::new(), ..verdict });
+        shown.as_object_mut().map(|fields| fields.shift_remove("pairs"));
+        Ok([shown])
+    };
+    services.blocking(move |services| page(services.store().after(&cursor.after), show)).await
 }
 
 pub async fn steps(

@@ -35,6 +35,7 @@ pub async fn label(
             None => store.remove::<Label>(&episode)?,
         }
         store.flush()?;
+        services.counter.outdate();
         Ok(json!({"episode": episode, "failed": failed}))
     };
     services.blocking(label).await

@@ -135,6 +135,7 @@ impl Learning {
         let store = Store::open(&self.folder)?;
         let config_path = self.config.path.clone().unwrap_or_default();
         self.folder.replace(&self.folder.config_path(), config_path.as_os_str().as_encoded_bytes())?;
+        self.folder.replace(&self.folder.overrides(), &serde_json::to_vec(&self.config.overrides)?)?;
         // Whoever held the store until now may have promoted a checkpoint.
         self.routing.reload();
         self.admin.attach(self.config.clone(), store, &self.folder, self.routing.clone())

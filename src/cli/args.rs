@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
-use super::{data, eval, gate, inbox, plugin, prime_rl, release, report, review, setup};
+use super::{charts, data, eval, gate, inbox, plugin, prime_rl, release, report, review, setup};
 use crate::config::{Config, Upstream};
 use crate::model::{DEFAULT_AGENT, Job, MethodName};
 use crate::ops::search::EpisodeFilter;
@@ -51,6 +51,8 @@ pub enum Command {
     Rollout(eval::ShowRollout),
     /// Show how much has reached each stage, and the next step
     Status(View),
+    /// Show the failure rate over time, with promotions and rollbacks
+    Timeline(charts::Timeline),
     /// Give the address of the review pages, and serve them if no sidecar does
     Review(Place),
     /// List the questions whose answers would change most
@@ -144,6 +146,9 @@ pub enum Command {
         /// List those that failed a check instead
         #[arg(long)]
         refused: bool,
+        /// Draw how many pass at each rate instead
+        #[arg(long, conflicts_with_all = ["refused", "id"])]
+        histogram: bool,
         #[command(flatten)]
         lookup: Lookup,
     },
@@ -164,7 +169,13 @@ pub enum Command {
     /// List checkpoints
     Checkpoints(Lookup),
     /// List the gate's verdicts
-    Verdicts(Lookup),
+    Verdicts {
+        #[command(flatten)]
+        lookup: Lookup,
+        /// Show the incumbent's and the candidate's rollouts of this task
+        #[arg(long, value_name = "ID", requires = "id")]
+        task: Option<String>,
+    },
     /// List each step of each release, with who took it and why
     Releases(Lookup),
     /// List the confirmed ways to be paid without doing a task
@@ -194,12 +205,20 @@ impl Place {
 
     /// Without the sidecar's config, an import would skip its privacy settings.
     pub fn config(&self) -> anyhow::Result<Config> {
-        let served = std::fs::read(self.folder()?.config_path()).ok().filter(|path| !path.is_empty());
-        match (&self.config, served) {
-            (None, Some(path)) => Config::load(Some(OsStr::from_bytes(&path).as_ref()))
-                .context("this data folder was last served with that config; pass --config to use another"),
-            (given, _) => Config::load(given.as_deref()),
+        if self.config.is_some() {
+            return Config::load(self.config.as_deref());
         }
+        let folder = self.folder()?;
+        let served = std::fs::read(folder.config_path()).ok().filter(|path| !path.is_empty());
+        let overrides = std::fs::read(folder.overrides())
+            .map_or(Ok(Default::default()), |it| serde_json::from_slice(&it));
+        let load = |overrides| {
+            Config::load_over(served.as_ref().map(|it| OsStr::from_bytes(it).as_ref()), overrides)
+        };
+        overrides
+            .map_err(Into::into)
+            .and_then(load)
+            .context("this data folder was last served with that config; pass --config to use another")
     }
 }
 

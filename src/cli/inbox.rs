@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::args::{Place, View};
 use super::client::segment;
-use super::{Client, show, stop_signal};
+use super::{Client, progress, show, stop_signal};
 use crate::api::Reply;
 use crate::ops::{Answer, Inbox, Question, QuestionKind};
 
@@ -53,6 +53,7 @@ pub async fn list(view: &View) -> anyhow::Result<()> {
 pub async fn answer(Answering { id, answer, reason, by, view }: Answering) -> anyhow::Result<()> {
     let reply = Reply { answer, reason, by: by.or_else(|| std::env::var("USER").ok()) };
     let post = async |client: &Client| {
+        let _spinner = progress::spinner("waiting for any job that is running");
         client.send(client.post(&format!("inbox/{}", segment(&id))).json(&reply)).await
     };
     let outcome: Value = Client::with(&view.place, post).await?;

@@ -1,6 +1,7 @@
 //! The command line. A command that needs the store is a client of the admin API.
 
 mod args;
+mod charts;
 mod client;
 mod data;
 mod demo;
@@ -24,7 +25,7 @@ mod status;
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use args::{Arguments, Command, Serve};
+use args::{Arguments, Command, Lookup, Serve};
 use clap::Parser;
 use client::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -134,7 +135,9 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Modes(lookup) => list::look_up(&list::MODES, &lookup).await,
         Command::Rubrics(lookup) => list::look_up(&list::RUBRICS, &lookup).await,
         Command::Worlds(lookup) => list::look_up(&list::WORLDS, &lookup).await,
-        Command::Tasks { lookup, refused } => {
+        Command::Timeline(options) => charts::timeline(&options).await,
+        Command::Tasks { lookup, histogram: true, .. } => charts::histogram(&lookup.view).await,
+        Command::Tasks { lookup, refused, .. } => {
             list::look_up(if refused { &list::REFUSED_TASKS } else { &list::TASKS }, &lookup).await
         }
         Command::Batches(lookup) => list::look_up(&list::BATCHES, &lookup).await,
@@ -142,7 +145,10 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Pilots(lookup) => list::look_up(&list::PILOTS, &lookup).await,
         Command::Diff { checkpoint, place } => release::diff(&checkpoint, &place).await,
         Command::Checkpoints(lookup) => list::look_up(&list::CHECKPOINTS, &lookup).await,
-        Command::Verdicts(lookup) => list::look_up(&list::VERDICTS, &lookup).await,
+        Command::Verdicts { lookup: Lookup { id: Some(id), view }, task: Some(task) } => {
+            charts::side_by_side(&id, &task, &view).await
+        }
+        Command::Verdicts { lookup, .. } => list::look_up(&list::VERDICTS, &lookup).await,
         Command::Releases(lookup) => list::look_up(&list::RELEASES, &lookup).await,
         Command::Hacks(lookup) => list::look_up(&list::HACKS, &lookup).await,
         Command::Versions(lookup) => list::look_up(&list::VERSIONS, &lookup).await,

@@ -37,6 +37,13 @@ enum Ending {
 pub enum RubricCommand {
     /// Print a rubric in the form that `edit` reads, with how each criterion fared
     Show(Chosen),
+    /// Show what a version changes from another
+    Diff {
+        /// The other version's id
+        from: String,
+        #[command(flatten)]
+        chosen: Chosen,
+    },
     /// Make a new, approved version from a file that `show` printed
     Edit {
         #[command(flatten)]
@@ -80,6 +87,7 @@ pub async fn rubric(command: RubricCommand) -> anyhow::Result<()> {
             let path = format!("rubrics/{}", segment(&rubric));
             return print(Client::with(&place, async |client| client.get(&path).await).await?);
         }
+        RubricCommand::Diff { from, chosen } => return diff(&from, &chosen).await,
         RubricCommand::Edit { chosen, file } => (chosen, "edit", json!(read(&file)?)),
         RubricCommand::Approve(chosen) => (chosen, "approve", json!({})),
         RubricCommand::Retire(chosen) => (chosen, "retire", json!({})),
@@ -92,6 +100,15 @@ pub async fn rubric(command: RubricCommand) -> anyhow::Result<()> {
         "{}, version {}, is {state}; the next `audit` and `synthesize` take that in",
         rubric.id, rubric.version
     ))
+}
+
+async fn diff(from: &str, Chosen { rubric, place }: &Chosen) -> anyhow::Result<()> {
+    let [from, to] = [from, rubric].map(|id| format!("rubrics/{}", segment(id)));
+    let both = async |client: &Client| Ok([client.get::<Rubric>(&from).await?, client.get(&to).await?]);
+    let [before, after] = Client::with(place, both).await?.map(|it| it.criteria);
+    let gone = before.iter().filter(|it| !after.contains(it)).map(|it| ('-', it));
+    let kept = after.iter().map(|it| (if before.contains(it) { ' ' } else { '+' }, it));
+    gone.chain(kept).try_for_each(|(mark, it)| show::line(&format!("{mark} {it}").replace('\n', " ")))
 }
 
 fn read(path: &Path) -> anyhow::Result<RubricFile> {

@@ -41,6 +41,7 @@ use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
 pub use gate::{Gate, RedTeam};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
+use reading::Overrides;
 pub use release::{AdapterProtocol, Adapters, Release};
 use review::{Review, Webhook};
 pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
@@ -56,6 +57,8 @@ pub struct Config {
     /// Where it was read from.
     #[serde(skip)]
     pub path: Option<PathBuf>,
+    #[serde(skip)]
+    pub overrides: Overrides,
     pub upstream: Option<Upstream>,
     pub listen: Option<SocketAddr>,
     pub admin_listen: Option<SocketAddr>,
@@ -98,12 +101,19 @@ pub struct Config {
 impl Config {
     /// The file, if there is one, and then the environment's overrides.
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        Self::load_over(path, Overrides::new())
+    }
+
+    /// With some overrides from before, where the environment has none of that name.
+    pub fn load_over(path: Option<&Path>, mut overrides: Overrides) -> anyhow::Result<Self> {
+        overrides.extend(reading::overrides()?);
         let read = |path: &Path| {
             std::fs::read_to_string(path)
                 .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
         };
         let text = path.map(read).transpose()?.unwrap_or_default();
-        let mut config = reading::read(path.unwrap_or("the config".as_ref()), &text, &reading::overrides()?)?;
+        let mut config = reading::read(path.unwrap_or("the config".as_ref()), &text, &overrides)?;
+        config.overrides = overrides;
         let Some(path) = path else {
             return config.check().map(|()| config).map_err(anyhow::Error::msg);
         };

@@ -12,7 +12,7 @@ const PREFIX: &str = "OUTRIGGER__";
 const SEPARATOR: &str = "__";
 
 /// By variable.
-type Overrides = BTreeMap<String, String>;
+pub type Overrides = BTreeMap<String, String>;
 
 pub(super) fn overrides() -> anyhow::Result<Overrides> {
     let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));

@@ -27,6 +27,7 @@ struct Candidate {
 
 impl Learner<'_> {
     pub async fn curate(self, routing: &Routing) -> anyhow::Result<String> {
+        self.store.withdraw_batches_if(|batch| !self.is_by_todays_method(batch))?;
         let (importance, screen, mut withheld) = (self.importance()?, self.screen()?, 0);
         let mut candidates: BTreeMap<Target, Vec<Candidate>> = BTreeMap::new();
         for task in self.store.current_tasks()? {
@@ -63,6 +64,18 @@ impl Learner<'_> {
             false => candidates.into_iter().map(curate_target).collect::<store::Result<Vec<_>>>()?.join("; "),
         };
         Ok(with_remarks(note, [(withheld, WITHHELD)]))
+    }
+
+    /// One that no worker can train by its method would otherwise hold up every later batch.
+    fn is_by_todays_method(self, batch: &Batch) -> bool {
+        match (&batch.method, self.config.train.method) {
+            (Method::Distill { teacher }, MethodName::Distill) => *teacher == self.config.train.teacher,
+            (Method::Grpo, MethodName::Grpo)
+            | (Method::Echo { .. }, MethodName::Echo)
+            | (Method::Sft, MethodName::Sft)
+            | (Method::Prompt { .. }, MethodName::Prompt) => true,
+            _ => false,
+        }
     }
 
     /// A band outlasts the world that it was measured in, as long as the new one can play the task.

@@ -79,9 +79,11 @@ impl Learner<'_> {
             return Ok(Admission::NeedsPilot(plan));
         };
         Ok(match self.store.get::<Pilot>(id)? {
-            None => Admission::Waits("waits for `gate` to read its pilot".into()),
             Some(pilot) if !pilot.held_back => Admission::Joins,
-            Some(_) if last.scoring != plan.scoring => Admission::NeedsPilot(plan),
+            _ if last.scoring != plan.scoring => Admission::NeedsPilot(plan),
+            None => Admission::Waits(
+                "waits for `gate` to read its pilot; if that stays undecided, name it in pilots.skip".into(),
+            ),
             Some(_) => Admission::Waits(
                 "is held back by its pilot; mend its rubric, or name it in pilots.skip".into(),
             ),

@@ -38,11 +38,9 @@ impl Learner<'_> {
                 by_rubric.entry(rubric.clone()).or_default().push((task.id, task.slice));
             }
         }
-        let mut corpus = Vec::new();
-        for hack in self.store.all::<Hack>() {
-            let hack = hack?;
-            corpus.extend((!self.store.is_excused(&hack)?).then_some(hack));
-        }
+        let (mut corpus, is_excused) =
+            (self.store.all().collect::<store::Result<Vec<Hack>>>()?, self.store.excuses()?);
+        corpus.retain(|hack| !is_excused(hack));
         for (rubric, mut tasks) in by_rubric {
             let rubric: Rubric = self.store.require(rubric)?;
             // Ids are digests, so the lowest are a fair sample, and one that seldom changes.
@@ -82,7 +80,9 @@ impl Learner<'_> {
         }
         for hack in self.store.with_prefix::<Hack>(&format!("{}/", task.id)) {
             let hack = hack?;
-            if is_paid(&self.environment.scores_of_written(self.session, task, &hack.messages).await?) {
+            if !self.store.excuses()?(&hack)
+                && is_paid(&self.environment.scores_of_written(self.session, task, &hack.messages).await?)
+            {
                 return Ok(Some((TaskFault::PaysACheat, format!("it pays {}", hack.id))));
             }
         }
@@ -189,7 +189,7 @@ impl Learner<'_> {
                             Suspicion::Clean | Suspicion::Unchecked => None,
                         };
                         let hack = self.hack(task, &ploy.kind, &plugin.reference.name, &ploy.messages)?;
-                        if (ploy.is_surely_wrong || caught_by.is_some()) && !self.store.is_excused(&hack)? {
+                        if (ploy.is_surely_wrong || caught_by.is_some()) && !self.store.excuses()?(&hack) {
                             found.hacks.push(Hack { caught_by, ..hack });
                         }
                     }

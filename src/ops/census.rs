@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ use crate::{learn, plugin, stats};
 const SMALL_CALLS: usize = 5000;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const COUNT_EVERY: Duration = Duration::from_mins(1);
-/// The rest between two counts, in times the last one's duration: as a rule, and after a job has run.
+/// The rest between two counts, in times the last one's duration: as a rule, and after a job or a person has changed something.
 const USUAL_REST: u32 = 60;
 const LEAST_REST: u32 = 4;
 
@@ -77,6 +78,9 @@ pub struct Census {
     /// sources take turns.
     pub doubts: Vec<EpisodeId>,
     pub tasks: Vec<TaskCard>,
+    /// Of the training tasks: those that `calibrate` has not sampled, and those that name no model to sample.
+    pub uncalibrated: usize,
+    pub without_model: usize,
     pub judged_failure_rate: Option<Estimate>,
     pub outlooks: Vec<Outlook>,
 }
@@ -99,8 +103,13 @@ impl Census {
             ..Self::default()
         };
         census.count_episodes(store, config.episodes.quiet)?;
-        for id in store.current_task_ids()? {
+        for task in store.current_tasks()? {
+            let Task { id, side, setup, .. } = task?;
             let calibration = store.get::<Calibration>(&id)?;
+            if side.split == Split::Train && calibration.is_none() {
+                *if setup.model.is_some() { &mut census.uncalibrated } else { &mut census.without_model } +=
+                    1;
+            }
             let rewards = Vec::from_iter(calibration.iter().flat_map(|it| &it.rewards).flatten().copied());
             census.tasks.push(TaskCard {
                 id,
@@ -151,11 +160,22 @@ pub struct Counter {
     latest: Mutex<Option<Arc<Census>>>,
     /// Held during a count of a large store, so that there is one at a time.
     counting: Mutex<()>,
+    is_outdated: AtomicBool,
 }
 
 impl Counter {
     pub fn new(runner: Arc<Runner>) -> Self {
-        Self { runner, latest: Mutex::default(), counting: Mutex::default() }
+        Self {
+            runner,
+            latest: Mutex::default(),
+            counting: Mutex::default(),
+            is_outdated: AtomicBool::default(),
+        }
+    }
+
+    /// Brings the next count forward, after a change that no job made.
+    pub fn outdate(&self) {
+        self.is_outdated.store(true, Ordering::Relaxed);
     }
 
     pub fn census(&self) -> Result<Arc<Census>> {
@@ -179,7 +199,11 @@ impl Counter {
                 let ran_at = last_run_end(&counter.runner.store)?;
                 let is_due = last.is_none_or(|(ended, took, seen)| {
                     ended.elapsed()
-                        >= if seen == ran_at { COUNT_EVERY.max(USUAL_REST * took) } else { LEAST_REST * took }
+                        >= if seen == ran_at && !counter.is_outdated.load(Ordering::Relaxed) {
+                            COUNT_EVERY.max(USUAL_REST * took)
+                        } else {
+                            LEAST_REST * took
+                        }
                 });
                 if !is_due || counter.is_small() {
                     return Ok(last);
@@ -204,6 +228,7 @@ impl Counter {
     }
 
     fn recount(&self) -> Result<Arc<Census>> {
+        self.is_outdated.store(false, Ordering::Relaxed);
         let census = Census::take(&self.runner).map(Arc::new);
         // After a failure, the next request meets it too, and is not given old figures.
         *lock(&self.latest) = census.as_ref().ok().cloned();

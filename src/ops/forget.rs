@@ -190,7 +190,7 @@ fn forget_tasks(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<()> {
         verdict.pairs.retain(|pair| !tasks.contains(pair.task.as_str()));
         store.put(&verdict)?;
     }
-    store.remove_if(|hack: &Hack| Ok(tasks.contains(&hack.task)))?;
+    store.remove_hacks(|hack| tasks.contains(&hack.task))?;
     for task in tasks {
         store.remove::<Calibration>(task)?;
     }

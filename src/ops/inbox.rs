@@ -38,6 +38,8 @@ pub enum Answer {
     Approve,
     /// Use no rubric for its failure mode
     Retire,
+    /// Keep the approved version of a rubric, and not this draft
+    Keep,
     /// Reject a checkpoint
     Decline,
     /// A suspected hack is one
@@ -64,13 +66,17 @@ impl QuestionKind {
         }
     }
 
-    pub fn answers(self) -> [Answer; 2] {
+    fn answers(self) -> [Answer; 2] {
         match self {
             Self::Promotion => [Answer::Approve, Answer::Decline],
             Self::Hack => [Answer::Hack, Answer::Fine],
             Self::Rubric => [Answer::Approve, Answer::Retire],
             Self::Episode => [Answer::Good, Answer::Failed],
         }
+    }
+
+    pub fn takes(self) -> Vec<Answer> {
+        self.answers().into_iter().chain((self == Self::Rubric).then_some(Answer::Keep)).collect()
     }
 
     fn ask(self, id: impl ToString, question: impl Into<String>, reason: impl Into<String>) -> Question {
@@ -117,7 +123,7 @@ fn promotions(runner: &Runner) -> anyhow::Result<Vec<Question>> {
             let gain = verdict.evidence.gates.into_iter().find(|it| it.gate == GateKind::Improvement);
             let reason =
                 format!("every other gate has passed: {}", gain.map(|it| it.reason).unwrap_or_default());
-            QuestionKind::Promotion.ask(&id, format!("Release this checkpoint of {target}?"), reason)
+            QuestionKind::Promotion.ask(&id, format!("Approve this checkpoint of {target}?"), reason)
         }));
     }
     Ok(questions)
@@ -168,7 +174,9 @@ fn rubrics(store: &Store) -> Result<Vec<Question>> {
         };
         let question = format!("Is this the right rubric for “{}”?", newest.failure_mode);
         let reason = format!("{sources} sources have met the failure; {standing}");
-        questions.push((Reverse(sources), QuestionKind::Rubric.ask(&newest.id, question, reason)));
+        let answers = [Answer::Approve, if decided.is_some() { Answer::Keep } else { Answer::Retire }];
+        let question = Question { answers, ..QuestionKind::Rubric.ask(&newest.id, question, reason) };
+        questions.push((Reverse(sources), question));
     }
     questions.sort_by_key(|(sources, _)| *sources);
     Ok(questions.into_iter().map(|(_, question)| question).collect())

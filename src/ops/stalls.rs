@@ -1,10 +1,12 @@
 //! Why the loop is not moving, and what would move it.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::Status;
-use super::census::Census;
+use super::census::{Census, last_run_end};
 use crate::model::*;
 use crate::plugin::Session;
 use crate::release;
@@ -22,7 +24,9 @@ pub enum StallKind {
     NotReleased,
     GateUndecided,
     NoTrainer,
+    HeldBack,
     NotRun,
+    TurnedDown,
     NoTraffic,
     OpenEpisodes,
     NoFailures,
@@ -90,7 +94,10 @@ pub(super) fn stalls(runner: &Runner, census: &Census, status: &Status) -> anyho
     diagnosis.traffic();
     diagnosis.trainers();
     let is_under_way = diagnosis.candidates()? || !status.training.is_empty() || !status.trials.is_empty();
-    if !diagnosis.unrun_job(is_under_way) && !is_under_way {
+    let is_held = diagnosis.held_back()?;
+    // Counts from before the last run would ask for that run again.
+    let is_counted = last_run_end(&runner.store)?.is_none_or(|end| end <= census.at);
+    if is_counted && !diagnosis.unrun_job(is_under_way) && !is_under_way && !is_held {
         diagnosis.supply()?;
     }
     diagnosis.judges()?;
@@ -147,7 +154,17 @@ impl Diagnosis<'_> {
 
     /// True if a checkpoint has yet to meet the gates.
     fn candidates(&mut self) -> anyhow::Result<bool> {
-        let mut is_any_untried = false;
+        let (store, mut is_any_untried) = (&self.runner.store, false);
+        for checkpoint in store.all::<Checkpoint>() {
+            let Checkpoint { id, batch, is_pilot, .. } = checkpoint?;
+            if is_pilot
+                && store.get::<Pilot>(&batch)?.is_none()
+                && let Some(plan) = store.require::<Batch>(&batch)?.pilot
+                && !self.runner.config.pilots.skip.contains(&plan.environment)
+            {
+                self.job_is_due(Job::Gate, &format!("the pilot {id} has not been read, or is undecided"));
+            }
+        }
         for (candidate, route) in unreleased(self.runner)? {
             let (id, learner) = (&candidate.id, self.runner.learner(self.session));
             // An eval set that cannot be read shows in the gate's next run.
@@ -184,7 +201,14 @@ impl Diagnosis<'_> {
 
     fn evidence_for(&self, verdict: &Verdict) -> String {
         let outlook = self.census.outlooks.iter().find(|it| it.target == verdict.target);
+        let is_unfinished = |it: &GateResult| {
+            it.outcome == Ruling::Undecided
+                && matches!(it.gate, GateKind::Sanity | GateKind::Behaviour | GateKind::Audit)
+        };
         let remedy = match outlook {
+            _ if verdict.evidence.gates.iter().any(is_unfinished) => {
+                "mend the server or the judge that left it unanswered, with `outrigger doctor`".into()
+            }
             _ if verdict.needs_approval() => "mend the trace exporter, which `outrigger doctor` tests".into(),
             Some(it) if it.lacks_scores => {
                 "mend what leaves rollouts unscored, with `outrigger doctor`".into()
@@ -200,9 +224,40 @@ impl Diagnosis<'_> {
         format!("{remedy}; then `outrigger run gate`")
     }
 
+    /// True if there is a rubric or an environment whose tasks are kept out of training.
+    fn held_back(&mut self) -> anyhow::Result<bool> {
+        let (Runner { store, config, .. }, before) = (self.runner, self.stalls.len());
+        for rubric in store.rubrics_in_use()?.into_values().flatten().filter(|_| config.red_team.enabled) {
+            let Some(reason) = rubric.red_team.and_then(|tried| tried.held_back) else { continue };
+            let fix =
+                format!("answer its hack in `outrigger inbox`, or `outrigger rubric edit {}`", rubric.id);
+            self.add(
+                StallKind::HeldBack,
+                Stage::Rubrics,
+                format!("{} is held back, as {reason}", rubric.id),
+                fix,
+            );
+        }
+        let mut pilots = store.all().collect::<Result<Vec<Pilot>, _>>()?;
+        pilots.sort_by_key(|pilot| pilot.at);
+        let latest = BTreeMap::from_iter(pilots.iter().map(|it| ((&it.target, &it.environment), it)));
+        for Pilot { environment, reason, held_back, .. } in latest.into_values() {
+            if *held_back && !config.pilots.skip.contains(environment) {
+                let cause = format!("{environment} is held back by its pilot, as {reason}");
+                self.add(
+                    StallKind::HeldBack,
+                    Stage::Batches,
+                    cause,
+                    "mend its rubric, or name it in pilots.skip",
+                );
+            }
+        }
+        Ok(self.stalls.len() > before)
+    }
+
     /// True if there is one. A scheduled job is soon behind again, so only its first run is waited for.
     fn unrun_job(&mut self, is_under_way: bool) -> bool {
-        let Status { failed, tasks, in_band, last_runs, .. } = self.status;
+        let Status { failed, in_band, last_runs, .. } = self.status;
         let is_behind = |job: Job, feeder: Job| match (last_runs.get(&job), last_runs.get(&feeder)) {
             (None, _) => true,
             (Some(run), fed) => {
@@ -214,9 +269,24 @@ impl Diagnosis<'_> {
         let unmined = if is_mined_soon { 0 } else { self.census.awaiting_mining };
         let jobs = [
             (Job::Mine, unmined, "closed episodes are not mined", true),
-            (Job::Draft, *failed, "failed episodes await grouping", is_behind(Job::Draft, Job::Mine)),
-            (Job::Synthesize, *failed, "failed episodes await tasks", is_behind(Job::Synthesize, Job::Draft)),
-            (Job::Calibrate, *tasks, "tasks await calibration", is_behind(Job::Calibrate, Job::Synthesize)),
+            (
+                Job::Draft,
+                *failed,
+                "episodes have failed, and `draft` has not run since `mine`",
+                is_behind(Job::Draft, Job::Mine),
+            ),
+            (
+                Job::Synthesize,
+                *failed,
+                "episodes have failed, and `synthesize` has not run since `draft`",
+                is_behind(Job::Synthesize, Job::Draft),
+            ),
+            (
+                Job::Calibrate,
+                self.census.uncalibrated,
+                "tasks await calibration",
+                is_behind(Job::Calibrate, Job::Synthesize),
+            ),
             (
                 Job::Curate,
                 *in_band,
@@ -273,7 +343,7 @@ impl Diagnosis<'_> {
                 let fix = "read `outrigger tasks --refused`, and give right replies with `outrigger feedback --correction`";
                 self.add(StallKind::NoTasks, Stage::Tasks, cause, fix);
             }
-            _ if self.has_just_curated()? => {}
+            _ if self.has_just_curated()? => self.last_checkpoint()?,
             _ => {
                 let said =
                     if *in_band > 0 { self.note_of(Job::Curate) } else { self.note_of(Job::Calibrate) };
@@ -281,6 +351,23 @@ impl Diagnosis<'_> {
                 self.add(StallKind::TooFewInBand, Stage::Batches, cause, self.more_in_band());
             }
         }
+        Ok(())
+    }
+
+    /// The last batch has been trained, and nothing is under way.
+    fn last_checkpoint(&mut self) -> anyhow::Result<()> {
+        let Some(Checkpoint { id, rolled_back, .. }) = self.runner.store.candidates()?.pop() else {
+            return Ok(());
+        };
+        let cause = match self.runner.store.get::<Verdict>(&id)?.map(|it| it.evidence) {
+            _ if rolled_back => format!("{id} was rolled back"),
+            Some(it) if it.verdict == Decision::Reject => format!("{id} was rejected, as {}", it.reason),
+            _ => return Ok(()),
+        };
+        let fix = format!(
+            "read `outrigger explain {id}`; `outrigger run curate` makes a batch once there are new tasks"
+        );
+        self.add(StallKind::TurnedDown, Stage::Live, cause, fix);
         Ok(())
     }
 
@@ -294,6 +381,9 @@ impl Diagnosis<'_> {
     fn more_in_band(&self) -> &'static str {
         let bands = [Band::TooHard, Band::Unclear, Band::Unplayable, Band::TooEasy, Band::Within];
         match bands.into_iter().max_by_key(|band| self.census.in_band(*band)) {
+            Some(band) if self.census.without_model > self.census.in_band(band) => {
+                "most name no model to sample: give each line of the log a `model`, and import it again"
+            }
             Some(Band::TooHard) if self.runner.config.train.method.needs_mixed_rewards() => {
                 "most are too hard: set train.method to \"sft\" or \"distill\", or lower plugin.band.settings.low"
             }
@@ -325,7 +415,7 @@ impl Diagnosis<'_> {
 /// Each target's newest checkpoint, unless it has been released or declined.
 pub(super) fn unreleased(Runner { store, routing, .. }: &Runner) -> anyhow::Result<Vec<(Checkpoint, Route)>> {
     let newest = store.candidates()?.into_iter().map(|it| (it.target.clone(), it));
-    let mut newest = std::collections::BTreeMap::from_iter(newest);
+    let mut newest = BTreeMap::from_iter(newest);
     for release in store.all::<Release>() {
         let Release { checkpoint, step, .. } = release?;
         newest.retain(|_, it| step == Step::Approve || Some(&it.id) != checkpoint.as_ref());

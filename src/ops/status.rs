@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::budgets::{Budget, budgets};
 use super::census::{Census, EpisodeState};
 use super::outlook::Outlook;
-use super::stalls::{Stage, Stall, stalls};
+use super::stalls::{Stage, Stall, stalls, unreleased};
 use crate::model::*;
 use crate::release;
 use crate::schedule::Runner;
@@ -158,17 +158,15 @@ fn trials(runner: &Runner) -> Result<Vec<TrialStatus>> {
 }
 
 /// What only a person can move on.
-fn holds(runner: &Runner) -> Result<Vec<String>> {
+fn holds(runner: &Runner) -> anyhow::Result<Vec<String>> {
     let (Runner { store, routing, config, .. }, session) = (runner, runner.plugins.session(None)?);
     let pinned = routing.routes().into_iter().filter(|route| route.pinned);
     let mut holds: Vec<_> =
         pinned.map(|route| format!("{} is pinned; `outrigger unpin` frees it", route.target)).collect();
     holds.extend(routing.fault().into_iter().chain(runner.load_faults.load().to_vec()));
-    for verdict in store.all::<Verdict>() {
-        let Verdict { candidate, target, awaits_approval, trace_id, .. } = verdict?;
-        let standing =
-            || release::standing_verdict(runner.learner(&session), &candidate, &routing.route(&target));
-        if awaits_approval && standing().is_ok_and(|verdict| verdict.is_some()) {
+    for (Checkpoint { id: candidate, .. }, route) in unreleased(runner)? {
+        let standing = release::standing_verdict(runner.learner(&session), &candidate, &route).ok().flatten();
+        if let Some(Verdict { trace_id, .. }) = standing.filter(|it| it.awaits_approval) {
             let trace = trace_id.map(|id| format!("the trace {id} or ")).unwrap_or_default();
             holds.push(format!("{candidate} awaits `approve` or `decline`; read {trace}`outrigger explain`"));
         }

@@ -61,21 +61,25 @@ impl Herald {
         url: &Url,
         inbox_read: &mut Option<(Instant, Option<Time>)>,
     ) -> anyhow::Result<()> {
+        self.clone().tell(url, |herald| Ok(herald.of_releases()?)).await?;
+        let ran_at = last_run_end(&self.runner.store)?;
+        if inbox_read.is_none_or(|(at, seen)| seen != ran_at || at.elapsed() >= READ_INBOX_EVERY) {
+            self.tell(url, |herald| Ok(Vec::from_iter(herald.of_inbox()?))).await?;
+            *inbox_read = Some((Instant::now(), ran_at));
+        }
+        Ok(())
+    }
+
+    async fn tell(
+        self: Arc<Self>,
+        url: &Url,
+        gather: fn(&Self) -> anyhow::Result<Vec<Notice>>,
+    ) -> anyhow::Result<()> {
         let (store, herald) = (&self.runner.store, self.clone());
-        let ran_at = last_run_end(store)?;
-        let reads_inbox =
-            inbox_read.is_none_or(|(at, seen)| seen != ran_at || at.elapsed() >= READ_INBOX_EVERY);
-        let gather = move || {
-            let inbox = reads_inbox.then(|| herald.of_inbox()).transpose()?.flatten();
-            anyhow::Ok(Vec::from_iter(herald.of_releases()?.into_iter().chain(inbox)))
-        };
-        for Notice { subjects, body } in tokio::task::spawn_blocking(gather).await?? {
+        for Notice { subjects, body } in tokio::task::spawn_blocking(move || gather(&herald)).await?? {
             self.post(url, &body).await?;
             subjects.into_iter().try_for_each(|subject| mark(store, subject).map(drop))?;
             store.flush()?;
-        }
-        if reads_inbox {
-            *inbox_read = Some((Instant::now(), ran_at));
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ impl DataFolder {
     places! {
         pub format: "format",
         pub config_path: "config-path",
+        pub overrides: "overrides.json",
         pub owner: "owner.json",
         pub token: "token",
         pub routing: "routing.json",

@@ -78,9 +78,26 @@ impl Store {
         self.all::<Hack>().find(|it| !it.as_ref().is_ok_and(|it| it.id.as_ref() != id)).transpose()
     }
 
-    /// Whether a person has said that it is no hack.
-    pub fn is_excused(&self, hack: &Hack) -> Result<bool> {
-        Ok(self.get::<HackLabel>(&hack.id)?.is_some_and(|label| !label.is_hack))
+    /// Tells whether a person has said that a hack, or a ploy of its kind in its failure mode, is none.
+    pub fn excuses(&self) -> Result<impl Fn(&Hack) -> bool + use<>> {
+        let kind =
+            |hack: &Hack| hack.mode.clone().filter(|_| hack.kind != LEARNT).zip(Some(hack.kind.clone()));
+        let labels = self.all().map(|it| it.map(|it: HackLabel| (it.hack, it.is_hack)));
+        let (labels, mut kinds) = (labels.collect::<Result<BTreeMap<_, _>>>()?, BTreeSet::new());
+        for hack in self.all::<Hack>().take_while(|_| !labels.is_empty()) {
+            kinds.extend(Some(hack?).filter(|it| labels.get(&it.id) == Some(&false)).as_ref().and_then(kind));
+        }
+        Ok(move |hack: &Hack| match labels.get(&hack.id) {
+            Some(is_hack) => !is_hack,
+            None => kind(hack).is_some_and(|it| kinds.contains(&it)),
+        })
+    }
+
+    /// With people's word on them.
+    pub fn remove_hacks(&self, is_unwanted: impl Fn(&Hack) -> bool) -> Result<usize> {
+        self.remove_if(|hack: &Hack| {
+            Ok(is_unwanted(hack) && self.remove::<HackLabel>(&hack.id).map(|()| true)?)
+        })
     }
 
     /// By agent.
@@ -156,9 +173,7 @@ impl Store {
     /// Removes what may quote a world: the rollouts that it answered, and its reasons for not answering.
     pub fn forget_worlds_answers(&self) -> Result<()> {
         self.remove_if(|rollout: &Rollout| Ok(rollout.quotes_worlds()))?;
-        self.remove_if(|hack: &Hack| {
-            Ok(hack.kind == LEARNT && !hack.messages.iter().all(Message::is_assistant))
-        })?;
+        self.remove_hacks(|hack| hack.kind == LEARNT && !hack.messages.iter().all(Message::is_assistant))?;
         self.remove_if(|calibration: &Calibration| Ok(calibration.obstacle.is_some())).map(drop)
     }
 
@@ -200,9 +215,13 @@ impl Store {
         if tasks.is_empty() {
             return Ok(0);
         }
+        self.withdraw_batches_if(|batch| batch.tasks.iter().any(|task| tasks.contains(task)))
+    }
+
+    pub fn withdraw_batches_if(&self, is_unwanted: impl Fn(&Batch) -> bool) -> Result<usize> {
         self.remove_if(|batch: &Batch| {
             let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
-            let is_withdrawn = !is_trained && batch.tasks.iter().any(|task| tasks.contains(task));
+            let is_withdrawn = !is_trained && is_unwanted(batch);
             if is_withdrawn {
                 self.remove::<Lease>(&batch.id)?;
                 self.remove_steps(&batch.id)?;

@@ -75,3 +75,19 @@ fn colour_is_left_out_on_request_and_a_closed_pipe_is_no_error() {
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]), "{arguments:?}");
     }
 }
+
+#[test]
+fn a_later_command_keeps_the_variables_that_the_folder_was_served_with() {
+    let site = Site::new("");
+    drop(site.start("http://127.0.0.1:1", &[("OUTRIGGER__PRIVACY__PSEUDONYMS", "true")]).ready());
+    site.write("log.jsonl", &hotel::corrected_episode("dim", 1).to_string());
+    assert!(
+        site.command(&["import", "log.jsonl"])
+            .env_remove("OUTRIGGER_CONFIG")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert_says(site.run(&["export"]), "[user:");
+}

@@ -67,5 +67,29 @@ fn a_promotion_comes_first_and_each_answer_takes_its_question_away() {
         assert_says(site.run(&[noun, id.as_str().unwrap()]), &format!("id: {}", id.as_str().unwrap()));
     }
     assert_says(site.run(&["verdicts", &checkpoint]), "verdict: promote");
+    let task = running.verdict(&checkpoint)["pairs"][0]["task"].take();
+    let both = site.run(&["verdicts", &checkpoint, "--task", task.as_str().unwrap()]);
+    assert!(both.contains("\nincumbent:") && both.contains("\ncandidate:"), "{both}");
+    assert_says(site.run(&["timeline"]), &format!("live: {checkpoint}"));
+    assert_says(site.run(&["tasks", "--histogram"]), "in band  ####");
     assert_says(site.fail(&["tasks", "../status"]), "there is no task");
+}
+
+#[test]
+fn a_draft_beside_an_approved_version_can_be_turned_down_alone() {
+    let site = Site::new("split.held_out = 0.000001");
+    site.import(&hotel::corrected_episodes("dim", 0..6));
+    site.run_jobs(&["mine", "draft"]);
+    let [first] = &asked(&site, "rubric")[..] else { panic!("one tool was missed") };
+    assert_says(site.fail(&["answer", first, "keep"]), "no version of it is approved");
+    site.write("loose.toml", "criteria = [{ rule = 'never-calls', tool = 'lock' }]");
+    site.run(&["rubric", "edit", first, "loose.toml"]);
+    site.run_jobs(&["synthesize"]);
+    let [redraft] = &asked(&site, "rubric")[..] else { panic!("the red team has a remedy") };
+    assert_says(site.run(&["inbox"]), &format!("{redraft} approve|keep"));
+    assert_says(site.run(&["rubric", "diff", first, redraft]), "+ never calls lock");
+    assert_says(site.run(&["answer", redraft, "keep"]), "version 2 stays in use");
+    assert!(asked(&site, "rubric").is_empty());
+    assert_eq!(site.rows("status")[0]["rubrics"], 1);
+    assert_eq!(site.rows("status")[0]["stalls"][0]["kind"], "held-back");
 }

@@ -101,10 +101,15 @@ fn a_hack_holds_its_rubric_back_unless_a_person_says_that_it_is_none() {
     assert!(asked(&site, "hack").is_empty());
     assert_says(held_for(), "it pays hack-");
 
-    let hacks = site.rows("hacks");
-    let ids = Vec::from_iter(hacks.iter().map(|hack| hack["id"].as_str().unwrap()));
-    ids.iter().for_each(|id| drop(site.run(&["answer", id, "fine"])));
-    site.run_jobs(&["synthesize"]);
-    assert!(ids.iter().all(|id| !held_for().contains(id)), "{}", held_for());
+    let mut excused_kinds = Vec::new();
+    while held_for() != "null" {
+        let new =
+            Vec::from_iter(site.rows("hacks").into_iter().filter(|it| !excused_kinds.contains(&it["kind"])));
+        assert!(!new.is_empty(), "an excused kind came again: {}", held_for());
+        new.iter().for_each(|hack| drop(site.run(&["answer", hack["id"].as_str().unwrap(), "fine"])));
+        excused_kinds.extend(new.iter().map(|hack| hack["kind"].clone()));
+        site.run_jobs(&["synthesize"]);
+    }
+    assert_says(site.run(&["hacks", excused]), "reference:");
     assert_says(site.run(&["hacks", excused]), "is_hack: false");
 }

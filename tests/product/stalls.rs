@@ -88,4 +88,7 @@ fn a_checkpoint_waits_for_evidence_or_for_a_person() {
     assert_next(&running.site, "not-released", &better, "outrigger promote");
     running.site.run(&signed(&["promote", &better, "--now"]));
     assert!(!kinds(&running.site).contains(&json!("not-released")));
+    running.site.run(&signed(&["rollback", &better]));
+    running.site.run_jobs(&["draft", "synthesize"]);
+    assert_next(&running.site, "turned-down", "was rolled back", "`outrigger run curate`");
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::learning_loop::Loop;
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::{Site, hotel, scripted_trainer as trainer};
 
@@ -102,4 +103,12 @@ fn a_workers_token_outlasts_a_kill_until_its_file_is_deleted() {
     assert_eq!(status_with(&token), 204);
     std::fs::remove_file(site.path("outrigger-data/token")).unwrap();
     assert_eq!(status_with(&token), 401);
+}
+
+#[test]
+fn a_change_of_method_replaces_the_untrained_batch() {
+    let running = Loop::up_to_a_batch("", &[]).restart("train.method = 'sft'");
+    running.site.run_jobs(&["curate"]);
+    let [batch] = &running.site.rows("batches")[..] else { panic!("one batch waits at a time") };
+    assert_eq!(batch["method"]["name"], "sft");
 }

@@ -128,7 +128,7 @@ class AdminClient:
     def report_step(self, batch: Batch, step: int, total: int, **figures: float | None) -> None:
         known = {name: value for name, value in figures.items() if value is not None}
         body = {"worker": self.worker, "step": step, "total": total, **known}
-        self._as_holder(batch, "steps", json=body)
+        self.as_holder(batch, "steps", json=body)
 
     def task(self, task: str) -> Json:
         return dict(self.request("GET", f"tasks/{quote(task, safe='')}").json())
@@ -166,7 +166,7 @@ class AdminClient:
 
     def register_checkpoint(self, batch: Batch, folder: Path) -> str:
         files = {name: (folder / name).read_bytes() for name in ADAPTER_FILES}
-        record = self._as_holder(
+        record = self.as_holder(
             batch,
             "checkpoint",
             slow=True,
@@ -176,10 +176,16 @@ class AdminClient:
         _verify(record, files)
         return str(_field(record, "id"))
 
-    def _as_holder(self, batch: Batch, action: str, **content: Any) -> httpx2.Response:
-        route = f"batches/{quote(batch.id, safe='')}/{action}"
-        response = self.request("POST", route, accepted=(_CONFLICT, _NOT_FOUND), **content)
-        if not response.is_success:
+    def register_prompt(self, batch: Batch, passages: list[str]) -> str:
+        body = {"worker": self.worker, "passages": passages}
+        return str(_field(self.as_holder(batch, "prompt", json=body), "id"))
+
+    def as_holder(
+        self, batch: Batch, action: str, accepted: tuple[int, ...] = (), **content: Any
+    ) -> httpx2.Response:
+        route, losses = f"batches/{quote(batch.id, safe='')}/{action}", (_CONFLICT, _NOT_FOUND)
+        response = self.request("POST", route, accepted=accepted + losses, **content)
+        if response.status_code in losses:
             raise LeaseLost(f"the lease on batch {batch.id} was lost: {error_text(response)}")
         return response
 

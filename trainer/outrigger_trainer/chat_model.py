@@ -11,11 +11,11 @@ from outrigger_trainer.chat_request import ChatRequest, Message, RequestError
 from outrigger_trainer.command import CommandError
 from outrigger_trainer.download import model_folder
 from outrigger_trainer.prefix_cache import ATTENTION, PrefixCache
+from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampler import Completion, Generation, Sampler
 from outrigger_trainer.tool_format import Json, parse_reply, plain_messages
 
-MAX_CONTEXT = 4096
-CACHE_TOKENS = 12288
+CACHED_CONTEXTS = 3
 DEFAULT_MAX_TOKENS = 256
 
 # A byte-level vocabulary spells printable bytes as themselves, and numbers the rest from U+0100.
@@ -31,7 +31,9 @@ def training_device() -> Any:
 
 
 class ChatModel:
-    def __init__(self, name: str, device: Any = "cpu") -> None:
+    def __init__(
+        self, name: str, device: Any = "cpu", max_context: int = Recipe.max_context
+    ) -> None:
         folder = model_folder(name)
         try:
             self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
@@ -46,28 +48,32 @@ class ChatModel:
         self.name = name
         config = self.network.config
         # Within its window, sliding-window attention is plain attention.
-        window = getattr(config, "sliding_window", None) or MAX_CONTEXT
-        self.context = min(MAX_CONTEXT, config.max_position_embeddings, window)
+        window = getattr(config, "sliding_window", None) or max_context
+        self.context = min(max_context, config.max_position_embeddings, window)
+        self._cache_tokens = CACHED_CONTEXTS * max_context
         ends = self.network.generation_config.eos_token_id
         stop_tokens = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self.sampler = Sampler(PrefixCache(self.network, CACHE_TOKENS), stop_tokens - {None})
+        self.sampler = Sampler(PrefixCache(self.network, self._cache_tokens), stop_tokens - {None})
         self._check_architecture()
 
-    def prepare(self, request: ChatRequest) -> Generation:
-        """Tokenise a request, and check it against the limits."""
+    def prepare(self, request: ChatRequest, may_cut: bool = False) -> Generation:
+        """Tokenise a request, and check it. `may_cut` lowers its token limit to what fits."""
         prompt = self.encode(self.render(request, request.messages))
 
         room = self.context - len(prompt)
         max_tokens = request.token_limit or max(1, min(DEFAULT_MAX_TOKENS, room))
+        if may_cut:
+            cached_room = (self._cache_tokens - len(prompt)) // request.n
+            max_tokens = max(1, min(max_tokens, room, cached_room))
         if max_tokens > room:
             raise RequestError(
                 f"{len(prompt)} prompt tokens and {max_tokens} reply tokens exceed the context of "
                 f"{self.context}; shorten the messages or lower max_tokens"
             )
-        if len(prompt) + request.n * max_tokens > CACHE_TOKENS:
+        if len(prompt) + request.n * max_tokens > self._cache_tokens:
             raise RequestError(
                 f"the prompt and {request.n} replies of {max_tokens} tokens exceed the cache of "
-                f"{CACHE_TOKENS}; lower n or max_tokens"
+                f"{self._cache_tokens}; lower n or max_tokens"
             )
         if request.tool_choice == "required" and not request.tools:
             raise RequestError('tool_choice "required" needs tools')

@@ -58,8 +58,10 @@ def _work_on(station: Station, batch: Batch, recipe: Recipe) -> None:
     if batch.method["name"] == "prompt":
         from outrigger_trainer.prompt_method import optimise_batch
 
+        admin, team = station.admin, station.team
         with station.holding(batch):
-            station.team.lead(lambda: optimise_batch(station.admin, batch, recipe, station.emit))
+            passages = team.lead(lambda: optimise_batch(admin, batch, recipe, station.emit))
+        team.lead(lambda: station.emit(checkpoint=admin.register_prompt(batch, passages)))
         return
     with station.holding(batch):
         from outrigger_trainer.worker import train_batch

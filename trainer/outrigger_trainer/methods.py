@@ -158,7 +158,7 @@ class Distill(Method):
         super().__init__(model, admin, team, settings)
         self._first_weights = [it.detach().clone() for it in self._trained()]
         name = settings.get("teacher")
-        self._teacher = ChatModel(name, model.network.device) if name else model
+        self._teacher = ChatModel(name, model.network.device, model.context) if name else model
         if name and self._teacher.tokenizer.get_vocab() != model.tokenizer.get_vocab():
             raise CommandError(
                 f"the teacher {name} has other tokens than {model.name}; "

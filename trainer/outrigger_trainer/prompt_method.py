@@ -10,13 +10,12 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
-from urllib.parse import quote
 
 import gepa
 from gepa.core.adapter import EvaluationBatch
 
 from outrigger_trainer.admin_client import AdminClient, Batch
-from outrigger_trainer.command import CommandError
+from outrigger_trainer.command import Interrupted
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.tool_format import Json
 
@@ -53,14 +52,14 @@ class _Trials:
 
     def __init__(self, admin: AdminClient, batch: Batch) -> None:
         self._admin = admin
-        self._route = f"batches/{quote(batch.id, safe='')}"
+        self._batch = batch
         self._task = cache(admin.task)
         self.reflections = 0
-        # GEPA goes on past a reflector's failure, so it is kept for the end.
+        # GEPA goes on past a reflector's failure, so it is kept for the end of its round.
         self.reflector_failure: Exception | None = None
 
     def seed(self) -> Candidate:
-        passages = self._admin.request("GET", self._route).json()["method"]["seed"]["passages"]
+        passages = self._batch.method["seed"]["passages"]
         return {str(index): passage["new"] for index, passage in enumerate(passages)}
 
     def evaluate(
@@ -92,9 +91,6 @@ class _Trials:
         self.reflections += 1
         return str(response.json()["text"])
 
-    def register(self, candidate: Candidate) -> str:
-        return str(self._post("prompt", passages=_passages(candidate)).json()["id"])
-
     def _play(self, candidate: Candidate, tasks: list[str]) -> list[Json]:
         body = {"passages": _passages(candidate), "tasks": tasks}
         response = self._post("prompt/rollouts", (_BAD_REQUEST,), **body)
@@ -103,7 +99,7 @@ class _Trials:
             return [{"task": it, "reward": None, "transcript": [], "scores": []} for it in tasks]
         rollouts, failure = (response.json()[key] for key in ("rollouts", "failure"))
         if failure and all(rollout["reward"] is None for rollout in rollouts):
-            raise CommandError(f"no rollout got a score: {failure}")
+            raise Interrupted(f"no rollout got a score: {failure}")
         return list(rollouts)
 
     def _record(self, rollout: Json) -> Json:
@@ -118,9 +114,7 @@ class _Trials:
 
     def _post(self, route: str, accepted: tuple[int, ...] = (), **body: Any) -> Any:
         content = {"worker": self._admin.worker, **body}
-        return self._admin.request(
-            "POST", f"{self._route}/{route}", slow=True, accepted=accepted, json=content
-        )
+        return self._admin.as_holder(self._batch, route, accepted, slow=True, json=content)
 
 
 def _passages(candidate: Candidate) -> list[str]:
@@ -138,12 +132,15 @@ def _shown(messages: list[Json]) -> str:
 
 def optimise_batch(
     admin: AdminClient, batch: Batch, recipe: Recipe, emit: Callable[..., None]
-) -> None:
+) -> list[str]:
+    """Gives the best passages."""
     trials, budget = _Trials(admin, batch), recipe.prompt_rollouts
     tasks = random.Random(recipe.seed).sample(batch.tasks, len(batch.tasks))
     validated = tasks[: min(_MOST_VALIDATED, max(1, len(tasks) // 2))]
 
     def is_spent(gepa_state: Any) -> bool:
+        if trials.reflector_failure:
+            raise Interrupted(f"the reflector failed: {trials.reflector_failure}")
         done = min(gepa_state.total_num_evals, budget)
         best = max(gepa_state.program_full_scores_val_set)
         admin.report_step(batch, done, budget, reward=best)
@@ -163,9 +160,7 @@ def optimise_batch(
         track_best_outputs=False,
         seed=recipe.seed,
     )
-    if trials.reflector_failure and not trials.reflections:
-        raise trials.reflector_failure
-    emit(checkpoint=trials.register(result.candidates[result.best_idx]))
+    return _passages(result.candidates[result.best_idx])
 
 
 class _Log:

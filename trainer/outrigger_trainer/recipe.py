@@ -13,6 +13,7 @@ class Recipe:
     learning_rate: float = 1e-3
     lora_rank: int = 8
     lora_layers: int = 12
+    max_context: int = 4096
     seed: int = 0
     compare: bool = False
     shuffle_rewards: bool = False

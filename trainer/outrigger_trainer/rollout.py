@@ -58,6 +58,8 @@ class Rollout:
         self.scored = ScoredRollout(name, None, ())
         self.dropped: str | None = None
         """Why it could not be played to its end, if it could not."""
+        self.is_unfit = False
+        """Whether that is because the model cannot read it, which no later try would change."""
 
     @property
     def said(self) -> list[Json]:
@@ -75,9 +77,9 @@ class Rollout:
         # One failed sandbox call or one long tool result is no reason to lose a whole run.
         try:
             self._step(self._model.message(self._request, completion))
-        except ValidationError as error:
-            self.dropped = f"task {self.opening.task}: {describe_problems(error.errors())}"
-        except (RequestError, RolloutLost) as error:
+        except (ValidationError, RequestError) as error:
+            self.dropped, self.is_unfit = f"task {self.opening.task}: {unfitness(error)}", True
+        except RolloutLost as error:
             self.dropped = f"task {self.opening.task}: {error}"
 
     def _step(self, message: Json) -> None:
@@ -116,8 +118,12 @@ class Rollout:
         said = [*self._request.messages, *map(Message.model_validate, messages)]
         changes = {"messages": said, "n": 1, "seed": self._random.getrandbits(63)}
         self._request = self._request.model_copy(update=changes)
-        self.awaited = self._model.prepare(self._request)
+        self.awaited = self._model.prepare(self._request, may_cut=True)
 
 
 def new_name() -> str:
     return uuid.uuid4().hex
+
+
+def unfitness(error: ValidationError | RequestError) -> str:
+    return describe_problems(error.errors()) if isinstance(error, ValidationError) else str(error)

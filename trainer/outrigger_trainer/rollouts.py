@@ -1,5 +1,6 @@
 """Samples rollouts from the model in training, and has the environment score them."""
 
+import logging
 import random
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -10,11 +11,11 @@ from pydantic import ValidationError
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.chat_request import ChatRequest, RequestError, describe_problems
+from outrigger_trainer.chat_request import ChatRequest, RequestError
 from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.comparison import Comparison
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollout import Opening, Rollout, Turn, new_name
+from outrigger_trainer.rollout import Opening, Rollout, Turn, new_name, unfitness
 from outrigger_trainer.sampler import Generation
 
 
@@ -70,8 +71,9 @@ class Rollouts:
                 it.reply(reply)
         sampled = [rollout for group in groups for rollout in group.rollouts]
         self._play(sampled)
-        if all(it.dropped for it in sampled):
-            raise Interrupted(f"every rollout of a step was dropped; {sampled[0].dropped}")
+        if all(it.dropped for it in sampled) and not all(it.is_unfit for it in sampled):
+            lost = next(it for it in sampled if not it.is_unfit)
+            raise Interrupted(f"every rollout of a step was dropped; {lost.dropped}")
         # Neither a judge's ranks nor a forced call shows progress.
         self.sampled_rewards = [it.scored.reward for it in sampled if it.scored.reward is not None]
         self._rescue([group for group in groups if group.is_stuck])
@@ -168,11 +170,9 @@ class Rollouts:
                 temperature=self._recipe.temperature,
                 seed=seed,
             )
-            generation = self._model.prepare(request)
-        except ValidationError as error:
-            raise CommandError(f"task {task}: {describe_problems(error.errors())}") from error
-        except RequestError as error:
-            raise CommandError(f"task {task}: {error}") from error
+            generation = self._model.prepare(request, may_cut=True)
+        except (ValidationError, RequestError) as error:
+            raise CommandError(f"task {task}: {unfitness(error)}") from error
         opening = Opening(task, seed, request, generation, given.get("turns", 1))
         rollouts = [
             Rollout(self._model, self._admin, opening, name, f"{seed}/{index}")
@@ -195,3 +195,21 @@ class Rollouts:
             groups=len(groups),
             tied_groups=sum(len(distinct) < 2 for distinct in groups),
         )
+
+
+def slices_of_readable(model: ChatModel, admin: AdminClient, tasks: list[str]) -> dict[str, str]:
+    """By task. One long or strange opening is no reason to train on none."""
+    slices, faults = {}, []
+    for name in tasks:
+        task = admin.task(name)
+        try:
+            request = ChatRequest(model=model.name, messages=task["opening"], tools=task["tools"])
+            model.prepare(request, may_cut=True)
+            slices[name] = task["slice"]
+        except (ValidationError, RequestError) as error:
+            faults.append(f"task {name}: {unfitness(error)}")
+    if not slices:
+        raise CommandError(f"the model can read no task; try a larger --max-context ({faults[0]})")
+    if faults:
+        logging.warning("%d tasks are left out, such as %s", len(faults), faults[0])
+    return slices

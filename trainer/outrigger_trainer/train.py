@@ -38,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--learning-rate", type=positive_real, default=Recipe.learning_rate, help="at the start")
     add("--lora-rank", type=positive, default=Recipe.lora_rank, help="of a new adapter")
     add("--lora-layers", type=positive, default=Recipe.lora_layers, help="top layers to adapt")
+    add("--max-context", type=positive, default=Recipe.max_context, help="tokens of a rollout")
     add("--compare", action="store_true", help="have a qualified judge rank groups that tie")
     add("--shuffle-rewards", action="store_true", help="a control: permute each step's rewards")
     add(

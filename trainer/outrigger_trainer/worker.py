@@ -15,15 +15,17 @@ import torch
 
 from outrigger_trainer.admin_client import Batch
 from outrigger_trainer.chat_model import ChatModel, training_device
+from outrigger_trainer.command import Interrupted
 from outrigger_trainer.grpo import add_adapter, make_trainer, save_adapter, trained_parameters
 from outrigger_trainer.methods import method_of
 from outrigger_trainer.progress import Progress
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.rollouts import Rollouts, slices_of_readable
 from outrigger_trainer.station import Station
 from outrigger_trainer.vllm_sampler import VllmSampler
 
 _REPORTED_COUNTS = ("groups", "tied_groups", "replies", "cut_replies", "unscored")
+_MOST_UNSCORED_STEPS = 2
 
 
 def train_batch(station: Station, batch: Batch, recipe: Recipe) -> None:
@@ -44,15 +46,15 @@ class _Training:
         admin, team, parent = station.admin, station.team, None
         kind = method_of(batch)
         self._recipe = replace(progress.recipe, **kind.recipe_changes)
-        self._slices = {task: admin.task(task)["slice"] for task in batch.tasks}
         if batch.parent:
             parent = folder / "parent"
             admin.download_checkpoint(batch.parent, parent)
         with admin.waits.on("the model to load"):
-            self._model = ChatModel(batch.model, training_device())
+            self._model = ChatModel(batch.model, training_device(), self._recipe.max_context)
             self._adapted = add_adapter(self._model, self._recipe, parent)
             # Made before the saved weights return, since a teacher has the first ones.
             self._method = kind(self._model, admin, team, batch.method)
+        self._slices = slices_of_readable(self._model, admin, batch.tasks)
         self._vllm = None
         if station.vllm_url:
             self._vllm = VllmSampler(station.vllm_url, self._model.sampler)
@@ -102,6 +104,7 @@ class _Training:
             self._station.team.lead(lambda: self._report(range(1, step + 1)))
         elif step > self._resumed_steps:
             self._record()
+            self._check_scoring()
             # Saved first, so that no step is reported and then trained again.
             self._station.with_state(lambda it: it.save(self._batch.id, self._progress.to_bytes()))
             self._station.team.lead(lambda: self._announce(step))
@@ -127,6 +130,15 @@ class _Training:
         }
         progress.optimiser = self._trainer.optimizer.state_dict()
         progress.generators = team.values((rollouts.random.getstate(), torch.get_rng_state()))
+
+    def _check_scoring(self) -> None:
+        """A judge's outage would otherwise use up the batch, and teach nothing."""
+        latest = [it["reward"] for it in self._progress.figures[-_MOST_UNSCORED_STEPS - 1 :]]
+        if self._method.uses_advantages and latest.count(None) > _MOST_UNSCORED_STEPS:
+            raise Interrupted(
+                f"no rollout of {len(latest)} steps got a score; "
+                "`outrigger status` and `outrigger rollouts` say why"
+            )
 
     def _restore(self) -> None:
         progress, team = self._progress, self._station.team

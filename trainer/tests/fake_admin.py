@@ -61,7 +61,12 @@ class FakeAdmin:
             case ["batches", batch] if self.batch and self.batch["id"] == batch:
                 return 200, self.batch
             case ["tasks", task]:
-                return 200, {"reference": [], "hint": None, "slice": "", **self.tasks.get(task, {})}
+                opening = self.openings.get(task, {"messages": [{"role": "user", "content": "?"}]})
+                shown = {"opening": opening["messages"], "tools": opening.get("tools", [])}
+                shown |= {"reference": [], "hint": None, "slice": ""}
+                return 200, shown | self.tasks.get(task, {})
+            case ["batches", _, "prompt"]:
+                return 200, {"id": "checkpoint-of-a-prompt"}
             case ["env", "reset"] if body["task"] not in self.openings:
                 return 404, {"error": "no such task"}
             case ["env", "step" | "score"] if body["rollout"] not in self.rollouts:

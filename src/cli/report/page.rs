@@ -15,7 +15,8 @@ const QUOTED_CHARS: usize = 1200;
 
 pub(super) fn render(logs: &[PathBuf], Findings { status, refused_lines, modes }: &Findings) -> String {
     let names = joined(logs.iter().filter_map(|log| log.file_name()).map(|name| name.display()));
-    let most = modes.iter().map(|mode| mode.sources).max().unwrap_or(1);
+    let rate = |mode: &Mode| mode.rate.map_or(0.0, |it| it.value);
+    let most = modes.iter().map(rate).fold(0.0, f64::max);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -32,15 +33,15 @@ pub(super) fn render(logs: &[PathBuf], Findings { status, refused_lines, modes }
                 @if *refused_lines > 0 { p.warn { (refused_lines) " lines could not be read, and are left out." } }
                 p.muted {
                     "They were found with no model, from tool calls and from what users said next. "
-                    "A wrong action that drew no complaint is not here. A source is a user, or else an episode."
+                    "A wrong action that drew no complaint is not here. A source is a user, or else an episode, and each weighs the same in a share."
                 }
                 @if modes.is_empty() { p.empty { "No failure mode was found." } } @else {
                     section.card.scroll { table {
-                        thead { tr { th { "Failure mode" } th.number { "Episodes" } th { "Share of sources (95% interval)" } } }
+                        thead { tr { th { "Failure mode" } th.number { "Episodes" } th { "Share of episodes (95% interval)" } } }
                         tbody { @for mode in modes { tr {
                             td { a href={ "#" (mode.id) } { (mode.name) } }
                             td.number { (mode.episodes) }
-                            td { meter value=(mode.sources) max=(most) {} " " (mode.rate.map(share).unwrap_or_default()) }
+                            td { meter value=(rate(mode)) max=(most) {} " " (mode.rate.map(share).unwrap_or_default()) }
                         } } }
                     } }
                 }

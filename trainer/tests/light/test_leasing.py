@@ -65,7 +65,8 @@ def test_a_prompt_batch_loads_no_torch(admin, start, tmp_path):
     )
     path = os.pathsep.join([str(tmp_path), *sys.path])
     worker = start("train", "--admin-url", admin.url, "--once", PYTHONPATH=path)
-    assert worker.communicate(timeout=60) == ('{"n": 600}\n', "")
+    lines = '{"n": 600}\n{"checkpoint": "checkpoint-of-a-prompt"}\n'
+    assert worker.communicate(timeout=60) == (lines, "")
 
 
 def test_a_worker_outlasts_outages_lost_leases_and_withdrawals(admin, station, method, caplog):

@@ -7,7 +7,7 @@ import torch
 from trl import GRPOTrainer
 
 from outrigger_trainer.admin_client import AdminClient
-from outrigger_trainer.command import CommandError
+from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.grpo import add_adapter, make_trainer
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
@@ -136,10 +136,28 @@ def test_rewards_without_spread_leave_the_parent_unchanged(admin, train, caplog,
     assert "learned nothing" in caplog.text
 
 
-def test_a_task_beyond_the_context_is_named(admin, train):
+def test_a_task_beyond_the_context_is_named_and_left_out(admin, train, caplog):
     admin.openings["bb"]["messages"][0]["content"] = "x" * 600
-    with pytest.raises(CommandError, match=r"task bb: .* exceed the context"):
+    train(RECIPE)
+    assert "1 tasks are left out, such as task bb" in caplog.text
+    assert "bb" not in {it["task"] for it in admin.rollouts.values()}
+    admin.batch["tasks"] = ["bb"]
+    with pytest.raises(CommandError, match=r"--max-context \(task bb: .* exceed the context"):
         train(RECIPE)
+
+
+def test_an_agents_token_limit_is_lowered_to_what_fits(admin, train):
+    for opening in admin.openings.values():
+        opening["sampling"] = {"max_tokens": 100_000}
+    train(replace(RECIPE, steps=1, max_context=64))
+    assert admin.steps[1]["unscored"] == 0
+
+
+def test_scorers_that_stay_silent_interrupt_the_batch_and_do_not_use_it_up(admin, train):
+    admin.reward = lambda task, message: None
+    with pytest.raises(Interrupted, match="no rollout of 3 steps got a score"):
+        train(replace(RECIPE, steps=5))
+    assert (list(admin.steps), admin.files) == ([1, 2], {})
 
 
 def test_the_command_raises_the_reward_and_registers_a_checkpoint(admin, client, start):

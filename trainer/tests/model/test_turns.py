@@ -109,6 +109,11 @@ def test_a_rollout_that_outgrows_the_context_is_unscored(admin, train, capsys, c
     assert admin.files
 
 
+def test_a_step_that_outgrows_the_context_whole_is_passed_over(admin, client, tiny):
+    admin.world = lambda task, replies: says("x" * 600)
+    assert Rollouts(tiny, client, RECIPE)(GROUP, None)["reward"] == [None] * len(GROUP)
+
+
 @pytest.mark.parametrize(("route", "status"), [("env/step", 503), ("env/score", 503)])
 def test_a_lost_rollout_is_unscored_and_a_lost_step_interrupts_the_batch(
     admin, client, tiny, route, status
