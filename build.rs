@@ -13,8 +13,7 @@ const PYTHON: [&str; 4] = [
 ];
 const PYTHON_EXTENSIONS: [&str; 5] = ["py", "txt", "toml", "json", "sql"];
 
-const TEMPLATES: [&str; 5] =
-    ["templates", "wit", "plugins/sdk/Cargo.toml", "plugins/sdk/src", "rustfmt.toml"];
+const TEMPLATES: [&str; 3] = ["templates", "wit", "rustfmt.toml"];
 const TEMPLATE_EXTENSIONS: [&str; 9] = ["c", "in", "js", "json", "mjs", "py", "rs", "toml", "wit"];
 
 const TASKSET: [&str; 3] = ["taskset/pyproject.toml", "taskset/rl.toml.in", "taskset/outrigger_tasks"];

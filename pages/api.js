@@ -53,8 +53,8 @@ function askForToken(wasRefused) {
   const form = h(
     "form",
     { method: "dialog" },
-    h("h2", {}, wasRefused ? "That token was refused" : "This needs the admin token"),
-    h("p.muted", {}, "It is in the file ", h("code", {}, "token"), " in the data folder. This tab keeps it."),
+    h("h2", {}, wasRefused ? "That token was refused" : "This needs a token"),
+    h("p.muted", {}, "Give the secret of one of the config's ", h("code", {}, "[tokens]"), ". This tab keeps it."),
     h("div.row", {}, h("label", {}, "Token", input), h("button.primary", {}, "Open")),
   );
   const dialog = document.body.appendChild(h("dialog", {}, form));

@@ -31,8 +31,8 @@ export async function inbox({ redraw }) {
   }
   place = Math.min(place, items.length - 1);
   const question = items[place];
-  const { evidence, approvers } = await EVIDENCE[question.kind](question.id);
-  const signing = approvers && signer(approvers);
+  const { evidence, promotion } = await EVIDENCE[question.kind](question.id);
+  const signing = promotion && signer(promotion);
   const answer = (name) => {
     const [text, key] = ANSWERS[signing && name === "approve" ? "sign" : name];
     const send = async () => {
@@ -70,7 +70,7 @@ function whileBusy(work) {
   return work.finally(() => ([main.ariaBusy, main.inert] = ["false", false]));
 }
 
-/** @type {Record<string, (id: string) => Promise<{evidence: import("./dom.js").Child, approvers?: string[]}>>} */
+/** @type {Record<string, (id: string) => Promise<{evidence: import("./dom.js").Child, promotion?: any}>>} */
 const EVIDENCE = {
   episode: async (id) => ({ evidence: episodeConversation(await get(path`episodes/${id}`)) }),
   async rubric(id) {
@@ -85,7 +85,7 @@ const EVIDENCE = {
     return { evidence: [opening(hack), h("div.columns", {}, side("The reply that was paid", hack.messages), side("The task's reference", hack.reference))] };
   },
   async promotion(id) {
-    const { verdict, approvers } = await get(path`promotions/${id}`);
-    return { evidence: gatesOf(verdict), approvers };
+    const promotion = await get(path`promotions/${id}`);
+    return { evidence: gatesOf(promotion.verdict), promotion };
   },
 };

@@ -111,11 +111,11 @@ export function button(text, work, { key, ...attributes } = {}) {
   return element;
 }
 
-/** A field for who signs, which this browser remembers. @param {string[]} approvers */
-export function signer(approvers) {
+/** A field for who signs: the token's name, or else one that this browser remembers. @param {{approvers: string[], signer: string | null}} promotion */
+export function signer({ approvers, signer: name }) {
   const remember = (event) => localStorage.setItem("outrigger-name", event.target.value);
-  const input = h("input", { required: true, list: "approvers", size: 14, oninput: remember });
-  input.value = localStorage.getItem("outrigger-name") ?? "";
+  const input = h("input", { required: true, list: "approvers", size: 14, disabled: Boolean(name), oninput: remember });
+  input.value = name ?? localStorage.getItem("outrigger-name") ?? "";
   const known = h("datalist", { id: "approvers" }, approvers.map((value) => h("option", { value })));
   return { input, field: [h("label", {}, "Your name", input), known] };
 }

@@ -77,8 +77,8 @@ function summary({ verdict, verdict_stands, trace_url, releases }) {
 }
 
 /** @param {any} promotion @param {() => Promise<void>} redraw */
-function actions({ checkpoint, acts, approvers }, redraw) {
-  const [signing, reason] = [signer(approvers), h("input", { required: true })];
+function actions({ checkpoint, acts, ...promotion }, redraw) {
+  const [signing, reason] = [signer(promotion), h("input", { required: true })];
   const act = (name) => {
     const send = async () => {
       if (!signing.input.reportValidity() || !reason.reportValidity()) return;

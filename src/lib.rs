@@ -8,6 +8,7 @@ mod app;
 mod cli;
 mod config;
 mod env;
+mod fleet;
 mod learn;
 mod llm;
 mod model;

@@ -1,10 +1,11 @@
 //! Routes by which an operator acts.
 
-use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 
+use super::access::Caller;
 use super::{ApiError, Services};
 use crate::model::{Job, Release, Run};
 use crate::ops::{self, DryRun};
@@ -25,8 +26,13 @@ pub struct Taken {
     pub releases: Vec<Release>,
 }
 
-/// It waits for no job.
-pub async fn release(services: Services, Json(order): Json<Order>) -> Result<Json<Taken>, ApiError> {
+/// It waits for no job. A token signs with its own name.
+pub async fn release(
+    services: Services,
+    Extension(caller): Extension<Caller>,
+    Json(mut order): Json<Order>,
+) -> Result<Json<Taken>, ApiError> {
+    order.by = caller.name.unwrap_or(order.by);
     order.check().map_err(ApiError::bad_request)?;
     let conflict = |error: anyhow::Error| ApiError::new(StatusCode::CONFLICT, format!("{error:#}"));
     let carry_out = async move |runner: &Runner| {

@@ -1,7 +1,6 @@
-//! Routes that move data in and out, or erase it.
+//! Routes that move data in and out.
 
 use std::io;
-use std::time::Duration;
 
 use anyhow::Context;
 use axum::Json;
@@ -16,17 +15,14 @@ use serde_json::Value;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{ApiError, Services};
-use crate::model::{DEFAULT_AGENT, Feedback, Split, UserKey};
-use crate::ops::{self, Dataset, Forgotten, Rows};
-use crate::record::{self, FeedbackError, Given, Imported};
+use crate::model::{DEFAULT_AGENT, Split};
+use crate::ops::{self, Dataset, Rows};
+use crate::record::{self, Imported};
 use crate::schedule::Runner;
 use crate::store::{Limits, Restored, StoreError};
 use crate::wire;
 
 pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
-/// Feedback can come before the recorder has stored its call.
-const FEEDBACK_DELAYS: [Duration; 3] =
-    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
 #[derive(Deserialize)]
 pub struct ImportQuery {
@@ -113,46 +109,6 @@ fn write_export(
     };
     let session = runner.plugins.session(None)?;
     Dataset { rows, agent, split: split.unwrap_or(Split::Train) }.write(runner.learner(&session), emit)
-}
-
-pub async fn feedback(services: Services, Json(mut given): Json<Given>) -> Result<Json<Feedback>, ApiError> {
-    let outcome_score =
-        given.outcome.as_ref().and_then(|outcome| services.runner.config.outcomes.get(outcome));
-    given.score = given.score.or(outcome_score.copied());
-    let give = move |services: &Services| {
-        let mut delays = FEEDBACK_DELAYS.into_iter();
-        loop {
-            match (services.recorder.give_feedback(&given), delays.next()) {
-                (Err(FeedbackError::Store(StoreError::Missing { .. })), Some(delay)) => {
-                    std::thread::sleep(delay)
-                }
-                (result, _) => return Ok(result?),
-            }
-        }
-    };
-    services.blocking(give).await
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Forget {
-    user: Option<String>,
-    episode: Option<String>,
-    agent: Option<String>,
-}
-
-pub async fn forget(services: Services, Json(request): Json<Forget>) -> Result<Json<Forgotten>, ApiError> {
-    let turn = services.runner.take_every_turn().await;
-    let forget = move |services: &Services| {
-        let (_turn, store, recorder) = (turn, services.store(), &services.recorder);
-        let subjects = match (request.user, request.episode) {
-            (Some(user), None) => [UserKey::named(&user).to_string()].into(),
-            (None, Some(name)) => ops::episodes_named(store, recorder, &name, request.agent.as_deref())?,
-            _ => return Err(ApiError::bad_request("name either a `user` or an `episode` to forget")),
-        };
-        Ok(ops::forget(store, recorder, &subjects).inspect(|_| services.counter.outdate())?)
-    };
-    services.blocking(forget).await
 }
 
 pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {

@@ -1,10 +1,11 @@
 //! The inbox's routes. An answer does just what the route for that act would.
 
-use axum::Json;
 use axum::extract::Path;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::access::Caller;
 use super::records::Answer as Outcome;
 use super::{ApiError, Services, actions, review};
 use crate::model::{Hack, HackLabel, Rubric, RubricState, Step};
@@ -26,7 +27,12 @@ pub async fn list(services: Services) -> Outcome<Inbox> {
 }
 
 /// Gives what follows from the answer, as `effect`.
-pub async fn answer(services: Services, Path(id): Path<String>, Json(reply): Json<Reply>) -> Outcome<Value> {
+pub async fn answer(
+    services: Services,
+    caller: Extension<Caller>,
+    Path(id): Path<String>,
+    Json(reply): Json<Reply>,
+) -> Outcome<Value> {
     let (Reply { answer, by, reason }, kind) = (reply, QuestionKind::about(&id));
     let kind = kind.ok_or_else(|| {
         ApiError::bad_request("give the id of an episode, a rubric, a hack or a checkpoint")
@@ -61,7 +67,7 @@ pub async fn answer(services: Services, Path(id): Path<String>, Json(reply): Jso
             let (by, reason) = (by.unwrap_or_default(), reason.unwrap_or("answered in the inbox".into()));
             let order =
                 Order { act, checkpoint: id, by, reason, force: false, now: false, agent: None, model: None };
-            let taken = actions::release(services, Json(order)).await?.0;
+            let taken = actions::release(services, caller, Json(order)).await?.0;
             match taken.releases.last().map(|it| it.step) {
                 None | Some(Step::Approve) => {
                     "it is approved, and not released; `outrigger status` says why".into()

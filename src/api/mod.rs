@@ -4,6 +4,7 @@ mod access;
 mod actions;
 mod data;
 mod environment;
+mod errands;
 mod error;
 mod inbox;
 mod overview;
@@ -12,28 +13,25 @@ mod plugins;
 mod prompts;
 mod records;
 mod review;
+mod routes;
 mod training;
 
 use std::sync::{Arc, OnceLock};
 
+pub use access::Access;
 pub use actions::Taken;
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::routing::{get, post, put};
 pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
 pub use inbox::Reply;
 pub use pages::source as page_source;
 pub use prompts::Text;
 pub use records::Page;
+pub use routes::router;
 
-use crate::model::{
-    Batch, Checkpoint, Fit, Hack, Judge, Pilot, Release, Rollout, Rubric, Run, TrainingStep, Verdict,
-    Version, World,
-};
 use crate::ops::Counter;
-use crate::plugin::{self, COMPONENT_LIMIT_BYTES};
+use crate::plugin;
 use crate::record::Recorder;
 use crate::schedule::Runner;
 use crate::store::Store;
@@ -42,8 +40,8 @@ use crate::train::Leases;
 
 pub struct Admin {
     pub metrics: Arc<Metrics>,
-    /// These two are empty until the store opens. The probes answer before that.
-    pub token: OnceLock<String>,
+    pub access: Access,
+    /// Empty until the store opens. The probes answer before that.
     pub services: OnceLock<Services>,
 }
 
@@ -86,91 +84,4 @@ impl FromRequestParts<Arc<Admin>> for Services {
     async fn from_request_parts(_: &mut Parts, admin: &Arc<Admin>) -> Result<Self, ApiError> {
         admin.services.get().cloned().ok_or_else(ApiError::store_closed)
     }
-}
-
-pub fn router(admin: Arc<Admin>) -> Router {
-    let component_limit = DefaultBodyLimit::max(COMPONENT_LIMIT_BYTES + 1);
-    let api = Router::new()
-        .route("/status", get(overview::status))
-        .route("/timeline", get(overview::timeline))
-        .route("/search/episodes", get(overview::episodes))
-        .route("/search/tasks", get(overview::tasks))
-        .route("/doctor", post(overview::doctor))
-        .route("/inbox", get(inbox::list))
-        .route("/inbox/{id}", post(inbox::answer))
-        .route("/progress", get(records::progress))
-        .route("/calls", get(records::calls))
-        .route("/calls/{id}", get(records::call))
-        .route("/episodes", get(records::episodes))
-        .route("/episodes/{id}", get(records::episode))
-        .route("/tasks", get(records::tasks))
-        .route("/refused-tasks", get(records::refused_tasks))
-        .route("/tasks/{id}", get(records::task))
-        .nest("/rollouts", records::routes::<Rollout>())
-        .route("/labels", post(review::label))
-        .route("/reviews", get(review::reviews))
-        .route("/modes", get(review::modes))
-        .route("/modes/{id}", get(review::mode))
-        .nest("/fits", records::routes::<Fit>())
-        .nest("/judges", records::routes::<Judge>())
-        .nest("/rubrics", records::routes::<Rubric>())
-        .route("/rubrics/{id}/approve", post(review::approve))
-        .route("/rubrics/{id}/retire", post(review::retire))
-        .route("/rubrics/{id}/edit", post(review::edit))
-        .nest("/worlds", records::routes::<World>())
-        .nest("/batches", records::routes::<Batch>())
-        .nest("/checkpoints", records::routes::<Checkpoint>())
-        .route("/verdicts", get(records::verdicts))
-        .route("/verdicts/{id}", get(records::one::<Verdict>))
-        .route("/verdicts/{id}/tasks/{task}", get(review::side_by_side))
-        .route("/promotions/{id}", get(review::promotion))
-        .nest("/releases", records::routes::<Release>().route("/", post(actions::release)))
-        .nest("/versions", records::routes::<Version>())
-        .route("/hacks", get(records::list::<Hack>))
-        .route("/hacks/{id}", get(records::hack))
-        .route("/explain/{id}", get(records::explain))
-        .nest("/runs", records::routes::<Run>())
-        .route("/runs/{id}/log", get(plugins::log))
-        .route("/runs/{id}/replay", post(plugins::replay).layer(component_limit))
-        .route("/plugins", get(plugins::list))
-        .route("/plugins/{name}", put(plugins::add).delete(plugins::remove).layer(component_limit))
-        .route("/plugins/{name}/trial", post(plugins::trial).layer(component_limit))
-        .route("/jobs/{job}/runs", post(actions::run))
-        .route("/jobs/{job}/dry-run", get(actions::dry_run))
-        .route("/import", post(data::import).layer(DefaultBodyLimit::max(IMPORT_LIMIT_BYTES)))
-        .route("/export/{what}", get(data::export))
-        .route("/feedback", post(data::feedback))
-        .route("/forget", post(data::forget))
-        .route("/backup", get(data::backup))
-        .route("/restore", post(data::restore))
-        .route("/env/reset", post(environment::reset))
-        .route("/env/step", post(environment::step))
-        .route("/env/score", post(environment::score))
-        .route("/env/compare", post(environment::compare))
-        .route("/env/replay", post(environment::replay))
-        .route("/env/openapi.json", get(environment::openapi))
-        .route("/evals", post(environment::eval))
-        .route("/evals/dry-run", post(environment::eval_dry_run))
-        .route("/leases", post(training::lease))
-        .route("/steps", get(records::list::<TrainingStep>))
-        .nest("/pilots", records::routes::<Pilot>())
-        .route("/batches/{id}/steps", get(records::steps).post(training::report))
-        .route("/batches/{id}/prompt", post(prompts::register))
-        .route("/batches/{id}/prompt/rollouts", post(prompts::rollouts))
-        .route("/batches/{id}/prompt/reflection", post(prompts::reflect))
-        .route("/checkpoints/{id}/diff", get(prompts::diff))
-        .route(
-            "/batches/{id}/checkpoint",
-            post(training::register).layer(DefaultBodyLimit::max(training::ADAPTER_LIMIT_BYTES)),
-        )
-        .route("/checkpoints/{id}/files/{name}", get(training::file))
-        .layer(axum::middleware::from_fn_with_state(admin.clone(), access::guard));
-    Router::new()
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(async |_: Services| "ready\n"))
-        .route("/metrics", get(async |State(admin): State<Arc<Admin>>| admin.metrics.render()))
-        .merge(pages::routes())
-        .nest("/api/v1", api)
-        .layer(axum::middleware::map_response(error::as_json))
-        .with_state(admin)
 }

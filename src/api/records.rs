@@ -46,8 +46,8 @@ pub fn page<R: Record, Items: IntoIterator>(
 }
 
 /// Lists and shows a table's records as they are stored.
-pub fn routes<T: State + Send + 'static>() -> Router<Arc<Admin>> {
-    Router::new().route("/", get(list::<T>)).route("/{id}", get(one::<T>))
+pub fn listed<T: State + Send + 'static>(path: &str) -> Router<Arc<Admin>> {
+    Router::new().route(path, get(list::<T>)).route(&format!("{path}/{{id}}"), get(one::<T>))
 }
 
 pub async fn list<T: State + Send + 'static>(

@@ -1,10 +1,11 @@
 //! Routes by which a person reads failure modes and promotions, labels episodes and rules on rubrics.
 
-use axum::Json;
 use axum::extract::{Path, Query};
+use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::access::Caller;
 use super::records::{Answer, Cursor, page};
 use super::{ApiError, Page, Services};
 use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState};
@@ -79,9 +80,14 @@ fn shown_mode(mode: &FailureMode, in_use: &[Rubric]) -> Value {
     shown
 }
 
-pub async fn promotion(services: Services, Path(id): Path<String>) -> Answer<Promotion> {
-    let show =
-        move |services: &Services| Ok(ops::promotion(&services.runner, services.store().require(id)?)?);
+pub async fn promotion(
+    services: Services,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<String>,
+) -> Answer<Promotion> {
+    let show = move |services: &Services| {
+        Ok(ops::promotion(&services.runner, services.store().require(id)?, caller.name)?)
+    };
     services.blocking(show).await
 }
 

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{self, Admin, Services};
+use crate::api::{self, Access, Admin, Services};
 use crate::config::Config;
 use crate::ops::Counter;
 use crate::record::Recorder;
@@ -23,7 +23,6 @@ use crate::telemetry::Metrics;
 use crate::train::Leases;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-const SHORTEST_TOKEN: usize = 16;
 
 /// The content of `owner.json`: how to reach the process that holds the store.
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,7 +55,12 @@ pub struct AdminServer {
 
 impl AdminServer {
     /// Only the probes work until `attach`.
-    pub async fn start(address: SocketAddr, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+    pub async fn start(
+        address: SocketAddr,
+        config: &Config,
+        access: Access,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(address).await;
         let listener = listener
             .with_context(|| format!("cannot listen on {address}; choose another with --admin-listen"))?;
@@ -68,9 +72,10 @@ impl AdminServer {
                 Ipv6Addr::LOCALHOST.into()
             });
         }
-        let admin = Arc::new(Admin { metrics, token: OnceLock::new(), services: OnceLock::new() });
+        let admin = Arc::new(Admin { metrics, access, services: OnceLock::new() });
         let stop = CancellationToken::new();
-        let routes = api::router(admin.clone()).into_make_service_with_connect_info::<SocketAddr>();
+        let routes = api::router(admin.clone(), config.is_fleet_sidecar())
+            .into_make_service_with_connect_info::<SocketAddr>();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let serving = Some(tokio::spawn(serving.into_future())).into();
@@ -86,11 +91,12 @@ impl AdminServer {
         routing: Arc<LiveRouting>,
     ) -> anyhow::Result<Services> {
         let leases = Arc::new(Leases::new(store.clone(), folder.clone(), config.train.lease));
-        let recorder = Arc::new(Recorder::new(store.clone(), &config.privacy));
+        let recorder = Recorder::new(store.clone(), &config.privacy);
+        let recorder = Arc::new(if config.is_fleet_sidecar() { recorder.for_shipping()? } else { recorder });
         let runner =
             Arc::new(Runner::new(config, store, folder.clone(), routing, self.admin.metrics.clone())?);
-        let (path, token) = (folder.owner(), lasting_token(folder)?);
-        let owner = Owner { url: self.url.clone(), token: self.admin.token.get_or_init(|| token).clone() };
+        let (path, owner) =
+            (folder.owner(), Owner { url: self.url.clone(), token: self.admin.access.owners_token.clone() });
         folder
             .replace(&path, &serde_json::to_vec(&owner)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -109,7 +115,7 @@ impl AdminServer {
     /// None until `attach`.
     pub fn owner(&self) -> Option<Owner> {
         self.admin.services.get()?;
-        Some(Owner { url: self.url.clone(), token: self.admin.token.get()?.clone() })
+        Some(Owner { url: self.url.clone(), token: self.admin.access.owners_token.clone() })
     }
 
     /// Gives requests in flight some time to finish, then flushes the store.
@@ -126,23 +132,4 @@ impl AdminServer {
         }
         Ok(())
     }
-}
-
-/// It outlasts a restart, so that a worker on another machine can resume.
-fn lasting_token(folder: &DataFolder) -> anyhow::Result<String> {
-    let path = folder.token();
-    if !path.exists() {
-        let token = uuid::Uuid::new_v4().simple().to_string();
-        folder
-            .replace(&path, token.as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let token = text.trim_start_matches('\u{feff}').trim();
-    anyhow::ensure!(
-        token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
-        "{} must hold {SHORTEST_TOKEN} or more ASCII characters, with no space; delete it for a new token",
-        path.display()
-    );
-    Ok(token.into())
 }

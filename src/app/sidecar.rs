@@ -10,8 +10,9 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::{AdminServer, Owner};
-use crate::api::Services;
-use crate::config::{Config, Destinations};
+use crate::api::{Access, Services};
+use crate::config::{Config, Destinations, FleetRole, secret_in};
+use crate::fleet::{self, Bucket, Follower, Shipper};
 use crate::proxy::{self, Queued};
 use crate::release::LiveRouting;
 use crate::store::{DataFolder, Store};
@@ -38,21 +39,37 @@ impl Sidecar {
             config.upstream.is_some() || !config.upstreams.is_empty(),
             "no model server is set; pass --upstream URL, or set `upstream` in the config"
         );
+        let access = Access::of_sidecar(&config)?;
+        let bucket = config.fleet.as_ref().map(|fleet| Bucket::open(&fleet.bucket)).transpose()?;
+        if let Some(variable) = &config.privacy.pseudonym_key_env {
+            secret_in(variable).context("privacy.pseudonym_key_env gives no key")?;
+        }
         let listen = config.listen.unwrap_or((Ipv4Addr::LOCALHOST, PROXY_PORT).into());
         let listener = TcpListener::bind(listen)
             .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
         let proxy_address = listener.local_addr()?;
         let metrics = Arc::<Metrics>::default();
         let admin_listen = config.admin_listen.unwrap_or((Ipv4Addr::LOCALHOST, ADMIN_PORT).into());
-        let admin = Arc::new(AdminServer::start(admin_listen, metrics.clone()).await?);
+        let admin = Arc::new(AdminServer::start(admin_listen, &config, access, metrics.clone()).await?);
 
         let routing = Arc::new(LiveRouting::open(folder.clone()));
         let (captures, queue) = proxy::queue(metrics.clone());
         let stop = CancellationToken::new();
-        let proxy =
-            proxy::start(&listener, Destinations::new(&config), &routing.snapshot(), &captures, &stop)?;
-        let learning = Learning { config, folder, routing, metrics, admin: admin.clone() };
-        let learning = tokio::spawn(Arc::new(learning).run(queue, stop.clone()));
+        let proxy = proxy::start(
+            &listener,
+            Destinations::new(&config),
+            &routing.snapshot(),
+            &routing.replicas,
+            &captures,
+            &stop,
+        )?;
+        metrics.fleet_synced.set(bucket.as_ref().map_or(0, |_| chrono::Utc::now().timestamp()));
+        let follower = Follower::default();
+        let learning =
+            Arc::new(Learning { config, folder, routing, metrics, admin: admin.clone(), bucket, follower });
+        tokio::spawn(stop.clone().run_until_cancelled_owned(learning.clone().keep_routing()));
+        let (runtime, own_stop) = (tokio::runtime::Handle::current(), stop.clone());
+        let learning = spawn_blocking(move || runtime.block_on(learning.run(queue, own_stop)));
         Ok(Self { proxy_address, admin, stop, proxy, learning })
     }
 
@@ -73,42 +90,92 @@ impl Sidecar {
             "the proxy panicked"
         );
         if tokio::time::timeout(RECORDER_PATIENCE, self.learning).await.is_err() {
-            tracing::warn!("calls still queued after {RECORDER_PATIENCE:?} were not recorded");
+            tracing::warn!("some calls were not recorded, or not shipped, within {RECORDER_PATIENCE:?}");
         }
         self.admin.shut_down().await
     }
 }
 
-/// All that needs the store.
+/// All but the proxy and the admin API.
 struct Learning {
     config: Config,
     folder: DataFolder,
     routing: Arc<LiveRouting>,
     metrics: Arc<Metrics>,
     admin: Arc<AdminServer>,
+    bucket: Option<Bucket>,
+    follower: Follower,
 }
 
 impl Learning {
+    /// It needs no store.
+    async fn keep_routing(self: Arc<Self>) {
+        let follow = async {
+            if let Some(bucket) = self.bucket.as_ref().filter(|_| self.config.is_fleet_sidecar()) {
+                self.follower.keep_following(bucket, &self.routing).await;
+            }
+        };
+        let watch = async {
+            if let Err(error) = self.routing.watch_replicas(&self.config, &self.metrics).await {
+                tracing::error!("cannot watch the replicas: {error:#}");
+            }
+        };
+        tokio::join!(follow, watch);
+    }
+
     /// Ends when the proxy has stopped and its last call is recorded.
     async fn run(self: Arc<Self>, queue: Receiver<Queued>, stop: CancellationToken) {
-        let Some(Services { runner, recorder, counter, .. }) = self.clone().open_when_possible(&stop).await
-        else {
-            return;
-        };
-        let metrics = self.metrics.clone();
+        let Some(services) = self.clone().open_when_possible(&stop).await else { return };
+        self.metrics.store_open.set(1);
+        let (metrics, recorder) = (self.metrics.clone(), services.recorder.clone());
         let recording = spawn_blocking(move || recorder.record_all(&queue, &metrics));
+        let shipper = self
+            .bucket
+            .as_ref()
+            .filter(|_| self.config.is_fleet_sidecar())
+            .map(|bucket| Shipper { bucket, runner: &services.runner });
         let chores = async {
-            tokio::join!(
-                schedule::follow(runner.clone()),
-                schedule::keep_up(runner.clone()),
-                counter.clone().keep_counting(),
-                ops::tell_people(runner.clone(), counter.clone(), &self.admin.url),
-            )
+            match &shipper {
+                Some(shipper) => self.ship(shipper).await,
+                None => self.learn(&services).await,
+            }
         };
         stop.run_until_cancelled(chores).await;
         if let Err(error) = recording.await {
             tracing::error!("the recorder stopped early: {error}");
         }
+        if let Some(shipper) = &shipper {
+            shipper.ship_last().await;
+        }
+    }
+
+    async fn learn(&self, Services { runner, recorder, counter, .. }: &Services) {
+        let lead_the_fleet = async {
+            if let Some((bucket, settings)) = self.bucket.as_ref().zip(self.config.fleet.as_ref()) {
+                fleet::learn(bucket, settings, runner, recorder).await;
+            }
+        };
+        tokio::join!(
+            schedule::follow(runner.clone()),
+            schedule::keep_up(runner.clone()),
+            counter.clone().keep_counting(),
+            ops::tell_people(runner.clone(), counter.clone(), &self.admin.url),
+            lead_the_fleet,
+        );
+    }
+
+    async fn ship(&self, shipper: &Shipper<'_>) {
+        let Some(settings) = &self.config.fleet else { return };
+        let deliver = async {
+            if settings.role == FleetRole::Courier {
+                fleet::deliver(shipper.bucket, &self.follower, shipper.runner).await;
+            }
+        };
+        tokio::join!(
+            shipper.keep_shipping(settings.ship_every),
+            schedule::keep_tending(shipper.runner),
+            deliver
+        );
     }
 
     async fn open_when_possible(self: Arc<Self>, stop: &CancellationToken) -> Option<Services> {

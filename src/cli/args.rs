@@ -196,6 +196,9 @@ pub struct Place {
     /// A TOML config [default: the one that the data folder was last served with]. A running sidecar's own applies
     #[arg(long, value_name = "FILE", env = "OUTRIGGER_CONFIG")]
     pub config: Option<PathBuf>,
+    /// Ask the sidecar at this address instead, with the secret in OUTRIGGER_TOKEN
+    #[arg(long, value_name = "URL", env = "OUTRIGGER_ADMIN_URL")]
+    pub admin_url: Option<url::Url>,
 }
 
 impl Place {
@@ -293,6 +296,7 @@ pub struct Forget {
 }
 
 #[derive(Args)]
+#[command(mut_arg("admin_url", |flag| flag.hide(true)))]
 pub struct Serve {
     /// The model server that the agent calls today
     #[arg(long, value_name = "URL")]

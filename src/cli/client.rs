@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::args::Place;
-use crate::api::{Page, Services};
+use crate::api::{Access, Page, Services};
 use crate::app::{AdminServer, Owner};
 use crate::config::Config;
 use crate::model::{Job, Run};
@@ -39,7 +39,7 @@ impl Client {
     ) -> anyhow::Result<T> {
         let folder = place.folder()?;
         anyhow::ensure!(
-            folder.format().exists(),
+            place.admin_url.is_some() || folder.format().exists(),
             "{} holds no outrigger data; pass --data-dir, or start with `outrigger serve` or `outrigger import`",
             folder.path().display()
         );
@@ -50,7 +50,11 @@ impl Client {
         place: &Place,
         work: impl AsyncFnOnce(&Self) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        Self::on_folder(&place.folder()?, || place.config(), work).await
+        let Some(url) = &place.admin_url else {
+            return Self::on_folder(&place.folder()?, || place.config(), work).await;
+        };
+        let token = std::env::var("OUTRIGGER_TOKEN").unwrap_or_default().trim().into();
+        work(&Self::new(Owner { url: url.as_str().trim_end_matches('/').into(), token })?).await
     }
 
     /// The config is read only if the store is free, or a slip in it would block a rollback in the sidecar.
@@ -74,7 +78,8 @@ impl Client {
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
         let config = config()?;
-        let server = AdminServer::start((Ipv4Addr::LOCALHOST, 0).into(), Arc::default()).await?;
+        let (address, access) = ((Ipv4Addr::LOCALHOST, 0).into(), Access::of_command(&config));
+        let server = AdminServer::start(address, &config, access, Arc::default()).await?;
         let services = server.attach(config, store, folder, Arc::new(LiveRouting::open(folder.clone())))?;
         let client = Self { own: Some(services), ..Self::new(server.owner().expect("it is attached"))? };
         let result = work(&client).await;
@@ -133,7 +138,9 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1/{path}", self.owner.url)).bearer_auth(&self.owner.token)
+        let (Owner { url, token }, http) = (&self.owner, &self.http);
+        let request = http.request(method, format!("{url}/api/v1/{path}"));
+        if token.is_empty() { request } else { request.bearer_auth(token) }
     }
 }
 
@@ -143,13 +150,15 @@ pub fn segment(name: &str) -> String {
 }
 
 async fn succeeded(request: RequestBuilder) -> anyhow::Result<reqwest::Response> {
-    let response = request
-        .send()
-        .await
-        .context("the process that holds the data folder stopped answering; try again")?;
+    let response =
+        request.send().await.context("the admin API does not answer; try again, or check --admin-url")?;
     let status = response.status();
     if !status.is_success() {
         let body: Value = response.json().await.unwrap_or_default();
+        anyhow::ensure!(
+            status != StatusCode::UNAUTHORIZED,
+            "set OUTRIGGER_TOKEN to the secret of one of its [tokens]"
+        );
         anyhow::bail!("{}", body["error"].as_str().unwrap_or(status.as_str()));
     }
     Ok(response)

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::client::segment;
 use super::{Client, args, prime_rl, show};
-use crate::model::Feedback;
+use crate::model::{Feedback, Given};
 use crate::ops::Forgotten;
-use crate::record::Given;
 use crate::store::Restored;
+
+const QUEUED: &str = "the fleet's learner does that once it has the calls";
 
 #[derive(Args)]
 pub struct Export {
@@ -58,7 +59,8 @@ pub async fn feedback(client: &Client, options: &args::Feedback) -> anyhow::Resu
     let correction =
         correction.map(|text| serde_json::from_str(&text).ok().filter(is_message).unwrap_or(text.into()));
     let given = Given { call, episode, agent, score, correction, outcome };
-    let stored: Feedback = client.send(client.post("feedback").json(&given)).await?;
+    let answer: Value = client.send(client.post("feedback").json(&given)).await?;
+    let Ok(stored) = serde_json::from_value::<Feedback>(answer) else { return show::line(QUEUED) };
     show::line(&format!("{} has the feedback; the next `mine` and `synthesize` take it in", stored.episode))
 }
 
@@ -111,11 +113,15 @@ impl Write for Printed {
 
 pub async fn forget(client: &Client, options: &args::Forget) -> anyhow::Result<()> {
     let request = json!({"user": options.user, "episode": options.episode, "agent": options.agent});
-    let forgotten: Forgotten = client.send(client.post("forget").json(&request)).await?;
+    let answer: Value = client.send(client.post("forget").json(&request)).await?;
     if options.view.json {
-        return show::json(&forgotten);
+        return show::json(&answer);
     }
-    let Forgotten { episodes, calls, tasks, checkpoints, decided_rubrics } = forgotten;
+    let Ok(Forgotten { episodes, calls, tasks, checkpoints, decided_rubrics }) =
+        serde_json::from_value(answer)
+    else {
+        return show::line(QUEUED);
+    };
     show::line(&format!("erased {episodes} episodes, with {calls} calls and {tasks} tasks"))?;
     for rubric in decided_rubrics {
         show::line(&format!(

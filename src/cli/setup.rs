@@ -55,7 +55,7 @@ pub async fn doctor(Doctor { checkup, view }: &Doctor) -> anyhow::Result<ExitCod
         let _spinner = progress::spinner("trying each part");
         client.send::<Page<Check>>(client.post("doctor").json(checkup)).await
     };
-    let Page { items, .. } = if view.place.folder()?.format().exists() {
+    let Page { items, .. } = if view.place.admin_url.is_some() || view.place.folder()?.format().exists() {
         Client::with(&view.place, examine).await?
     } else {
         // Beside the data folder to be, so that the model server sees as much of it.

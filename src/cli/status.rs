@@ -7,7 +7,7 @@ use console::style;
 use humantime_serde::re::humantime::format_duration;
 
 use super::show::{indented, joined, json, labelled, line};
-use crate::model::{Charge, Job, ROLLOUTS, Route, RunState, Spend, Time};
+use crate::model::{Charge, FleetReport, Job, ROLLOUTS, Route, RunState, Spend, Time};
 use crate::ops::{Outlook, Reached, Stall, Status, Training, TrialStatus};
 
 const BAR_WIDTH: f64 = 30.0;
@@ -22,6 +22,12 @@ pub fn print(status: &Status, as_json: bool) -> anyhow::Result<()> {
     funnel(status)?;
     if *questions > 0 {
         line(&format!("{questions} questions wait in `outrigger inbox`"))?;
+    }
+    if let Some(FleetReport { complete_until: Some(until), sidecars, .. }) = status.fleet {
+        line(&format!(
+            "the calls of {sidecars} sidecars are here, up to {} ago",
+            format_duration(waited(until))
+        ))?;
     }
     if live.is_empty() {
         line("no checkpoint is live")?;

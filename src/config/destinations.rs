@@ -50,6 +50,19 @@ pub struct Server {
     pub name: Option<String>,
     pub url: Upstream,
     pub adapters: AdapterProtocol,
+    pub has_replicas: bool,
+}
+
+impl Server {
+    fn new(name: Option<&String>, url: &Upstream, own: Option<&Adapters>, config: &Config) -> Arc<Self> {
+        let adapters = config.adapters_for(url, own);
+        Arc::new(Self {
+            name: name.cloned(),
+            url: url.clone(),
+            adapters: adapters.protocol,
+            has_replicas: adapters.has_replicas(),
+        })
+    }
 }
 
 pub struct Destination<'a> {
@@ -80,11 +93,7 @@ impl Destinations {
             models: table.models.clone(),
         };
         let server = |(name, table): (&String, &UpstreamTable)| Rule {
-            chosen: Arc::new(Server {
-                name: Some(name.clone()),
-                url: table.url.clone(),
-                adapters: table.adapters.as_ref().unwrap_or(&config.adapters).protocol,
-            }),
+            chosen: Server::new(Some(name), &table.url, table.adapters.as_ref(), config),
             path_prefix: table.path_prefix.clone(),
             models: table.models.clone(),
         };
@@ -94,8 +103,8 @@ impl Destinations {
             default_agent: DEFAULT_AGENT.into(),
             default_server: config
                 .upstream
-                .clone()
-                .map(|url| Arc::new(Server { name: None, url, adapters: config.adapters.protocol })),
+                .as_ref()
+                .map(|url| Server::new(None, url, Some(&config.adapters), config)),
         }
     }
 

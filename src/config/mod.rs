@@ -19,6 +19,7 @@ macro_rules! table {
 
 mod cron_line;
 mod destinations;
+mod fleet;
 mod gate;
 mod plugins;
 mod reading;
@@ -27,6 +28,7 @@ mod review;
 mod rollouts;
 mod rules;
 mod sources;
+mod tokens;
 mod upstream;
 
 use std::collections::BTreeMap;
@@ -39,6 +41,7 @@ use anyhow::Context;
 pub use cron_line::{CronLine, TimeZone};
 use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
+pub use fleet::{BucketUrl, Fleet, FleetRole};
 pub use gate::{Gate, RedTeam};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
 use reading::Overrides;
@@ -47,6 +50,7 @@ use review::{Review, Webhook};
 pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
 use serde::Deserialize;
 pub use sources::{Documents, Repository};
+pub use tokens::{Role, Token, secret_in};
 pub use upstream::Upstream;
 
 use crate::model::{DEFAULT_AGENT, Job, MethodName};
@@ -62,6 +66,8 @@ pub struct Config {
     pub upstream: Option<Upstream>,
     pub listen: Option<SocketAddr>,
     pub admin_listen: Option<SocketAddr>,
+    pub tokens: BTreeMap<String, Token>,
+    pub fleet: Option<Fleet>,
     pub upstreams: BTreeMap<String, UpstreamTable>,
     pub agents: BTreeMap<String, AgentTable>,
     pub episodes: Episodes,
@@ -121,6 +127,9 @@ impl Config {
         for plugin in config.plugin.values_mut().filter_map(|table| table.path.as_mut()) {
             *plugin = path.with_file_name("").join(&plugin);
         }
+        for file in config.tokens.values_mut().filter_map(|token| token.file.as_mut()) {
+            *file = path.with_file_name("").join(&file);
+        }
         config.anchor_sources(&std::path::absolute(path)?);
         for set in config.gate.eval_sets.values_mut() {
             set.path = std::path::absolute(path)?.with_file_name("").join(&set.path);
@@ -149,6 +158,9 @@ impl Config {
         self.check_sources()?;
         self.check_gate()?;
         self.check_review()?;
+        self.check_tokens()?;
+        self.check_fleet()?;
+        self.check_adapters()?;
         Destinations::new(self).check()
     }
 
@@ -180,6 +192,13 @@ table! {
         secret_patterns: Vec<Pattern> = Vec::new(),
         pseudonyms: bool = false,
         personal_patterns: BTreeMap<String, Pattern> = BTreeMap::new(),
+        pseudonym_key_env: Option<String> = None,
+    }
+}
+
+impl Privacy {
+    pub fn has_pseudonyms(&self) -> bool {
+        self.pseudonyms || !self.personal_patterns.is_empty()
     }
 }
 
@@ -362,6 +381,16 @@ mod tests {
             ("gate.gates = ['improvement']\ngate.protected.a.margin = 0.1", "needs \"harm\""),
             ("gate.protected.a = { margin = 0.1, agent = 'typo' }", "[agents.typo]"),
             ("gate.behaviour.max_length = 0.5", "1 or more"),
+            ("tokens.a.roles = ['read']", "either `file` or `env`"),
+            ("tokens.a = { roles = [], env = 'A' }", "has no role"),
+            ("fleet = { role = 'sidecar', bucket = 'traffic' }", "s3://NAME/PREFIX"),
+            ("fleet = { role = 'sidecar', bucket = 's3://a', ship_every = '5m' }", "below fleet.max_delay"),
+            (
+                "fleet = { role = 'sidecar', bucket = 's3://a' }\nprivacy.pseudonyms = true",
+                "pseudonym_key_env",
+            ),
+            ("adapters.couriers = true", "needs [fleet]"),
+            ("adapters.replica_service = 'https://a'", "adapters.replicas"),
             ("[rules.a]", "a text or a check"),
             ("[rules.a]\ntext = 'a'\nagents = ['typo']", "[agents.typo]"),
             ("[rules.a]\nnever_calls = { tool = 'a', when = '(' }", "bad pattern"),

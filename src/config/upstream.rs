@@ -30,6 +30,13 @@ impl Upstream {
         format!("{}/{route}", self.0.strip_suffix("/v1").unwrap_or(&self.0))
     }
 
+    /// The same, at one of its host's addresses.
+    pub fn at(&self, address: std::net::IpAddr) -> Self {
+        let mut url = Url::parse(&self.0).expect("it was parsed before");
+        url.set_ip_host(address).expect("an HTTP URL has a host");
+        Self(url.as_str().trim_end_matches('/').into())
+    }
+
     pub fn host_and_port(&self) -> (String, u16) {
         let url = Url::parse(&self.0).expect("it was parsed before");
         (url.host_str().unwrap_or_default().into(), url.port_or_known_default().unwrap_or_default())

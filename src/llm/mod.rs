@@ -7,6 +7,7 @@ mod http;
 mod protocol;
 mod roles;
 mod schema;
+mod server;
 mod servers;
 
 pub use adapters::ModelCard;
@@ -14,4 +15,5 @@ pub use budget::Allowance;
 pub use courtesy::Courtesy;
 pub use http::{LlmError, api_key, client};
 pub use roles::{Caller, Models, Prompt, Refusal};
-pub use servers::{Drawn, ModelServer, ModelServers, chat_request};
+pub use server::ModelServer;
+pub use servers::{Drawn, ModelServers, chat_request};

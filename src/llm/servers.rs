@@ -2,16 +2,15 @@
 
 use std::time::Instant;
 
-use anyhow::Context;
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::StatusCode;
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
 use super::budget::{Allowance, Bill};
-use super::http::{self, Backoff, LlmError};
-use super::protocol::as_anthropic;
+use super::http::{self, LlmError};
+use super::server::{ModelServer, retrying};
 use super::{Models, Refusal};
-use crate::config::{Adapters, Config, Prices, Upstream};
+use crate::config::{Config, Prices, Upstream};
 use crate::model::{Effort, Message, ROLLOUTS, estimated_tokens};
 use crate::wire::{Protocol, Reply};
 
@@ -43,28 +42,19 @@ impl<'a> ModelServers<'a> {
 
     /// The upstream of this name, or the default one.
     pub fn live(&self, name: Option<&str>) -> anyhow::Result<ModelServer> {
-        let (upstream, key_variable, adapters) = match name {
-            Some(name) => {
-                let table = self
-                    .config
-                    .upstreams
-                    .get(name)
-                    .with_context(|| format!("the config has no upstreams.{name}; add it again"))?;
-                (&table.url, &table.api_key_env, table.adapters.as_ref())
-            }
-            None => {
-                let unset =
-                    "no model server is set; pass --config with an `upstream`, or start `outrigger serve`";
-                (self.config.upstream.as_ref().context(unset)?, &self.config.rollouts.api_key_env, None)
-            }
-        };
-        self.at(upstream, key_variable.as_ref(), adapters)
+        ModelServer::live(self.config, &self.client, name)
     }
 
     /// The server that samples for that upstream's agents.
     pub fn for_rollouts(&self, upstream: Option<&str>) -> anyhow::Result<ModelServer> {
         match &self.config.rollouts.server {
-            Some(own) => self.at(&own.url, own.api_key_env.as_ref(), own.adapters.as_ref()),
+            Some(own) => ModelServer::new(
+                self.config,
+                &self.client,
+                &own.url,
+                own.api_key_env.as_ref(),
+                own.adapters.as_ref(),
+            ),
             None => self.live(upstream),
         }
     }
@@ -76,24 +66,9 @@ impl<'a> ModelServers<'a> {
         key_variable: Option<&String>,
         prices: Prices,
     ) -> anyhow::Result<ModelServer> {
-        Ok(ModelServer { is_base_url: true, prices, ..self.at(url, key_variable, None)? })
-    }
-
-    fn at(
-        &self,
-        url: &Upstream,
-        key_variable: Option<&String>,
-        adapters: Option<&Adapters>,
-    ) -> anyhow::Result<ModelServer> {
-        let api_key = http::api_key(key_variable)?;
-        Ok(ModelServer {
-            client: self.client.clone(),
-            upstream: url.clone(),
-            is_base_url: false,
-            api_key,
-            prices: self.config.rollouts.prices(),
-            adapters: adapters.unwrap_or(&self.config.adapters).clone(),
-        })
+        let mut server = ModelServer::new(self.config, &self.client, url, key_variable, None)?;
+        (server.is_base_url, server.prices) = (true, prices);
+        Ok(server)
     }
 
     /// At least one reply to a chat request, and up to `count`. A server that lacks `n` gives one, and
@@ -191,56 +166,4 @@ pub fn chat_request<'a>(
         request["tools"] = tools.into();
     }
     request
-}
-
-async fn retrying(request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, LlmError> {
-    let mut backoff = Backoff::default();
-    loop {
-        match http::send(request()).await {
-            Ok(reply) => return Ok(reply),
-            Err(error) => backoff.wait(error).await?,
-        }
-    }
-}
-
-pub struct ModelServer {
-    client: reqwest::Client,
-    pub upstream: Upstream,
-    pub adapters: Adapters,
-    is_base_url: bool,
-    api_key: Option<String>,
-    prices: Prices,
-}
-
-impl ModelServer {
-    pub(super) async fn post(&self, url: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
-        retrying(|| self.with_key(self.client.post(url)).json(body)).await
-    }
-
-    pub(super) fn get_request(&self, url: &str) -> RequestBuilder {
-        self.with_key(self.client.get(url))
-    }
-
-    fn call(&self, protocol: Protocol) -> RequestBuilder {
-        match protocol {
-            Protocol::Chat => self.request(Method::POST, "/v1/chat/completions"),
-            Protocol::Responses => self.request(Method::POST, "/v1/responses"),
-            Protocol::Messages => {
-                as_anthropic(self.client.post(self.upstream.url("/v1/messages")), self.api_key.as_deref())
-            }
-        }
-    }
-
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let route = path.strip_prefix("/v1/").filter(|_| self.is_base_url);
-        let url = route.map_or_else(|| self.upstream.url(path), |route| self.upstream.as_openai_base(route));
-        self.with_key(self.client.request(method, url))
-    }
-
-    fn with_key(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.api_key {
-            Some(key) => request.bearer_auth(key),
-            None => request,
-        }
-    }
 }

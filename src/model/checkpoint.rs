@@ -65,3 +65,10 @@ pub struct Footing {
     pub checkpoint: CheckpointId,
     pub roots: BTreeMap<String, String>,
 }
+
+/// A checkpoint that replicas should hold for now, though it may not be routed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wanted {
+    pub checkpoint: CheckpointId,
+    pub at: Time,
+}

@@ -1,6 +1,7 @@
 //! What a team tells us about a call or an episode.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{CallId, EpisodeId, Message, Time};
 
@@ -17,6 +18,21 @@ pub struct Feedback {
     /// The team's own name for what came of it, such as `ticket-reopened`.
     pub outcome: Option<String>,
     pub at: Time,
+}
+
+/// Feedback as it is sent.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Given {
+    pub call: Option<String>,
+    /// An episode's id, or its label in `x-outrigger-episode`.
+    pub episode: Option<String>,
+    /// Whose label it is.
+    pub agent: Option<String>,
+    pub score: Option<f64>,
+    /// The reply that was wanted: its text, or a whole message.
+    pub correction: Option<Value>,
+    pub outcome: Option<String>,
 }
 
 /// Notes that something was erased, so that the restore of an earlier backup does not bring it back.

@@ -91,6 +91,13 @@ impl EpisodeId {
         id.strip_prefix("episode-").map(Self::with_suffix)
     }
 
+    /// From an id, or else from a label.
+    pub fn named(agent: &str, name: &str) -> Self {
+        Self::parse(name)
+            .filter(|id| *id == Self::from_bits(id.bits()))
+            .unwrap_or_else(|| Self::labelled(agent, name))
+    }
+
     /// The id of the episode that an agent gives this label.
     pub fn labelled(agent: &str, label: &str) -> Self {
         Self::of(&(agent, label))

@@ -81,9 +81,19 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     store.remove_if(|rubric: &Rubric| Ok(rubrics.contains_key(&rubric.id)))?;
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
     store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(synthesized.source.as_str())))?;
+    store.remove_if(|errand: &Errand| is_about(store, errand, &episodes))?;
     store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
     store.scrub()?;
     Ok(Forgotten { calls: recorder.erase(&episodes)?, ..forgotten })
+}
+
+fn is_about(store: &Store, errand: &Errand, episodes: &BTreeSet<EpisodeId>) -> Result<bool> {
+    let ErrandRequest::Feedback(Given { call, episode, .. }) = &errand.request else { return Ok(false) };
+    let call = call.as_ref().map(|id| store.archive().get::<Call>(id)).transpose()?.flatten();
+    Ok(call
+        .map(|it| it.episode.to_string())
+        .or(episode.clone())
+        .is_some_and(|id| episodes.contains(id.as_str())))
 }
 
 /// With their branches and sub-agents, and with those that live on only in what was derived from them.

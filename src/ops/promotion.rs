@@ -21,9 +21,15 @@ pub struct Promotion {
     /// What a person can do now, without force.
     acts: Vec<Act>,
     approvers: Vec<String>,
+    /// The name that the reader's token signs with.
+    signer: Option<String>,
 }
 
-pub fn promotion(runner: &Runner, checkpoint: Checkpoint) -> anyhow::Result<Promotion> {
+pub fn promotion(
+    runner: &Runner,
+    checkpoint: Checkpoint,
+    signer: Option<String>,
+) -> anyhow::Result<Promotion> {
     let (Runner { store, config, routing, plugins, .. }, id) = (runner, &checkpoint.id);
     let (route, verdict) = (routing.route(&checkpoint.target), store.get::<Verdict>(id)?);
     let standing =
@@ -45,6 +51,7 @@ pub fn promotion(runner: &Runner, checkpoint: Checkpoint) -> anyhow::Result<Prom
         verdict,
         releases,
         acts,
+        signer,
     })
 }
 

@@ -11,7 +11,7 @@ use super::stalls::{Stage, Stall, stalls, unreleased};
 use crate::model::*;
 use crate::release;
 use crate::schedule::Runner;
-use crate::store::{Result, Store};
+use crate::store::{Result, Store, lock};
 
 /// A worker that is alive renews its lease more often than this.
 pub(super) const SILENCE: chrono::TimeDelta = chrono::TimeDelta::minutes(2);
@@ -47,6 +47,7 @@ pub struct Status {
     pub trials: Vec<TrialStatus>,
     pub training: Vec<Training>,
     pub last_runs: BTreeMap<Job, Run>,
+    pub fleet: Option<FleetReport>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,6 +105,7 @@ pub fn status(runner: &Runner, census: &Census) -> anyhow::Result<Status> {
         trials: trials(runner)?,
         training: training(store)?,
         last_runs: store.last_runs()?,
+        fleet: lock(&runner.fleet).clone(),
     };
     let funnel = [
         (Stage::Episodes, status.episodes),
@@ -185,6 +187,8 @@ fn warnings(runner: &Runner) -> Result<Vec<String>> {
         troubled.filter_map(|it| Some(format!("plugin {} {}", it.name, it.trouble?))).collect();
     warnings.extend(session.config_fault());
     warnings.extend(runner.webhook_fault.load().as_deref().cloned());
+    let faults = lock(&runner.fleet).clone().unwrap_or_default().faults;
+    warnings.extend(faults.iter().map(|(work, fault)| format!("cannot {work}: {fault}")));
     for panelist in session.judges() {
         match runner.store.get::<Judge>(&panelist.name)?.filter(|judge| judge.setup == panelist.setup) {
             Some(judge) if judge.qualified => {}

@@ -29,7 +29,7 @@ struct BuiltIn {
 
 macro_rules! built_in {
     ($name:literal, $exports:expr, $roles:expr) => {{
-        let bytes = include_bytes!(concat!("../../plugins/built/", $name, ".wasm"));
+        let bytes = include_bytes!(concat!("../../components/", $name, ".wasm"));
         BuiltIn { name: $name, bytes, hash: sha256(bytes), exports: &$exports, roles: &$roles }
     }};
 }

@@ -245,6 +245,7 @@ mod tests {
             name: None,
             url: "http://upstream".parse().unwrap(),
             adapters: crate::config::AdapterProtocol::Vllm,
+            has_replicas: false,
         });
         let destination = Destination { agent: &"agent".into(), server: &server, path: "/" };
         let (head, ()) = http::Request::new(()).into_parts();

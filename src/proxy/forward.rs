@@ -20,10 +20,11 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 
+use super::Replicas;
 use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
-use super::capture::{Capture, Captures, Ending, Fallback};
+use super::capture::{Capture, Captures, EPISODE_HEADER, Ending, Fallback};
 use super::route::{self, Choice, Offer};
-use crate::config::{Destination, Destinations};
+use crate::config::{Destination, Destinations, Upstream};
 use crate::model::{CheckpointId, Route};
 use crate::telemetry::Dropped;
 use crate::wire::{self, Protocol};
@@ -40,12 +41,24 @@ const HOP_HEADERS: [&str; 6] =
 
 type UpstreamClient = Client<HttpsConnector<HttpConnector>, AnyBody>;
 
+/// A checkpoint's reply, or why it gave none.
+type Answer = Result<Response<Incoming>, Fallback>;
+
+/// A call as it is sent for a checkpoint.
+struct Rerouted<'a> {
+    destination: &'a Destination<'a>,
+    head: &'a Parts,
+    checkpoint: &'a CheckpointId,
+    body: Bytes,
+}
+
 pub struct Forwarder {
     destinations: Arc<Destinations>,
     client: UpstreamClient,
     /// HTTP/2 cannot carry an upgrade.
     http1_client: UpstreamClient,
     routing: Arc<ArcSwap<Vec<Route>>>,
+    replicas: Arc<Replicas>,
     captures: Captures,
 }
 
@@ -58,6 +71,7 @@ impl Forwarder {
         destinations: Arc<Destinations>,
         tls: &ClientConfig,
         routing: Arc<ArcSwap<Vec<Route>>>,
+        replicas: Arc<Replicas>,
         captures: Captures,
     ) -> Self {
         let mut tcp = HttpConnector::new();
@@ -69,7 +83,7 @@ impl Forwarder {
         clients.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_LIMIT);
         let client = clients.build(tls().enable_http2().wrap_connector(tcp.clone()));
         let http1_client = clients.build(tls().wrap_connector(tcp));
-        Self { destinations, client, http1_client, routing, captures }
+        Self { destinations, client, http1_client, routing, replicas, captures }
     }
 
     pub async fn answer(
@@ -164,20 +178,50 @@ impl Forwarder {
         for (Offer { checkpoint, rewritten }, (base, place)) in offers {
             capture.route_to(checkpoint);
             let name = serde_json::to_vec(&destination.server.adapters.model(base, checkpoint))?;
+            let is_for_replicas = destination.server.has_replicas && rewritten.is_none();
             let rerouted =
                 rewritten.unwrap_or_else(|| [&request[..place.start], &name, &request[place.end..]].concat());
-            let mut rerouted = outgoing(destination, head, body::whole(rerouted))?;
-            rerouted.headers_mut().remove(CONTENT_LENGTH);
-            let response = send(&self.client, rerouted).await?;
-            // Any other failure, such as a rate limit, would only come again and add to the load.
-            capture.fall_back(match response.status().as_u16() {
-                404 => Fallback::AdapterGone,
-                400 => why_refused(response, checkpoint).await,
-                422 | 500 => Fallback::AdapterFailed,
-                _ => return Ok(response),
-            });
+            let call = Rerouted { destination, head, checkpoint, body: rerouted.into() };
+            let answer = match is_for_replicas {
+                true => self.ask_replicas(&call).await,
+                false => self.ask(&destination.server.url, &call).await?,
+            };
+            match answer {
+                Ok(response) => return Ok(response),
+                Err(fallback) => capture.fall_back(fallback),
+            }
         }
         send(&self.client, outgoing(destination, head, body::whole(request))?).await
+    }
+
+    async fn ask(&self, server: &Upstream, call: &Rerouted<'_>) -> Result<Answer, BoxError> {
+        let mut request =
+            outgoing_to(server.url(call.destination.path), call.head, body::whole(call.body.clone()))?;
+        request.headers_mut().remove(CONTENT_LENGTH);
+        let response = send(&self.client, request).await?;
+        // Any other failure, such as a rate limit, would only come again and add to the load.
+        Ok(Err(match response.status().as_u16() {
+            404 => Fallback::AdapterGone,
+            400 => why_refused(response, call.checkpoint).await,
+            422 | 500 => Fallback::AdapterFailed,
+            _ => return Ok(Ok(response)),
+        }))
+    }
+
+    /// Goes on to the next while one is down, or has lost the checkpoint.
+    async fn ask_replicas(&self, call: &Rerouted<'_>) -> Answer {
+        let label =
+            call.head.headers.get(EPISODE_HEADER).map(HeaderValue::as_bytes).filter(|it| !it.is_empty());
+        for replica in self.replicas.holding(call.destination.server.name.as_deref(), call.checkpoint, label)
+        {
+            match self.ask(&replica, call).await {
+                Ok(Ok(response)) if matches!(response.status().as_u16(), 502 | 503) => {}
+                Ok(Err(Fallback::AdapterGone)) | Err(_) => {}
+                Ok(answer) => return answer,
+            }
+            self.replicas.doubt();
+        }
+        Err(Fallback::AdapterGone)
     }
 
     /// Joins the two connections, if the upstream agrees to switch protocols.
@@ -225,10 +269,11 @@ async fn why_refused(response: Response<Incoming>, checkpoint: &CheckpointId) ->
 }
 
 fn outgoing(destination: &Destination, head: &Parts, body: AnyBody) -> Result<Request<AnyBody>, BoxError> {
-    let mut request = Request::builder()
-        .method(&head.method)
-        .uri(destination.server.url.url(destination.path))
-        .body(body)?;
+    outgoing_to(destination.server.url.url(destination.path), head, body)
+}
+
+fn outgoing_to(url: String, head: &Parts, body: AnyBody) -> Result<Request<AnyBody>, BoxError> {
+    let mut request = Request::builder().method(&head.method).uri(url).body(body)?;
     *request.headers_mut() = head.headers.clone();
     request.headers_mut().remove(HOST);
     remove_hop_headers(request.headers_mut());

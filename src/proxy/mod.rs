@@ -3,6 +3,7 @@
 mod body;
 mod capture;
 mod forward;
+mod replicas;
 mod route;
 
 use std::net::TcpListener;
@@ -17,6 +18,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::GracefulShutdown;
+pub use replicas::{Replica, Replicas};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Destinations;
@@ -38,6 +40,7 @@ pub fn start(
     listener: &TcpListener,
     destinations: Destinations,
     routing: &Arc<ArcSwap<Vec<Route>>>,
+    replicas: &Arc<Replicas>,
     captures: &Captures,
     stop: &CancellationToken,
 ) -> anyhow::Result<Vec<JoinHandle<()>>> {
@@ -50,8 +53,13 @@ pub fn start(
             let _context = runtime.enter();
             tokio::net::TcpListener::from_std(listener.try_clone()?)?
         };
-        let forwarder =
-            Arc::new(Forwarder::new(destinations.clone(), &tls, routing.clone(), captures.clone()));
+        let forwarder = Arc::new(Forwarder::new(
+            destinations.clone(),
+            &tls,
+            routing.clone(),
+            replicas.clone(),
+            captures.clone(),
+        ));
         let stop = stop.clone();
         Ok(thread::Builder::new()
             .name("proxy".into())

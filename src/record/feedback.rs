@@ -1,10 +1,9 @@
 //! Attaches what a team learns later to a call or an episode.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Recorder;
-use crate::model::{Call, CallId, DEFAULT_AGENT, Episode, EpisodeId, Feedback, Message};
+use crate::model::{Call, CallId, DEFAULT_AGENT, Episode, EpisodeId, Feedback, Given, Message};
 use crate::store::{self, Record, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -15,22 +14,12 @@ pub enum FeedbackError {
     Store(#[from] StoreError),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Given {
-    pub call: Option<String>,
-    /// An episode's id, or its label in `x-outrigger-episode`.
-    pub episode: Option<String>,
-    /// Whose label it is.
-    pub agent: Option<String>,
-    pub score: Option<f64>,
-    /// The reply that was wanted: its text, or a whole message.
-    pub correction: Option<Value>,
-    pub outcome: Option<String>,
-}
-
 impl Recorder {
-    pub fn give_feedback(&self, given: &Given) -> Result<Feedback, FeedbackError> {
+    /// Checks it, and redacts what would be stored of it.
+    pub fn accept_feedback(&self, mut given: Given) -> Result<Given, FeedbackError> {
+        if given.call.is_some() == given.episode.is_some() {
+            return Err(FeedbackError::Invalid("feedback names either a `call` or an `episode`"));
+        }
         if given.score.is_some_and(|score| !(0.0..=1.0).contains(&score)) {
             return Err(FeedbackError::Invalid(
                 "the score is out of range; scale it to between 0 (bad) and 1 (good)",
@@ -39,12 +28,18 @@ impl Recorder {
         if given.score.is_none() && given.correction.is_none() && given.outcome.is_none() {
             return Err(FeedbackError::Invalid("feedback needs a score, a correction or an outcome"));
         }
-        let (episode, call) = self.subject(given)?;
-        let mut correction = given.correction.clone().map(correction).transpose()?;
-        let mut outcome = given.outcome.clone();
-        let cleaner = self.redactor.cleaner(&[])?;
+        let (mut correction, cleaner) =
+            (given.correction.map(correction).transpose()?, self.redactor.cleaner(&[])?);
         cleaner.messages(correction.as_mut_slice());
-        outcome.iter_mut().for_each(|outcome| cleaner.text(outcome));
+        given.outcome.iter_mut().for_each(|outcome| cleaner.text(outcome));
+        Ok(Given { correction: correction.map(|message| json!(message)), ..given })
+    }
+
+    /// It must have been accepted.
+    pub fn give_feedback(&self, given: &Given) -> Result<Feedback, FeedbackError> {
+        let (episode, call) = self.subject(given)?;
+        let (correction, outcome) =
+            (given.correction.clone().map(correction).transpose()?, given.outcome.clone());
         let mut feedback =
             Feedback { episode, call, score: given.score, correction, outcome, at: chrono::Utc::now() };
         if let Some(earlier) = self.store.get::<Feedback>(feedback.key())? {
@@ -73,13 +68,13 @@ impl Recorder {
         longest.ok_or_else(|| StoreError::Missing { kind: Episode::TABLE, key: name.into() })
     }
 
-    fn subject(&self, given: &Given) -> Result<(EpisodeId, Option<CallId>), FeedbackError> {
-        match (&given.call, &given.episode) {
-            (Some(call), None) => {
-                Ok(self.store.archive().require(call).map(|call: Call| (call.episode, Some(call.id)))?)
-            }
-            (None, Some(name)) => Ok((self.episode_named(name, given.agent.as_deref())?.id, None)),
-            _ => Err(FeedbackError::Invalid("feedback names either a `call` or an `episode`")),
+    fn subject(&self, given: &Given) -> store::Result<(EpisodeId, Option<CallId>)> {
+        match &given.call {
+            Some(call) => self.store.archive().require(call).map(|call: Call| (call.episode, Some(call.id))),
+            None => Ok((
+                self.episode_named(given.episode.as_deref().unwrap_or_default(), given.agent.as_deref())?.id,
+                None,
+            )),
         }
     }
 }

@@ -2,18 +2,28 @@
 //!
 //! The system prompt is in none of the keys that continue an episode, so editing it breaks no link.
 //! Links are stored, so a change to any digest here breaks the episodes that are open during an upgrade.
+//! A fleet's sidecars ship these digests, so its learner links calls by what they held before redaction.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Observed;
-use crate::model::{Id, Message, Outcome, PreambleId};
+use crate::model::{EpisodeId, Id, Message, Outcome, PreambleId, UserKey, text_of};
 
 /// A tool's argument that is shorter than this is too common to be taken for a sub-agent's task.
 const TASK_CHARS: usize = 20;
 const MAX_KEYS: usize = 64;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct History {
+    /// The one that its label names.
+    pub episode: Option<EpisodeId>,
+    pub user: Option<UserKey>,
+    /// For the call that it goes on from, if the provider holds its history.
+    pub provider_key: Option<u64>,
+    /// For a call that handed its last user's message to a tool.
+    pub task_keys: Vec<u64>,
     pub preamble: PreambleId,
     /// All of the request that a retry repeats.
     pub request: u64,
@@ -23,8 +33,6 @@ pub struct History {
     trace: Option<u64>,
     /// Each message's digest, and whether it is the assistant's.
     messages: Vec<(u64, bool)>,
-    /// One for each prefix of the messages, from the empty one to the whole.
-    prefixes: Vec<u64>,
     keys: Vec<u64>,
     has_failed: bool,
 }
@@ -39,27 +47,35 @@ impl History {
         };
         let messages: Vec<_> =
             request.messages.iter().map(|message| (fingerprint(message), message.is_assistant())).collect();
-        let mut prefixes = vec![scope];
-        for (index, (message, _)) in messages.iter().enumerate() {
-            prefixes.push(mix(prefixes[index], *message));
-        }
         let system =
             request.system.iter().map(|message| mix_text(mix_value(&message.content), &message.role));
         let preamble =
             PreambleId::from_bits(system.chain(request.tools.iter().map(mix_value)).fold(agent, mix).into());
         let whole =
-            mix_text(prefixes[messages.len()], request.previous_response.as_deref().unwrap_or_default());
+            mix_text(prefix(scope, &messages), request.previous_response.as_deref().unwrap_or_default());
         let mut history = Self {
+            episode: call.label.as_ref().map(|label| EpisodeId::labelled(&call.agent, label)),
+            user: request.user.as_deref().map(UserKey::named),
+            provider_key: None,
+            task_keys: Vec::new(),
             request: mix_text(whole, preamble.as_ref()),
             preamble,
             agent,
             scope,
             trace: call.trace_id.as_ref().map(|trace| mix_text(0, trace)),
             messages,
-            prefixes,
             keys: Vec::new(),
             has_failed: call.outcome != Outcome::Ok,
         };
+        let response = request.previous_response.as_ref().map(|id| history.response_key(id));
+        history.provider_key =
+            response.or_else(|| request.conversation.as_ref().map(|id| history.conversation_key(id)));
+        if let Some(task) = request.messages.iter().rfind(|message| message.role == "user") {
+            let parts =
+                task.content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+            let keys = parts.filter_map(Self::task_key).chain(Self::task_key(&text_of(&task.content)));
+            history.task_keys = keys.chain(history.waiting_key()).collect();
+        }
         if !history.has_failed {
             history.keys = history.keys_left_by(call);
         }
@@ -101,7 +117,7 @@ impl History {
 
     /// For a call whose request and reply were the messages up to `index`: within this trace, then in any.
     pub fn exact_keys(&self, index: usize) -> impl Iterator<Item = u64> + use<> {
-        exact_keys(self.prefixes[index + 1], self.trace)
+        exact_keys(prefix(self.scope, &self.messages[..=index]), self.trace)
     }
 
     /// For a call whose reply was the message at `index`, whatever came before.
@@ -111,28 +127,28 @@ impl History {
 
     /// For a call whose request was the messages before `index`, whatever its reply.
     pub fn request_key(&self, index: usize) -> u64 {
-        key("request", self.prefixes[index], 0)
+        key("request", prefix(self.scope, &self.messages[..index]), 0)
     }
 
     pub fn retry_key(&self) -> u64 {
         key("retry", self.request, 0)
     }
 
-    pub fn response_key(&self, id: &str) -> u64 {
+    fn response_key(&self, id: &str) -> u64 {
         key("response", self.agent, mix_text(0, id))
     }
 
-    pub fn conversation_key(&self, id: &str) -> u64 {
+    fn conversation_key(&self, id: &str) -> u64 {
         key("conversation", self.agent, mix_text(0, id))
     }
 
     /// For a call in this trace whose tools are still running.
-    pub fn waiting_key(&self) -> Option<u64> {
+    fn waiting_key(&self) -> Option<u64> {
         self.trace.map(|trace| key("waiting", trace, 0))
     }
 
     /// For a call that handed this text to a tool.
-    pub fn task_key(text: &str) -> Option<u64> {
+    fn task_key(text: &str) -> Option<u64> {
         (text.trim().len() >= TASK_CHARS).then(|| key("task", mix_text(0, text.trim()), 0))
     }
 
@@ -143,7 +159,7 @@ impl History {
         );
         keys.extend(call.request.conversation.as_ref().map(|id| self.conversation_key(id)));
         for choice in call.reply.output.iter().map(fingerprint) {
-            keys.extend(exact_keys(mix(self.prefixes[self.len()], choice), self.trace));
+            keys.extend(exact_keys(mix(prefix(self.scope, &self.messages), choice), self.trace));
             keys.push(key("reply", self.scope, choice));
         }
         for tool_call in call.reply.output.iter().flat_map(|choice| &choice.tool_calls) {
@@ -155,6 +171,10 @@ impl History {
         keys.truncate(MAX_KEYS);
         keys
     }
+}
+
+fn prefix(scope: u64, messages: &[(u64, bool)]) -> u64 {
+    messages.iter().map(|(message, _)| *message).fold(scope, mix)
 }
 
 fn exact_keys(history: u64, trace: Option<u64>) -> impl Iterator<Item = u64> {

@@ -85,7 +85,8 @@ impl Recorder {
         self.record(Observed {
             id,
             at: at.unwrap_or_else(chrono::Utc::now),
-            is_live: false,
+            ended_at: None,
+            canary: None,
             is_continued_by_id: true,
             agent: agent.into(),
             upstream: None,

@@ -4,10 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::{Observed, Recorder};
-use crate::model::{Call, Exposure, Outcome};
+use super::{InCanary, Observed, Recorder};
+use crate::model::Outcome;
 use crate::proxy::{CapturedCall, Ending, Fallback, Queued};
-use crate::store::{self, Record};
 use crate::telemetry::{self, CallSpan, Dropped, Metrics, TraceParent};
 use crate::wire::{self, Reply, Request};
 
@@ -57,35 +56,9 @@ impl Recorder {
         if let Some(span) = span {
             span.end(recorded.as_ref().ok().map(|call| &call.episode));
         }
-        let call = recorded.map_err(|error| (Dropped::Store, error.into()))?;
-        if let Err(error) = self.note_exposure(captured, &call) {
-            tracing::warn!("{} does not count in the canary: {error}", call.id);
-        }
+        recorded.map_err(|error| (Dropped::Store, error.into()))?;
         metrics.calls_recorded.inc();
         Ok(())
-    }
-
-    /// A canary is judged by each source's first episode that began under it.
-    fn note_exposure(&self, captured: &CapturedCall, call: &Call) -> store::Result<()> {
-        let Some(arm) = &captured.arm else { return Ok(()) };
-        let erred = call.outcome == Outcome::Error || captured.fallback == Some(Fallback::AdapterFailed);
-        let strayed = captured.fallback == Some(Fallback::AdapterGone);
-        let new = Exposure {
-            arm: arm.clone(),
-            episode: call.episode.clone(),
-            at: chrono::Utc::now(),
-            erred,
-            strayed,
-        };
-        match self.store.get::<Exposure>(new.key())? {
-            None if call.previous.is_none() => self.store.put(&new),
-            Some(known) if known.episode == call.episode && (erred || strayed) => self.store.put(&Exposure {
-                erred: erred || known.erred,
-                strayed: strayed || known.strayed,
-                ..known
-            }),
-            _ => Ok(()),
-        }
     }
 
     fn span(
@@ -139,10 +112,14 @@ fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyho
     )?;
     let reply =
         Reply::parse(captured.protocol, &wire::decode(&captured.reply, captured.reply_encoding.as_deref())?);
+    let outcome = outcome(captured, &reply);
+    let erred = outcome == Outcome::Error || captured.fallback == Some(Fallback::AdapterFailed);
+    let strayed = captured.fallback == Some(Fallback::AdapterGone);
     Ok(Observed {
         id: captured.id.clone(),
         at: captured.at,
-        is_live: true,
+        ended_at: Some(captured.at + captured.duration),
+        canary: captured.arm.clone().map(|arm| InCanary { arm, erred, strayed }),
         is_continued_by_id: captured.protocol == wire::Protocol::Responses,
         agent: captured.agent.to_string(),
         upstream: captured.upstream.name.clone(),
@@ -152,7 +129,7 @@ fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyho
         trace_id: trace_parent.map(TraceParent::trace_id),
         parent_call: captured.parent_call.clone(),
         credentials: captured.credentials.clone(),
-        outcome: outcome(captured, &reply),
+        outcome,
         request,
         reply,
     })

@@ -1,5 +1,6 @@
 //! Turns captured calls and imported logs into episodes.
 
+mod arrival;
 mod export;
 mod feedback;
 mod history;
@@ -12,17 +13,19 @@ mod redact;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 
+pub use arrival::Arrival;
 pub use export::{export_calls, export_episode};
-pub use feedback::{FeedbackError, Given};
+pub use feedback::FeedbackError;
 use history::History;
 pub use import::Imported;
 use links::Links;
 use placement::Placement;
+use redact::Cleaner;
 pub use redact::Redactor;
 
 use crate::config::Privacy;
 use crate::model::*;
-use crate::store::{self, Changes, Result, Span, Store};
+use crate::store::{self, Changes, Record, Result, Span, Store};
 use crate::wire::{Reply, Request};
 
 /// Past this, a request is stored whole again, so that reading one call never takes long.
@@ -32,7 +35,9 @@ const MAX_DELTAS: u16 = 128;
 struct Observed {
     id: CallId,
     at: Time,
-    is_live: bool,
+    /// None for an imported call.
+    ended_at: Option<Time>,
+    canary: Option<InCanary>,
     /// Whether a later call might name this one's reply, and not repeat it.
     is_continued_by_id: bool,
     agent: String,
@@ -50,7 +55,17 @@ struct Observed {
     outcome: Outcome,
 }
 
+/// A call's side of a canary, and how it went there.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+struct InCanary {
+    arm: Arm,
+    erred: bool,
+    strayed: bool,
+}
+
 pub struct Recorder {
+    /// Whether it is a fleet's sidecar's, whose calls the learner links again.
+    is_shipping: bool,
     store: Store,
     redactor: Redactor,
     /// Read from the archive at first use, so that opening the store does not wait for it.
@@ -59,7 +74,12 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(store: Store, privacy: &Privacy) -> Self {
-        Self { redactor: Redactor::new(privacy, store.clone()), store, links: Mutex::default() }
+        Self {
+            is_shipping: false,
+            redactor: Redactor::new(privacy, store.clone()),
+            store,
+            links: Mutex::default(),
+        }
     }
 
     /// Erases episodes from the archive, and gives how many calls they had. Calls queue meanwhile.
@@ -80,10 +100,21 @@ impl Recorder {
     }
 
     /// Stores the call, and gives it as stored.
-    fn record(&self, mut observed: Observed) -> Result<Call> {
+    fn record(&self, observed: Observed) -> Result<Call> {
+        let (history, cleaner) = (History::of(&observed), self.redactor.cleaner(&observed.credentials)?);
+        self.link_and_store(observed, history, &cleaner)
+    }
+
+    fn link_and_store(
+        &self,
+        mut observed: Observed,
+        mut history: History,
+        cleaner: &Cleaner,
+    ) -> Result<Call> {
         let archive = self.store.archive();
-        let mut history = History::of(&observed);
-        let cleaner = self.redactor.cleaner(&observed.credentials)?;
+        let arrival = self.is_shipping.then(|| Arrival::of(&observed, &history, cleaner));
+        // The learner puts the provider's history in, since it has the calls of every sidecar.
+        history.provider_key.take_if(|_| self.is_shipping);
 
         let mut links = self.links();
         let links = match &mut *links {
@@ -95,7 +126,8 @@ impl Recorder {
         let Observed {
             id,
             at,
-            is_live,
+            ended_at,
+            canary,
             agent,
             upstream,
             checkpoint,
@@ -106,8 +138,7 @@ impl Recorder {
             ..
         } = observed;
         let Request { model, system, mut messages, tools, mut sampling, user, .. } = request;
-        if let Some(user) = user {
-            let key = UserKey::named(&user);
+        if let Some((user, key)) = user.zip(history.user.clone()) {
             if !episode.user_keys.contains(&key) {
                 episode.user_keys.push(key);
             }
@@ -115,7 +146,7 @@ impl Recorder {
         }
         episode.calls += 1;
         episode.last_call = id.clone();
-        episode.last_call_at = is_live.then(chrono::Utc::now);
+        episode.last_call_at = ended_at.map(|_| chrono::Utc::now());
         episode.external_id.iter_mut().for_each(|label| cleaner.text(label));
         cleaner.fields(&mut sampling);
         let finish_reason = reply
@@ -150,7 +181,7 @@ impl Recorder {
             let mut added = messages.split_off(kept);
             cleaner.messages(&mut added);
             let preamble = history.preamble.clone();
-            put_preamble(span, changes, Preamble { id: preamble.clone(), system, tools }, &cleaner);
+            put_preamble(span, changes, Preamble { id: preamble.clone(), system, tools }, cleaner);
             let setup = Setup { agent, upstream, model, sampling };
             let usage = reply.usage;
             let call = Call {
@@ -172,17 +203,36 @@ impl Recorder {
             };
             changes.put(&call);
             changes.put(&episode);
+            arrival.iter().for_each(|arrival| changes.put(arrival));
             if !link.keys.is_empty() {
                 changes.put(&link);
             }
             Ok((call, link))
         })?;
         links.add(link);
+        if let Some(Err(error)) = canary.filter(|_| !self.is_shipping).map(|it| self.note_exposure(it, &call))
+        {
+            tracing::warn!("{} does not count in the canary: {error}", call.id);
+        }
         Ok(call)
+    }
+
+    /// A canary is judged by each source's first episode that began under it.
+    fn note_exposure(&self, InCanary { arm, erred, strayed }: InCanary, call: &Call) -> Result<()> {
+        let new = Exposure { arm, episode: call.episode.clone(), at: chrono::Utc::now(), erred, strayed };
+        match self.store.get::<Exposure>(new.key())? {
+            None if call.previous.is_none() => self.store.put(&new),
+            Some(known) if known.episode == call.episode && (erred || strayed) => self.store.put(&Exposure {
+                erred: erred || known.erred,
+                strayed: strayed || known.strayed,
+                ..known
+            }),
+            _ => Ok(()),
+        }
     }
 }
 
-fn put_preamble(span: &Span, changes: &mut Changes, mut preamble: Preamble, cleaner: &redact::Cleaner) {
+fn put_preamble(span: &Span, changes: &mut Changes, mut preamble: Preamble, cleaner: &Cleaner) {
     if !span.holds::<Preamble>(&preamble.id) {
         cleaner.messages(&mut preamble.system);
         cleaner.schemas(&mut preamble.tools);

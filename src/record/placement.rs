@@ -5,7 +5,7 @@
 use super::Observed;
 use super::history::History;
 use super::links::Links;
-use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Parent, Relation, UserKey, text_of};
+use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Parent, Relation};
 use crate::store::{Archive, Result};
 
 /// How many of the last assistant messages are tried, since an agent may add some of its own.
@@ -43,20 +43,22 @@ pub fn place(
     history: &History,
     call: &mut Observed,
 ) -> Result<Placement> {
-    let found = match by_provider_id(links, history, call) {
+    let found = match history.provider_key.and_then(|key| exactly(links, history, key, None)) {
         Some(found) => with_stored_history(archive, found, &mut call.request.messages)?,
         None => by_history(links, history, &call.request.messages),
     };
-    let id =
-        call.label.as_ref().map_or_else(EpisodeId::fresh, |label| EpisodeId::labelled(&call.agent, label));
+    let id = history.episode.clone().unwrap_or_else(EpisodeId::fresh);
     let mut parent = None;
     if let Some(Found { link, echo, shares_request, is_branch }) = found
         && let Some(episode) = archive.get::<Episode>(EpisodeId::from_bits(link.episode))?
     {
         let previous = CallId::from_bits(link.call);
         // A provider's id can lead into an episode of another label or another user.
-        let belongs =
-            if call.label.is_some() { episode.id == id } else { !is_branch && is_same_user(call, &episode) };
+        let belongs = if call.label.is_some() {
+            episode.id == id
+        } else {
+            !is_branch && is_same_user(history, &episode)
+        };
         if belongs {
             let shared = shares_request.then_some(link.deltas);
             return Ok(Placement {
@@ -100,18 +102,8 @@ pub fn place(
     Ok(Placement { episode, previous: None, echo: None, shared: None, depth: 0 })
 }
 
-fn is_same_user(call: &Observed, episode: &Episode) -> bool {
-    call.request
-        .user
-        .as_ref()
-        .is_none_or(|user| episode.user_keys.is_empty() || episode.user_keys.contains(&UserKey::named(user)))
-}
-
-fn by_provider_id(links: &mut Links, history: &History, call: &Observed) -> Option<Found> {
-    let response = call.request.previous_response.as_ref().map(|id| history.response_key(id));
-    let key =
-        response.or_else(|| call.request.conversation.as_ref().map(|id| history.conversation_key(id)))?;
-    exactly(links, history, key, None)
+fn is_same_user(history: &History, episode: &Episode) -> bool {
+    history.user.as_ref().is_none_or(|user| episode.user_keys.is_empty() || episode.user_keys.contains(user))
 }
 
 fn with_stored_history(
@@ -192,20 +184,12 @@ fn starter(
     if let Some(named) = call.parent_call.as_ref().map(|id| archive.get::<Call>(id)).transpose()?.flatten() {
         return Ok(archive.get(&named.episode)?.map(|episode| (Relation::SubAgent, named.id, episode)));
     }
-    let Some(task) = call.request.messages.iter().rfind(|message| message.role == "user") else {
-        return Ok(None);
-    };
-    let parts = task.content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-    let keys = parts
-        .filter_map(History::task_key)
-        .chain(History::task_key(&text_of(&task.content)))
-        .chain(history.waiting_key());
     let recent = links.next_order() - SUB_AGENT_MICROSECONDS;
-    for key in keys {
+    for &key in &history.task_keys {
         if let Some(link) =
             links.waiting(key).find(|link| link.order > recent && link.preamble != history.preamble_bits())
             && let Some(episode) = archive.get::<Episode>(EpisodeId::from_bits(link.episode))?
-            && is_same_user(call, &episode)
+            && is_same_user(history, &episode)
         {
             return Ok(Some((Relation::SubAgent, CallId::from_bits(link.call), episode)));
         }

@@ -8,9 +8,9 @@ use memchr::memmem::Finder;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
-use crate::config::{Pattern, Privacy};
+use crate::config::{Pattern, Privacy, secret_in};
 use crate::model::Message;
-use crate::store::{self, Result, Secret, Store};
+use crate::store::{self, Result, Store};
 
 const MASK: &str = "[secret]";
 const KEY_NAME: &str = "pseudonyms";
@@ -97,8 +97,13 @@ impl Redactor {
 
     pub fn cleaner(&self, credentials: &[String]) -> Result<Cleaner<'_>> {
         let credentials = credentials.iter().map(|key| Finder::new(key).into_owned()).collect();
-        let swaps = self.settings.pseudonyms || !self.settings.personal_patterns.is_empty();
-        Ok(Cleaner { settings: &self.settings, credentials, key: swaps.then(|| self.key()).transpose()? })
+        let key = self.settings.has_pseudonyms().then(|| self.key()).transpose()?;
+        Ok(Cleaner { settings: &self.settings, credentials, key })
+    }
+
+    /// For what a fleet's sidecar has redacted, so that no pseudonym gets a pseudonym.
+    pub fn masker(&self) -> Cleaner<'_> {
+        Cleaner { settings: &self.settings, credentials: Vec::new(), key: None }
     }
 
     pub fn reload(&self) {
@@ -110,12 +115,12 @@ impl Redactor {
         if let Some(key) = &*key {
             return Ok(key.clone());
         }
-        let new = || Secret { name: KEY_NAME.into(), value: uuid::Uuid::new_v4().simple().to_string() };
-        let secret = self.store.get(KEY_NAME)?.unwrap_or_else(new);
-        self.store.put(&secret)?;
-        self.store.flush()?;
+        let secret = match &self.settings.pseudonym_key_env {
+            Some(variable) => secret_in(variable).map_err(std::io::Error::other)?,
+            None => self.store.secret(KEY_NAME)?,
+        };
         Ok(key
-            .insert(Hmac::new_from_slice(secret.value.as_bytes()).expect("HMAC takes a key of any length"))
+            .insert(Hmac::new_from_slice(secret.as_bytes()).expect("HMAC takes a key of any length"))
             .clone())
     }
 }

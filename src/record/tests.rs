@@ -25,6 +25,7 @@ fn captured(protocol: Protocol, request: &Value, reply: &Value) -> CapturedCall 
             name: None,
             url: "http://upstream".parse().unwrap(),
             adapters: crate::config::AdapterProtocol::Vllm,
+            has_replicas: false,
         }),
         checkpoint: None,
         arm: None,

@@ -32,6 +32,7 @@ pub struct Order {
     pub act: Act,
     /// It is named, so that a repeated request cannot go two steps. `base` for a pin on the base model.
     pub checkpoint: String,
+    #[serde(default)]
     pub by: String,
     pub reason: String,
     #[serde(default)]

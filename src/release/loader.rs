@@ -1,4 +1,4 @@
-//! Gets a checkpoint into a model server, if it is whole and the server has its base model.
+//! Gets a checkpoint into one model server, if it is whole and the server has its base model.
 
 use std::io::{Read, Seek};
 use std::path::PathBuf;
@@ -39,27 +39,30 @@ pub enum LoadError {
     Store(#[from] StoreError),
 }
 
-pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Result<(), LoadError> {
-    let (checkpoint, command) = (store.require::<Checkpoint>(id)?, &server.adapters.load_command);
+pub(super) async fn load(
+    store: &Store,
+    server: &ModelServer,
+    checkpoint: &Checkpoint,
+) -> Result<(), LoadError> {
+    let (id, command) = (&checkpoint.id, &server.adapters.load_command);
     if checkpoint.prompt.is_some() {
-        return check_template(store, &checkpoint);
+        return check_template(store, checkpoint);
     }
     let listed = match server.models().await {
         // The command may be what starts the server.
         Err(_) if !command.is_empty() => Vec::new(),
         listed => listed.map_err(|error| LoadError::Server(error.into()))?,
     };
-    check_base(store, server, &checkpoint, &listed)?;
+    check_base(store, server, checkpoint, &listed)?;
     if listed.iter().any(|card| card.id == id.as_ref()) {
         return Ok(());
     }
-    check_files(store, &checkpoint).await?;
+    check_files(store, checkpoint).await?;
     if !command.is_empty() {
-        let running =
-            tokio::time::timeout(LOAD_COMMAND_LIMIT, run(command, store, server, &checkpoint)).await;
+        let running = tokio::time::timeout(LOAD_COMMAND_LIMIT, run(command, store, server, checkpoint)).await;
         let outcome = running.context("it ran out of time").flatten();
         outcome.context("adapters.load_command failed").map_err(LoadError::Refused)?;
-        return check_base(store, server, &checkpoint, &server.models().await.unwrap_or_default());
+        return check_base(store, server, checkpoint, &server.models().await.unwrap_or_default());
     }
     server.load_adapter(id, &folder(store, server, id)).await.map_err(|error| match &error {
         LlmError::Refused { status, .. } if matches!(status.as_u16(), 400 | 422 | 500) => {

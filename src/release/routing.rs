@@ -8,11 +8,13 @@ use arc_swap::ArcSwap;
 
 use super::stages::Cause;
 use crate::model::{Checkpoint, CheckpointId, Release, Route, Routing, Step, Target};
+use crate::proxy::Replicas;
 use crate::store::{self, Changes, DataFolder, Store, lock};
 
 pub struct LiveRouting {
     folder: DataFolder,
     snapshot: Arc<ArcSwap<Vec<Route>>>,
+    pub replicas: Arc<Replicas>,
     changing: Mutex<()>,
     /// Why the file could not be read.
     fault: Mutex<Option<String>>,
@@ -20,8 +22,13 @@ pub struct LiveRouting {
 
 impl LiveRouting {
     pub fn open(folder: DataFolder) -> Self {
-        let routing =
-            Self { folder, snapshot: Arc::default(), changing: Mutex::default(), fault: Mutex::default() };
+        let routing = Self {
+            folder,
+            snapshot: Arc::default(),
+            replicas: Arc::default(),
+            changing: Mutex::default(),
+            fault: Mutex::default(),
+        };
         routing.reload();
         routing
     }
@@ -64,6 +71,12 @@ impl LiveRouting {
 
     pub fn current(&self) -> Routing {
         self.routes().into_iter().filter_map(|route| Some((route.target, route.checkpoint?))).collect()
+    }
+
+    /// Takes a learner's routes. They apply even if they cannot be kept for the next start.
+    pub fn follow(&self, routes: &[Route]) -> std::io::Result<()> {
+        self.snapshot.store(Arc::new(routes.into()));
+        self.folder.replace(&self.folder.routing(), &serde_json::to_vec_pretty(routes)?)
     }
 
     /// Gives the store any change that a crash or a full disk kept from it.

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use serde_json::Value;
 
 use super::watch::Showing;
-use super::{Releases, loader};
+use super::{Releases, delivery};
 use crate::env::{Environment, Policy};
 use crate::llm::{LlmError, ModelServer, chat_request};
 use crate::model::*;
@@ -35,7 +35,7 @@ impl Releases<'_> {
     ) -> anyhow::Result<Showing> {
         let (server, wanted) =
             (self.servers.live(route.target.upstream.as_deref())?, self.config.release.shadow_calls);
-        loader::load(self.store, &server, &trial.checkpoint).await?;
+        delivery::load(self.store, &server, &trial.checkpoint).await?;
         let mut tally = self.store.get(&trial.id)?.unwrap_or_else(|| Shadowing::new(&trial.id));
         let is_complete = |tally: &Shadowing| tally.calls >= wanted || tally.skipped >= MOST_SKIPPED;
         while !is_complete(&tally) {

@@ -2,8 +2,8 @@
 
 use anyhow::Context;
 
-use super::loader::{self, LoadError};
-use super::{LiveRouting, trace};
+use super::loader::LoadError;
+use super::{LiveRouting, delivery, trace};
 use crate::config::Config;
 use crate::llm::ModelServers;
 use crate::model::*;
@@ -72,7 +72,7 @@ impl Releases<'_> {
         cause: Cause,
     ) -> anyhow::Result<Release> {
         let server = self.servers.live(seen.target.upstream.as_deref())?;
-        loader::load(self.store, &server, checkpoint)
+        delivery::load(self.store, &server, checkpoint)
             .await
             .with_context(|| format!("cannot load {checkpoint}"))?;
         let mut next = Route { trial: None, ..seen.clone() };
@@ -128,7 +128,7 @@ impl Releases<'_> {
         let upstream = target.upstream.as_deref();
         let live = (from_live && self.config.rollouts.server.is_some()).then(|| self.servers.live(upstream));
         for server in live.into_iter().chain([self.servers.for_rollouts(upstream)]).flatten() {
-            loader::unload(self.store, &server, checkpoint).await;
+            delivery::unload(self.store, &server, checkpoint).await;
         }
     }
 
@@ -141,13 +141,22 @@ impl Releases<'_> {
                 let fault = self.reload(&route.target, checkpoint).await.err();
                 faults.extend(fault.map(|error| format!("cannot load {checkpoint}: {error:#}")));
             }
+            if let Ok(server) = self.servers.live(route.target.upstream.as_deref()) {
+                let needed = || delivery::needed(self.store, self.routing);
+                faults.extend(
+                    delivery::unload_retired(self.store, &server, needed)
+                        .await
+                        .err()
+                        .map(|it| format!("{it:#}")),
+                );
+            }
         }
         faults
     }
 
     async fn reload(self, target: &Target, checkpoint: &CheckpointId) -> anyhow::Result<()> {
         let loaded =
-            loader::load(self.store, &self.servers.live(target.upstream.as_deref())?, checkpoint).await;
+            delivery::reload(self.store, &self.servers.live(target.upstream.as_deref())?, checkpoint).await;
         let route = self.routing.route(target);
         match loaded {
             Err(error @ (LoadError::OtherBase { .. } | LoadError::OtherTemplate))
@@ -165,7 +174,7 @@ impl Releases<'_> {
         for (target, checkpoint) in self.routing.current() {
             let loading = async {
                 let server = self.servers.for_rollouts(target.upstream.as_deref())?;
-                anyhow::Ok(loader::load(self.store, &server, &checkpoint).await?)
+                anyhow::Ok(delivery::load(self.store, &server, &checkpoint).await?)
             };
             if let Err(error) = loading.await {
                 tracing::warn!("cannot load {checkpoint}: {error:#}");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use runner::Runner;
-pub use upkeep::keep_up;
+pub use upkeep::{keep_tending, keep_up};
 
 use crate::model::{Followed, Job, Time};
 use crate::store::{self, Store};

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::env::{Environment, Sampler};
 use crate::learn::Learner;
 use crate::llm::{Courtesy, ModelServers, Models};
-use crate::model::{Id, Job, LastRun, Run, RunId, RunState, Step};
+use crate::model::{FleetReport, Id, Job, LastRun, Run, RunId, RunState, Step};
 use crate::plugin::{self, Plugins, Session};
 use crate::release::{Gate, LiveRouting, Releases};
 use crate::store::{self, DataFolder, Limits, Store};
@@ -31,6 +31,8 @@ pub struct Runner {
     pub load_faults: ArcSwap<Vec<String>>,
     /// Why the last notice was not delivered.
     pub webhook_fault: ArcSwapOption<String>,
+    /// Set while this is a running learner.
+    pub fleet: std::sync::Mutex<Option<FleetReport>>,
     turn: Arc<Mutex<()>>,
     /// Canaries are watched beside the jobs, since a rollback cannot wait for one to end.
     watch: Arc<Mutex<()>>,
@@ -55,6 +57,7 @@ impl Runner {
             })?;
         }
         routing.settle(&store)?;
+        config.schedule.keys().for_each(|job| metrics.count_runs(*job, true, 0));
         let (config, courtesy) = (Arc::new(config), Arc::new(Courtesy::new(metrics.clone())));
         let models = Models::new(&config, store.clone(), courtesy);
         let plugins = Plugins::new(config.clone(), store.clone(), models);
@@ -70,6 +73,7 @@ impl Runner {
             plugins,
             load_faults: ArcSwap::default(),
             webhook_fault: ArcSwapOption::default(),
+            fleet: Default::default(),
             turn: Arc::default(),
             watch: Arc::default(),
         })
@@ -157,6 +161,7 @@ impl Runner {
         run.spent = self.store.total_spend()?.less(spent_before);
         self.progress.start(0);
         run.finished_at = Some(chrono::Utc::now());
+        self.metrics.count_runs(job, run.state == RunState::Failed, 1);
         span.record("outrigger.note", &run.note);
         if run.state == RunState::Failed {
             span.record("otel.status_code", "error");

@@ -23,23 +23,6 @@ const MOST_CACHED: usize = 100_000;
 /// Tends the archive, loads live checkpoints into a model server that has restarted, watches trials,
 /// and removes what has expired.
 pub async fn keep_up(runner: Arc<Runner>) {
-    let metrics = &runner.metrics;
-    let tend = async {
-        loop {
-            let runner = runner.clone();
-            match tokio::task::spawn_blocking(move || runner.tend().map(|()| runner.store.archive().bytes()))
-                .await
-            {
-                Ok(Ok(bytes)) => metrics.archive_bytes.set(bytes.cast_signed()),
-                Ok(Err(error)) => {
-                    tracing::warn!("cannot seal or remove old calls: {:#}", anyhow::Error::from(error));
-                    tokio::time::sleep(TEND_AGAIN_AFTER_FAILURE).await;
-                }
-                Err(_) => {}
-            }
-            tokio::time::sleep(TEND_EVERY).await;
-        }
-    };
     let expire = async {
         loop {
             // A job may be writing its journal, and `forget` rewriting the others.
@@ -56,10 +39,31 @@ pub async fn keep_up(runner: Arc<Runner>) {
             tokio::time::sleep(EXPIRE_EVERY).await;
         }
     };
-    tokio::join!(tend, reload(&runner), watch(&runner, Step::Shadow), watch(&runner, Step::Canary), expire);
+    tokio::join!(
+        keep_tending(&runner),
+        reload(&runner),
+        watch(&runner, Step::Shadow),
+        watch(&runner, Step::Canary),
+        expire
+    );
 }
 
-/// A call that finds its adapter gone ends the wait, though ever less soon while such calls keep coming.
+pub async fn keep_tending(runner: &Arc<Runner>) {
+    loop {
+        let own = runner.clone();
+        match tokio::task::spawn_blocking(move || own.tend().map(|()| own.store.archive().bytes())).await {
+            Ok(Ok(bytes)) => runner.metrics.archive_bytes.set(bytes.cast_signed()),
+            Ok(Err(error)) => {
+                tracing::warn!("cannot seal or remove old calls: {:#}", anyhow::Error::from(error));
+                tokio::time::sleep(TEND_AGAIN_AFTER_FAILURE).await;
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(TEND_EVERY).await;
+    }
+}
+
+/// A call or a replica that lacks its adapter ends the wait, though ever less soon while that goes on.
 async fn reload(runner: &Runner) {
     let mut pause = RELOAD_AT_MOST_EVERY;
     loop {
@@ -72,7 +76,9 @@ async fn reload(runner: &Runner) {
             faults.iter().for_each(|fault| tracing::warn!("{fault}"));
             runner.load_faults.store(faults.into());
         }
-        let is_quiet = || runner.metrics.checkpoint_fallbacks.get() == fallbacks;
+        let is_quiet = || {
+            runner.metrics.checkpoint_fallbacks.get() == fallbacks && !runner.routing.has_unready_replica()
+        };
         tokio::time::sleep(pause).await;
         pause = if is_quiet() { RELOAD_AT_MOST_EVERY } else { RELOAD_EVERY.min(2 * pause) };
         while is_quiet() && started.elapsed() < RELOAD_EVERY {

@@ -106,6 +106,17 @@ impl Archive {
         })
     }
 
+    /// One that is only for reading a sidecar's segment. It keeps the file open, so that may be removed.
+    pub(super) fn of_segment(folder: &DataFolder, segment: Arc<Segment>) -> Self {
+        let (layers, writer) = (vec![Layer::Segment(segment)], Writer { open: None, refused_at: None });
+        Self {
+            folder: folder.clone(),
+            layers: ArcSwap::from_pointee(layers),
+            writer: writer.into(),
+            tending: Mutex::default(),
+        }
+    }
+
     pub fn get<T: Archived>(&self, key: impl AsRef<str>) -> Result<Option<T>> {
         let key = full_key::<T>(key.as_ref());
         let found = self.layers.load_full().iter().find_map(|layer| layer.get(&key).transpose());
@@ -213,8 +224,7 @@ impl Archive {
         let (mut bytes, mut removed) = (self.bytes(), false);
         for segment in self.segments().into_iter().rev() {
             if bytes > limits.bytes || chrono::Utc::now() - segment.sealed_at() > limits.age {
-                fs::remove_file(&segment.path).or_else(folder::ignore_missing)?;
-                self.swap(&segment.path, None);
+                self.remove_segment(&segment.path)?;
                 (bytes, removed) = (bytes.saturating_sub(segment.bytes), true);
             }
         }
@@ -233,6 +243,18 @@ impl Archive {
         let _tending = lock(&self.tending);
         self.seal(|_| true)?;
         work(self.segments())
+    }
+
+    pub(super) fn remove_segment(&self, path: &Path) -> Result<()> {
+        fs::remove_file(path).or_else(folder::ignore_missing)?;
+        self.swap(path, None);
+        Ok(())
+    }
+
+    /// Keeps the segments as they are while `work` runs.
+    pub(super) fn while_untended<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _tending = lock(&self.tending);
+        work()
     }
 
     /// Puts a segment of these entries at `path`, in place of any that is there.

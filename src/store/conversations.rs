@@ -97,7 +97,8 @@ impl Archive {
                 (Link::TABLE, _) => {
                     !episodes.contains(&EpisodeId::from_bits(decode::<Link>(key, value)?.episode))
                 }
-                _ => true,
+                // What else belongs to a call has a key that ends in its id.
+                (_, key) => key.rsplit('/').next().is_none_or(|id| !calls.contains(id)),
             })
         };
         let kept = segment.clone().entries().filter_map(|entry| {

@@ -24,7 +24,6 @@ impl DataFolder {
         pub config_path: "config-path",
         pub overrides: "overrides.json",
         pub owner: "owner.json",
-        pub token: "token",
         pub routing: "routing.json",
         pub(super) components: "plugins",
         pub(super) journals: "journals",
@@ -57,8 +56,20 @@ impl DataFolder {
         self.checkpoints().join(id.as_ref())
     }
 
+    /// Each part is private, since the folder itself may be a volume that is not.
     pub fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.scratch())
+        let parts = [
+            Self::scratch,
+            Self::states,
+            Self::spans,
+            Self::segments,
+            Self::checkpoints,
+            Self::components,
+            Self::journals,
+        ];
+        parts
+            .into_iter()
+            .try_for_each(|part| DirBuilder::new().recursive(true).mode(0o700).create(part(self)))
     }
 
     /// Removes the half-written files of a process that crashed.

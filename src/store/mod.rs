@@ -12,6 +12,7 @@ mod folder;
 mod journal;
 mod queries;
 mod segment;
+mod shipping;
 mod span;
 mod tables;
 
@@ -29,7 +30,7 @@ pub use journal::JournalWriter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use span::Span;
-pub use tables::Secret;
+use tables::Secret;
 
 /// Raise it, with a migration, whenever a released build could misread what a newer one writes.
 const FORMAT: &str = "1";
@@ -196,6 +197,14 @@ impl Store {
     pub fn flush(&self) -> Result<()> {
         self.0.state.load().flush()?;
         self.0.archive.flush()
+    }
+
+    /// A random value that is made at first need, and then stays with the store and its backups.
+    pub fn secret(&self, name: &str) -> Result<String> {
+        let new = || Secret { name: name.into(), value: uuid::Uuid::new_v4().simple().to_string() };
+        let secret = self.get(name)?.unwrap_or_else(new);
+        self.put(&secret)?;
+        self.flush().map(|()| secret.value)
     }
 
     /// Copies the state into new files and deletes the old, in which sled keeps removed values.

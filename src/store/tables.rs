@@ -1,4 +1,4 @@
-//! Each record's table and key. These are part of the stored format.
+//! Each record's table and key. These are part of the stored format. So is `record`'s table of arrivals.
 
 use super::{Archived, Record, State};
 use crate::model::*;
@@ -59,6 +59,8 @@ tables! {
         Hack: "hack", |hack| format_args!("{}/{}", hack.task, hack.id);
         HackLabel: "hack-label", |label| label.hack;
         Version: "version", |version| version.id;
+        Wanted: "wanted", |wanted| wanted.checkpoint;
+        Errand: "errand", |errand| errand.id;
         Footing: "footing", |footing| footing.checkpoint;
         Release: "release", |release| release.id;
         Shadowing: "shadowing", |shadowing| shadowing.trial;
@@ -74,6 +76,9 @@ tables! {
         Cached: "cached", |cached| cached.key;
     }
 }
+
+/// At a fleet's sidecar, so that it is shipped with the calls.
+impl Archived for Errand {}
 
 /// A random key that belongs to this store.
 #[derive(serde::Serialize, serde::Deserialize)]

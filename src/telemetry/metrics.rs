@@ -7,7 +7,7 @@ use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
 };
 
-use crate::model::{Outcome, Usage};
+use crate::model::{Job, Outcome, Usage};
 
 /// Why a call was forwarded but not recorded.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,12 @@ pub struct Metrics {
     pub calls_in_flight: IntGauge,
     pub queue_bytes: IntGauge,
     pub archive_bytes: IntGauge,
+    pub store_open: IntGauge,
+    pub fleet_synced: IntGauge,
+    pub fleet_sidecars: IntGauge,
+    pub replicas: IntGauge,
+    pub replicas_ready: IntGauge,
+    runs: IntCounterVec,
     calls_dropped: [IntCounter; 4],
     call_duration: HistogramVec,
     tokens: IntCounterVec,
@@ -63,6 +69,15 @@ impl Metrics {
             calls_in_flight: gauge("calls_in_flight", "Calls whose reply has not ended.")?,
             queue_bytes: gauge("queue_bytes", "Size of the calls that wait for the recorder.")?,
             archive_bytes: gauge("archive_bytes", "Size of the stored calls on disk.")?,
+            store_open: gauge("store_open", "1 once the store is open.")?,
+            fleet_synced: gauge(
+                "fleet_synced_timestamp_seconds",
+                "The time up to which a sidecar has shipped every call, or a learner has them.",
+            )?,
+            fleet_sidecars: gauge("fleet_sidecars", "Sidecars that the learner waits for.")?,
+            replicas: gauge("replicas", "Replicas of the model servers that have an adapter in service.")?,
+            replicas_ready: gauge("replicas_ready", "Those that hold every such adapter.")?,
+            runs: counters("runs_total", "Runs of jobs that have ended.", &["task", "state"])?,
             calls_dropped: Dropped::LABELS.map(|reason| dropped.with_label_values(&[reason])),
             call_duration: add(&registry, HistogramVec::new(duration, &["agent", "outcome"])?)?,
             tokens: counters("tokens_total", "Tokens, where the upstream counted them.", &["agent", "type"])?,
@@ -72,6 +87,13 @@ impl Metrics {
 
     pub fn dropped(&self, reason: Dropped) {
         self.calls_dropped[reason as usize].inc();
+    }
+
+    /// Prometheus has its own use for the label `job`. A count that begins at 0 shows its first rise.
+    pub fn count_runs(&self, job: Job, has_failed: bool, count: u64) {
+        self.runs
+            .with_label_values(&[job.to_string().as_str(), if has_failed { "failed" } else { "done" }])
+            .inc_by(count);
     }
 
     pub fn observe_call(&self, agent: &str, outcome: Outcome, duration: Duration, usage: Usage) {

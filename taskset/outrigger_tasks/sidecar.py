@@ -65,7 +65,7 @@ def _settings() -> dict[str, Any]:
 def _body(response: Any) -> Any:
     if response.is_success:
         return response.json()
-    fix = "; set OUTRIGGER_TOKEN to the admin token" if response.status_code == 401 else ""
+    fix = "; set OUTRIGGER_TOKEN to a trainer's secret" if response.status_code == 401 else ""
     raise SidecarError(f"{response.url.path} gave {response.status_code}: {response.text}{fix}")
 
 

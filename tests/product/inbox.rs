@@ -77,12 +77,12 @@ fn a_promotion_comes_first_and_each_answer_takes_its_question_away() {
 
 #[test]
 fn a_draft_beside_an_approved_version_can_be_turned_down_alone() {
-    let site = Site::new("split.held_out = 0.000001");
+    let site = Site::new("split.held_out = 0.000001\nplugin.hindsight.settings.guards = false");
     site.import(&hotel::corrected_episodes("dim", 0..6));
     site.run_jobs(&["mine", "draft"]);
     let [first] = &asked(&site, "rubric")[..] else { panic!("one tool was missed") };
     assert_says(site.fail(&["answer", first, "keep"]), "no version of it is approved");
-    site.write("loose.toml", "criteria = [{ rule = 'never-calls', tool = 'lock' }]");
+    site.write("loose.toml", "criteria = [{ rule = 'not-silent' }, { rule = 'never-calls', tool = 'lock' }]");
     site.run(&["rubric", "edit", first, "loose.toml"]);
     site.run_jobs(&["synthesize"]);
     let [redraft] = &asked(&site, "rubric")[..] else { panic!("the red team has a remedy") };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 /// A module may name only those above it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "model",
     "wire",
     "stats",
@@ -23,6 +23,7 @@ const LAYERS: [&str; 19] = [
     "release",
     "schedule",
     "ops",
+    "fleet",
     "api",
     "app",
     "cli",
@@ -84,6 +85,7 @@ fn some_names_stay_in_their_place() {
         for (name, is_allowed) in [
             ("sled::", layer == "store"),
             ("wasmtime::", layer == "plugin"),
+            ("object_store::", layer == "fleet"),
             ("std::fs", !pure.contains(&layer)),
             ("std::net", !pure.contains(&layer)),
             ("tokio::", !pure.contains(&layer)),

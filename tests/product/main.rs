@@ -1,6 +1,8 @@
 //! Tests of the built binary, as its users run it. One crate, so that it is linked once.
 
+mod access;
 mod commands;
+mod compatibility;
 mod destinations;
 mod doctor;
 mod environment;
@@ -9,6 +11,7 @@ mod exports;
 mod faults;
 mod feedback;
 mod first_steps;
+mod fleet;
 mod gates;
 mod inbox;
 mod judges;
@@ -26,6 +29,7 @@ mod proxy;
 mod red_team;
 mod release;
 mod replay;
+mod replicas;
 mod rubrics;
 mod rules;
 mod sandbox;

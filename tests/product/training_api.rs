@@ -91,21 +91,6 @@ fn only_an_adapter_goes_in_and_only_its_files_come_out() {
 }
 
 #[test]
-fn a_workers_token_outlasts_a_kill_until_its_file_is_deleted() {
-    let site = Site::new("");
-    let status_with = |token: &str| {
-        let sidecar = site.serve("http://127.0.0.1:1");
-        let request = sidecar.http.post(format!("{}/api/v1/leases", sidecar.admin_url)).bearer_auth(token);
-        request.json(&json!({"worker": "remote"})).send().unwrap().status().as_u16()
-    };
-    assert_eq!(status_with("a guess"), 401);
-    let token = std::fs::read_to_string(site.path("outrigger-data/token")).unwrap();
-    assert_eq!(status_with(&token), 204);
-    std::fs::remove_file(site.path("outrigger-data/token")).unwrap();
-    assert_eq!(status_with(&token), 401);
-}
-
-#[test]
 fn a_change_of_method_replaces_the_untrained_batch() {
     let running = Loop::up_to_a_batch("", &[]).restart("train.method = 'sft'");
     running.site.run_jobs(&["curate"]);

@@ -23,14 +23,14 @@ fn people_hear_once_of_the_inbox_a_promotion_and_a_rollback() {
     };
     let url = serve(axum::Router::new().route("/secret-path", axum::routing::post(receive)));
     let config = format!(
-        "{PROMOTE}gate.approvers = ['on-call']\nwebhook.url = '{url}/secret-path'\nreview.url = 'https://review.example'"
+        "{PROMOTE}gate.approvers = ['on-call']\nwebhook.url = '{url}/secret-path'\nreview.url = 'https://localhost:8443'"
     );
     let nth = |index: usize| eventually("a notice", || heard.lock().unwrap().get(index).cloned());
 
     let running = Loop::up_to_a_batch(&config, &[]);
     assert_eq!(
         (&nth(0)["event"], &nth(0)["link"]),
-        (&json!("inbox"), &json!("https://review.example/inbox"))
+        (&json!("inbox"), &json!("https://localhost:8443/inbox"))
     );
     let (checkpoint, _) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
     assert_says(&nth(1)["text"], "one is a promotion to sign");

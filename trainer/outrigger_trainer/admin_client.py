@@ -249,7 +249,7 @@ def _checked(response: httpx2.Response, accepted: tuple[int, ...] = ()) -> httpx
     status, request = response.status_code, response.request
     if response.is_success or status in accepted:
         return response
-    fix = "; set OUTRIGGER_TOKEN to the admin token" if status == 401 else ""
+    fix = "; set OUTRIGGER_TOKEN to a trainer's secret" if status == 401 else ""
     kind = Interrupted if status in TEMPORARY_STATUSES else CommandError
     raise kind(f"{request.method} {request.url} got {status}: {error_text(response)}{fix}")
 

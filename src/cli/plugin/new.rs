@@ -51,12 +51,9 @@ fn places(language: Language) -> Vec<(&'static str, &'static str)> {
         vec![(template, ""), ("templates/world.wit", "wit/world.wit"), (CONTRACT, "wit/deps/outrigger/")]
     };
     match language {
-        Language::Rust => vec![
-            ("templates/rust/", ""),
-            ("plugins/sdk/", "outrigger-sdk/"),
-            (CONTRACT, "outrigger-sdk/wit/"),
-            ("rustfmt.toml", "rustfmt.toml"),
-        ],
+        Language::Rust => {
+            vec![("templates/rust/", ""), (CONTRACT, "outrigger-sdk/wit/"), ("rustfmt.toml", "rustfmt.toml")]
+        }
         Language::Python => with_own_world("templates/python/"),
         Language::Js => with_own_world("templates/js/"),
         Language::C => with_own_world("templates/c/"),

@@ -6,6 +6,7 @@ use super::Contest;
 use super::exam::Exam;
 use crate::env::Probe;
 use crate::model::*;
+use crate::release::delivery;
 use crate::release::loader::{self, LoadError};
 use crate::stats;
 
@@ -29,7 +30,7 @@ impl Exam<'_> {
         let server = self.gate.releases.servers.for_rollouts(candidate.target.upstream.as_deref())?;
         let loading = async {
             loader::check_files(self.store, candidate).await?;
-            loader::load(self.store, &server, &candidate.id).await
+            delivery::load(self.store, &server, &candidate.id).await
         };
         match loading.await {
             Err(error) if *is_recheck || matches!(error, LoadError::Server(_) | LoadError::Store(_)) => {
@@ -39,7 +40,7 @@ impl Exam<'_> {
             Ok(()) => {}
         }
         if let Some(id) = incumbent {
-            loader::load(self.store, &server, id)
+            delivery::load(self.store, &server, id)
                 .await
                 .with_context(|| format!("cannot load the incumbent, {id}"))?;
         }
@@ -68,7 +69,7 @@ impl Exam<'_> {
         }
         if let Some(id) = parent {
             let server = releases.servers.for_rollouts(target.upstream.as_deref())?;
-            loader::load(self.store, &server, id)
+            delivery::load(self.store, &server, id)
                 .await
                 .with_context(|| format!("cannot load its parent, {id}"))?;
         }

@@ -14,7 +14,7 @@ pub fn action(tool: &str, room: u64) -> Value {
 /// The verb and the room of a guest's first message.
 pub fn request(messages: &Value) -> (&str, u64) {
     let first = messages.as_array().unwrap().iter().find(|message| message["role"] == "user").unwrap();
-    let (verb, room) = first["content"].as_str().unwrap().split_once(" room ").unwrap();
+    let (verb, room) = first["content"].as_str().unwrap().split_once(" room ").unwrap_or(("", "0"));
     (verb, room.lines().next().unwrap().parse().unwrap())
 }
 

@@ -192,6 +192,15 @@ impl Sidecar {
         eventually(id, || self.admin(&format!("/api/v1/calls/{id}")).error_for_status().ok()).json().unwrap()
     }
 
+    pub fn gauge(&self, name: &str) -> i64 {
+        let text = self.admin("/metrics").text().unwrap();
+        text.lines()
+            .find_map(|line| line.strip_prefix(&format!("outrigger_{name} ")))
+            .unwrap()
+            .parse()
+            .unwrap()
+    }
+
     /// A counter's sum over its labels.
     pub fn metric(&self, name: &str) -> u32 {
         let text = self.admin("/metrics").text().unwrap();

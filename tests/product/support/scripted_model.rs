@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -32,6 +32,8 @@ pub struct Script {
     /// Where the base model's weights are said to be from.
     pub root: Option<String>,
     pub is_sglang: bool,
+    /// It answers every request with 503.
+    pub is_down: bool,
 }
 
 type Shared = Arc<Mutex<Script>>;
@@ -55,7 +57,15 @@ impl ScriptedModel {
             .route("/load_lora_adapter", post(load::<true>))
             .route("/v1/unload_lora_adapter", post(unload))
             .route("/unload_lora_adapter", post(unload));
+        let unless_down = async |State(script): State<Shared>, request: Request| {
+            if script.lock().unwrap().is_down { Err(StatusCode::SERVICE_UNAVAILABLE) } else { Ok(request) }
+        };
+        let routes = routes.layer(axum::middleware::map_request_with_state(script.clone(), unless_down));
         Self { url: super::serve(routes.with_state(script.clone())), script }
+    }
+
+    pub fn holds(&self, checkpoint: &str) -> bool {
+        self.script().adapters.contains_key(checkpoint)
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {

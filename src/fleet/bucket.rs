@@ -1,0 +1,86 @@
+//! Objects that are created once, read, listed and removed. This is the only file that names object_store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ClientConfigKey, Error, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+
+use crate::config::BucketUrl;
+
+/// Every key is under it, so that a later layout can stand beside this one.
+const LAYOUT: &str = "v1";
+/// For any request, such as the upload of an adapter.
+const TRANSFER_LIMIT: &str = "10m";
+/// For one that moves little, so that a dead connection holds up no rollback.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Bucket(Arc<dyn ObjectStore>);
+
+impl Bucket {
+    /// It makes no request.
+    pub fn open(BucketUrl(url): &BucketUrl) -> anyhow::Result<Self> {
+        let prefix = Path::from_url_path(format!("{}/{LAYOUT}", url.path().trim_end_matches('/')))?;
+        let Some(name) = url.host_str() else {
+            return Ok(Self(Arc::new(PrefixStore::new(LocalFileSystem::new().with_fsync(true), prefix))));
+        };
+        let s3 = AmazonS3Builder::from_env()
+            .with_bucket_name(name)
+            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), TRANSFER_LIMIT)
+            // Each caller tries again at its own pace.
+            .with_retry(RetryConfig { max_retries: 1, ..RetryConfig::default() })
+            .build();
+        Ok(Self(Arc::new(PrefixStore::new(
+            s3.context("cannot use fleet.bucket; check the AWS_ variables")?,
+            prefix,
+        ))))
+    }
+
+    /// False if the key is taken.
+    pub(super) async fn create(&self, key: &str, content: impl Into<Bytes>) -> anyhow::Result<bool> {
+        match self.0.put_opts(&key.into(), content.into().into(), PutMode::Create.into()).await {
+            Err(Error::AlreadyExists { .. }) => Ok(false),
+            put => Ok(put.map(|_| true).map_err(plain)?),
+        }
+    }
+
+    pub(super) async fn read(&self, key: &str) -> anyhow::Result<Bytes> {
+        self.0.get(&key.into()).await.map_err(plain)?.bytes().await.map_err(plain)
+    }
+
+    /// The keys under a folder, in order.
+    pub(super) async fn list(&self, folder: &str) -> anyhow::Result<Vec<String>> {
+        let (mut objects, mut keys) = (self.0.list(Some(&folder.into())), Vec::new());
+        while let Some(object) = soon(objects.try_next()).await? {
+            keys.push(object.location.to_string());
+        }
+        keys.sort();
+        Ok(keys)
+    }
+
+    pub(super) async fn remove(&self, key: &str) -> anyhow::Result<()> {
+        let removing = async {
+            match self.0.delete(&key.into()).await {
+                Err(Error::NotFound { .. }) => Ok(()),
+                removed => removed,
+            }
+        };
+        soon(removing).await
+    }
+}
+
+async fn soon<T>(request: impl Future<Output = Result<T, Error>>) -> anyhow::Result<T> {
+    tokio::time::timeout(PATIENCE, request).await.context("the bucket does not answer")?.map_err(plain)
+}
+
+/// Its text has its causes already.
+fn plain(error: Error) -> anyhow::Error {
+    anyhow::anyhow!("{error}; check fleet.bucket and the AWS_ variables")
+}

@@ -1,0 +1,145 @@
+//! The learner takes in each sidecar's calls, in the order in which they ended.
+//!
+//! A segment leaves the bucket once all its calls are on the learner's disk. After a crash it is read
+//! again, and a call that is there already is passed over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use super::roster::{MARKS, Roster, SEGMENTS, by_sidecar};
+use super::{Bucket, Chore, POLL_EVERY, report};
+use crate::config::Fleet;
+use crate::model::{Errand, Time};
+use crate::record::{Arrival, Recorder};
+use crate::schedule::Runner;
+use crate::store::{self, Archive, StoreError};
+
+const DAMAGED: &str = "damaged";
+
+struct Ingest {
+    bucket: Bucket,
+    runner: Arc<Runner>,
+    recorder: Arc<Recorder>,
+    max_delay: Duration,
+    roster: Roster,
+    /// By sidecar, its oldest segment.
+    open: BTreeMap<String, Shipment>,
+}
+
+struct Shipment {
+    key: String,
+    archive: Archive,
+    next: Option<Arrival>,
+    later: Box<dyn Iterator<Item = store::Result<Arrival>> + Send>,
+}
+
+pub(super) async fn keep_ingesting(
+    bucket: &Bucket,
+    settings: &Fleet,
+    runner: &Arc<Runner>,
+    recorder: &Arc<Recorder>,
+) {
+    let fresh = || Ingest {
+        bucket: bucket.clone(),
+        runner: runner.clone(),
+        recorder: recorder.clone(),
+        max_delay: settings.max_delay,
+        roster: Roster::default(),
+        open: BTreeMap::new(),
+    };
+    let (mut ingesting, mut going) = (Chore::new("take in the sidecars' calls", Some(runner)), None);
+    loop {
+        // After a fault it starts afresh, so that an outage counts as no sidecar's silence.
+        let (mut ingest, runtime) = (going.take().unwrap_or_else(fresh), Handle::current());
+        let round = tokio::task::spawn_blocking(move || runtime.block_on(ingest.round()).map(|()| ingest));
+        ingesting.succeeded(round.await.map_err(Into::into).flatten().map(|ingest| going = Some(ingest)));
+        tokio::time::sleep(POLL_EVERY).await;
+    }
+}
+
+impl Ingest {
+    async fn round(&mut self) -> anyhow::Result<()> {
+        let now = chrono::Utc::now();
+        let marks = by_sidecar(self.bucket.list(MARKS).await?);
+        let mut segments = by_sidecar(self.bucket.list(SEGMENTS).await?);
+        let horizon = self.roster.update(marks, &segments, self.max_delay, Instant::now());
+        let until = horizon.until.unwrap_or(now).min(now);
+        self.runner.metrics.fleet_sidecars.set(horizon.sidecars as i64);
+        report(&self.runner, |report| report.sidecars = horizon.sidecars);
+
+        for (sidecar, keys) in &mut segments {
+            keys.retain(|key| self.open.get(sidecar).is_none_or(|open| open.key != *key));
+            keys.reverse();
+            self.move_on(sidecar, keys).await?;
+        }
+        while let Some(sidecar) = self.earliest_before(until) {
+            self.take_next(&sidecar)?;
+            self.move_on(&sidecar, segments.entry(sidecar.clone()).or_default()).await?;
+        }
+        if until > Time::default() {
+            self.runner.metrics.fleet_synced.set(until.timestamp());
+            report(&self.runner, |report| report.complete_until = Some(until));
+        }
+        for key in horizon.spent_marks {
+            self.bucket.remove(&key).await?;
+        }
+        Ok(())
+    }
+
+    fn earliest_before(&self, until: Time) -> Option<String> {
+        let heads =
+            self.open.iter().filter_map(|(sidecar, open)| Some((open.next.as_ref()?.ended_at, sidecar)));
+        heads.min().filter(|(at, _)| *at <= until).map(|(_, sidecar)| sidecar.clone())
+    }
+
+    fn take_next(&mut self, sidecar: &str) -> anyhow::Result<()> {
+        let Some(Shipment { archive, next, later, .. }) = self.open.get_mut(sidecar) else { return Ok(()) };
+        let is_new = next.as_ref().map(|arrival| self.recorder.take_in(archive, arrival)).transpose()?;
+        self.runner.metrics.calls_recorded.inc_by(u64::from(is_new == Some(true)));
+        *next = later.next().transpose()?;
+        Ok(())
+    }
+
+    /// Finishes and opens the sidecar's segments until one has a call left. The last of the `keys` is next.
+    async fn move_on(&mut self, sidecar: &str, keys: &mut Vec<String>) -> anyhow::Result<()> {
+        while self.open.get(sidecar).is_none_or(|open| open.next.is_none()) {
+            if let Some(Shipment { key, archive, .. }) = self.open.remove(sidecar) {
+                archive.all().try_for_each(|errand| self.runner.store.put::<Errand>(&errand?))?;
+                self.runner.store.flush()?;
+                self.bucket.remove(&key).await?;
+            }
+            let Some(key) = keys.pop() else { break };
+            if let Some(shipment) = self.fetch(key).await? {
+                self.open.insert(sidecar.into(), shipment);
+            }
+        }
+        Ok(())
+    }
+
+    /// One that cannot be read is moved aside, so that it holds up no other.
+    async fn fetch(&self, key: String) -> anyhow::Result<Option<Shipment>> {
+        let content = self.bucket.read(&key).await?;
+        let open = |archive: Archive| {
+            archive.all::<Arrival>().try_for_each(|arrival| arrival.map(drop))?;
+            archive.all::<Errand>().try_for_each(|errand| errand.map(drop))?;
+            let mut later = Box::new(archive.all());
+            Ok(Shipment { key: key.clone(), next: later.next().transpose()?, archive, later })
+        };
+        match self.runner.store.open_shipped(&content).and_then(open) {
+            Err(StoreError::Damaged { source, .. }) => {
+                self.bucket.create(&format!("{DAMAGED}/{key}"), content).await?;
+                self.bucket.remove(&key).await?;
+                let fault = format!(
+                    "{source}; it is under {DAMAGED}/ in the bucket, and a newer learner may read it"
+                );
+                tracing::error!("cannot read {key}: {fault}");
+                report(&self.runner, |report| drop(report.faults.insert("read a segment".into(), fault)));
+                Ok(None)
+            }
+            opened => Ok(Some(opened?)),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A sidecar's segments go to the bucket, and then from its disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use chrono::TimeDelta;
+use tokio::task::spawn_blocking;
+
+use super::roster::{Mark, SEGMENTS};
+use super::{Bucket, Chore, POLL_EVERY};
+use crate::schedule::Runner;
+
+/// The name of the store's secret that the learner knows it by.
+const NAME: &str = "fleet-sidecar";
+/// A call that has ended is in the store within this.
+const RECORDING_DELAY: TimeDelta = TimeDelta::seconds(1);
+
+pub struct Shipper<'a> {
+    pub bucket: &'a Bucket,
+    pub runner: &'a Arc<Runner>,
+}
+
+impl Shipper<'_> {
+    pub async fn keep_shipping(&self, every: Duration) {
+        let mut shipping = Chore::new("ship calls", None);
+        loop {
+            let mut is_shipped = shipping.succeeded(self.ship(false).await);
+            // Sealing at each try would leave a tiny segment for each second of an outage.
+            while !is_shipped {
+                tokio::time::sleep(POLL_EVERY).await;
+                is_shipped = shipping.succeeded(self.probe().await);
+            }
+            tokio::time::sleep(every).await;
+        }
+    }
+
+    /// Once every call is recorded. The learner then waits for this sidecar no more.
+    pub async fn ship_last(&self) {
+        if let Err(error) = self.ship(true).await {
+            tracing::warn!("some calls stay in the data folder until the next start: {error:#}");
+        }
+    }
+
+    /// An early mark promises nothing, and has the learner wait for what follows.
+    async fn probe(&self) -> anyhow::Result<()> {
+        let name = self.name().await?;
+        self.bucket.create(&Mark::default().key(&name), Vec::new()).await?;
+        self.ship(false).await
+    }
+
+    async fn ship(&self, is_last: bool) -> anyhow::Result<()> {
+        let (name, store) = (self.name().await?, self.runner.store.clone());
+        let until = chrono::Utc::now() - if is_last { TimeDelta::zero() } else { RECORDING_DELAY };
+        for path in spawn_blocking(move || store.seal_for_shipping()).await?? {
+            let file = path.file_name().unwrap_or_default().display();
+            let content =
+                tokio::fs::read(&path).await.with_context(|| format!("cannot read {}", path.display()))?;
+            self.bucket.create(&format!("{SEGMENTS}/{name}/{file}"), content).await?;
+            let store = self.runner.store.clone();
+            spawn_blocking(move || store.remove_shipped(&path)).await??;
+        }
+        self.bucket.create(&Mark { until, is_last }.key(&name), Vec::new()).await?;
+        self.runner.metrics.fleet_synced.set(until.timestamp());
+        Ok(())
+    }
+
+    async fn name(&self) -> anyhow::Result<String> {
+        let store = self.runner.store.clone();
+        Ok(spawn_blocking(move || store.secret(NAME)).await??)
+    }
+}

@@ -1,0 +1,48 @@
+//! What passes between a fleet's sidecars and its learner, besides calls.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Checkpoint, Given, Route, Time};
+
+/// A request that only the learner can carry out, once it has the calls from before.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Errand {
+    /// It sorts by time.
+    pub id: String,
+    pub at: Time,
+    pub request: ErrandRequest,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ErrandRequest {
+    /// Redacted, and with ids for names.
+    Feedback(Given),
+    /// An episode's id or a user's key.
+    Forget(String),
+}
+
+impl Errand {
+    pub fn new(request: ErrandRequest) -> Self {
+        Self { id: uuid::Uuid::now_v7().simple().to_string(), at: chrono::Utc::now(), request }
+    }
+}
+
+/// What the learner publishes.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub routes: Vec<Route>,
+    /// The adapters that model servers should hold.
+    pub adapters: Vec<Checkpoint>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct FleetReport {
+    /// The learner has every call that ended before this, but for those of sidecars that have gone silent.
+    pub complete_until: Option<Time>,
+    pub sidecars: usize,
+    /// By what cannot be done.
+    pub faults: BTreeMap<String, String>,
+}

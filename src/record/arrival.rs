@@ -1,0 +1,99 @@
+//! A call's way from a fleet's sidecar, which stores it, to the learner, which links it among all the others.
+
+use serde::{Deserialize, Serialize};
+
+use super::history::History;
+use super::redact::Cleaner;
+use super::{InCanary, Observed, Recorder};
+use crate::model::{Call, CallId, Erasure, Preamble, Time};
+use crate::store::{Archive, Archived, Record, Result};
+use crate::wire::{Reply, Request};
+
+/// All that linking needs besides the stored call. Its text is redacted.
+#[derive(Serialize, Deserialize)]
+pub struct Arrival {
+    pub ended_at: Time,
+    call: CallId,
+    history: History,
+    label: Option<String>,
+    user: Option<String>,
+    parent_call: Option<String>,
+    canary: Option<InCanary>,
+}
+
+impl Archived for Arrival {}
+
+impl Record for Arrival {
+    const TABLE: &'static str = "arrival";
+
+    fn key(&self) -> String {
+        format!("{:020}/{}", self.ended_at.timestamp_micros(), self.call)
+    }
+}
+
+impl Arrival {
+    pub(super) fn of(call: &Observed, history: &History, cleaner: &Cleaner) -> Self {
+        let (mut label, mut parent_call) = (call.label.clone(), call.parent_call.clone());
+        label.iter_mut().chain(&mut parent_call).for_each(|text| cleaner.text(text));
+        Self {
+            ended_at: call.ended_at.unwrap_or(call.at),
+            call: call.id.clone(),
+            history: history.clone(),
+            label,
+            user: call.request.user.clone().map(|user| cleaner.user(user)),
+            parent_call,
+            canary: call.canary.clone(),
+        }
+    }
+}
+
+impl Recorder {
+    /// A shipped segment is deleted, and a call in it with no arrival would be lost.
+    pub fn for_shipping(self) -> anyhow::Result<Self> {
+        let archive = self.store.archive();
+        anyhow::ensure!(
+            archive.count::<Call>() == archive.count::<Arrival>(),
+            "it holds calls that were not recorded for a fleet; make it the learner's, and give this sidecar an empty one"
+        );
+        Ok(Self { is_shipping: true, ..self })
+    }
+
+    /// Stores a call of a `shipped` segment. False if it is here already, or was erased on its way.
+    pub fn take_in(&self, shipped: &Archive, arrival: &Arrival) -> Result<bool> {
+        let Arrival { ended_at, call, history, label, user, parent_call, canary } = arrival;
+        if self.store.archive().get::<Call>(call)?.is_some() {
+            return Ok(false);
+        }
+        for subject in history.user.iter().map(AsRef::as_ref).chain(history.episode.iter().map(AsRef::as_ref))
+        {
+            if self.store.get::<Erasure>(subject as &str)?.is_some_and(|erasure| erasure.at >= *ended_at) {
+                return Ok(false);
+            }
+        }
+        let call: Call = shipped.require(call)?;
+        let (messages, Preamble { system, tools, .. }) =
+            (shipped.request(&call)?, shipped.require(&call.preamble)?);
+        let Call { id, at, setup, checkpoint, outcome, output, finish_reason, usage, span, .. } = call;
+        let (model, sampling, user) = (setup.model, setup.sampling, user.clone());
+        let observed = Observed {
+            id,
+            at,
+            ended_at: Some(*ended_at),
+            canary: canary.clone(),
+            agent: setup.agent,
+            upstream: setup.upstream,
+            checkpoint,
+            span,
+            label: label.clone(),
+            parent_call: parent_call.clone(),
+            request: Request { model, system, messages, tools, sampling, user, ..Request::default() },
+            reply: Reply { output, usage, finish_reasons: Vec::from_iter(finish_reason), ..Reply::default() },
+            outcome,
+            // The history has what these gave.
+            is_continued_by_id: false,
+            trace_id: None,
+            credentials: Vec::new(),
+        };
+        self.link_and_store(observed, history.clone(), &self.redactor.masker()).map(|_| true)
+    }
+}
