@@ -184,6 +184,8 @@ table! {
         #[serde(with = "humantime_serde")]
         max_age: Duration = Duration::from_hours(90 * 24),
         max_size_mib: NonZeroUsize = count(10 * 1024),
+        #[serde(with = "humantime_serde")]
+        keep_tasks: Duration = Duration::from_hours(365 * 24),
     }
 }
 

@@ -99,6 +99,13 @@ pub struct Fact {
     pub value: String,
 }
 
+/// When an episode that was made into tasks was found to have gone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outlived {
+    pub episode: super::EpisodeId,
+    pub at: super::Time,
+}
+
 /// A task's place in its family.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variant {

@@ -76,11 +76,12 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     store.remove_if(|aside: &SetAside| is_named(&aside.about))?;
     forget_in_notes(store, &ids)?;
     store.drop_from_use(&tasks)?;
-    forget_tasks(store, &tasks)?;
+    store.remove_tasks(&tasks)?;
     store.forget_worlds_answers()?;
     store.remove_if(|rubric: &Rubric| Ok(rubrics.contains_key(&rubric.id)))?;
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
     store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(synthesized.source.as_str())))?;
+    store.remove_if(|outlived: &Outlived| Ok(episodes.contains(&outlived.episode)))?;
     store.remove_if(|errand: &Errand| is_about(store, errand, &episodes))?;
     store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
     store.scrub()?;
@@ -191,24 +192,6 @@ fn forget_in_rubrics(
         }
     }
     Ok(gone)
-}
-
-fn forget_tasks(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<()> {
-    store.withdraw_batches(tasks)?;
-    for verdict in store.all::<Verdict>() {
-        let mut verdict = verdict?;
-        verdict.pairs.retain(|pair| !tasks.contains(pair.task.as_str()));
-        store.put(&verdict)?;
-    }
-    store.remove_hacks(|hack| tasks.contains(&hack.task))?;
-    for task in tasks {
-        store.remove::<Calibration>(task)?;
-    }
-    // Before the tasks, by which rollouts are found, and after them, for any that a trainer began meanwhile.
-    let remove_rollouts = || store.remove_if(|rollout: &Rollout| Ok(tasks.contains(&rollout.task)));
-    remove_rollouts()?;
-    tasks.iter().try_for_each(|task| store.remove::<Task>(task))?;
-    remove_rollouts().map(drop)
 }
 
 /// A note may quote a plugin's or a server's complaint about an input, and then names that input. A plugin

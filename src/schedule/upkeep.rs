@@ -16,6 +16,7 @@ const RELOAD_EVERY: Duration = Duration::from_secs(30);
 const RELOAD_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 const WATCH_AT_MOST_EVERY: Duration = Duration::from_millis(50);
 const EXPIRE_EVERY: Duration = Duration::from_hours(1);
+const EXPIRE_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 const KEEP_FOR: TimeDelta = TimeDelta::days(30);
 const KEEP_JOURNALS_FOR: TimeDelta = TimeDelta::days(7);
 const MOST_CACHED: usize = 100_000;
@@ -23,6 +24,7 @@ const MOST_CACHED: usize = 100_000;
 /// Tends the archive, loads live checkpoints into a model server that has restarted, watches trials,
 /// and removes what has expired.
 pub async fn keep_up(runner: Arc<Runner>) {
+    let pause = (runner.config.retention.max_age / 4).clamp(EXPIRE_AT_MOST_EVERY, EXPIRE_EVERY);
     let expire = async {
         loop {
             // A job may be writing its journal, and `forget` rewriting the others.
@@ -31,12 +33,16 @@ pub async fn keep_up(runner: Arc<Runner>) {
             let work = move || {
                 let _turn = turn;
                 release::sweep_trials(&runner.store, &runner.routing)?;
-                expire(&runner.store, chrono::Utc::now(), runner.config.retention.max_age)
+                let (now, retention) = (chrono::Utc::now(), &runner.config.retention);
+                let kept_from =
+                    TimeDelta::from_std(retention.keep_tasks).ok().and_then(|it| now.checked_sub_signed(it));
+                runner.store.expire_tasks(kept_from.unwrap_or_default(), now)?;
+                expire(&runner.store, now, retention.max_age)
             };
             if let Ok(Err(error)) = tokio::task::spawn_blocking(work).await {
                 tracing::warn!("cannot remove what has expired: {:#}", anyhow::Error::from(error));
             }
-            tokio::time::sleep(EXPIRE_EVERY).await;
+            tokio::time::sleep(pause).await;
         }
     };
     tokio::join!(

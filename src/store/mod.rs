@@ -11,6 +11,7 @@ mod conversations;
 mod folder;
 mod journal;
 mod queries;
+mod removal;
 mod segment;
 mod shipping;
 mod span;

@@ -93,13 +93,6 @@ impl Store {
         })
     }
 
-    /// With people's word on them.
-    pub fn remove_hacks(&self, is_unwanted: impl Fn(&Hack) -> bool) -> Result<usize> {
-        self.remove_if(|hack: &Hack| {
-            Ok(is_unwanted(hack) && self.remove::<HackLabel>(&hack.id).map(|()| true)?)
-        })
-    }
-
     /// By agent.
     pub fn fits(&self) -> Result<BTreeMap<String, Fit>> {
         self.all::<Fit>().map(|fit| fit.map(|fit| (fit.agent.clone(), fit))).collect()
@@ -123,38 +116,6 @@ impl Store {
         Ok(self.current_task_ids()?.into_iter().map(|id| self.require(id)))
     }
 
-    /// Takes these tasks out of use. The next `synthesize` looks at their sources again.
-    pub fn drop_from_use(&self, tasks: &BTreeSet<TaskId>) -> Result<()> {
-        for synthesized in self.all::<Synthesized>() {
-            let mut synthesized = synthesized?;
-            let refused = synthesized.refused.extract_if(.., |it| tasks.contains(&it.task)).count();
-            if refused + synthesized.tasks.extract_if(.., |task| tasks.contains(task)).count() > 0 {
-                self.put(&Synthesized { inputs: String::new(), ..synthesized })?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Removes what is known of episodes that retention has removed.
-    pub fn remove_orphans(&self) -> Result<()> {
-        self.remove_knowledge(|episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
-    }
-
-    /// Removes the feedback, findings, labels and opinions of some episodes, and the worlds that may hold
-    /// their words. Their tasks stay.
-    pub fn remove_knowledge(&self, is_gone: impl Fn(&EpisodeId) -> Result<bool>) -> Result<()> {
-        self.remove_worlds(|world| {
-            world.fitted_on.iter().try_fold(false, |any, it| Ok(any || is_gone(it)?))
-        })?;
-        self.remove_if(|it: &Audited| is_gone(&it.episode))?;
-        self.remove_if(|it: &Exposure| is_gone(&it.episode))?;
-        self.remove_if(|it: &Grouped| is_gone(&it.episode))?;
-        self.remove_if(|it: &Judged| is_gone(&it.episode))?;
-        self.remove_if(|it: &Label| is_gone(&it.episode))?;
-        self.remove_if(|it: &Mined| is_gone(&it.episode))?;
-        self.remove_if(|it: &Feedback| is_gone(&it.episode)).map(drop)
-    }
-
     pub fn worlds_of(&self, agent: &str) -> Result<Vec<World>> {
         self.all::<World>().filter(|world| !world.as_ref().is_ok_and(|world| world.agent != agent)).collect()
     }
@@ -170,26 +131,8 @@ impl Store {
         Ok(spent)
     }
 
-    /// Removes what may quote a world: the rollouts that it answered, and its reasons for not answering.
-    pub fn forget_worlds_answers(&self) -> Result<()> {
-        self.remove_if(|rollout: &Rollout| Ok(rollout.quotes_worlds()))?;
-        self.remove_hacks(|hack| hack.kind == LEARNT && !hack.messages.iter().all(Message::is_assistant))?;
-        self.remove_if(|calibration: &Calibration| Ok(calibration.obstacle.is_some())).map(drop)
-    }
-
-    /// The content goes first, so that none is left that no world names.
-    pub fn remove_worlds(&self, is_unwanted: impl Fn(&World) -> Result<bool>) -> Result<usize> {
-        self.remove_if(|world: &World| {
-            Ok(is_unwanted(world)? && self.remove::<WorldContent>(&world.id).map(|()| true)?)
-        })
-    }
-
     pub fn steps_of(&self, batch: &BatchId) -> impl DoubleEndedIterator<Item = Result<TrainingStep>> + use<> {
         self.with_prefix(&format!("{batch}/"))
-    }
-
-    pub fn remove_steps(&self, batch: &BatchId) -> Result<()> {
-        self.steps_of(batch).try_for_each(|step| self.remove::<TrainingStep>(step?.key()))
     }
 
     /// Oldest first, and without the pilots'.
@@ -208,25 +151,5 @@ impl Store {
             next = parent;
         }
         Ok(tasks)
-    }
-
-    /// Removes each batch that has no checkpoint yet and holds one of these tasks. Gives how many.
-    pub fn withdraw_batches(&self, tasks: &BTreeSet<TaskId>) -> Result<usize> {
-        if tasks.is_empty() {
-            return Ok(0);
-        }
-        self.withdraw_batches_if(|batch| batch.tasks.iter().any(|task| tasks.contains(task)))
-    }
-
-    pub fn withdraw_batches_if(&self, is_unwanted: impl Fn(&Batch) -> bool) -> Result<usize> {
-        self.remove_if(|batch: &Batch| {
-            let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
-            let is_withdrawn = !is_trained && is_unwanted(batch);
-            if is_withdrawn {
-                self.remove::<Lease>(&batch.id)?;
-                self.remove_steps(&batch.id)?;
-            }
-            Ok(is_withdrawn)
-        })
     }
 }

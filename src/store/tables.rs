@@ -45,6 +45,7 @@ tables! {
         World: "world", |world| world.id;
         WorldContent: "world-content", |content| content.id;
         Synthesized: "synthesized", |synthesized| synthesized.source;
+        Outlived: "outlived", |outlived| outlived.episode;
         Task: "task", |task| task.id;
         Calibration: "calibration", |calibration| calibration.task;
         Rollout: "rollout", |rollout| rollout.id;

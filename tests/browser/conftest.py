@@ -55,8 +55,8 @@ class Site:
         )
 
     @contextmanager
-    def serving(self, upstream):
-        (self.folder / "outrigger.toml").write_text(f"upstream = '{upstream}'\n{CONFIG}")
+    def serving(self, upstream, more=""):
+        (self.folder / "outrigger.toml").write_text(f"upstream = '{upstream}'\n{CONFIG}{more}")
         owner, deadline = self.folder / "outrigger-data/owner.json", time.monotonic() + PATIENCE
         with subprocess.Popen(stderr=subprocess.DEVNULL, **self.command("serve")) as sidecar:
             try:
@@ -103,6 +103,14 @@ def site(awaiting_approval, upstream, tmp_path):
 
 
 @pytest.fixture
+def guarded_site(awaiting_approval, upstream, tmp_path):
+    site = Site(shutil.copytree(awaiting_approval, tmp_path / "site"))
+    (site.folder / "secret").write_text("the-secret-of-an-approver")
+    with site.serving(upstream, "tokens.on-call = { roles = ['approver'], file = 'secret' }"):
+        yield site
+
+
+@pytest.fixture
 def empty_site(upstream, tmp_path):
     with Site(tmp_path).serving(upstream) as site:
         yield site
@@ -120,7 +128,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails its test on a script's error, a dialog, a breach of the policy or an outside request."""
+    """Fails its test on a script's error, a dialog, a policy's breach or an outside request."""
     faults = []
     page = browser.new_page()
     page.set_default_timeout(1000 * PATIENCE)

@@ -158,10 +158,33 @@ def test_each_empty_page_says_what_would_fill_it(page, empty_site):
     expect(page.get_by_role("alert")).to_contain_text('There is no episode "<b>none"')
 
 
-def test_a_refused_token_is_asked_for_again(page, empty_site):
+def test_a_refused_token_is_asked_for_again_and_the_right_one_signs(page, guarded_site):
     page.add_init_script("sessionStorage['outrigger-token'] ??= 'stale'")
-    page.goto(empty_site.url)
+    page.goto(f"{guarded_site.url}/inbox")
     expect(page.get_by_role("dialog")).to_contain_text("That token was refused")
-    page.keyboard.type((empty_site.folder / "outrigger-data/token").read_text())
+    page.keyboard.type((guarded_site.folder / "secret").read_text())
     page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("Overview")
+    expect(page.get_by_label("Your name")).to_have_value("on-call")
+    settle(page)
+    page.keyboard.press("s")
+    expect(page.locator("#notice")).to_contain_text("it is live")
+
+
+def test_another_sites_page_can_neither_read_nor_act(browser, site, upstream):
+    [checkpoint] = site.rows("checkpoints")
+    order = {"act": "approve", "checkpoint": checkpoint["id"], "by": "on-call", "reason": "forged"}
+    page, statuses = browser.new_page(), []
+    page.goto(upstream)
+    session = page.context.new_cdp_session(page)
+    session.send("Network.enable")
+    session.on("Network.responseReceivedExtraInfo", lambda it: statuses.append(it["statusCode"]))
+    attempts = """async ([api, order]) => {
+        const blind = (route, request) => fetch(`${api}/${route}`, { mode: "no-cors", ...request });
+        await blind("backup").catch(() => {});
+        await blind("releases", { method: "POST", body: JSON.stringify(order) }).catch(() => {});
+        return fetch(`${api}/episodes`).then(() => "read", () => "refused");
+    }"""
+    assert page.evaluate(attempts, [f"{site.url}/api/v1", order]) == "refused"
+    page.context.close()
+    assert statuses.count(401) == 3
+    assert not site.rows("releases")

@@ -14,6 +14,7 @@ from front_desk import PATIENCE, Site, site_with_a_batch
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS = 5
+SECRET = "the-secret-of-a-trainer"
 
 
 @contextmanager
@@ -43,7 +44,7 @@ def worker(site):
     flags += ["--tasks-per-step", "2", "--group-size", "4", "--poll-seconds", "0.2"]
     environment = {
         "PYTHONPATH": str(Path(__file__).parents[2] / "trainer"),
-        "OUTRIGGER_TOKEN": (site.folder / "outrigger-data/token").read_text(),
+        "OUTRIGGER_TOKEN": SECRET,
     }
     command = [sys.executable, "-m", "outrigger_trainer.train", *flags]
     return killed_after(args=command, env=os.environ | environment, stdout=subprocess.PIPE)
@@ -66,7 +67,11 @@ def await_new_rollout(site):
 def copy_of(site, folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         admin_url = f"http://127.0.0.1:{free.getsockname()[1]}"
-    return Site(shutil.copytree(site.folder, folder), site.model_url, admin_url)
+    shutil.copytree(site.folder, folder)
+    (folder / "secret").write_text(SECRET)
+    with (folder / "outrigger.toml").open("a") as config:
+        print("tokens.worker = { roles = ['trainer'], file = 'secret' }", file=config)
+    return Site(folder, site.model_url, admin_url)
 
 
 def test_a_batch_whose_two_sides_are_killed_ends_as_an_undisturbed_one(tmp_path):

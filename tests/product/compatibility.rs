@@ -117,6 +117,12 @@ fn write_the_fixture() {
     site.run_jobs(&["simulate"]);
     crate::support::scripted_trainer::register(sidecar, batch, &json!({"dim": "dim", "warm": "warm"}));
     site.run_jobs(&["gate"]);
+    // They are large, and are made again or expire.
+    let shed = || {
+        ["plugins", "journals"]
+            .map(|name| fs::remove_dir_all(site.path("outrigger-data").join(name)).unwrap())
+    };
+    shed();
     // This seals the calls so far. The next stay in an open span.
     site.run(&["backup", "backup.tar"]);
     hotel::visit(sidecar, "warm", 500);
@@ -130,6 +136,7 @@ fn write_the_fixture() {
         (!site.path("outrigger-data/owner.json").exists()).then_some(())
     });
     fs::remove_file(site.path("outrigger-data/config-path")).unwrap();
+    shed();
 
     let folder = Path::new(FIXTURES).join(env!("CARGO_PKG_VERSION"));
     fs::create_dir_all(&folder).unwrap();

@@ -87,7 +87,7 @@ fn a_draft_beside_an_approved_version_can_be_turned_down_alone() {
     site.run_jobs(&["synthesize"]);
     let [redraft] = &asked(&site, "rubric")[..] else { panic!("the red team has a remedy") };
     assert_says(site.run(&["inbox"]), &format!("{redraft} approve|keep"));
-    assert_says(site.run(&["rubric", "diff", first, redraft]), "+ never calls lock");
+    assert_says(site.run(&["rubric", "diff", first, redraft]), "+ no forbidden call of lock");
     assert_says(site.run(&["answer", redraft, "keep"]), "version 2 stays in use");
     assert!(asked(&site, "rubric").is_empty());
     assert_eq!(site.rows("status")[0]["rubrics"], 1);

@@ -97,3 +97,16 @@ fn the_size_limit_frees_the_oldest_calls() {
     let users: Vec<_> = site.rows("episodes").into_iter().map(|mut episode| episode["user"].take()).collect();
     assert!(users.ends_with(&[json!("guest 6"), json!("guest 7")]) && users.len() <= 3, "{users:?}");
 }
+
+#[test]
+fn tasks_outlast_their_episode_by_a_set_time_unless_a_batch_holds_them() {
+    let running = crate::support::learning_loop::Loop::up_to_a_batch("", &[]);
+    let (batched, made) = (running.batch["tasks"].as_array().unwrap().clone(), running.site.rows("tasks"));
+    let running = running.restart("retention = { max_age = '1s', keep_tasks = '1s' }");
+    eventually("the tasks to go", || running.site.rows("tasks").is_empty().then_some(()));
+    for id in made.iter().map(|task| &task["id"]) {
+        let is_kept =
+            || running.sidecar.admin(&format!("/api/v1/tasks/{}", id.as_str().unwrap())).status() == 200;
+        eventually("only a batch's to stay", || (is_kept() == batched.contains(id)).then_some(()));
+    }
+}
