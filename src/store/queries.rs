@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Record, Result, Store};
+use super::{Result, Store};
 use crate::model::*;
 
 impl Store {
