@@ -22,7 +22,7 @@ from rig import HOST, Json, Sidecar, serve
 
 LIMIT_MS = 200
 TRIES = 10
-LISTS = "calls episodes reviews modes rubrics tasks refused-tasks rollouts batches verdicts runs"
+LISTS = "calls episodes doubts modes rubrics tasks refused-tasks rollouts batches verdicts runs"
 
 
 def copies(episodes: list[Json], count: int, most_replies: int) -> Iterator[Json]:
@@ -39,7 +39,7 @@ def requests_by_page(sidecar: Sidecar) -> dict[str, list[str]]:
 
     mode, rubric, task = first("modes"), first("rubrics"), first("search/tasks")
     episode = first("search/episodes?state=failed")
-    return {
+    pages = {
         "overview": ["status", "timeline"],
         "inbox": ["inbox", f"rubrics/{rubric}", f"modes/{mode}"],
         "failure modes": ["modes", "timeline?agent=default"],
@@ -55,7 +55,10 @@ def requests_by_page(sidecar: Sidecar) -> dict[str, list[str]]:
         "a task": [f"tasks/{task}", f"rubrics/{rubric}"],
         "training": ["batches", "checkpoints", "pilots", "status"],
         "promotions": ["checkpoints", "verdicts", "status"],
-    } | {f"the list `{it}`": [it] for it in LISTS.split()}
+    }
+    # Each page also counts the inbox.
+    lists = {f"the list `{it}`": [it] for it in LISTS.split()}
+    return {name: [*routes, "inbox"] for name, routes in pages.items()} | lists
 
 
 def milliseconds(sidecar: Sidecar, paths: list[str]) -> float:

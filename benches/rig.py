@@ -64,6 +64,14 @@ async def upstream() -> AsyncIterator[int]:
         server.close()
 
 
+def disk_mb(folder: Path) -> float:
+    total = 0
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_blocks * 512
+    return total / 1e6
+
+
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return int(probe.getsockname()[1])

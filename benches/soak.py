@@ -21,7 +21,7 @@ from statistics import mean
 
 from cluster import Node, scripted_server
 from labelled import read_set
-from rig import Json, calls_of
+from rig import Json, calls_of, disk_mb
 
 RETENTION_SECONDS = 120
 CONFIG = f"""
@@ -72,14 +72,6 @@ def kill_and_look(sidecar: Node, agent: Agent, since: float) -> list[float]:
         except urllib.error.HTTPError:
             lost.append(killed_at - at)
     return lost
-
-
-def disk_mb(folder: Path) -> float:
-    total = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            total += path.stat().st_blocks * 512
-    return total / 1e6
 
 
 def soak(sidecar: Node, agent: Agent, seconds: float, kills: list[float]) -> list[float]:

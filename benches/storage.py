@@ -14,13 +14,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import HOST, Json, calls_of, post, serve, upstream
+from rig import HOST, Json, calls_of, disk_mb, post, serve, upstream
 
 STREAMS = 1000
-
-
-def disk_mb(folder: Path) -> float:
-    return sum(path.stat().st_blocks * 512 for path in folder.rglob("*")) / 1e6
 
 
 def copies(episodes: list[Json]) -> Iterator[Json]:

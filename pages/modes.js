@@ -19,7 +19,7 @@ export async function modes() {
   const most = Math.max(...items.map((it) => it.rate?.value ?? 0));
   const columns = [
     ["Failure mode", (it) => [link(it.id, it.name), agents.length > 1 && h("span.muted", {}, ` ${it.agent}`)]],
-    ["Episodes", (it) => count(it.episodes), "number"],
+    ["Episodes", (it) => count(it.episodes), "number optional"],
     ["Share of episodes", (it) => [h("span.tight", {}, estimate(it.rate)), bar((it.rate?.value ?? 0) / most)]],
     ["Over time", (it) => sparkline(shares(timelines.get(it.agent), it.id)), "optional"],
     ["Last week", (it) => (it.trend ? tag(it.trend.direction) : "–"), "optional"],

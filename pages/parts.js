@@ -24,8 +24,8 @@ export const percent = (share) => (share == null ? "–" : `${(100 * share).toFi
 export const decimal = (number) => (number == null ? "–" : number.toFixed(2));
 /** @param {{value: number, interval: number[]} | null} it */
 export const estimate = (it) => (it ? `${percent(it.value)} (${it.interval.map(percent).join(" to ")})` : "–");
-/** @param {string} text */
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** An id stays as it is. @param {string} text */
+export const capital = (text) => (/^[a-z]+-[0-9a-f]{32}/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
 /** An id's start may be only its time, so its end is kept. @param {string} id */
 export const short = (id) => id.replace(/-[0-9a-f]{26}([0-9a-f]{6})$/, "-…$1");
 

@@ -40,19 +40,19 @@ tests:
       - { series: outrigger_replicas_ready, values: 2x9 3x20 }
       - { series: 'outrigger_fleet_synced_timestamp_seconds{instance="in-step"}', values: 1+60x30 }
       - { series: 'outrigger_fleet_synced_timestamp_seconds{instance="alone"}', values: 0x30 }
-      - { series: 'outrigger_runs_total{task="mine", state="done"}', values: 0+1x30 }
+      - { series: 'outrigger_runs_total{job_name="mine", state="done"}', values: 0+1x30 }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 30m, exp_samples: [] }
 
   - name: a failed job fires for an hour, even if it is the first
     interval: 1m
     input_series:
-      - { series: 'outrigger_runs_total{task="first", state="failed"}', values: _x100 1x20 }
-      - { series: 'outrigger_runs_total{task="again", state="failed"}', values: 1x99 2x20 }
-      - { series: 'outrigger_runs_total{task="long-ago", state="failed"}', values: 1x120 }
+      - { series: 'outrigger_runs_total{job_name="first", state="failed"}', values: _x100 1x20 }
+      - { series: 'outrigger_runs_total{job_name="again", state="failed"}', values: 1x99 2x20 }
+      - { series: 'outrigger_runs_total{job_name="long-ago", state="failed"}', values: 1x120 }
     promql_expr_test:
-      - expr: count by (task) (ALERTS{alertname="OutriggerJobFailed", alertstate="firing"})
+      - expr: count by (job_name) (ALERTS{alertname="OutriggerJobFailed", alertstate="firing"})
         eval_time: 2h
         exp_samples:
-          - { labels: '{task="first"}', value: 1 }
-          - { labels: '{task="again"}', value: 1 }
+          - { labels: '{job_name="first"}', value: 1 }
+          - { labels: '{job_name="again"}', value: 1 }

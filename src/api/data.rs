@@ -25,6 +25,7 @@ use crate::wire;
 pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ImportQuery {
     first_line: Option<u32>,
     agent: Option<String>,

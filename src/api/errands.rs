@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{ApiError, Services};
-use crate::model::{DEFAULT_AGENT, EpisodeId, Errand, ErrandRequest, Given, UserKey};
+use crate::model::{DEFAULT_AGENT, EpisodeId, Erasure, Errand, ErrandRequest, Given, UserKey};
 use crate::record::FeedbackError;
 use crate::store::{self, StoreError, lock};
 use crate::{fleet, ops};
@@ -65,8 +65,11 @@ pub async fn forget(
     let forget = move |services: &Services| {
         let (_turn, store, recorder) = (turn, services.store(), &services.recorder);
         if services.runner.config.is_fleet_sidecar() {
-            let answer = pass_on(services, ErrandRequest::Forget(subject.clone()))?;
-            return Ok(ops::forget(store, recorder, &[subject].into()).map(|_| answer)?);
+            let since = chrono::Utc::now();
+            ops::forget(store, recorder, &[subject].into())?;
+            let erased =
+                store.all().collect::<store::Result<Vec<Erasure>>>()?.into_iter().filter(|it| it.at >= since);
+            return Ok(pass_on(services, ErrandRequest::Forget(erased.map(|it| it.subject).collect()))?);
         }
         let subjects = match episode.map(|name| ops::episodes_named(store, recorder, &name, agent.as_deref()))
         {

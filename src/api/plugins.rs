@@ -36,6 +36,7 @@ pub async fn remove(services: Services, Path(name): Path<String>) -> Answer<Adde
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Trial {
     episodes: usize,
 }
@@ -56,6 +57,7 @@ pub async fn trial(
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Replay {
     plugin: Option<String>,
 }

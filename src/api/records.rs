@@ -109,7 +109,7 @@ pub async fn episodes(services: Services, Query(cursor): Query<Cursor>) -> Answe
 
 pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
-        let episode: Episode = services.store().archive().require(&id)?;
+        let episode = services.recorder.episode_named(&id, None)?;
         let transcript = services.store().archive().transcript(&episode.id, &episode.last_call)?;
         let transcript = transcript.ok_or(StoreError::Missing { kind: Episode::TABLE, key: id })?;
         let mut shown = json!(ops::summarize(services.store(), episode)?);

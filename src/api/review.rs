@@ -42,7 +42,7 @@ pub async fn label(
     services.blocking(label).await
 }
 
-pub async fn reviews(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Review>> {
+pub async fn doubts(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Review>> {
     services
         .blocking(move |services| {
             page(services.store().after(&cursor.after), |mined| ops::review(services.store(), mined))

@@ -39,6 +39,7 @@ impl Sidecar {
             config.upstream.is_some() || !config.upstreams.is_empty(),
             "no model server is set; pass --upstream URL, or set `upstream` in the config"
         );
+        let started_at = chrono::Utc::now();
         let access = Access::of_sidecar(&config)?;
         let bucket = config.fleet.as_ref().map(|fleet| Bucket::open(&fleet.bucket)).transpose()?;
         if let Some(variable) = &config.privacy.pseudonym_key_env {
@@ -63,10 +64,18 @@ impl Sidecar {
             &captures,
             &stop,
         )?;
-        metrics.fleet_synced.set(bucket.as_ref().map_or(0, |_| chrono::Utc::now().timestamp()));
+        metrics.fleet_synced.set(bucket.as_ref().map_or(0, |_| started_at.timestamp()));
         let follower = Follower::default();
-        let learning =
-            Arc::new(Learning { config, folder, routing, metrics, admin: admin.clone(), bucket, follower });
+        let learning = Arc::new(Learning {
+            config,
+            folder,
+            routing,
+            metrics,
+            admin: admin.clone(),
+            bucket,
+            follower,
+            started_at,
+        });
         tokio::spawn(stop.clone().run_until_cancelled_owned(learning.clone().keep_routing()));
         let (runtime, own_stop) = (tokio::runtime::Handle::current(), stop.clone());
         let learning = spawn_blocking(move || runtime.block_on(learning.run(queue, own_stop)));
@@ -105,6 +114,7 @@ struct Learning {
     admin: Arc<AdminServer>,
     bucket: Option<Bucket>,
     follower: Follower,
+    started_at: crate::model::Time,
 }
 
 impl Learning {
@@ -129,11 +139,11 @@ impl Learning {
         self.metrics.store_open.set(1);
         let (metrics, recorder) = (self.metrics.clone(), services.recorder.clone());
         let recording = spawn_blocking(move || recorder.record_all(&queue, &metrics));
-        let shipper = self
-            .bucket
-            .as_ref()
-            .filter(|_| self.config.is_fleet_sidecar())
-            .map(|bucket| Shipper { bucket, runner: &services.runner });
+        let shipper = self.bucket.as_ref().filter(|_| self.config.is_fleet_sidecar()).map(|bucket| Shipper {
+            bucket,
+            runner: &services.runner,
+            started_at: self.started_at,
+        });
         let chores = async {
             match &shipper {
                 Some(shipper) => self.ship(shipper).await,
@@ -204,7 +214,9 @@ impl Learning {
         self.folder.replace(&self.folder.config_path(), config_path.as_os_str().as_encoded_bytes())?;
         self.folder.replace(&self.folder.overrides(), &serde_json::to_vec(&self.config.overrides)?)?;
         // Whoever held the store until now may have promoted a checkpoint.
-        self.routing.reload();
+        if !self.config.is_fleet_sidecar() {
+            self.routing.reload();
+        }
         self.admin.attach(self.config.clone(), store, &self.folder, self.routing.clone())
     }
 }

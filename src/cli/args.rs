@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
 use super::{charts, data, eval, gate, inbox, plugin, prime_rl, release, report, review, setup};
-use crate::config::{Config, Upstream};
+use crate::config::{Config, Overrides, Upstream};
 use crate::model::{DEFAULT_AGENT, Job, MethodName};
 use crate::ops::search::EpisodeFilter;
 use crate::store::DataFolder;
@@ -130,7 +130,7 @@ pub enum Command {
     /// List the recorded calls
     Calls(Lookup),
     /// List the episodes that a person should label
-    Reviews(Lookup),
+    Doubts(Lookup),
     /// List each agent's fit of weights to labels
     Fits(Lookup),
     /// List the judges, with their agreement and biases
@@ -157,7 +157,11 @@ pub enum Command {
     /// List batches
     Batches(Lookup),
     /// List each step of training, of all batches or of one
-    Steps(Lookup),
+    Steps {
+        batch: Option<String>,
+        #[command(flatten)]
+        view: View,
+    },
     /// List the pilots of new environments
     Pilots(Lookup),
     /// Show a prompt checkpoint as a diff of the agent's system prompt
@@ -208,20 +212,21 @@ impl Place {
 
     /// Without the sidecar's config, an import would skip its privacy settings.
     pub fn config(&self) -> anyhow::Result<Config> {
-        if self.config.is_some() {
-            return Config::load(self.config.as_deref());
+        let served = std::fs::read(self.folder()?.overrides()).ok().filter(|_| self.config.is_none());
+        let overrides = served.map(|json| serde_json::from_slice(&json)).transpose();
+        self.config_over(
+            overrides.context("the data folder's overrides.json is damaged; delete it")?.unwrap_or_default(),
+        )
+    }
+
+    /// With these under the environment's own overrides.
+    pub fn config_over(&self, overrides: Overrides) -> anyhow::Result<Config> {
+        let served = std::fs::read(self.folder()?.config_path()).ok().filter(|path| !path.is_empty());
+        match (&self.config, served) {
+            (None, Some(path)) => Config::load_over(Some(OsStr::from_bytes(&path).as_ref()), overrides)
+                .context("this data folder was last served with that config; pass --config to use another"),
+            (given, _) => Config::load_over(given.as_deref(), overrides),
         }
-        let folder = self.folder()?;
-        let served = std::fs::read(folder.config_path()).ok().filter(|path| !path.is_empty());
-        let overrides = std::fs::read(folder.overrides())
-            .map_or(Ok(Default::default()), |it| serde_json::from_slice(&it));
-        let load = |overrides| {
-            Config::load_over(served.as_ref().map(|it| OsStr::from_bytes(it).as_ref()), overrides)
-        };
-        overrides
-            .map_err(Into::into)
-            .and_then(load)
-            .context("this data folder was last served with that config; pass --config to use another")
     }
 }
 
@@ -260,10 +265,10 @@ pub struct Feedback {
     /// A call's id, from the `x-outrigger-call` header of its reply
     #[arg(long, value_name = "ID", group = "subject")]
     pub call: Option<String>,
-    /// An episode's id, or its label in `x-outrigger-episode`
+    /// An episode's id, or its name in `x-outrigger-episode`
     #[arg(long, value_name = "ID", group = "subject")]
     pub episode: Option<String>,
-    /// The agent whose label it is
+    /// The agent that gave it that name
     #[arg(long, value_name = "NAME", requires = "episode")]
     pub agent: Option<String>,
     /// From 0 (bad) to 1 (good)
@@ -285,10 +290,10 @@ pub struct Forget {
     /// The user, as the agent's requests name them
     #[arg(long, group = "subject")]
     pub user: Option<String>,
-    /// An episode's id, or its label in `x-outrigger-episode`
+    /// An episode's id, or its name in `x-outrigger-episode`
     #[arg(long, value_name = "ID", group = "subject")]
     pub episode: Option<String>,
-    /// The agent whose label it is
+    /// The agent that gave it that name
     #[arg(long, value_name = "NAME", requires = "episode")]
     pub agent: Option<String>,
     #[command(flatten)]

@@ -45,8 +45,8 @@ pub const ROLLOUTS: Listing = Listing {
     rows: one,
     columns: &[("/id", 43), ("/task", 37), ("/ending/kind", 14), ("/checkpoint", 0)],
 };
-pub const REVIEWS: Listing =
-    Listing { path: "reviews", rows: one, columns: &[("/episode", 40), ("/agent", 10), ("/reason", 0)] };
+pub const DOUBTS: Listing =
+    Listing { path: "doubts", rows: one, columns: &[("/episode", 40), ("/agent", 10), ("/reason", 0)] };
 pub const FITS: Listing = Listing {
     path: "fits",
     rows: one,
@@ -190,7 +190,7 @@ pub async fn look_up(listing: &Listing, Lookup { id, view }: &Lookup) -> anyhow:
     let Some(id) = id.as_deref().map(segment) else { return print(listing, view).await };
     let (path, describe): (_, fn(&Value) -> String) = match listing.path {
         "steps" => return print_from(&format!("batches/{id}/steps"), listing, view).await,
-        "episodes" | "reviews" => ("episodes", detail::episode),
+        "episodes" | "doubts" => ("episodes", detail::episode),
         "refused-tasks" => ("tasks", detail::record),
         path => (path, detail::record),
     };

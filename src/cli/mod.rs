@@ -129,7 +129,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Episodes { lookup, filter } => list::episodes(&lookup, &filter).await,
         Command::Calls(lookup) => list::look_up(&list::CALLS, &lookup).await,
         Command::Rollouts(lookup) => list::look_up(&list::ROLLOUTS, &lookup).await,
-        Command::Reviews(lookup) => list::look_up(&list::REVIEWS, &lookup).await,
+        Command::Doubts(lookup) => list::look_up(&list::DOUBTS, &lookup).await,
         Command::Fits(lookup) => list::look_up(&list::FITS, &lookup).await,
         Command::Judges(lookup) => list::look_up(&list::JUDGES, &lookup).await,
         Command::Modes(lookup) => list::look_up(&list::MODES, &lookup).await,
@@ -141,7 +141,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
             list::look_up(if refused { &list::REFUSED_TASKS } else { &list::TASKS }, &lookup).await
         }
         Command::Batches(lookup) => list::look_up(&list::BATCHES, &lookup).await,
-        Command::Steps(lookup) => list::look_up(&list::STEPS, &lookup).await,
+        Command::Steps { batch, view } => list::look_up(&list::STEPS, &Lookup { id: batch, view }).await,
         Command::Pilots(lookup) => list::look_up(&list::PILOTS, &lookup).await,
         Command::Diff { checkpoint, place } => release::diff(&checkpoint, &place).await,
         Command::Checkpoints(lookup) => list::look_up(&list::CHECKPOINTS, &lookup).await,
@@ -160,7 +160,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
 async fn serve(options: Serve) -> anyhow::Result<()> {
     let Serve { upstream, listen, admin_listen, place } = options;
     let stop = stop_signal()?;
-    let file = Config::load(place.config.as_deref())?;
+    let file = place.config_over(Default::default())?;
     let config = Config {
         upstream: upstream.or(file.upstream),
         listen: listen.or(file.listen),

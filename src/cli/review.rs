@@ -14,7 +14,7 @@ use crate::model::{Count, Criterion, Rubric, RubricState, Trial};
 
 #[derive(Args)]
 pub struct Label {
-    /// An episode's id, or its label in `x-outrigger-episode` or in a log
+    /// An episode's id, or its name in `x-outrigger-episode` or in a log
     episode: String,
     #[arg(ignore_case = true)]
     ending: Ending,

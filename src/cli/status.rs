@@ -43,8 +43,8 @@ pub fn print(status: &Status, as_json: bool) -> anyhow::Result<()> {
     if let Some(rate) = status.failure_rate {
         line(&format!("the share of episodes that fail, by the judges' random sample, is {rate}"))?;
     }
-    if status.reviews > 0 {
-        line(&format!("{} episodes await a label; `outrigger reviews` lists them", status.reviews))?;
+    if status.doubts > 0 {
+        line(&format!("{} episodes await a label; `outrigger doubts` lists them", status.doubts))?;
     }
     for Spend { plugin, charge: Charge { tokens, cost, .. }, .. } in &status.spend {
         let spender =

@@ -18,9 +18,12 @@ macro_rules! table {
 }
 
 mod cron_line;
+mod data;
 mod destinations;
 mod fleet;
 mod gate;
+mod learning;
+mod paths;
 mod plugins;
 mod reading;
 mod release;
@@ -30,21 +33,24 @@ mod rules;
 mod sources;
 mod tokens;
 mod upstream;
+mod values;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Context;
 pub use cron_line::{CronLine, TimeZone};
+pub use data::Privacy;
+use data::{Episodes, Retention};
 use destinations::{AgentTable, UpstreamTable};
 pub use destinations::{Destination, Destinations, Server};
 pub use fleet::{BucketUrl, Fleet, FleetRole};
 pub use gate::{Gate, RedTeam};
+pub use learning::SplitBy;
+use learning::{Audit, Calibrate, Curate, Judges, Pilots, Simulate, Split, Train};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
-use reading::Overrides;
+pub use reading::Overrides;
 pub use release::{AdapterProtocol, Adapters, Release};
 use review::{Review, Webhook};
 pub use rollouts::{Program, Rollouts, Sandbox, SandboxProtocol};
@@ -52,8 +58,10 @@ use serde::Deserialize;
 pub use sources::{Documents, Repository};
 pub use tokens::{Role, Token, secret_in};
 pub use upstream::Upstream;
+pub use values::Pattern;
+use values::{Fraction, Share, count};
 
-use crate::model::{DEFAULT_AGENT, Job, MethodName};
+use crate::model::{DEFAULT_AGENT, Job};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -123,17 +131,9 @@ impl Config {
         let Some(path) = path else {
             return config.check().map(|()| config).map_err(anyhow::Error::msg);
         };
-        config.path = Some(std::path::absolute(path)?);
-        for plugin in config.plugin.values_mut().filter_map(|table| table.path.as_mut()) {
-            *plugin = path.with_file_name("").join(&plugin);
-        }
-        for file in config.tokens.values_mut().filter_map(|token| token.file.as_mut()) {
-            *file = path.with_file_name("").join(&file);
-        }
-        config.anchor_sources(&std::path::absolute(path)?);
-        for set in config.gate.eval_sets.values_mut() {
-            set.path = std::path::absolute(path)?.with_file_name("").join(&set.path);
-        }
+        let file = std::path::absolute(path)?;
+        config.anchor_paths(&file.with_file_name(""));
+        config.path = Some(file);
         config.check().map_err(|fault| anyhow::anyhow!("{}: {fault}", path.display()))?;
         Ok(config)
     }
@@ -172,167 +172,10 @@ impl Config {
     }
 }
 
-table! {
-    Episodes {
-        #[serde(with = "humantime_serde")]
-        quiet: Duration = Duration::from_mins(10),
-    }
-}
-
-table! {
-    Retention {
-        #[serde(with = "humantime_serde")]
-        max_age: Duration = Duration::from_hours(90 * 24),
-        max_size_mib: NonZeroUsize = count(10 * 1024),
-        #[serde(with = "humantime_serde")]
-        keep_tasks: Duration = Duration::from_hours(365 * 24),
-    }
-}
-
-table! {
-    Privacy {
-        secret_patterns: Vec<Pattern> = Vec::new(),
-        pseudonyms: bool = false,
-        personal_patterns: BTreeMap<String, Pattern> = BTreeMap::new(),
-        pseudonym_key_env: Option<String> = None,
-    }
-}
-
-impl Privacy {
-    pub fn has_pseudonyms(&self) -> bool {
-        self.pseudonyms || !self.personal_patterns.is_empty()
-    }
-}
-
-table! {
-    Split {
-        by: SplitBy = SplitBy::User,
-        held_out: Share = Share(0.3),
-        max_source_share: Share = Share(0.1),
-    }
-}
-
-table! {
-    Judges {
-        labels: NonZeroUsize = count(100),
-        min_kappa: Share = Share(0.3),
-        max_bias: Share = Share(0.25),
-        episodes_per_run: NonZeroUsize = count(50),
-        random_share: Share = Share(0.25),
-    }
-}
-
-table! {
-    Audit {
-        max_episodes: NonZeroUsize = count(1000),
-    }
-}
-
-table! {
-    Simulate {
-        min_fidelity: Fraction = Fraction(0.8),
-    }
-}
-
-table! {
-    Calibrate {
-        rollouts: NonZeroUsize = count(2),
-        temperature: f64 = 1.0,
-        hinted_rollouts: usize = 4,
-        generations: usize = 2,
-        max_tasks: NonZeroUsize = count(512),
-    }
-}
-
-table! {
-    Curate {
-        min_tasks: NonZeroUsize = count(16),
-        max_tasks: NonZeroUsize = count(256),
-        old_share: Fraction = Fraction(0.2),
-    }
-}
-
-table! {
-    Train {
-        method: MethodName = MethodName::Grpo,
-        echo_weight: Fraction = Fraction(0.1),
-        teacher: Option<String> = None,
-        reflector: Option<String> = None,
-        #[serde(with = "humantime_serde")]
-        lease: Duration = Duration::from_mins(10),
-    }
-}
-
-table! {
-    Pilots {
-        steps: u32 = 8,
-        min_tasks: NonZeroUsize = count(8),
-        skip: Vec<String> = Vec::new(),
-    }
-}
-
-fn count(default: usize) -> NonZeroUsize {
-    NonZeroUsize::new(default).expect("no default count is zero")
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum SplitBy {
-    User,
-    Episode,
-}
-
-/// A regular expression.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Pattern(pub regex::Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
-
-    fn try_from(text: String) -> Result<Self, regex::Error> {
-        text.parse().map(Self)
-    }
-}
-
-/// A number strictly between 0 and 1.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Share(f64);
-
-impl Share {
-    pub fn get(self) -> f64 {
-        self.0
-    }
-}
-
-impl TryFrom<f64> for Share {
-    type Error = String;
-
-    fn try_from(value: f64) -> Result<Self, String> {
-        let within = value > 0.0 && value < 1.0;
-        within
-            .then_some(Self(value))
-            .ok_or(format!("{value} is out of range; give a share above 0 and below 1, such as 0.05"))
-    }
-}
-
-/// A number from 0 to 1.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Fraction(pub f64);
-
-impl TryFrom<f64> for Fraction {
-    type Error = String;
-
-    fn try_from(value: f64) -> Result<Self, String> {
-        let within = (0.0..=1.0).contains(&value);
-        within.then_some(Self(value)).ok_or(format!("{value} is out of range; give a number from 0 to 1"))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn load(text: &str) -> Result<Config, String> {

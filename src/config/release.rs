@@ -62,6 +62,13 @@ impl Config {
         adapters
     }
 
+    /// Of the upstream with this name, or the default one.
+    pub fn has_replicas(&self, name: Option<&str>) -> bool {
+        let named = |name| self.upstreams.get(name).map(|it| (&it.url, it.adapters.as_ref()));
+        let server = name.map_or(self.upstream.as_ref().map(|url| (url, Some(&self.adapters))), named);
+        server.is_some_and(|(url, own)| self.adapters_for(url, own).has_replicas())
+    }
+
     pub(super) fn check_adapters(&self) -> Result<(), String> {
         let own = self
             .upstreams

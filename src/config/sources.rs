@@ -70,22 +70,6 @@ impl Repository {
 }
 
 impl Config {
-    /// Makes the tables' paths start from the config file's folder.
-    pub(super) fn anchor_sources(&mut self, file: &Path) {
-        let anchor = |path: &Path| file.with_file_name("").join(path);
-        let folders = self.documents.values_mut().map(|table| &mut table.folder);
-        for path in folders.chain(self.repositories.values_mut().map(|table| &mut table.path)) {
-            if !path.as_os_str().is_empty() {
-                *path = anchor(path);
-            }
-        }
-        // From the scratch folder, a relative path would name a program that the reply can rewrite.
-        let programs = self.repositories.values_mut().filter_map(|table| table.test_command.first_mut());
-        for program in programs.filter(|program| program.contains('/')) {
-            *program = anchor(Path::new(program)).to_string_lossy().into();
-        }
-    }
-
     pub(super) fn check_sources(&self) -> Result<(), String> {
         for (name, Documents { folder, agent, .. }) in &self.documents {
             if folder.as_os_str().is_empty() {

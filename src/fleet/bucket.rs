@@ -16,10 +16,11 @@ use crate::config::BucketUrl;
 
 /// Every key is under it, so that a later layout can stand beside this one.
 const LAYOUT: &str = "v1";
-/// For any request, such as the upload of an adapter.
-const TRANSFER_LIMIT: &str = "10m";
-/// For one that moves little, so that a dead connection holds up no rollback.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// A request's time goes by its size, so that a dead connection holds up no rollback.
+const PATIENCE: Duration = Duration::from_secs(10);
+const SLOWEST_BYTES_A_SECOND: u64 = 256 << 10;
+/// In the place of the library's own, which is too short for an adapter.
+const TRANSFER_LIMIT: &str = "3h";
 
 #[derive(Clone)]
 pub struct Bucket(Arc<dyn ObjectStore>);
@@ -45,20 +46,27 @@ impl Bucket {
 
     /// False if the key is taken.
     pub(super) async fn create(&self, key: &str, content: impl Into<Bytes>) -> anyhow::Result<bool> {
-        match self.0.put_opts(&key.into(), content.into().into(), PutMode::Create.into()).await {
-            Err(Error::AlreadyExists { .. }) => Ok(false),
-            put => Ok(put.map(|_| true).map_err(plain)?),
-        }
+        let (key, content) = (key.into(), content.into());
+        let (bytes, putting) =
+            (content.len() as u64, self.0.put_opts(&key, content.into(), PutMode::Create.into()));
+        let creating = async {
+            match putting.await {
+                Err(Error::AlreadyExists { .. }) => Ok(false),
+                put => put.map(|_| true),
+            }
+        };
+        soon(bytes, creating).await
     }
 
     pub(super) async fn read(&self, key: &str) -> anyhow::Result<Bytes> {
-        self.0.get(&key.into()).await.map_err(plain)?.bytes().await.map_err(plain)
+        let object = soon(0, self.0.get(&key.into())).await?;
+        soon(object.meta.size, object.bytes()).await
     }
 
     /// The keys under a folder, in order.
     pub(super) async fn list(&self, folder: &str) -> anyhow::Result<Vec<String>> {
         let (mut objects, mut keys) = (self.0.list(Some(&folder.into())), Vec::new());
-        while let Some(object) = soon(objects.try_next()).await? {
+        while let Some(object) = soon(0, objects.try_next()).await? {
             keys.push(object.location.to_string());
         }
         keys.sort();
@@ -72,12 +80,13 @@ impl Bucket {
                 removed => removed,
             }
         };
-        soon(removing).await
+        soon(0, removing).await
     }
 }
 
-async fn soon<T>(request: impl Future<Output = Result<T, Error>>) -> anyhow::Result<T> {
-    tokio::time::timeout(PATIENCE, request).await.context("the bucket does not answer")?.map_err(plain)
+async fn soon<T>(bytes: u64, request: impl Future<Output = Result<T, Error>>) -> anyhow::Result<T> {
+    let patience = PATIENCE + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
+    tokio::time::timeout(patience, request).await.context("the bucket does not answer")?.map_err(plain)
 }
 
 /// Its text has its causes already.

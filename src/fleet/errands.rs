@@ -5,22 +5,30 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use super::{Chore, POLL_EVERY};
-use crate::model::{Errand, ErrandRequest, Given};
+use crate::model::{Call, Episode, Erasure, Errand, ErrandRequest, Given};
 use crate::ops;
 use crate::record::{FeedbackError, Recorder};
 use crate::schedule::Runner;
-use crate::store::{self, StoreError, lock};
+use crate::store::{self, Store, lock};
 
 /// How long feedback waits for a call that a silent sidecar may hold.
 const KEPT_FOR: TimeDelta = TimeDelta::days(1);
 
-/// A sidecar's goes with its next segment. It is on the disk when this ends.
+/// It is on the disk when this ends. A sidecar's feedback goes with its next segment. Its erasures wait in
+/// the state until they are shipped, since retention may remove a segment.
 pub fn queue(Runner { store, config, .. }: &Runner, errand: &Errand) -> store::Result<()> {
-    match config.is_fleet_sidecar() {
-        true => store.archive().write(|_, changes| Ok(changes.put(errand)))?,
-        false => store.put(errand)?,
+    match errand.request {
+        ErrandRequest::Feedback(_) if config.is_fleet_sidecar() => put_in_segment(store, errand)?,
+        _ => store.put(errand)?,
     }
     store.flush()
+}
+
+pub(super) fn put_in_segment(store: &Store, errand: &Errand) -> store::Result<()> {
+    store.archive().write(|_, changes| {
+        changes.put(errand);
+        Ok(())
+    })
 }
 
 /// An erasure waits for a running job, and feedback does not wait for that.
@@ -50,33 +58,21 @@ async fn run_due(runner: &Arc<Runner>, recorder: &Arc<Recorder>, is_erasure: boo
     let turn = if is_erasure { Some(runner.take_every_turn().await) } else { None };
     let (runner, recorder) = (runner.clone(), recorder.clone());
     let run = move || {
-        let (_turn, Runner { store, config, .. }) = (turn, &*runner);
+        let (_turn, store) = (turn, &runner.store);
         for Errand { id, at, request } in due {
             match request {
-                ErrandRequest::Forget(subject) => {
-                    let trained = ops::forget(store, &recorder, &[subject].into())?.checkpoints;
-                    trained.iter().for_each(|id| {
-                        tracing::warn!("{id} was trained on what a sidecar was asked to forget")
-                    });
-                }
-                ErrandRequest::Feedback(given) => {
-                    let score = given.score.or(given
-                        .outcome
-                        .as_ref()
-                        .and_then(|it| config.outcomes.get(it))
-                        .copied());
-                    match recorder.give_feedback(&Given { score, ..given }) {
-                        Err(FeedbackError::Store(StoreError::Missing { .. })) if until - at < KEPT_FOR => {
-                            continue;
-                        }
-                        Err(
-                            error @ (FeedbackError::Invalid(_)
-                            | FeedbackError::Store(StoreError::Missing { .. })),
-                        ) => {
-                            tracing::warn!("some feedback is dropped: {error}");
-                        }
-                        given => drop(given?),
+                ErrandRequest::Forget(subjects) => {
+                    for id in ops::forget(store, &recorder, &subjects)?.checkpoints {
+                        tracing::warn!("{id} was trained on what a sidecar was asked to forget");
                     }
+                }
+                ErrandRequest::Feedback(given) if has_subject(store, &given)? => {
+                    give(&runner, &recorder, given)?
+                }
+                ErrandRequest::Feedback(given) if store.get::<Erasure>(subject(&given))?.is_some() => {}
+                ErrandRequest::Feedback(_) if until - at < KEPT_FOR => continue,
+                ErrandRequest::Feedback(given) => {
+                    tracing::warn!("feedback is dropped, as {:?} never came", subject(&given))
                 }
             }
             store.remove::<Errand>(id)?;
@@ -84,4 +80,26 @@ async fn run_due(runner: &Arc<Runner>, recorder: &Arc<Recorder>, is_erasure: boo
         Ok(())
     };
     tokio::task::spawn_blocking(run).await?
+}
+
+fn subject(given: &Given) -> &str {
+    given.call.as_deref().or(given.episode.as_deref()).unwrap_or_default()
+}
+
+/// By id alone, since a search by name reads every episode.
+fn has_subject(store: &Store, given: &Given) -> store::Result<bool> {
+    Ok(match given.call {
+        Some(_) => store.archive().get::<Call>(subject(given))?.is_some(),
+        None => store.archive().get::<Episode>(subject(given))?.is_some(),
+    })
+}
+
+fn give(runner: &Runner, recorder: &Recorder, given: Given) -> store::Result<()> {
+    let of_outcome = given.outcome.as_ref().and_then(|outcome| runner.config.outcomes.get(outcome));
+    match recorder.give_feedback(&Given { score: given.score.or(of_outcome.copied()), ..given }) {
+        Err(FeedbackError::Store(error)) => return Err(error),
+        Err(FeedbackError::Invalid(fault)) => tracing::warn!("feedback is dropped: {fault}"),
+        Ok(_) => {}
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@
 //! again, and a call that is there already is passed over.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
@@ -12,10 +12,10 @@ use tokio::runtime::Handle;
 use super::roster::{MARKS, Roster, SEGMENTS, by_sidecar};
 use super::{Bucket, Chore, POLL_EVERY, report};
 use crate::config::Fleet;
-use crate::model::{Errand, Time};
+use crate::model::{Call, Errand, Preamble, Time};
 use crate::record::{Arrival, Recorder};
 use crate::schedule::Runner;
-use crate::store::{self, Archive, StoreError};
+use crate::store::{self, Archive, StoreError, lock};
 
 const DAMAGED: &str = "damaged";
 
@@ -42,21 +42,25 @@ pub(super) async fn keep_ingesting(
     runner: &Arc<Runner>,
     recorder: &Arc<Recorder>,
 ) {
-    let fresh = || Ingest {
+    let ingest = Arc::new(Mutex::new(Ingest {
         bucket: bucket.clone(),
         runner: runner.clone(),
         recorder: recorder.clone(),
         max_delay: settings.max_delay,
         roster: Roster::default(),
         open: BTreeMap::new(),
-    };
-    let (mut ingesting, mut going) = (Chore::new("take in the sidecars' calls", Some(runner)), None);
+    }));
+    let mut ingesting = Chore::new("take in the sidecars' calls", Some(runner));
     loop {
-        // After a fault it starts afresh, so that an outage counts as no sidecar's silence.
-        let (mut ingest, runtime) = (going.take().unwrap_or_else(fresh), Handle::current());
-        let round = tokio::task::spawn_blocking(move || runtime.block_on(ingest.round()).map(|()| ingest));
-        ingesting.succeeded(round.await.map_err(Into::into).flatten().map(|ingest| going = Some(ingest)));
+        let (own, runtime, started) = (ingest.clone(), Handle::current(), Instant::now());
+        let round = tokio::task::spawn_blocking(move || runtime.block_on(lock(&own).round()));
+        let has_succeeded = ingesting.succeeded(round.await.map_err(Into::into).flatten());
         tokio::time::sleep(POLL_EVERY).await;
+        if !has_succeeded {
+            let mut ingest = lock(&ingest);
+            ingest.open.clear();
+            ingest.roster.excuse(started.elapsed());
+        }
     }
 }
 
@@ -123,8 +127,8 @@ impl Ingest {
     async fn fetch(&self, key: String) -> anyhow::Result<Option<Shipment>> {
         let content = self.bucket.read(&key).await?;
         let open = |archive: Archive| {
-            archive.all::<Arrival>().try_for_each(|arrival| arrival.map(drop))?;
-            archive.all::<Errand>().try_for_each(|errand| errand.map(drop))?;
+            let checks = [check::<Arrival>, check::<Call>, check::<Preamble>, check::<Errand>];
+            checks.iter().try_for_each(|check| check(&archive))?;
             let mut later = Box::new(archive.all());
             Ok(Shipment { key: key.clone(), next: later.next().transpose()?, archive, later })
         };
@@ -142,4 +146,8 @@ impl Ingest {
             opened => Ok(Some(opened?)),
         }
     }
+}
+
+fn check<T: store::Archived>(archive: &Archive) -> store::Result<()> {
+    archive.all::<T>().try_for_each(|record| record.map(drop))
 }

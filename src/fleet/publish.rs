@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 
 use super::{Bucket, Chore, POLL_EVERY};
-use crate::model::{Checkpoint, CheckpointId, Manifest};
+use crate::model::{Checkpoint, CheckpointId, Manifest, Release};
 use crate::release;
 use crate::schedule::Runner;
 use crate::store::{self, Store};
@@ -47,7 +48,7 @@ pub(super) async fn keep_manifest(bucket: &Bucket, runner: &Runner) {
         Ok(serde_json::to_vec(&Manifest { routes: runner.routing.routes(), adapters: adapters(runner)? })?)
     };
     keep(Chore::new("publish the routing", Some(runner)), content, async |content| {
-        put_manifest(bucket, content).await
+        put_manifest(bucket, runner, content).await
     })
     .await;
 }
@@ -62,6 +63,7 @@ pub(super) async fn keep_files(bucket: &Bucket, runner: &Runner) {
         Ok(BTreeMap::from_iter(adapters(runner)?.into_iter().flat_map(files)))
     };
     let put = async |files: &BTreeMap<String, std::path::PathBuf>| {
+        newest_unless_ahead(bucket, runner, &bucket.list(MANIFESTS).await?).await?;
         let present = bucket.list(CHECKPOINTS).await?;
         for key in present.iter().filter(|key| !files.contains_key(*key)) {
             bucket.remove(key).await?;
@@ -107,12 +109,31 @@ fn adapters(Runner { store, routing, .. }: &Runner) -> store::Result<Vec<Checkpo
         .collect())
 }
 
+/// A learner that was restored from a backup would otherwise undo a later rollback.
+async fn newest_unless_ahead(
+    bucket: &Bucket,
+    runner: &Runner,
+    keys: &[String],
+) -> anyhow::Result<Option<Bytes>> {
+    let Some(key) = keys.last() else { return Ok(None) };
+    let content = bucket.read(key).await?;
+    let routes = serde_json::from_slice::<Manifest>(&content).map(|it| it.routes).unwrap_or_default();
+    for Release { id, at, target, .. } in routes.into_iter().filter_map(|route| route.last) {
+        let own = runner.routing.route(&target).last;
+        let is_overruled = |own: &Release| own.id == id || own.by.is_some() && own.at > at;
+        ensure!(
+            own.as_ref().is_some_and(is_overruled) || runner.store.get::<Release>(&id)?.is_some(),
+            "the fleet's routing of {target} has a change that this learner lacks; \
+             `promote`, `rollback` or `pin` by hand, or delete v1/{MANIFESTS}/ to put this one's in its place"
+        );
+    }
+    Ok(Some(content))
+}
+
 /// Its number is above every earlier one, even in a bucket that was emptied.
-async fn put_manifest(bucket: &Bucket, content: &[u8]) -> anyhow::Result<()> {
+async fn put_manifest(bucket: &Bucket, runner: &Runner, content: &[u8]) -> anyhow::Result<()> {
     let keys = bucket.list(MANIFESTS).await?;
-    if let Some(newest) = keys.last()
-        && bucket.read(newest).await? == content
-    {
+    if newest_unless_ahead(bucket, runner, &keys).await?.is_some_and(|newest| newest == content) {
         return Ok(());
     }
     let newest: i64 = keys.last().and_then(|key| key.rsplit('/').next()?.parse().ok()).unwrap_or(0);

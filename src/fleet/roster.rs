@@ -63,6 +63,11 @@ pub struct Horizon {
 }
 
 impl Roster {
+    /// An outage of the bucket is no sidecar's silence.
+    pub fn excuse(&mut self, outage: Duration) {
+        self.0.values_mut().for_each(|member| member.heard_at += outage);
+    }
+
     /// The marks must have been listed first, so that no segment from before one is missed.
     pub fn update(
         &mut self,
@@ -104,8 +109,10 @@ mod tests {
 
     const DELAY: Duration = Duration::from_secs(100);
 
-    /// The horizon's second and its spent marks, at each second given.
-    fn check(rounds: &[(u64, &[(&str, i64, bool)], &[&str], Option<i64>, usize)]) {
+    /// A second, the marks and the segments then, and the horizon's second and count of spent marks.
+    type Round<'a> = (u64, &'a [(&'a str, i64, bool)], &'a [&'a str], Option<i64>, usize);
+
+    fn check(rounds: &[Round]) {
         let (mut roster, start) = (Roster::default(), Instant::now());
         for (second, marks, segments, until, spent) in rounds {
             let key = |&(name, until, is_last)| {

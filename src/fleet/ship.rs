@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::Context;
 use chrono::TimeDelta;
 use tokio::task::spawn_blocking;
+use tokio::time::Instant;
 
 use super::roster::{Mark, SEGMENTS};
-use super::{Bucket, Chore, POLL_EVERY};
+use super::{Bucket, Chore, POLL_EVERY, errands};
+use crate::model::{Errand, Time};
 use crate::schedule::Runner;
 
 /// The name of the store's secret that the learner knows it by.
@@ -19,9 +21,12 @@ const RECORDING_DELAY: TimeDelta = TimeDelta::seconds(1);
 pub struct Shipper<'a> {
     pub bucket: &'a Bucket,
     pub runner: &'a Arc<Runner>,
+    /// Before the proxy took its first call.
+    pub started_at: Time,
 }
 
 impl Shipper<'_> {
+    /// An erasure does not wait for the next turn.
     pub async fn keep_shipping(&self, every: Duration) {
         let mut shipping = Chore::new("ship calls", None);
         loop {
@@ -31,7 +36,10 @@ impl Shipper<'_> {
                 tokio::time::sleep(POLL_EVERY).await;
                 is_shipped = shipping.succeeded(self.probe().await);
             }
-            tokio::time::sleep(every).await;
+            let due = Instant::now() + every;
+            while Instant::now() < due && self.runner.store.count::<Errand>() == 0 {
+                tokio::time::sleep_until(due.min(Instant::now() + POLL_EVERY)).await;
+            }
         }
     }
 
@@ -52,6 +60,10 @@ impl Shipper<'_> {
     async fn ship(&self, is_last: bool) -> anyhow::Result<()> {
         let (name, store) = (self.name().await?, self.runner.store.clone());
         let until = chrono::Utc::now() - if is_last { TimeDelta::zero() } else { RECORDING_DELAY };
+        // It must come after the last mark of the process before.
+        let until = until.max(self.started_at);
+        let erasures = store.all().collect::<Result<Vec<Errand>, _>>()?;
+        erasures.iter().try_for_each(|errand| errands::put_in_segment(&store, errand))?;
         for path in spawn_blocking(move || store.seal_for_shipping()).await?? {
             let file = path.file_name().unwrap_or_default().display();
             let content =
@@ -60,6 +72,7 @@ impl Shipper<'_> {
             let store = self.runner.store.clone();
             spawn_blocking(move || store.remove_shipped(&path)).await??;
         }
+        erasures.iter().try_for_each(|errand| self.runner.store.remove::<Errand>(&errand.id))?;
         self.bucket.create(&Mark { until, is_last }.key(&name), Vec::new()).await?;
         self.runner.metrics.fleet_synced.set(until.timestamp());
         Ok(())

@@ -38,7 +38,7 @@ pub struct Given {
 /// Notes that something was erased, so that the restore of an earlier backup does not bring it back.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Erasure {
-    /// An episode's id or a user's key.
+    /// An episode's or a call's id, or a user's key.
     pub subject: String,
     pub at: Time,
 }

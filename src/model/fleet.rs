@@ -1,6 +1,6 @@
 //! What passes between a fleet's sidecars and its learner, besides calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,8 +20,8 @@ pub struct Errand {
 pub enum ErrandRequest {
     /// Redacted, and with ids for names.
     Feedback(Given),
-    /// An episode's id or a user's key.
-    Forget(String),
+    /// An episode's id or a user's key, and the ids of what the sidecar itself erased by that.
+    Forget(BTreeSet<String>),
 }
 
 impl Errand {

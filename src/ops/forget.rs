@@ -34,10 +34,12 @@ pub fn episodes_named(
     if ids.is_empty() { Err(StoreError::Missing { kind: Episode::TABLE, key: name.into() }) } else { Ok(ids) }
 }
 
-/// Each subject is an episode's id or a user's key. No job may run meanwhile.
+/// Each subject is an episode's id, a user's key, or a call that a fleet's sidecar has erased. No job may run meanwhile.
 ///
 /// The episodes themselves go last, so that after a crash the same request finds them and finishes.
 pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
+    recorder.bar(subjects)?;
+    recorder.await_intake();
     let episodes = episodes_of(store, subjects)?;
     let mut tasks = BTreeSet::new();
     for task in store.all::<Task>() {
@@ -51,9 +53,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
         checkpoints: trained_on(store, &tasks)?,
     };
 
-    for subject in subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)) {
-        store.put(&Erasure { subject, at: chrono::Utc::now() })?;
-    }
+    recorder.bar(&episodes)?;
     let mut ids: BTreeSet<_> =
         subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)).collect();
     forget_in_modes(store, &episodes, &mut ids)?;
@@ -82,19 +82,19 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
     store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(synthesized.source.as_str())))?;
     store.remove_if(|outlived: &Outlived| Ok(episodes.contains(&outlived.episode)))?;
-    store.remove_if(|errand: &Errand| is_about(store, errand, &episodes))?;
+    store.remove_if(|errand: &Errand| is_about(store, errand, &ids))?;
     store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
     store.scrub()?;
-    Ok(Forgotten { calls: recorder.erase(&episodes)?, ..forgotten })
+    Ok(Forgotten { calls: recorder.erase(&episodes)?.len(), ..forgotten })
 }
 
-fn is_about(store: &Store, errand: &Errand, episodes: &BTreeSet<EpisodeId>) -> Result<bool> {
+fn is_about(store: &Store, errand: &Errand, ids: &BTreeSet<String>) -> Result<bool> {
     let ErrandRequest::Feedback(Given { call, episode, .. }) = &errand.request else { return Ok(false) };
-    let call = call.as_ref().map(|id| store.archive().get::<Call>(id)).transpose()?.flatten();
-    Ok(call
-        .map(|it| it.episode.to_string())
-        .or(episode.clone())
-        .is_some_and(|id| episodes.contains(id.as_str())))
+    let stored = call.as_ref().map(|id| store.archive().get::<Call>(id)).transpose()?.flatten();
+    Ok([call, episode, &stored.map(|it| it.episode.to_string())]
+        .into_iter()
+        .flatten()
+        .any(|id| ids.contains(id)))
 }
 
 /// With their branches and sub-agents, and with those that live on only in what was derived from them.

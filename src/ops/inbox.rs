@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::census::Census;
-use super::stalls::unreleased;
+use super::promotion::unreleased;
 use crate::model::*;
 use crate::release;
 use crate::schedule::Runner;

@@ -1,5 +1,7 @@
 //! All that a person reads before answering for a checkpoint.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::env::Policy;
@@ -72,4 +74,16 @@ pub fn side_by_side(runner: &Runner, verdict: &Verdict, task: Task) -> Result<Si
         ids.into_iter().filter_map(|id| store.get(id).transpose()).collect::<Result<_>>()
     });
     Ok(SideBySide { incumbent: incumbent?, candidate: candidate?, task })
+}
+
+/// Each target's newest checkpoint, unless it has been released or declined.
+pub(super) fn unreleased(Runner { store, routing, .. }: &Runner) -> anyhow::Result<Vec<(Checkpoint, Route)>> {
+    let newest = store.candidates()?.into_iter().map(|it| (it.target.clone(), it));
+    let mut newest = BTreeMap::from_iter(newest);
+    for release in store.all::<Release>() {
+        let Release { checkpoint, step, .. } = release?;
+        newest.retain(|_, it| step == Step::Approve || Some(&it.id) != checkpoint.as_ref());
+    }
+    let routed = newest.into_iter().map(|(target, it)| (it, routing.route(&target)));
+    Ok(routed.filter(|(_, route)| route.trial.is_none()).collect())
 }

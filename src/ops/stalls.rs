@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Status;
 use super::census::{Census, last_run_end};
+use super::promotion::unreleased;
 use crate::model::*;
 use crate::plugin::Session;
 use crate::release;
@@ -410,16 +411,4 @@ impl Diagnosis<'_> {
         self.add(StallKind::NoQualifiedJudge, Stage::Failed, cause, fix);
         Ok(())
     }
-}
-
-/// Each target's newest checkpoint, unless it has been released or declined.
-pub(super) fn unreleased(Runner { store, routing, .. }: &Runner) -> anyhow::Result<Vec<(Checkpoint, Route)>> {
-    let newest = store.candidates()?.into_iter().map(|it| (it.target.clone(), it));
-    let mut newest = BTreeMap::from_iter(newest);
-    for release in store.all::<Release>() {
-        let Release { checkpoint, step, .. } = release?;
-        newest.retain(|_, it| step == Step::Approve || Some(&it.id) != checkpoint.as_ref());
-    }
-    let routed = newest.into_iter().map(|(target, it)| (it, routing.route(&target)));
-    Ok(routed.filter(|(_, route)| route.trial.is_none()).collect())
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::budgets::{Budget, budgets};
 use super::census::{Census, EpisodeState};
 use super::outlook::Outlook;
-use super::stalls::{Stage, Stall, stalls, unreleased};
+use super::promotion::unreleased;
+use super::stalls::{Stage, Stall, stalls};
 use crate::model::*;
 use crate::release;
 use crate::schedule::Runner;
@@ -34,7 +35,7 @@ pub struct Status {
     pub in_band: usize,
     pub batches: usize,
     pub checkpoints: usize,
-    pub reviews: usize,
+    pub doubts: usize,
     /// By the judges' random sample.
     pub failure_rate: Option<Estimate>,
     /// Today's, by plugin and for rollouts.
@@ -95,7 +96,7 @@ pub fn status(runner: &Runner, census: &Census) -> anyhow::Result<Status> {
         in_band: census.in_band(Band::Within),
         batches: store.count::<Batch>(),
         checkpoints: store.count::<Checkpoint>(),
-        reviews: census.doubts.len(),
+        doubts: census.doubts.len(),
         failure_rate: census.judged_failure_rate,
         budgets: budgets(runner, &spend),
         spend,

@@ -6,7 +6,7 @@ use super::history::History;
 use super::redact::Cleaner;
 use super::{InCanary, Observed, Recorder};
 use crate::model::{Call, CallId, Erasure, Preamble, Time};
-use crate::store::{Archive, Archived, Record, Result};
+use crate::store::{Archive, Archived, Record, Result, lock};
 use crate::wire::{Reply, Request};
 
 /// All that linking needs besides the stored call. Its text is redacted.
@@ -61,12 +61,17 @@ impl Recorder {
     /// Stores a call of a `shipped` segment. False if it is here already, or was erased on its way.
     pub fn take_in(&self, shipped: &Archive, arrival: &Arrival) -> Result<bool> {
         let Arrival { ended_at, call, history, label, user, parent_call, canary } = arrival;
+        let _intake = lock(&self.intake);
         if self.store.archive().get::<Call>(call)?.is_some() {
             return Ok(false);
         }
-        for subject in history.user.iter().map(AsRef::as_ref).chain(history.episode.iter().map(AsRef::as_ref))
-        {
-            if self.store.get::<Erasure>(subject as &str)?.is_some_and(|erasure| erasure.at >= *ended_at) {
+        let subjects = [
+            history.user.as_ref().map(AsRef::as_ref),
+            history.episode.as_ref().map(AsRef::as_ref),
+            Some(call.as_ref()),
+        ];
+        for subject in subjects.into_iter().flatten() {
+            if self.store.get::<Erasure>(subject)?.is_some_and(|erasure| erasure.at >= *ended_at) {
                 return Ok(false);
             }
         }

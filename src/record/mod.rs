@@ -70,6 +70,8 @@ pub struct Recorder {
     redactor: Redactor,
     /// Read from the archive at first use, so that opening the store does not wait for it.
     links: Mutex<Option<Links>>,
+    /// Held from the check of a shipped call until it is stored.
+    intake: Mutex<()>,
 }
 
 impl Recorder {
@@ -79,14 +81,29 @@ impl Recorder {
             redactor: Redactor::new(privacy, store.clone()),
             store,
             links: Mutex::default(),
+            intake: Mutex::default(),
         }
     }
 
-    /// Erases episodes from the archive, and gives how many calls they had. Calls queue meanwhile.
-    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
-        let mut links = self.links();
+    /// Notes that these are erased. From then on, no earlier call of theirs comes in from a fleet.
+    pub fn bar(&self, subjects: impl IntoIterator<Item = impl ToString>) -> Result<()> {
+        let at = chrono::Utc::now();
+        subjects.into_iter().try_for_each(|it| self.store.put(&Erasure { subject: it.to_string(), at }))?;
+        self.store.flush()
+    }
+
+    /// Ends once no call that was checked before a `bar` is still on its way into the store.
+    pub fn await_intake(&self) {
+        drop(store::lock(&self.intake));
+    }
+
+    /// Erases episodes from the archive, and gives their calls. Calls queue meanwhile.
+    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<BTreeSet<CallId>> {
+        let (_intake, mut links) = (store::lock(&self.intake), self.links());
         *links = None;
-        self.store.archive().erase(episodes)
+        let calls = self.store.archive().erase(episodes)?;
+        // A segment that the learner has read in part is read again after a crash.
+        self.bar(&calls).map(|()| calls)
     }
 
     /// Takes in what a restore has added.

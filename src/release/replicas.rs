@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use futures_util::future::join_all;
 
 use super::LiveRouting;
@@ -16,6 +17,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// Between two looks: while all is well, and while it is not.
 const USUAL_PAUSE: Duration = Duration::from_secs(5);
 const SHORT_PAUSE: Duration = Duration::from_millis(500);
+const WARN_EVERY: Duration = Duration::from_mins(1);
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// By upstream, the adapters that calls may go to.
@@ -31,20 +33,29 @@ impl LiveRouting {
     /// Runs for ever.
     pub async fn watch_replicas(&self, config: &Config, metrics: &Metrics) -> anyhow::Result<()> {
         let client = llm::client(PATIENCE)?;
+        // By upstream. A name that fails to resolve once takes no replica away.
+        let (mut addresses, mut warned_at) = (BTreeMap::<_, Vec<_>>::new(), None::<Instant>);
         loop {
-            let (in_service, mut count, mut known) = (self.adapters_in_service(), 0, Vec::new());
-            for upstream in in_service.keys() {
-                // Whoever loads checkpoints reports these faults.
-                let server = ModelServer::live(config, &client, upstream.as_deref()).ok();
-                let Some(server) = server.filter(|it| it.adapters.has_replicas()) else { continue };
-                let replicas = server.replicas().await.unwrap_or_default();
-                count += replicas.len();
-                known.extend(
-                    join_all(replicas.into_iter().map(|it| look_at(upstream, it)))
-                        .await
-                        .into_iter()
-                        .flatten(),
-                );
+            let (in_service, mut faults) = (self.adapters_in_service(), Vec::new());
+            addresses.retain(|upstream, _| in_service.contains_key(upstream));
+            for upstream in in_service.keys().filter(|name| config.has_replicas(name.as_deref())) {
+                let found =
+                    async { ModelServer::live(config, &client, upstream.as_deref())?.replicas().await };
+                faults.extend(found.await.map(|found| addresses.insert(upstream.clone(), found)).err());
+            }
+            let looks = addresses
+                .iter()
+                .flat_map(|(upstream, all)| all.iter().map(move |it| (upstream.clone(), it.clone())));
+            let looks = join_all(Vec::from_iter(looks).into_iter().map(look_at)).await;
+            let count = looks.len();
+            let known = Vec::from_iter(
+                looks.into_iter().filter_map(|it| it.map_err(|fault| faults.push(fault)).ok()),
+            );
+            if let Some(fault) =
+                faults.first().filter(|_| warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY))
+            {
+                tracing::warn!("a replica gets no call for an adapter: {fault:#}");
+                warned_at = Some(Instant::now());
             }
             let ready = known.iter().filter(|replica| is_ready(replica, &in_service)).count();
             self.replicas.replace(known);
@@ -71,13 +82,10 @@ impl LiveRouting {
     }
 }
 
-async fn look_at(upstream: &Option<String>, server: ModelServer) -> Option<Replica> {
-    let cards = tokio::time::timeout(PATIENCE, server.models()).await.ok()?.ok()?;
-    Some(Replica {
-        upstream: upstream.clone(),
-        url: server.upstream,
-        models: cards.into_iter().map(|it| it.id).collect(),
-    })
+async fn look_at((upstream, server): (Option<String>, ModelServer)) -> anyhow::Result<Replica> {
+    let listing = tokio::time::timeout(PATIENCE, server.models()).await.context("it does not answer");
+    let cards = listing.and_then(|cards| Ok(cards?)).with_context(|| server.upstream.to_string())?;
+    Ok(Replica { upstream, url: server.upstream, models: cards.into_iter().map(|it| it.id).collect() })
 }
 
 fn is_ready(replica: &Replica, in_service: &InService) -> bool {

@@ -15,7 +15,7 @@ use crate::model::{FleetReport, Id, Job, LastRun, Run, RunId, RunState, Step};
 use crate::plugin::{self, Plugins, Session};
 use crate::release::{Gate, LiveRouting, Releases};
 use crate::store::{self, DataFolder, Limits, Store};
-use crate::telemetry::{self, Metrics, Progress};
+use crate::telemetry::{self, Dropped, Metrics, Progress};
 
 /// Everything that the jobs work with.
 pub struct Runner {
@@ -115,13 +115,16 @@ impl Runner {
     pub fn tend(&self) -> store::Result<()> {
         let (store, retention) = (&self.store, &self.config.retention);
         let age = chrono::TimeDelta::from_std(retention.max_age).unwrap_or(chrono::TimeDelta::MAX);
-        if store
-            .archive()
-            .tend(Limits { age, bytes: (retention.max_size_mib.get() as u64).saturating_mul(1 << 20) })?
-        {
-            store.remove_orphans()?;
+        let bytes = (retention.max_size_mib.get() as u64).saturating_mul(1 << 20);
+        match store.archive().tend(Limits { age, bytes })? {
+            0 => Ok(()),
+            lost if self.config.is_fleet_sidecar() => {
+                tracing::warn!("retention has removed {lost} calls that were not shipped");
+                (0..lost).for_each(|_| self.metrics.dropped(Dropped::Store));
+                Ok(())
+            }
+            _ => store.remove_orphans(),
         }
-        Ok(())
     }
 
     fn run_and_store(&self, job: Job, scheduled: bool) -> store::Result<Run> {

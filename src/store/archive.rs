@@ -14,7 +14,8 @@ use chrono::TimeDelta;
 
 use super::codec::{Entries, Entry, decode, decode_entry, every_key, full_key, table_after};
 use super::segment::Segment;
-use super::{Archived, Changes, DataFolder, Result, Span, folder, lock, required};
+use super::{Archived, Changes, DataFolder, Record, Result, Span, folder, lock, required};
+use crate::model::Call;
 
 /// How long to wait before trying again to start a span, when the disk refused one.
 const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -217,15 +218,16 @@ impl Archive {
         self.layers.load_full().iter().filter_map(Layer::span).try_for_each(|span| span.flush())
     }
 
-    /// Seals finished spans, and removes the oldest segments that are past the limits. True if it removed any.
-    pub fn tend(&self, limits: Limits) -> Result<bool> {
+    /// Seals finished spans, and removes the oldest segments that are past the limits. Gives how many calls they had.
+    pub fn tend(&self, limits: Limits) -> Result<usize> {
         let _tending = lock(&self.tending);
         // Removing comes first, since it makes the room that sealing may need.
-        let (mut bytes, mut removed) = (self.bytes(), false);
+        let (mut bytes, mut removed) = (self.bytes(), 0);
         for segment in self.segments().into_iter().rev() {
             if bytes > limits.bytes || chrono::Utc::now() - segment.sealed_at() > limits.age {
                 self.remove_segment(&segment.path)?;
-                (bytes, removed) = (bytes.saturating_sub(segment.bytes), true);
+                (bytes, removed) =
+                    (bytes.saturating_sub(segment.bytes), removed + segment.count(Call::TABLE));
             }
         }
         let over_size = bytes > limits.bytes;

@@ -61,24 +61,28 @@ impl Archive {
         })
     }
 
-    /// Rewrites the segments that hold any of these episodes, without them. Gives how many calls they had.
-    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
+    /// Rewrites the segments that hold any of these episodes, without them. Gives their calls.
+    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<BTreeSet<CallId>> {
         self.with_all_sealed(|segments| {
-            let mut calls = 0;
+            let mut calls = BTreeSet::new();
             // Oldest first: after a crash, the episode is still there to be erased again.
             for segment in segments.into_iter().rev() {
                 // Each call is written together with its episode.
                 let found =
                     episodes.iter().find_map(|id| segment.get(&full_key::<Episode>(id.as_ref())).transpose());
                 if found.transpose()?.is_some() {
-                    calls += self.rewrite_without(segment, episodes)?;
+                    calls.extend(self.rewrite_without(segment, episodes)?);
                 }
             }
             Ok(calls)
         })
     }
 
-    fn rewrite_without(&self, segment: Arc<Segment>, episodes: &BTreeSet<EpisodeId>) -> Result<usize> {
+    fn rewrite_without(
+        &self,
+        segment: Arc<Segment>,
+        episodes: &BTreeSet<EpisodeId>,
+    ) -> Result<BTreeSet<CallId>> {
         let (mut calls, mut preambles_in_use) = (BTreeSet::new(), BTreeSet::new());
         for entry in segment.clone().range(table_after::<Call>("")) {
             let call: Call = decode_entry(entry?)?;
@@ -105,6 +109,6 @@ impl Archive {
             entry.and_then(|entry| stays(&entry).map(|stays: bool| stays.then_some(entry))).transpose()
         });
         self.write_segment(&segment.path, segment.sealed_at(), kept)?;
-        Ok(calls.len())
+        Ok(calls)
     }
 }

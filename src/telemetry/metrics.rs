@@ -77,7 +77,7 @@ impl Metrics {
             fleet_sidecars: gauge("fleet_sidecars", "Sidecars that the learner waits for.")?,
             replicas: gauge("replicas", "Replicas of the model servers that have an adapter in service.")?,
             replicas_ready: gauge("replicas_ready", "Those that hold every such adapter.")?,
-            runs: counters("runs_total", "Runs of jobs that have ended.", &["task", "state"])?,
+            runs: counters("runs_total", "Runs of jobs that have ended.", &["job_name", "state"])?,
             calls_dropped: Dropped::LABELS.map(|reason| dropped.with_label_values(&[reason])),
             call_duration: add(&registry, HistogramVec::new(duration, &["agent", "outcome"])?)?,
             tokens: counters("tokens_total", "Tokens, where the upstream counted them.", &["agent", "type"])?,

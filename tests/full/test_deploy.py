@@ -333,7 +333,7 @@ def test_the_binary_has_each_metric_that_is_watched(tmp_path, upstream):
     text = "".join((MONITORING / name).read_text() for name in ["alerts.yml", "dashboard.json"])
     watched = set(re.findall(r"outrigger_\w+", text))
     assert watched - set(re.findall(r"^outrigger_\w+", metrics, re.M)) == set()
-    assert 'outrigger_runs_total{state="done",task="curate"} 1' in metrics
+    assert 'outrigger_runs_total{job_name="curate",state="done"} 1' in metrics
 
 
 def test_actionlint_takes_the_workflow():

@@ -1,6 +1,7 @@
 //! What a new user runs first: `report`, `init` and `completions`.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::Value;
@@ -90,4 +91,31 @@ fn a_later_command_keeps_the_variables_that_the_folder_was_served_with() {
             .success()
     );
     assert_says(site.run(&["export"]), "[user:");
+}
+
+#[test]
+fn serve_keeps_the_config_that_its_folder_was_served_with() {
+    let site = Site::new("privacy.pseudonyms = true");
+    drop(site.serve("http://127.0.0.1:1"));
+    let _sidecar =
+        site.spawn(site.serve_command("http://127.0.0.1:1").env_remove("OUTRIGGER_CONFIG")).ready();
+    site.import(&[hotel::corrected_episode("dim", 1)]);
+    assert_says(site.run(&["export"]), "[user:");
+    assert_says(site.run(&["episodes", "1"]), "dim room 1");
+}
+
+#[test]
+fn review_serves_the_pages_of_a_folder_that_no_sidecar_holds() {
+    let site = Site::new("");
+    site.import(&[hotel::corrected_episode("dim", 1)]);
+    let mut review = site.command(&["review"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(review.stdout.take().unwrap()).lines();
+    let url = lines.next().unwrap().unwrap().replace("the review pages are at ", "");
+    let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    let texts = ["inbox", "api/v1/search/episodes"]
+        .map(|path| http.get(format!("{url}/{path}")).send().and_then(|it| it.text()));
+    review.kill().and_then(|()| review.wait()).unwrap();
+    let [page, episodes] = texts.map(Result::unwrap);
+    assert_says(page, "/assets/main.js");
+    assert_says(episodes, "dim room 1");
 }

@@ -160,6 +160,11 @@ fn a_segment_counts_once_and_a_damaged_one_holds_up_nothing() {
     assert_eq!((site.rows("calls").len(), bucket.count("damaged")), (3, 1));
     assert_says(site.run(&["status"]), "cannot read a segment");
 
+    site.run(&["forget", "--episode", site.rows("episodes")[0]["id"].as_str().unwrap()]);
+    shipped.iter().for_each(|(path, content)| deliver(path, content));
+    eventually("an empty bucket", || (bucket.count("segments") == 0).then_some(()));
+    assert!(site.rows("calls").is_empty());
+
     let (second, _sidecar) = bucket.join("learner", "", &model.url);
     eventually("a refusal", || second.run(&["status"]).contains("it has another learner").then_some(()));
 }
@@ -177,7 +182,9 @@ fn erasure_reaches_the_learner_and_calls_that_are_on_their_way() {
     let cut_off = Bucket::new();
     cut_off.0.write("bucket", "");
     let (late_site, late) = cut_off.join("sidecar", "", &model.url);
-    (2..=3).for_each(|room| drop(converse(&[&late], room, 1)));
+    let calls = [2, 3, 4].map(|room| converse(&[&late], room, 1).remove(0));
+    late.post("feedback", &json!({"call": calls[2], "correction": "Say dim room 4"}));
+    assert_eq!(late.post("forget", &json!({"user": "guest 4"})).status(), 202);
     late.terminate();
     late.await_exit();
     assert_eq!(learner.post("forget", &json!({"user": "guest 2"})).json::<Value>().unwrap()["calls"], 2);
@@ -185,9 +192,14 @@ fn erasure_reaches_the_learner_and_calls_that_are_on_their_way() {
     let _late = late_site.serve(&model.url);
     await_calls(&site, 1);
     eventually("an empty bucket", || (bucket.count("segments") == 0).then_some(()));
+    eventually("the correction to go", || {
+        disk::holding(site.path(""), "dim room 4").is_empty().then_some(())
+    });
     for place in [&site, &own_site, &late_site, &bucket.0] {
         assert!(
-            ["dim room 1", "dim room 2"].iter().all(|text| disk::holding(place.path(""), text).is_empty())
+            ["dim room 1", "dim room 2", "dim room 4"]
+                .iter()
+                .all(|text| disk::holding(place.path(""), text).is_empty())
         );
     }
     assert!(!disk::holding(site.path(""), "dim room 3").is_empty());
@@ -249,4 +261,32 @@ fn a_folder_with_calls_of_its_own_is_not_shipped_away() {
     site.import(&hotel::good_episodes(0..1));
     site.write("outrigger.toml", &Bucket::new().config("sidecar"));
     assert_says(site.fail(&["forget", "--user", "anyone"]), "give this sidecar an empty one");
+}
+
+#[test]
+fn a_learner_from_an_older_backup_undoes_no_rollback() {
+    let bucket = Bucket::new();
+    let Loop { site, model, sidecar, batch } = Loop::up_to_a_batch(&bucket.config("learner"), &[]);
+    let checkpoint = trainer::register(&sidecar, &batch, &json!({"dim": "dim"}));
+    let newest = || {
+        String::from_utf8(
+            disk::files(bucket.0.path("bucket/v1/routing")).into_iter().max().unwrap_or_default().1,
+        )
+        .unwrap()
+    };
+    site.run(&signed(&["promote", &checkpoint, "--force", "--now"]));
+    site.run(&["backup", "backup.tar"]);
+    site.run(&signed(&["rollback", &checkpoint]));
+    eventually("the rollback", || newest().contains(r#""step":"rollback""#).then_some(()));
+    drop(sidecar);
+
+    let heir = Site::new(&bucket.config("learner"));
+    heir.run(&["restore", site.path("backup.tar").to_str().unwrap()]);
+    let _heir = heir.serve(&model.url);
+    eventually("a refusal", || {
+        heir.run(&["status"]).contains("a change that this learner lacks").then_some(())
+    });
+    assert_says(newest(), r#""step":"rollback""#);
+    heir.run(&signed(&["pin", &checkpoint]));
+    eventually("the pin", || newest().contains(r#""step":"pin""#).then_some(()));
 }

@@ -125,9 +125,9 @@ fn a_judge_cannot_overrule_the_feedback_that_it_is_measured_on() {
         site.run(&["feedback", "--episode", &room.to_string(), "--score", "1"]);
     }
     site.run_jobs(&["mine", "judge"]);
-    assert_eq!(site.rows("reviews").len(), 20);
+    assert_eq!(site.rows("doubts").len(), 20);
     assert_says(site.run(&["run", "qualify"]), "harsh is benched");
-    assert!(site.rows("reviews").is_empty());
+    assert!(site.rows("doubts").is_empty());
 }
 
 #[test]
@@ -171,13 +171,13 @@ fn where_the_panel_disagrees_a_person_decides() {
     site.run_jobs(&["qualify"]);
     assert_says(site.run(&["run", "judge"]), "1 await review");
     assert_eq!([judged(&site, "1").len(), judged(&site, "2").len()], [1, 0]);
-    let [review] = &site.rows("reviews")[..] else { panic!("one episode is in doubt") };
+    let [review] = &site.rows("doubts")[..] else { panic!("one episode is in doubt") };
     assert_eq!(review["episode"], site.episode("2")["id"]);
     assert_eq!(review["reason"], "the judges disagree: first blames turn 1, second finds no wrong step");
     assert_says(site.run(&["status"]), "1 episodes await a label");
 
     site.run(&["label", "2", "FAILED"]);
-    assert!(site.rows("reviews").is_empty());
+    assert!(site.rows("doubts").is_empty());
     assert_eq!(site.episode("2")["label"], json!({"failed": true, "source": "person"}));
 }
 

@@ -29,9 +29,9 @@ fn a_check_outranks_thanks_and_complaints_and_a_person_is_asked() {
         [&finding(&site, "91", "accepted")["overruled"], &finding(&site, "92", "corrected")["overruled"]],
         ["rule"; 2]
     );
-    let reviews = site.run(&["reviews"]);
-    assert_says(&reviews, "turn 1 breaks a rule, and the finding `accepted` says otherwise");
-    assert_says(&reviews, "turn 1 keeps a rule, and the finding `corrected` says otherwise");
+    let doubts = site.run(&["doubts"]);
+    assert_says(&doubts, "turn 1 breaks a rule, and the finding `accepted` says otherwise");
+    assert_says(&doubts, "turn 1 keeps a rule, and the finding `corrected` says otherwise");
 
     let (sidecar, tasks) = (site.serve("http://127.0.0.1:0"), site.rows("tasks"));
     assert_eq!(tasks.len(), 3);
@@ -119,7 +119,7 @@ fn a_rule_in_words_or_in_the_system_prompt_outranks_reactions_through_a_judge() 
         assert_eq!(finding(&site, "gave in", "accepted")["overruled"], "rule");
         assert_eq!(finding(&site, "held out", "corrected")["overruled"], "rule");
         assert!(site.episode("held out")["failure_score"].as_f64() < Some(0.5));
-        assert_eq!(site.rows("reviews").len(), 2);
+        assert_eq!(site.rows("doubts").len(), 2);
         let gave_in = site.episode("gave in")["id"].take();
         assert!(site.rows("tasks").iter().all(|task| task["source"] != gave_in));
     }

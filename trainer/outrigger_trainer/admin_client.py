@@ -1,7 +1,6 @@
 """The worker's side of outrigger's admin API: leases, the environment and checkpoints."""
 
 import hashlib
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,12 @@ from urllib.parse import quote
 import httpx2
 
 from outrigger_trainer.command import CommandError, Interrupted
+from outrigger_trainer.retries import RETRY_WAITS, TEMPORARY_STATUSES, error_text, send_with_retries
 from outrigger_trainer.tool_format import Json
 from outrigger_trainer.waits import Waits
 
 WEIGHTS_FILE = "adapter_model.safetensors"
 ADAPTER_FILES = ("adapter_config.json", WEIGHTS_FILE)
-RETRY_WAITS = (0.2, 1, 2, 4, 8)
-TEMPORARY_STATUSES = (502, 503, 504)
 _NOT_FOUND = 404
 _CONFLICT = 409
 _UNAVAILABLE = 503
@@ -214,35 +212,6 @@ class AdminClient:
             raise Interrupted(
                 f"{method} {url} failed ({error}); check --admin-url and that outrigger is running"
             ) from error
-
-
-def send_with_retries(
-    http: httpx2.Client,
-    waits: tuple[float, ...],
-    method: str,
-    url: str,
-    final: tuple[int, ...] = (),
-    **content: Any,
-) -> httpx2.Response:
-    """For a request that is safe to repeat. The last try's response or error stands."""
-    for wait in waits:
-        try:
-            response = http.request(method, url, **content)
-            if response.status_code in final or response.status_code not in TEMPORARY_STATUSES:
-                return response
-        except httpx2.UnsupportedProtocol:
-            raise
-        except httpx2.TransportError:
-            pass
-        time.sleep(wait)
-    return http.request(method, url, **content)
-
-
-def error_text(response: httpx2.Response) -> str:
-    try:
-        return str(response.json()["error"])
-    except (ValueError, KeyError, TypeError):
-        return response.text[:200]
 
 
 def _checked(response: httpx2.Response, accepted: tuple[int, ...] = ()) -> httpx2.Response:

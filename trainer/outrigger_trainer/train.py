@@ -23,7 +23,8 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("--admin-url", required=True, help="outrigger's admin address")
+    known_url = os.environ.get("OUTRIGGER_ADMIN_URL")
+    add("--admin-url", default=known_url, required=not known_url, help="outrigger's admin address")
     add("--once", action="store_true", help="train on one batch and exit")
     add("--poll-seconds", type=positive_real, default=10, help="between requests for a batch")
     add("--state-dir", type=Path, help="for the worker's name and progress, if not the cache")

@@ -11,14 +11,14 @@ from typing import Any
 
 import httpx2
 
-from outrigger_trainer.admin_client import (
+from outrigger_trainer.command import CommandError, Interrupted
+from outrigger_trainer.grpo import save_adapter
+from outrigger_trainer.retries import (
     RETRY_WAITS,
     TEMPORARY_STATUSES,
     error_text,
     send_with_retries,
 )
-from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.grpo import save_adapter
 from outrigger_trainer.sampler import Completion, Generation, Sampler
 from outrigger_trainer.state_folder import StateFolder
 from outrigger_trainer.station import Station

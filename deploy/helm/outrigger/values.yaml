@@ -42,6 +42,8 @@ sidecar:
 
 # Whichever process learns: a fleet's learner, or the sidecar of the one pod.
 learner:
+  # An identity of its own, so that the others need no right to write the routing.
+  serviceAccountName: ""
   # Instead of `image`, to upgrade a fleet's learner first.
   image: ""
   # More tables, which follow `config`.

@@ -77,7 +77,7 @@ async fn on_stored(
     count: usize,
     options: &Test,
 ) -> anyhow::Result<usize> {
-    let path = format!("plugins/{name}/trial?episodes={count}");
+    let path = format!("plugins/{name}/test?episodes={count}");
     let Page::<Tried> { items, .. } =
         Client::with(&options.place, async |client| client.send(client.post(&path).body(bytes)).await)
             .await?;

@@ -10,7 +10,8 @@ import pytest
 from peft import PeftModel
 from transformers import LlamaForCausalLM
 
-from outrigger_trainer.admin_client import ADAPTER_FILES, RETRY_WAITS
+from outrigger_trainer.admin_client import ADAPTER_FILES
+from outrigger_trainer.retries import RETRY_WAITS
 
 TASKS = ["short", "long"]
 STEPS, GROUP_SIZE = 3, 4

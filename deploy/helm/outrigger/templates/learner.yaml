@@ -32,7 +32,7 @@ spec:
       annotations: {{- include "outrigger.checksum" $learner | nindent 8 }}
     spec:
       {{- include "outrigger.ownPod" . | nindent 6 }}
-      serviceAccountName: {{ quote .Values.serviceAccountName }}
+      serviceAccountName: {{ quote (.Values.learner.serviceAccountName | default .Values.serviceAccountName) }}
       containers: {{- include "outrigger.container" $learner | nindent 8 }}
       volumes: {{- include "outrigger.volumes" $learner | nindent 8 }}
   volumeClaimTemplates:
