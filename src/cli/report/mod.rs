@@ -107,7 +107,11 @@ async fn find(client: &Client, logs: &[PathBuf]) -> anyhow::Result<Findings> {
     let status: Status = client.get("status").await?;
     ensure!(status.episodes > 0, "no episode was found; docs/data.md has the forms of log that can be read");
     let mut modes = Vec::new();
-    client.for_each("modes", |mode: Mode| Ok(modes.push(mode))).await?;
+    let keep = |mode: Mode| {
+        modes.push(mode);
+        Ok(())
+    };
+    client.for_each("modes", keep).await?;
     for mode in &mut modes {
         *mode = client.get(&format!("modes/{}", segment(&mode.id))).await?;
         if let Some(id) = &mode.rubric {
