@@ -69,7 +69,7 @@ def milliseconds(sidecar: Sidecar, paths: list[str]) -> float:
 
 
 def whole_search(sidecar: Sidecar, text: str) -> str:
-    started, found, after = time.perf_counter(), set(), ""
+    started, found, after = time.perf_counter(), set[str](), ""
     while after is not None:
         page = json.loads(
             sidecar.get(f"/api/v1/search/episodes?text={quote(text)}&after={quote(after)}")

@@ -25,7 +25,7 @@ fn a_report_is_one_page_of_all_the_logs_failures_whose_text_stays_text() {
     site.write("two.jsonl", &format!("\u{feff}{}\r\nnot JSON\r\n", hostile.replace('\n', "\r\n")));
 
     let said = site.run(&["report", "one.jsonl", "two.jsonl"]);
-    assert_says(&said, "13 of 23 episodes show a failure");
+    assert_says(&said, "13 of 23 episodes probably failed");
     assert_eq!(said.lines().nth(1), Some("     9  missed dim"));
     let page = fs::read_to_string(site.path("outrigger-report.html")).unwrap();
     for text in ["missed &lt;script&gt;warm&lt;/script&gt;", "No, that is wrong", "1 lines could not be read"]

@@ -29,7 +29,7 @@ pub(super) fn render(logs: &[PathBuf], Findings { status, refused_lines, modes }
             }
             body { main {
                 h1 { "Failure modes in " (names) }
-                p { (status.failed) " of " (status.episodes) " episodes show a failure." }
+                p { (status.failed) " of " (status.episodes) " episodes probably failed. Those that show more than a hint of it are grouped here." }
                 @if *refused_lines > 0 { p.warn { (refused_lines) " lines could not be read, and are left out." } }
                 p.muted {
                     "They were found with no model, from tool calls and from what users said next. "
