@@ -44,8 +44,12 @@ impl Learner<'_> {
             let rubrics = rubrics.get(&mined.agent).map_or(&[][..], Vec::as_slice);
             self.synthesize_episode(&mined, rubrics, fits.get(&mined.agent), versions.get(&mined.agent)).await
         };
-        let mut yields: Vec<_> =
-            self.each(self.store.all(), synthesize).await?.into_iter().flatten().collect();
+        let mut yields: Vec<_> = self
+            .each_of(self.store.count::<Mined>(), self.store.all(), synthesize)
+            .await?
+            .into_iter()
+            .flatten()
+            .collect();
         let harvest = self.synthesize_tables(&rubrics).await?;
         yields.extend(harvest.yields);
         let copies = self.refuse_copies()?;

@@ -79,7 +79,10 @@ pub async fn run(options: &Report) -> anyhow::Result<()> {
     if *json {
         return modes.iter().try_for_each(show::json);
     }
-    show::line(&format!("{failed} of {episodes} episodes probably failed; those with more than a hint fall into {} modes", modes.len()))?;
+    show::line(&format!(
+        "{failed} of {episodes} episodes probably failed; those with more than a hint fall into {} modes",
+        modes.len()
+    ))?;
     for Mode { name, episodes, .. } in modes.iter().take(PRINTED_MODES) {
         show::line(&format!("{episodes:>6}  {}", name.replace('\n', " ")))?;
     }
