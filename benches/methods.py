@@ -59,7 +59,7 @@ def train(desk: Desk, folder: Path, method: str, args: argparse.Namespace) -> li
             signature = ["--by=benchmark", "--reason=to measure it"]
             outrigger.run("promote", verdict["candidate"], "--force", "--now", *signature)
         after = measure(desk, outrigger.proxy, args)
-    memory = f"{usage.ru_maxrss * 1024 / 1e9:.1f} GB"
+    memory = f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB"
     return [*after, verdict["verdict"], f"{minutes:.1f} min", memory]
 
 

@@ -42,18 +42,18 @@ async fn deliver(
         return loader::load(store, server, checkpoint).await;
     }
     let (replicas, deadline) =
-        (server.replicas().await.map_err(LoadError::Server)?, Instant::now() + patience);
+        (server.replicas().await.map_err(LoadError::Replica)?, Instant::now() + patience);
     let outcomes =
         join_all(replicas.iter().map(|replica| deliver_to(store, replica, checkpoint, deadline))).await;
     let has_any = outcomes.iter().flatten().any(Result::is_ok);
     match replicas.iter().zip(outcomes).find_map(|(replica, outcome)| Some((replica, outcome?.err()?))) {
         // Others took it, so the fault is not the checkpoint's.
         Some((replica, fault)) if has_any => {
-            Err(LoadError::Server(anyhow!("at {}: {fault}", replica.upstream)))
+            Err(LoadError::Replica(anyhow!("at {}: {fault}", replica.upstream)))
         }
         Some((_, fault)) => Err(fault),
         None if has_any => Ok(()),
-        None => Err(LoadError::Server(anyhow!("no replica of {} answers", server.upstream))),
+        None => Err(LoadError::Replica(anyhow!("no replica of {} answers", server.upstream))),
     }
 }
 
@@ -70,13 +70,13 @@ async fn deliver_to(
         let step = match listed.iter().any(|card| card.id == checkpoint.id.as_ref()) {
             true => return Some(loader::check_base(store, replica, checkpoint, &listed)),
             false if has_loaded => {
-                Err(LoadError::Server(anyhow!("it was loaded, and /v1/models does not list it")))
+                Err(LoadError::Replica(anyhow!("it was loaded, and /v1/models does not list it")))
             }
             false if !replica.adapters.couriers => {
                 loader::load(store, replica, checkpoint).await.map(|()| has_loaded = true)
             }
             false if Instant::now() >= deadline => {
-                Err(LoadError::Server(anyhow!("no courier has loaded it; read their logs")))
+                Err(LoadError::Replica(anyhow!("no courier has loaded it; read their logs")))
             }
             false => {
                 tokio::time::sleep(ASK_EVERY).await;

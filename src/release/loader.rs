@@ -35,6 +35,9 @@ pub enum LoadError {
         "{0:#}; the model server must accept LoRA adapters at run time, and be able to read the checkpoints"
     )]
     Server(anyhow::Error),
+    /// A fault of some replica or courier, and not the checkpoint's.
+    #[error("{0:#}")]
+    Replica(anyhow::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -112,11 +112,14 @@ impl Runner {
     }
 
     /// Seals finished spans and applies retention. Findings and feedback go with their episode; tasks stay.
+    ///
+    /// A job may be in the middle of reading an episode, so while one runs, only a store well past its size loses any.
     pub fn tend(&self) -> store::Result<()> {
-        let (store, retention) = (&self.store, &self.config.retention);
+        let (store, retention, turn) = (&self.store, &self.config.retention, self.turn.try_lock());
         let age = chrono::TimeDelta::from_std(retention.max_age).unwrap_or(chrono::TimeDelta::MAX);
         let bytes = (retention.max_size_mib.get() as u64).saturating_mul(1 << 20);
-        match store.archive().tend(Limits { age, bytes })? {
+        let beside_a_job = Limits { bytes: bytes.saturating_add(bytes / 10), ..Limits::NONE };
+        match store.archive().tend(if turn.is_ok() { Limits { age, bytes } } else { beside_a_job })? {
             0 => Ok(()),
             lost if self.config.is_fleet_sidecar() => {
                 tracing::warn!("retention has removed {lost} calls that were not shipped");

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::learning_loop::{Loop, PROMOTE};
 use crate::support::scripted_model::ScriptedModel;
-use crate::support::{Site, disk, eventually, hotel};
+use crate::support::{Site, disk, eventually, hotel, unruly};
 
 #[test]
 fn a_backup_taken_under_traffic_restores_into_a_running_sidecar() {
@@ -100,7 +100,7 @@ fn the_size_limit_frees_the_oldest_calls() {
 
 #[test]
 fn tasks_outlast_their_episode_by_a_set_time_unless_a_batch_holds_them() {
-    let running = crate::support::learning_loop::Loop::up_to_a_batch("", &[]);
+    let running = Loop::up_to_a_batch("", &[]);
     let (batched, made) = (running.batch["tasks"].as_array().unwrap().clone(), running.site.rows("tasks"));
     let running = running.restart("retention = { max_age = '1s', keep_tasks = '1s' }");
     eventually("the tasks to go", || running.site.rows("tasks").is_empty().then_some(()));
@@ -109,4 +109,19 @@ fn tasks_outlast_their_episode_by_a_set_time_unless_a_batch_holds_them() {
             || running.sidecar.admin(&format!("/api/v1/tasks/{}", id.as_str().unwrap())).status() == 200;
         eventually("only a batch's to stay", || (is_kept() == batched.contains(id)).then_some(()));
     }
+}
+
+#[test]
+fn retention_takes_no_episode_from_under_a_running_job() {
+    let site = unruly::site("plugins.time_limit = '10m'\nretention.max_age = '4s'", &[]);
+    let sidecar = site.serve("http://127.0.0.1:1");
+    unruly::give(&site, &["sleep"]);
+    let mut mining = site.command(&["run", "mine"]).stderr(std::process::Stdio::null()).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    let kept = site.rows("episodes").len();
+    drop(sidecar);
+    mining.wait().unwrap();
+    assert_eq!(kept, 1);
+    let _sidecar = site.serve("http://127.0.0.1:1");
+    eventually("retention", || site.rows("episodes").is_empty().then_some(()));
 }

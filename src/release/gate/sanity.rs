@@ -33,7 +33,13 @@ impl Exam<'_> {
             delivery::load(self.store, &server, &candidate.id).await
         };
         match loading.await {
-            Err(error) if *is_recheck || matches!(error, LoadError::Server(_) | LoadError::Store(_)) => {
+            Err(error)
+                if *is_recheck
+                    || matches!(
+                        error,
+                        LoadError::Server(_) | LoadError::Replica(_) | LoadError::Store(_)
+                    ) =>
+            {
                 return Err(error.into());
             }
             Err(fault) => return Ok(Some(fault)),
