@@ -194,6 +194,8 @@ pub struct Verdict {
     pub awaits_approval: bool,
     /// Set once its trace has been exported.
     pub trace_id: Option<String>,
+    /// The API's list of verdicts leaves them out.
+    #[serde(default)]
     pub pairs: Vec<Pair>,
     /// Those that it replaced when its inputs changed, oldest first.
     pub earlier: Vec<PastVerdict>,
