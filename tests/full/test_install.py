@@ -27,6 +27,15 @@ def from_archive(folder):
     return ["--path", folder / archive.stem]
 
 
+@pytest.fixture(autouse=True)
+def keep_the_tests_binary(tmp_path):
+    """`cargo install` moves it out of the build folder."""
+    binary = REPOSITORY / "target/release/outrigger"
+    kept = shutil.copy(binary, tmp_path / "kept")
+    yield
+    shutil.move(kept, binary)
+
+
 @pytest.mark.parametrize("source", [from_git, from_archive])
 def test_an_installed_binary_runs_the_demo_and_writes_a_plugin(source, tmp_path):
     (sources := tmp_path / "sources").mkdir()
