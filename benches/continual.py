@@ -51,10 +51,6 @@ settings = { low = 0.0, high = 0.96 }  # A tool that the model has dropped is fo
 rollouts = 4
 hinted_rollouts = 0
 
-[curate]
-min_tasks = 24
-old_share = 0.5
-
 [pilots]
 steps = 2
 
@@ -117,8 +113,9 @@ def send_traffic(desk: Desk, proxy: str, new: str, customers: int, seed: int) ->
 def rounds(desk: Desk, folder: Path, args: argparse.Namespace) -> list[Rates]:
     """The rates before the first round, and after each."""
     flags = [f"--seed={args.seed}", f"--steps={args.steps}", f"--state-dir={folder / 'worker'}"]
+    curate = f"[curate]\nmin_tasks = 24\nold_share = {args.old_share}\n"
     with (
-        desk.serve(folder, CONFIG + RULES.read_text()) as outrigger,
+        desk.serve(folder, CONFIG + curate + RULES.read_text()) as outrigger,
         running(
             desk.python,
             "outrigger_trainer.train",
@@ -167,6 +164,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="picks the customers and seeds the trainer")
     add("--customers", type=int, default=150, help="in each round")
     add("--steps", type=int, default=20, help="of training, for each batch")
+    add("--old-share", type=float, default=0.5, help="of a batch, for tasks of earlier ones")
     add("--cases", type=int, default=40, help="new customers of each kind to measure on")
     add("--keep", type=Path, help="an empty folder for the data")
     add("--plot", type=Path, help="an SVG file to write")
