@@ -1,6 +1,7 @@
 """The worker's side of outrigger's admin API: leases, the environment and checkpoints."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,9 @@ from urllib.parse import quote
 
 import httpx2
 
+from outrigger_trainer.chat_request import Json
 from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.retries import RETRY_WAITS, TEMPORARY_STATUSES, error_text, send_with_retries
-from outrigger_trainer.tool_format import Json
 from outrigger_trainer.waits import Waits
 
 WEIGHTS_FILE = "adapter_model.safetensors"
@@ -18,6 +19,8 @@ ADAPTER_FILES = ("adapter_config.json", WEIGHTS_FILE)
 _NOT_FOUND = 404
 _CONFLICT = 409
 _UNAVAILABLE = 503
+_TASK_REFUSALS = (400, _NOT_FOUND, _CONFLICT, 422)
+_LONGEST_FAILURE = 2000
 _AWAITED = {
     "env/reset": "a rollout's opening",
     "env/step": "a world's answer",
@@ -28,6 +31,10 @@ _AWAITED = {
 
 class LeaseLost(Interrupted):
     """The batch was withdrawn, or is another worker's."""
+
+
+class TaskRefused(CommandError):
+    """The environment will not give or open one task, though it may others."""
 
 
 class RolloutLost(Exception):
@@ -47,6 +54,9 @@ class Batch:
     method: Json = field(default_factory=lambda: {"name": "grpo"})
     pilot: Json | None = None
     agent: str | None = None
+    weights: str | None = None
+    """What to load, if `model` is only the name that the agent's server knows."""
+    chat_template: str | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,8 @@ class AdminClient:
         if response.status_code == 204:
             return None
         batch, self.lease_seconds = _field(response, "batch"), _field(response, "seconds")
-        given = {name: batch[name] for name in ("method", "pilot", "agent") if batch.get(name)}
+        optional = ("method", "pilot", "agent", "weights", "chat_template")
+        given = {name: batch[name] for name in optional if batch.get(name)}
         return Batch(batch["id"], batch["model"], batch["parent"], batch["tasks"], **given)
 
     def renew(self, batch: Batch) -> None:
@@ -128,12 +139,19 @@ class AdminClient:
         body = {"worker": self.worker, "step": step, "total": total, **known}
         self.as_holder(batch, "steps", json=body)
 
+    def report_failure(self, batch: Batch, message: str) -> None:
+        """For `outrigger status`. It is tried once, since outrigger itself may be down."""
+        url = f"{self._url}/api/v1/batches/{quote(batch.id, safe='')}/failure"
+        body = {"worker": self.worker, "message": " ".join(message.split())[:_LONGEST_FAILURE]}
+        with suppress(httpx2.TransportError):
+            self._http.post(url, json=body)
+
     def task(self, task: str) -> Json:
-        return dict(self.request("GET", f"tasks/{quote(task, safe='')}").json())
+        return self._of_task("GET", f"tasks/{quote(task, safe='')}")
 
     def reset(self, rollout: str, task: str, seed: int) -> Json:
         body = {"rollout": rollout, "task": task, "seed": seed}
-        return dict(self.request("POST", "env/reset", json=body).json())
+        return self._of_task("POST", "env/reset", json=body)
 
     def step(self, rollout: str, turn: int, message: Json) -> Answer:
         response = self._play("env/step", {"rollout": rollout, "turn": turn, "message": message})
@@ -186,6 +204,12 @@ class AdminClient:
         if response.status_code in losses:
             raise LeaseLost(f"the lease on batch {batch.id} was lost: {error_text(response)}")
         return response
+
+    def _of_task(self, method: str, route: str, **content: Any) -> Json:
+        response = self.request(method, route, accepted=_TASK_REFUSALS, **content)
+        if not response.is_success:
+            raise TaskRefused(f"{route} got {response.status_code}: {error_text(response)}")
+        return dict(response.json())
 
     def _play(self, route: str, body: Json) -> httpx2.Response:
         """After a loss, a 503 is final until a rollout is scored, lest an outage take hours."""

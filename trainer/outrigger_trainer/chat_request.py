@@ -1,11 +1,11 @@
 """The part of OpenAI's chat-completion request that the server and the worker understand."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from outrigger_trainer.tool_format import Json, plain_turn
+Json = dict[str, Any]
 
 MAX_CHOICES = 32
 
@@ -29,37 +29,52 @@ class FunctionCall(BaseModel):
 
 
 class ToolCall(BaseModel):
+    id: str | None = None
     function: FunctionCall
 
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] | None = None
+    name: str | None = None
     tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    """What vLLM and Ollama call `reasoning_content`."""
 
     @property
-    def plain_text(self) -> str:
-        return plain_turn(self.model_dump())[1]
-
-
-class Property(BaseModel):
-    type: Any = None
-    description: str | None = None
-    enum: list[Any] = []
-
-
-class Parameters(BaseModel):
-    properties: dict[str, Property] = {}
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content)
+        return self.content or ""
 
 
 class Function(BaseModel):
+    """A template is shown these fields in this order, as by vLLM."""
+
     name: str = Field(min_length=1)
     description: str | None = None
-    parameters: Parameters | None = None
+    parameters: Json | None = None
+    strict: bool | None = Field(default=None, exclude_if=lambda strict: strict is None)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        properties = (self.parameters or {}).get("properties")
+        return list(properties) if isinstance(properties, dict) else []
 
 
 class Tool(BaseModel):
+    type: Literal["function"] = "function"
     function: Function
+
+
+class FunctionName(BaseModel):
+    name: str
+
+
+class NamedChoice(BaseModel):
+    function: FunctionName
 
 
 class StreamOptions(BaseModel):
@@ -70,7 +85,9 @@ class ChatRequest(BaseModel):
     model: str
     messages: list[Message] = Field(min_length=1)
     tools: list[Tool] = []
-    tool_choice: Literal["auto", "none", "required"] = "auto"
+    tool_choice: Literal["auto", "none", "required"] | NamedChoice = "auto"
+    chat_template_kwargs: Json = {}
+    reasoning_effort: str | None = None
     n: int = Field(default=1, ge=1, le=MAX_CHOICES)
     temperature: float = Field(default=1.0, ge=0, le=2)
     top_p: float = Field(default=1.0, gt=0, le=1)
@@ -98,19 +115,27 @@ class ChatRequest(BaseModel):
         if value and value != {"type": "text"}:
             raise ValueError("not supported by this server")
 
+    @model_validator(mode="after")
+    def _choice_has_a_tool(self) -> Self:
+        if isinstance(self.tool_choice, NamedChoice) and not self.callable_tools:
+            name = self.tool_choice.function.name
+            raise ValueError(f"tool_choice names `{name}`, which is not among the tools")
+        if self.tool_choice == "required" and not self.tools:
+            raise ValueError('tool_choice "required" needs tools')
+        return self
+
     @property
     def token_limit(self) -> int | None:
         return self.max_completion_tokens or self.max_tokens
 
     @property
-    def tool_schemas(self) -> list[Json]:
-        return [tool.model_dump() for tool in self.tools]
-
-    @property
-    def callable_tools(self) -> list[Json]:
-        return [] if self.tool_choice == "none" else self.tool_schemas
+    def callable_tools(self) -> list[Tool]:
+        if isinstance(self.tool_choice, NamedChoice):
+            return [it for it in self.tools if it.function.name == self.tool_choice.function.name]
+        return [] if self.tool_choice == "none" else self.tools
 
 
 def describe_problems(errors: Sequence[Any]) -> str:
     """Pydantic's errors on one line."""
-    return "; ".join(f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in errors)
+    places = (".".join(map(str, error["loc"])) or "request" for error in errors)
+    return "; ".join(f"{at}: {error['msg']}" for at, error in zip(places, errors, strict=True))

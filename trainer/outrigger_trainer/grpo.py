@@ -1,28 +1,34 @@
 """TRL's GRPO trainer with a LoRA adapter. Every method that trains weights runs in its loop."""
 
 import logging
-import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import PrinterCallback, TrainerCallback, set_seed
+from peft.helpers import disable_input_dtype_casting
+from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import pad
 
 from outrigger_trainer.chat_model import ChatModel
+from outrigger_trainer.losses import Part, longest
 from outrigger_trainer.methods import Method
-from outrigger_trainer.prefix_cache import PrefixCache
+from outrigger_trainer.passes import Passes
 from outrigger_trainer.recipe import Recipe
+from outrigger_trainer.schedule import Schedule
 from outrigger_trainer.task_order import task_order
 from outrigger_trainer.team import Team
-from outrigger_trainer.token_tree import completion_logprobs
+from outrigger_trainer.token_tree import Pair
 from outrigger_trainer.waits import Waits
+from outrigger_trainer.warm_start import WarmStart
 
 _ROW_INPUTS = ("prompt_ids", "prompt_mask", "completion_ids", "completion_mask", "advantages")
+# A CPU has more memory than time, so it keeps the activations of sequences up to this long.
+_LONGEST_UNCHECKPOINTED = 1536
 
 # A null reward is ordinary and is counted. TRL would log the whole rollout for it, at every step.
 logging.getLogger(GRPOTrainer.__module__).addFilter(
@@ -30,31 +36,100 @@ logging.getLogger(GRPOTrainer.__module__).addFilter(
 )
 
 
-class SharedPrefixGRPOTrainer(GRPOTrainer):
-    """Gives GRPOTrainer's own loss and gradient from far fewer tokens."""
+class PartwiseGRPOTrainer(GRPOTrainer):
+    """Gives GRPOTrainer's own loss and gradient, a few rows at a time and from fewer tokens."""
 
-    cache: PrefixCache
+    passes: Passes
+    schedule: Schedule
     team: Team
     waits: Waits
     method: Method | None = None
+    warm_start: WarmStart | None = None
     skipped_steps = 0
-    """Those of a resumed batch. They only move the task order and the learning rate on."""
-    latest_loss = 0.0
+    """Those of a resumed batch. They only move the task order on."""
+    latest_losses: dict[str, float]
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Any:
-        if self.state.global_step < self.skipped_steps:
-            return torch.zeros((), device=self.args.device)
-        # The token tree calls the decoder itself, so a wrapper for many processes would miss it.
-        loss = super().training_step(self.model, inputs, num_items_in_batch)
-        self.team.average_gradients([it for it in self.model.parameters() if it.requires_grad])
-        self.latest_loss = loss.item()
-        return loss
+        done = self.state.global_step
+        if done >= self.skipped_steps:
+            if self.warm_start and done < self.schedule.warm_steps:
+                parts = self.warm_start.parts(done, self.team)
+            else:
+                parts = self._sampled_parts(inputs)
+            # Not left to a scheduler, since DeepSpeed's stands still in a step with no loss.
+            for group in self.optimizer.param_groups:
+                group["lr"] = self.args.learning_rate * self.schedule.rate(done)
+            self.latest_losses = self.accumulate(model, parts)
+        return torch.zeros((), device=self.args.device)
 
-    def compute_loss(self, model: Any, inputs: dict[str, Any], **_: Any) -> Any:
-        with self.waits.on("a step's loss"):
-            if self.method and not self.method.uses_advantages:
-                return self.method.loss()
-            return self._compute_loss(model, inputs) + (self.method.loss() if self.method else 0)
+    def accumulate(self, model: Any, parts: list[Part]) -> dict[str, float]:
+        """Adds up the parts' gradients. Gives the loss, and the figures that the parts name."""
+        losses: dict[str, float] = defaultdict(float, loss=0.0)
+        model.train()
+        for part in parts:
+            with self.waits.on("a step's loss"):
+                self._choose_checkpointing(part)
+                # DeepSpeed updates the weights in the backward pass that has this set.
+                self.accelerator.sync_gradients = part is parts[-1]
+                loss = self._backward(model, part)
+            losses["loss"] += part.weight * loss
+            if part.figure:
+                losses[part.figure] += loss
+        return dict(losses)
+
+    def policy_parts(self, inputs: dict[str, Any]) -> list[Part]:
+        # With no KL term, a row without advantage adds nothing. The DAPO loss divides by a token
+        # count taken before this point, so dropping or splitting rows does not rescale it.
+        rows = inputs["advantages"].nonzero()[:, 0].tolist()
+        pairs = _pairs({name: inputs[name][rows] for name in _ROW_INPUTS})
+        split = self.passes.split(pairs)
+        # TRL gathers a figure for each row, so processes need as many parts, of as many rows.
+        counts = self.team.values([len(it) for it in split])
+        parts = []
+        for index in range(max(map(len, counts))):
+            own = split[index] if index < len(split) else []
+            count = max(it[index] for it in counts if index < len(it))
+            loss = partial(self._policy_loss, inputs, [rows[it] for it in own], count)
+            parts.append(Part(loss, longest([pairs[it] for it in own] or _pairs(inputs)[:1])))
+        return parts
+
+    def _backward(self, model: Any, part: Part) -> float:
+        """The adapter is kept in fp32, but computes in the model's type."""
+        is_bf16 = self.model.dtype == torch.bfloat16
+        with disable_input_dtype_casting(model, active=is_bf16):
+            # A cached cast would outlive the swap of a teacher's weights for the student's.
+            with torch.autocast(
+                self.args.device.type, torch.bfloat16, is_bf16, cache_enabled=False
+            ):
+                loss = part.loss(model)
+            self.accelerator.backward(part.weight * loss)
+        return float(loss.detach())
+
+    def _policy_loss(self, inputs: dict[str, Any], rows: list[int], count: int, model: Any) -> Any:
+        """Copies of a row fill it up to `count`. They have no advantage, and cost no tokens."""
+        filled = rows + (rows[:1] or [0]) * (count - len(rows))
+        own = {name: inputs[name][filled] for name in _ROW_INPUTS}
+        own["advantages"][len(rows) :] = 0
+        return self._compute_loss(
+            model, {**own, "num_items_in_batch": inputs["num_items_in_batch"]}
+        )
+
+    def _sampled_parts(self, inputs: list[dict[str, Any]]) -> list[Part]:
+        self.model.train()
+        rows = self._generate_and_score_completions(inputs)
+        if not self.method:
+            return self.policy_parts(rows)
+        return (
+            self.policy_parts(rows) if self.method.uses_advantages else []
+        ) + self.method.parts()
+
+    def _choose_checkpointing(self, part: Part) -> None:
+        network = self.accelerator.unwrap_model(self.model).get_base_model()
+        if self.args.use_cpu and network.supports_gradient_checkpointing:
+            if part.longest > _LONGEST_UNCHECKPOINTED:
+                network.activation_checkpointing_enable()
+            elif network.is_activation_checkpointing:
+                network.activation_checkpointing_disable()
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
         """TRL sees each rollout's first turn, and gives its advantage. Later turns get rows here.
@@ -79,19 +154,6 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
         tokens = self.accelerator.gather(rows["completion_mask"].sum()).sum()
         return {**rows, "num_items_in_batch": tokens}
 
-    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
-        # With no KL term, a row without advantage adds nothing. The DAPO loss divides by a token
-        # count taken before this point, so dropping such rows does not rescale it.
-        kept = inputs["advantages"] != 0
-        kept[0] |= not kept.any()  # The loss needs a row to have a (zero) gradient.
-        rows = {name: inputs[name][kept] for name in _ROW_INPUTS}
-        # TRL gathers a figure for each row, so processes need equal counts. A copy costs no tokens.
-        count = len(rows["advantages"])
-        if missing := max(self.team.values(count)) - count:
-            rows = {name: it[[*range(count), *[0] * missing]] for name, it in rows.items()}
-            rows["advantages"][count:] = 0
-        return super()._compute_loss(model, {**inputs, **rows})
-
     def _get_per_token_logps_and_entropies(
         self,
         model: Any,
@@ -101,23 +163,28 @@ class SharedPrefixGRPOTrainer(GRPOTrainer):
         *_: Any,
         **__: Any,
     ) -> Any:
-        present = attention_mask.bool()
         split = input_ids.size(1) - logits_to_keep
-        pairs = [
-            (ids[:split][mask[:split]].tolist(), ids[split:][mask[split:]].tolist())
-            for ids, mask in zip(input_ids, present, strict=True)
-        ]
-        # TRL shuffles the rows; sorting brings those that share a prefix together again.
-        order = torch.tensor(sorted(range(len(pairs)), key=pairs.__getitem__))
-        scores = completion_logprobs(
-            model, [pairs[row] for row in order], self.temperature, cache=self.cache
-        )
-        scored = present[order, split:]
-        logprobs, entropies = (
-            flat.new_zeros(scored.shape).masked_scatter(scored, flat)[order.argsort()]
-            for flat in scores
-        )
-        return logprobs, entropies, None
+        rows = {
+            "prompt_ids": input_ids[:, :split],
+            "prompt_mask": attention_mask[:, :split],
+            "completion_ids": input_ids[:, split:],
+            "completion_mask": attention_mask[:, split:],
+        }
+        scored = rows["completion_mask"].bool()
+        joined = self.passes.logprobs(model, _pairs(rows), self.temperature)
+        zeros = joined.new_zeros(scored.shape)
+        # TRL would only log the entropies, and its log is off.
+        return zeros.masked_scatter(scored, joined), zeros, None
+
+
+def _pairs(rows: dict[str, Any]) -> list[Pair]:
+    """TRL's rows without their padding."""
+
+    def tokens(part: str) -> list[list[int]]:
+        masked = zip(rows[f"{part}_ids"], rows[f"{part}_mask"].bool(), strict=True)
+        return [ids[mask].tolist() for ids, mask in masked]
+
+    return list(zip(tokens("prompt"), tokens("completion"), strict=True))
 
 
 class _StepCallback(TrainerCallback):
@@ -126,40 +193,6 @@ class _StepCallback(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._on_step(state.global_step)
-
-
-def add_adapter(model: ChatModel, recipe: Recipe, parent: Path | None) -> Any:
-    """Give the model a trainable adapter: the parent's, or a new one on the top layers."""
-    set_seed(recipe.seed)
-    if parent:
-        return PeftModel.from_pretrained(model.network, parent, is_trainable=True)
-    # The layers below the adapter need no backward pass and keep no activations.
-    depth = model.network.config.num_hidden_layers
-    top_layers = "|".join(map(str, range(max(0, depth - recipe.lora_layers), depth)))
-    config = LoraConfig(
-        task_type="CAUSAL_LM",
-        r=recipe.lora_rank,
-        lora_alpha=2 * recipe.lora_rank,
-        target_modules=rf".*\.layers\.({top_layers})\..*_proj",
-    )
-    adapted = get_peft_model(model.network, config)
-    config.base_model_name_or_path = model.name  # Else it names a folder of this machine.
-    return adapted
-
-
-def _frozen_layers(model: ChatModel) -> int:
-    """How many layers come before the first trained weight."""
-    places = [re.search(r"\.layers\.(\d+)\.", name) for name in trained_parameters(model)]
-    return min(int(place[1]) if place else 0 for place in places)
-
-
-def trained_parameters(model: ChatModel) -> dict[str, Any]:
-    return {name: it for name, it in model.network.named_parameters() if it.requires_grad}
-
-
-def save_adapter(adapted: Any, folder: Path) -> None:
-    # Left to itself, PEFT would ask the hub whether the vocabulary has changed.
-    adapted.save_pretrained(folder, save_embedding_layers=False)
 
 
 def environment_reward(reward: list[float | None], **_: Any) -> list[float | None]:
@@ -173,6 +206,7 @@ def make_trainer(
     rollouts: Callable[[list[str], object], dict[str, list[Any]]],
     slices: Mapping[str, str],
     recipe: Recipe,
+    schedule: Schedule,
     folder: Path,
     on_step: Callable[[int], None],
     team: Team | None = None,
@@ -181,24 +215,29 @@ def make_trainer(
     team = team or Team()
     # Each process samples whole groups, and needs at least one.
     own_tasks = max(1, min(recipe.tasks_per_step, len(slices)) // team.size)
-    tasks = task_order(slices, recipe.steps * own_tasks * team.size, recipe.seed)
+    per_step = own_tasks * team.size
+    # The warm start has an order of its own, so its steps' places here are only filled.
+    tasks = [""] * schedule.warm_steps * per_step
+    tasks += task_order(slices, schedule.sampling_steps * per_step, recipe.seed)
+    has_gpu = torch.cuda.is_available()
     config = GRPOConfig(
         output_dir=str(folder),
         seed=recipe.seed,
-        max_steps=recipe.steps,
+        max_steps=schedule.steps,
         shuffle_dataset=False,
         per_device_train_batch_size=own_tasks * recipe.group_size,
         num_generations=recipe.group_size,
         temperature=recipe.temperature,
         learning_rate=recipe.learning_rate,
-        lr_scheduler_type="linear",
-        # Over so few steps, the usual momentum swings the model from one answer to another.
-        adam_beta1=0.5,
+        lr_scheduler_type="constant",
         loss_type="dapo",
         beta=0.0,
-        use_cpu=model.network.device.type == "cpu",
-        bf16=False,
-        activation_checkpointing=False,
+        router_aux_loss_coef=0.0,  # Routers are not trained.
+        use_cpu=not has_gpu,
+        # The weights are already in their type. Only FSDP and DeepSpeed need to be told of it.
+        bf16=team.shards_weights and model.network.dtype == torch.bfloat16,
+        activation_checkpointing=has_gpu and model.network.supports_gradient_checkpointing,
+        ddp_find_unused_parameters=False,
         save_strategy="no",
         logging_strategy="no",
         report_to="none",
@@ -206,7 +245,7 @@ def make_trainer(
     )
     if config.n_gpu > 1:
         config._n_gpu = 1  # Else one process would spread its groups over every GPU.
-    trainer = SharedPrefixGRPOTrainer(
+    trainer = PartwiseGRPOTrainer(
         model=adapted,
         args=config,
         processing_class=model.tokenizer,
@@ -215,7 +254,9 @@ def make_trainer(
         reward_funcs=environment_reward,
         callbacks=[_StepCallback(on_step)],
     )
-    trainer.cache, trainer.team, trainer.waits = model.sampler.cache, team, Waits()
-    trainer.cache.keep_inputs_of(_frozen_layers(model))
+    trainer.passes = model.passes
+    trainer.schedule = schedule
+    trainer.team = team
+    trainer.waits = Waits()
     trainer.remove_callback(PrinterCallback)
     return trainer

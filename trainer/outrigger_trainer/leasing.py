@@ -18,13 +18,18 @@ def work_once(station: Station, recipe: Recipe) -> bool:
     batch = station.team.lead(station.admin.lease)
     if batch is None:
         return False
-    if batch.pilot:
-        recipe = replace(recipe, steps=batch.pilot["steps"])
+    if batch.pilot:  # It is there to show what the rewards teach, which a warm start would hide.
+        recipe = replace(recipe, steps=batch.pilot["steps"], warm_passes=0)
     try:
         _work_on(station, batch, recipe)
     except CommandError as error:
         if isinstance(error, LeaseLost) or not isinstance(error, Interrupted):
             station.with_state(lambda state: _check_withdrawal(station.admin, state, batch))
+        if station.team.is_leader and not isinstance(error, LeaseLost):
+            station.admin.report_failure(batch, str(error))
+        raise
+    except Exception as error:  # Such as a GPU out of memory, which only one process may meet.
+        station.admin.report_failure(batch, f"{type(error).__name__}: {error}")
         raise
     return True
 

@@ -1,22 +1,27 @@
 """What each method learns from a step's rollouts. They share the sampling and the optimiser."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import torch
 from pydantic import ValidationError
 
-from outrigger_trainer.admin_client import AdminClient, Batch
-from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.chat_request import ChatRequest, Message, RequestError
+from outrigger_trainer.admin_client import Batch
+from outrigger_trainer.chat_model import ChatModel, training_device
+from outrigger_trainer.chat_request import ChatRequest, Json, Message, RequestError
 from outrigger_trainer.command import CommandError
+from outrigger_trainer.lora import trained_parameters
+from outrigger_trainer.losses import Part, cross_entropy, per_token
+from outrigger_trainer.passes import reverse_kl
 from outrigger_trainer.rollout import Rollout, Turn
-from outrigger_trainer.targets import distinct, reply_pairs, tool_result_pairs
+from outrigger_trainer.targets import reply_pairs, tool_result_pairs
+from outrigger_trainer.tasks import Task
 from outrigger_trainer.team import Team
-from outrigger_trainer.token_tree import Pair, completion_logprobs, completion_states, reverse_kl
-from outrigger_trainer.tool_format import Json
+from outrigger_trainer.token_tree import Pair
 
 T = TypeVar("T")
 
@@ -31,21 +36,22 @@ class Method:
     uses_advantages = True
     recipe_changes: ClassVar[Json] = {}
 
-    def __init__(self, model: ChatModel, admin: AdminClient, team: Team, settings: Json) -> None:
+    def __init__(
+        self, model: ChatModel, tasks: dict[str, Task], team: Team, settings: Json
+    ) -> None:
         self._model = model
-        self._admin = admin
+        self._tasks = tasks
         self._team = team
         self._settings = settings
-        self._tasks: dict[str, Json] = {}
         self.tally: Counter[str] = Counter()
-        self.losses: dict[str, float] = {}
-        """To report beside the whole loss. Like `tally`, it is of the latest step."""
+        """Of the latest step."""
 
     def prepare(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
-        """Chooses the step's tokens. All that needs the admin API happens here, not in `loss`."""
+        """Chooses the step's tokens."""
 
-    def loss(self) -> Any:
-        return 0.0
+    def parts(self) -> list[Part]:
+        """Its own loss on those tokens."""
+        return []
 
     def warnings(self, tally: Counter[str]) -> list[str]:
         """About a whole batch."""
@@ -53,16 +59,10 @@ class Method:
             return ["no group's rewards differed, so the checkpoint has learned nothing from them"]
         return []
 
-    def _task(self, rollout: Rollout) -> Json:
-        task = rollout.opening.task
-        if task not in self._tasks:
-            self._tasks[task] = self._admin.task(task)
-        return self._tasks[task]
-
     def _references(self, rollouts: list[Rollout]) -> list[tuple[ChatRequest, list[Json]]]:
         """The opening and the reference of each of their tasks."""
         one_of_each = {it.opening.task: it for it in rollouts}.values()
-        return [(it.opening.request, self._task(it).get("reference") or []) for it in one_of_each]
+        return [(it.opening.request, self._tasks[it.opening.task].reference) for it in one_of_each]
 
     def _if_usable(self, tokenise: Callable[..., list[T]], *arguments: Any) -> list[T]:
         try:
@@ -75,23 +75,9 @@ class Method:
         cause = "were left out, for exceeding the context or holding more than text"
         return [f"{tally['unusable']} conversations {cause}"] if tally["unusable"] else []
 
-    def _cross_entropy(self, pairs: list[Pair]) -> Any:
-        """A pair counts once, however many rollouts have it."""
-        pairs = distinct(pairs)
-        network, cache = self._model.network, self._model.sampler.cache
-        total = -completion_logprobs(network, pairs, 1.0, cache=cache)[0].sum() if pairs else None
-        return self._per_token(total, pairs)
-
-    def _per_token(self, total: Any, pairs: list[Pair]) -> Any:
-        """Scaled so that its mean over the processes is the mean over all their tokens."""
-        self.tally["taught_tokens"] = sum(len(target) for _, target in pairs)
-        if total is None:  # The optimiser and the other processes still need a gradient.
-            total = 0 * sum(it.sum() for it in self._trained())
-        tokens = sum(self._team.values(self.tally["taught_tokens"]))
-        return total * self._team.size / max(1, tokens)
-
-    def _trained(self) -> list[Any]:
-        return [it for it in self._model.network.parameters() if it.requires_grad]
+    def _cross_entropy(self, pairs: list[Pair]) -> list[Part]:
+        self.tally["taught_pairs"] = len(pairs)
+        return cross_entropy(self._model.passes, self._team, pairs)
 
 
 class Echo(Method):
@@ -108,15 +94,14 @@ class Echo(Method):
             first = len(opening.messages)
             self._pairs += self._if_usable(tool_result_pairs, self._model, opening, said, first)
 
-    def loss(self) -> Any:
-        world_loss = self._cross_entropy(self._pairs)
-        has_tokens = any(self._team.values(bool(self._pairs)))
-        self.losses = {"world_loss": world_loss.item()} if has_tokens else {}
-        return self._settings.get("weight", DEFAULT_ECHO_WEIGHT) * world_loss
+    def parts(self) -> list[Part]:
+        weight = self._settings.get("weight", DEFAULT_ECHO_WEIGHT)
+        parts = self._cross_entropy(self._pairs)
+        return [replace(it, weight=weight, figure="world_loss") for it in parts]
 
     def warnings(self, tally: Counter[str]) -> list[str]:
         none = (
-            [] if tally["taught_tokens"] else ["no tool returned anything, so echo was plain GRPO"]
+            [] if tally["taught_pairs"] else ["no tool returned anything, so echo was plain GRPO"]
         )
         return [*super().warnings(tally), *self._unusable(tally), *none]
 
@@ -125,7 +110,7 @@ class Sft(Method):
     """Cross-entropy on the tasks' references, and on the rollouts that passed."""
 
     uses_advantages = False
-    recipe_changes: ClassVar[Json] = {"compare": False}
+    recipe_changes: ClassVar[Json] = {"compare": False, "warm_passes": 0}
 
     def prepare(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
         self.tally = Counter()
@@ -138,27 +123,37 @@ class Sft(Method):
         for opening, reference in self._references(rollouts):
             self._pairs += self._if_usable(reply_pairs, self._model, opening, reference)
 
-    def loss(self) -> Any:
+    def parts(self) -> list[Part]:
         return self._cross_entropy(self._pairs)
 
     def warnings(self, tally: Counter[str]) -> list[str]:
         none = (
             "no task had a reference and no rollout passed, so the checkpoint has learned nothing"
         )
-        return [*self._unusable(tally), *([] if tally["taught_tokens"] else [none])]
+        return [*self._unusable(tally), *([] if tally["taught_pairs"] else [none])]
 
 
 class Distill(Method):
     """Reverse KL towards a teacher, over the whole vocabulary, at each token that was sampled."""
 
     uses_advantages = False
-    recipe_changes: ClassVar[Json] = {"compare": False, "probes": 0}
+    recipe_changes: ClassVar[Json] = {"compare": False, "warm_passes": 0}
 
-    def __init__(self, model: ChatModel, admin: AdminClient, team: Team, settings: Json) -> None:
-        super().__init__(model, admin, team, settings)
+    def __init__(
+        self, model: ChatModel, tasks: dict[str, Task], team: Team, settings: Json
+    ) -> None:
+        super().__init__(model, tasks, team, settings)
         self._first_weights = [it.detach().clone() for it in self._trained()]
         name = settings.get("teacher")
-        self._teacher = ChatModel(name, model.network.device, model.context) if name else model
+        self._is_own_teacher = not name
+        self._teacher = model
+        if name:
+            self._teacher = ChatModel(
+                name, training_device(), model.context, model.template, may_use_bf16=True
+            )
+        elif team.shards_weights:  # Sharded weights cannot be swapped for the first ones.
+            self._teacher = copy.copy(model)
+            self._teacher.network = copy.deepcopy(model.network).to(training_device()).eval()
         if name and self._teacher.tokenizer.get_vocab() != model.tokenizer.get_vocab():
             raise CommandError(
                 f"the teacher {name} has other tokens than {model.name}; "
@@ -169,33 +164,33 @@ class Distill(Method):
         self.tally = Counter()
         lessons: list[tuple[Pair, Pair]] = []
         for rollout in rollouts:
-            hint = self._task(rollout).get("hint") if self._is_own_teacher else None
+            hint = self._tasks[rollout.opening.task].hint if self._is_own_teacher else None
             # With no hint the model could only teach itself what it already does.
             if not rollout.dropped and (hint or not self._is_own_teacher):
                 for turn in rollout.turns:
                     lessons += self._if_usable(self._lesson, rollout, turn, hint)
         self._lessons = sorted(lessons)
 
-    def loss(self) -> Any:
-        if not self._lessons:
-            return self._per_token(None, [])
-        student, teacher = self._model.network, self._teacher.network
+    def parts(self) -> list[Part]:
         pairs = [pair for pair, _ in self._lessons]
-        with torch.no_grad(), self._frozen() if self._is_own_teacher else nullcontext():
-            taught = completion_states(teacher, [pair for _, pair in self._lessons])
-        states = completion_states(student, pairs, self._model.sampler.cache)
-        vocabulary = len(self._model.tokenizer)
-        return self._per_token(reverse_kl(student, states, teacher, taught, vocabulary), pairs)
+        self.tally["taught_pairs"] = len(pairs)
+        return per_token(self._model.passes, self._team, pairs, self._divergence)
 
     def warnings(self, tally: Counter[str]) -> list[str]:
         none = (
             "no task had a hint that the teacher could read, so the checkpoint has learned nothing"
         )
-        return [*self._unusable(tally), *([] if tally["taught_tokens"] else [none])]
+        return [*self._unusable(tally), *([] if tally["taught_pairs"] else [none])]
 
-    @property
-    def _is_own_teacher(self) -> bool:
-        return self._teacher is self._model
+    def _trained(self) -> list[Any]:
+        return list(trained_parameters(self._model.network).values())
+
+    def _divergence(self, network: Any, indexes: list[int]) -> Any:
+        own, shown = ([self._lessons[it][side] for it in indexes] for side in (0, 1))
+        with torch.no_grad(), self._frozen() if self._teacher is self._model else nullcontext():
+            taught = self._teacher.passes.logits(self._teacher.network, shown)
+        logits = self._model.passes.logits(network, own)
+        return reverse_kl(logits, taught, len(self._model.tokenizer))
 
     def _lesson(self, rollout: Rollout, turn: Turn, hint: str | None) -> list[tuple[Pair, Pair]]:
         """The reply after the student's prompt, and after the teacher's."""
@@ -222,7 +217,9 @@ class Distill(Method):
 
 
 def _hinted(opening: list[Message], hint: str) -> list[Message]:
-    """After a user's message it becomes that message's last paragraph, as like roles are merged."""
+    """Some chat templates refuse two user's messages in a row, so it joins a last one."""
+    if opening[-1].role == "user":
+        return [*opening[:-1], Message(role="user", content=f"{opening[-1].text}\n\nHint: {hint}")]
     return [*opening, Message(role="user", content=f"Hint: {hint}")]
 
 

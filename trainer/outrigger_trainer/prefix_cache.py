@@ -5,47 +5,53 @@ sequences go through the model as one unpadded row, each attending to its own an
 """
 
 import itertools
+from array import array
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from torch.nn.functional import scaled_dot_product_attention
 
-ATTENTION = "outrigger_prefix_cache"
+from outrigger_trainer.shared_attention import additive_mask, logits_at, shared_length
 
 _TOKENS_PER_PASS = 512
 # Queries attend in small blocks, so that each reads few keys of unrelated sequences.
 _QUERIES_PER_BLOCK = 64
+# A block is halved, down to this, while it reads twice the keys that any of its queries needs.
+_FEWEST_QUERIES = 12
+
+_Pool = dict[int, tuple[torch.Tensor, torch.Tensor]]
+"""Each layer's keys and values, by slot."""
 
 
 @dataclass(frozen=True)
 class _NewToken:
     token: int
     position: int
-    path: list[int]
+    path: "array[int]"
     """The slots of a sequence that holds this token at `position`."""
+
+    @property
+    def slot(self) -> int:
+        return self.path[self.position]
+
+    def visible_slots(self, window: int | None) -> memoryview:
+        end = self.position + 1
+        return memoryview(self.path)[max(0, end - window) if window else 0 : end]
 
 
 class _Pass:
     """Attention for one forward pass: stores the new keys and values, and reads the old."""
 
-    def __init__(self, pool: torch.Tensor, tokens: list[_NewToken]) -> None:
+    def __init__(self, pool: _Pool, capacity: int, used: int, tokens: list[_NewToken]) -> None:
         self._pool = pool
-        self.slots = torch.tensor([new.path[new.position] for new in tokens], device=pool.device)
-        self._blocks = []
-        for start in range(0, len(tokens), _QUERIES_PER_BLOCK):
-            block = tokens[start : start + _QUERIES_PER_BLOCK]
-            visible = torch.zeros(len(block), pool.size(3), dtype=torch.bool)
-            for row, new in enumerate(block):
-                visible.numpy()[row, new.path[: new.position + 1]] = True
-            slots = visible.any(0).nonzero()[:, 0]
-            mask = torch.where(visible[:, slots], 0.0, -torch.inf)
-            self._blocks.append((slots.to(pool.device), mask.to(pool.device)))
+        self._capacity = capacity
+        self._used = used
+        self._tokens = tokens
+        self._slots = torch.tensor([new.slot for new in tokens])
+        self._blocks: dict[int | None, list[tuple[torch.Tensor, torch.Tensor]]] = {}
 
     def attend(
         self,
@@ -54,70 +60,74 @@ class _Pass:
         key: torch.Tensor,
         value: torch.Tensor,
         scale: float | None,
+        window: int | None,
     ) -> torch.Tensor:
-        stored = self._pool[layer]
-        stored[:, :, self.slots] = torch.cat([key, value])
+        if layer not in self._pool:
+            self._pool[layer] = self._room_for(key), self._room_for(value)
+        keys, values = self._pool[layer]
+        self._slots = self._slots.to(key.device)
+        keys[:, :, self._slots] = key
+        values[:, :, self._slots] = value
+        # Heads that share keys attend as one, which is much quicker than `enable_gqa`.
+        sharing = query.size(1) // key.size(1)
+        if window not in self._blocks:
+            self._blocks[window] = self._plan(window, sharing, query)
         outputs = []
-        for queries, (slots, mask) in zip(
-            query.split(_QUERIES_PER_BLOCK, 2), self._blocks, strict=True
-        ):
-            keys, values = stored.index_select(2, slots).split(1)
-            # Heads that share keys attend as one, which is much quicker than `enable_gqa`.
-            sharing = queries.size(1) // keys.size(1)
-            stacked = queries.reshape(1, keys.size(1), -1, queries.size(3))
-            attended = torch.nn.functional.scaled_dot_product_attention(
-                stacked, keys, values, mask.repeat(sharing, 1), scale=scale
+        blocks = self._blocks[window]
+        sizes = [len(mask) // sharing for _, mask in blocks]
+        for queries, (slots, mask) in zip(query.split(sizes, 2), blocks, strict=True):
+            attended = scaled_dot_product_attention(
+                queries.reshape(1, key.size(1), -1, query.size(3)),
+                keys.index_select(2, slots),
+                values.index_select(2, slots),
+                mask,
+                scale=scale,
             )
-            outputs.append(attended.reshape(queries.shape))
-        return torch.cat(outputs, 2).transpose(1, 2)
+            outputs.append(attended.reshape(*queries.shape[:3], -1))
+        return torch.cat(outputs, 2)
+
+    def _room_for(self, states: torch.Tensor) -> torch.Tensor:
+        return states.new_empty(1, states.size(1), self._capacity, states.size(3))
+
+    def _plan(
+        self, window: int | None, sharing: int, query: torch.Tensor
+    ) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """For each block of queries: the slots that any of them reads, and its mask over those."""
+        blocks = []
+        for start in range(0, len(self._tokens), _QUERIES_PER_BLOCK):
+            block = self._tokens[start : start + _QUERIES_PER_BLOCK]
+            visible = torch.zeros(len(block), self._used, dtype=torch.bool)
+            for row, new in zip(visible.numpy(), block, strict=True):
+                row[new.visible_slots(window)] = True
+            for rows in _halved(visible):
+                slots = rows.any(0).nonzero()[:, 0]
+                mask = additive_mask(rows[:, slots], query).repeat(sharing, 1)
+                blocks.append((slots.to(query.device), mask))
+        return blocks
 
 
-def _attention(
-    module: Any,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None,
-    cached_pass: _Pass | None = None,
-    **options: Any,
-) -> Any:
-    if cached_pass is None:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    return cached_pass.attend(module.layer_idx, query, key, value, options.get("scaling")), None
-
-
-AttentionInterface.register(ATTENTION, _attention)
-AttentionMaskInterface.register(ATTENTION, sdpa_mask)
+def _halved(visible: torch.Tensor) -> list[torch.Tensor]:
+    if len(visible) < 2 * _FEWEST_QUERIES or visible.any(0).sum() < 2 * visible.sum(1).max():
+        return [visible]
+    return [rows for half in visible.chunk(2) for rows in _halved(half)]
 
 
 class PrefixCache:
-    """Holds `capacity` tokens for a model loaded with `ATTENTION`, dropping the least recent."""
+    """Holds `capacity` tokens for a model with shared attention, dropping the least recent."""
 
     def __init__(self, network: Any, capacity: int) -> None:
-        config = network.config
-        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        width = (
-            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        )
         self.capacity = capacity
         self._network = network
-        self._device = device = network.device
-        self._pool = torch.empty(config.num_hidden_layers, 2, heads, capacity, width, device=device)
-        self._hidden = torch.empty(capacity, config.hidden_size, device=device)
-        self._layer_inputs = torch.empty(0)
-        self.kept_layer = 0
-        """Each token's input to this layer is kept, unless it is the first."""
+        self._pool: _Pool = {}
         # (parent, token) -> (node, slot). Node numbers are never reused, unlike slots, so the
         # children of a dropped node cannot be reached again.
         self._nodes: OrderedDict[tuple[Hashable, int], tuple[int, int]] = OrderedDict()
         self._node_numbers = itertools.count()
 
     def clear(self) -> None:
+        """Frees its memory too."""
         self._nodes.clear()
-
-    def keep_inputs_of(self, layer: int) -> None:
-        self.clear()
-        self.kept_layer, self._layer_inputs = layer, torch.empty_like(self._hidden)
+        self._pool.clear()
 
     @torch.no_grad()
     def next_logits(self, sequences: Sequence[Sequence[int]], weights: str = "") -> torch.Tensor:
@@ -125,53 +135,51 @@ class PrefixCache:
 
         The sequences' distinct tokens must fit in the cache together.
         """
-        last = self._hidden[[path[-1] for path in self._fill(sequences, weights)]]
-        logits: torch.Tensor = self._network.get_output_embeddings()(last).cpu()
-        return logits
-
-    @torch.no_grad()
-    def layer_inputs(
-        self, sequences: Sequence[Sequence[int]], places: Sequence[tuple[int, int]]
-    ) -> torch.Tensor:
-        """The input to `kept_layer` at each place, which is a sequence's index and a position."""
-        paths = self._fill(sequences, "")
-        return self._layer_inputs[[paths[index][position] for index, position in places]]
-
-    def _fill(self, sequences: Sequence[Sequence[int]], weights: str) -> list[list[int]]:
-        """Computes what is not cached, and gives each sequence's slots."""
         # Mark all that is cached as recent first, so that making room drops none of it.
-        first, last = min(map(tuple, sequences)), max(map(tuple, sequences))
-        fork, trunk = self._walk(weights, [], first[: shared_length(first, last)])
-        found = [self._walk(fork, trunk[:], sequence) for sequence in sequences]
-        new: list[_NewToken] = []
+        found = self._find(sequences, weights)
+        new: dict[int, _NewToken] = {}
         for sequence, (parent, path) in zip(sequences, found, strict=True):
-            parent, _ = self._walk(parent, path, sequence)
             for position in range(len(path), len(sequence)):
-                node, slot = next(self._node_numbers), self._free_slot()
-                self._nodes[parent, sequence[position]] = node, slot
-                parent = node
+                key = parent, sequence[position]
+                if key not in self._nodes:
+                    self._nodes[key] = next(self._node_numbers), self._free_slot()
+                parent, slot = self._nodes[key]
                 path.append(slot)
-                new.append(_NewToken(sequence[position], position, path))
+                new.setdefault(slot, _NewToken(sequence[position], position, path))
+            # Logits are not kept, so a sequence that was cached whole has its last token run again.
+            new.setdefault(path[-1], _NewToken(sequence[-1], len(path) - 1, path))
+        ends = [path[-1] for _, path in found]
         try:
-            for start in range(0, len(new), _TOKENS_PER_PASS):
-                self._compute(new[start : start + _TOKENS_PER_PASS])
+            logits = self._compute(list(new.values()), set(ends))
         except Exception:
             self.clear()  # The new nodes' slots were never filled.
             raise
-        return [path for _, path in found]
+        return torch.stack([logits[slot] for slot in ends])
 
-    def _walk(
-        self, parent: Hashable, path: list[int], sequence: Sequence[int]
-    ) -> tuple[Hashable, list[int]]:
-        """Extend `path` along `sequence` as far as it is cached."""
-        for token in sequence[len(path) :]:
-            key = parent, token
-            if key not in self._nodes:
-                break
-            self._nodes.move_to_end(key)
-            parent, slot = self._nodes[key]
-            path.append(slot)
-        return parent, path
+    def _find(
+        self, sequences: Sequence[Sequence[int]], weights: str
+    ) -> list[tuple[Hashable, "array[int]"]]:
+        """For each sequence, the last node and the slots of as much of it as is cached."""
+        found = {}
+        previous: Sequence[int] = sequences[0][:0]
+        nodes: list[Hashable] = [weights]
+        path = array("q")
+        for index in sorted(range(len(sequences)), key=lambda it: tuple(sequences[it])):
+            sequence = sequences[index]
+            known = min(shared_length(previous, sequence), len(path))
+            del nodes[known + 1 :]
+            path = path[:known]
+            for token in sequence[known:]:
+                key = nodes[-1], token
+                if key not in self._nodes:
+                    break
+                self._nodes.move_to_end(key)
+                node, slot = self._nodes[key]
+                nodes.append(node)
+                path.append(slot)
+            found[index] = nodes[-1], path
+            previous = sequence
+        return [found[index] for index in range(len(sequences))]
 
     def _free_slot(self) -> int:
         if len(self._nodes) < self.capacity:
@@ -179,24 +187,18 @@ class PrefixCache:
         _, (_, slot) = self._nodes.popitem(last=False)
         return slot
 
-    def _compute(self, tokens: list[_NewToken]) -> None:
-        cached_pass, decoder = _Pass(self._pool, tokens), self._network.get_decoder()
-
-        def keep(_layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
-            self._layer_inputs[cached_pass.slots] = inputs[0][0]
-
-        with ExitStack() as hooks:
-            if self.kept_layer:
-                hooks.enter_context(decoder.layers[self.kept_layer].register_forward_pre_hook(keep))
-            output = decoder(
-                input_ids=torch.tensor([[new.token for new in tokens]], device=self._device),
-                position_ids=torch.tensor([[new.position for new in tokens]], device=self._device),
-                use_cache=False,
-                cached_pass=cached_pass,
+    def _compute(self, new: list[_NewToken], ends: set[int]) -> dict[int, torch.Tensor]:
+        """Fills the tokens' slots, and gives the logits after those that are `ends`, by slot."""
+        logits: dict[int, torch.Tensor] = {}
+        for start in range(0, len(new), _TOKENS_PER_PASS):
+            part = new[start : start + _TOKENS_PER_PASS]
+            kept = [index for index, it in enumerate(part) if it.slot in ends]
+            rows = logits_at(
+                self._network,
+                [it.token for it in part],
+                [it.position for it in part],
+                kept,
+                _Pass(self._pool, self.capacity, len(self._nodes), part),
             )
-        self._hidden[cached_pass.slots] = output.last_hidden_state[0]
-
-
-def shared_length(left: Sequence[int], right: Sequence[int]) -> int:
-    differences = (i for i, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(differences, min(len(left), len(right)))
+            logits.update(zip((part[it].slot for it in kept), rows.float().cpu(), strict=True))
+        return logits

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from outrigger_trainer.chat_request import Json
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.tool_format import Json
 
 
 @dataclass
@@ -21,6 +21,8 @@ class Progress:
     """What was reported of each finished step."""
     tally: dict[str, int] = field(default_factory=dict)
     why_dropped: str | None = None
+    unplayable: dict[str, str] = field(default_factory=dict)
+    """Why, by task."""
     weights: dict[str, Any] = field(default_factory=dict)
     optimiser: Json = field(default_factory=dict)
     generators: list[tuple[Any, Any]] = field(default_factory=list)

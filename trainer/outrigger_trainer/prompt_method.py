@@ -15,9 +15,9 @@ import gepa
 from gepa.core.adapter import EvaluationBatch
 
 from outrigger_trainer.admin_client import AdminClient, Batch
+from outrigger_trainer.chat_request import Json
 from outrigger_trainer.command import Interrupted
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.tool_format import Json
 
 _MOST_VALIDATED = 48
 _MINIBATCH = 4

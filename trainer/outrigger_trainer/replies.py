@@ -4,17 +4,17 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 
-from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.chat_request import ChatRequest
+from outrigger_trainer.chat_format import ChatFormat
+from outrigger_trainer.chat_request import ChatRequest, Json
 from outrigger_trainer.sampler import Completion
-from outrigger_trainer.tool_format import Json, may_become_calls
 
 
 class Reply:
-    def __init__(self, model: ChatModel, request: ChatRequest, prompt_tokens: int) -> None:
-        self._model = model
+    def __init__(self, chat_format: ChatFormat, request: ChatRequest, prompt: list[int]) -> None:
+        self._format = chat_format
         self._request = request
-        self._prompt_tokens = prompt_tokens
+        self._prompt = prompt
+        self._text_sent = [{"reasoning_content": 0, "content": 0} for _ in range(request.n)]
         self._logprobs_sent = [0] * request.n
         self._header = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -25,7 +25,7 @@ class Reply:
     def whole(self, completions: list[Completion]) -> Json:
         choices = []
         for index, completion in enumerate(completions):
-            message = self._model.message(self._request, completion)
+            message = self._format.message(self._request, self._prompt, completion.tokens)
             reason = _finish_reason(message, completion)
             choice = {"index": index, "message": message, "finish_reason": reason}
             choices.append(choice | self._new_logprobs(index, completion))
@@ -33,33 +33,36 @@ class Reply:
         return {**self._header, "object": "chat.completion", "choices": choices, "usage": usage}
 
     async def chunks(self, updates: AsyncIterator[list[Completion]]) -> AsyncIterator[Json]:
-        sent = dict.fromkeys(range(self._request.n), 0)
-        for index in sent:
+        unfinished = list(range(self._request.n))
+        for index in unfinished:
             yield self._chunk(index, {"role": "assistant"})
         async for completions in updates:
-            for index, length in list(sent.items()):
+            for index in unfinished[:]:
                 completion = completions[index]
                 if completion.finish_reason:
-                    yield self._last_chunk(index, completion, sent.pop(index))
-                elif len(text := self._settled_text(completion)) > length:
-                    sent[index] = len(text)
-                    logprobs = self._new_logprobs(index, completion)
-                    yield self._chunk(index, {"content": text[length:]}, **logprobs)
+                    unfinished.remove(index)
+                    yield self._last_chunk(index, completion)
+                    continue
+                settled = self._format.settled(self._request, self._prompt, completion.tokens)
+                if delta := self._new_text(index, settled):
+                    yield self._chunk(index, delta, **self._new_logprobs(index, completion))
         if self._request.stream_options.include_usage:
             yield {**self._chunk(0, {}), "choices": [], "usage": self._usage(completions)}
 
-    def _settled_text(self, completion: Completion) -> str:
-        """Holds back half a character, and text that may turn out to be a tool call."""
-        text = self._model.text(completion).rstrip("\N{REPLACEMENT CHARACTER}")
-        return "" if self._request.callable_tools and may_become_calls(text) else text
+    def _new_text(self, index: int, message: Json) -> Json:
+        """The reasoning and content of a message that are not yet sent."""
+        sent, delta = self._text_sent[index], {}
+        for field, length in sent.items():
+            if text := (message.get(field) or "")[length:]:
+                delta[field] = text
+                sent[field] += len(text)
+        return delta
 
-    def _last_chunk(self, index: int, completion: Completion, sent: int) -> Json:
-        message = self._model.message(self._request, completion)
-        delta: Json
+    def _last_chunk(self, index: int, completion: Completion) -> Json:
+        message = self._format.message(self._request, self._prompt, completion.tokens)
+        delta = self._new_text(index, message)
         if calls := message.get("tool_calls"):
-            delta = {"tool_calls": [{"index": i, **call} for i, call in enumerate(calls)]}
-        else:
-            delta = {"content": message["content"][sent:]}
+            delta["tool_calls"] = [{"index": i, **call} for i, call in enumerate(calls)]
         logprobs = self._new_logprobs(index, completion)
         return self._chunk(index, delta, _finish_reason(message, completion), **logprobs)
 
@@ -72,7 +75,7 @@ class Reply:
         return {"logprobs": {"content": list(entries)}}
 
     def _entry(self, token: int, logprob: float) -> Json:
-        spelling = self._model.token_bytes(token)
+        spelling = self._format.token_bytes(token)
         text = spelling.decode(errors="replace")
         return {"token": text, "logprob": logprob, "bytes": list(spelling), "top_logprobs": []}
 
@@ -85,9 +88,9 @@ class Reply:
     def _usage(self, completions: list[Completion]) -> Json:
         generated = sum(len(completion.tokens) for completion in completions)
         return {
-            "prompt_tokens": self._prompt_tokens,
+            "prompt_tokens": len(self._prompt),
             "completion_tokens": generated,
-            "total_tokens": self._prompt_tokens + generated,
+            "total_tokens": len(self._prompt) + generated,
         }
 
 

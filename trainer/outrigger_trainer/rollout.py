@@ -12,12 +12,20 @@ from outrigger_trainer.admin_client import (
     RolloutForgotten,
     RolloutLost,
     ScoredRollout,
+    TaskRefused,
 )
 from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.chat_request import ChatRequest, Message, RequestError, describe_problems
-from outrigger_trainer.command import CommandError
+from outrigger_trainer.chat_request import (
+    ChatRequest,
+    Json,
+    Message,
+    RequestError,
+    describe_problems,
+)
 from outrigger_trainer.sampler import Completion, Generation
-from outrigger_trainer.tool_format import Json
+
+UNFIT = (ValidationError, RequestError, TaskRefused)
+"""What is raised for a task or a turn that cannot be played, however often it is tried."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +78,15 @@ class Rollout:
         """Send the awaited reply to the environment, and have it scored if it was the last."""
         assert self.awaited
         self.turns.append(Turn(self.awaited.prompt, completion, self._request.messages))
-        self.awaited = None
+        prompt, self.awaited = self.awaited.prompt, None
         if completion.fault:
             self.dropped = f"task {self.opening.task}: {completion.fault}"
             return
         # One failed sandbox call or one long tool result is no reason to lose a whole run.
         try:
-            self._step(self._model.message(self._request, completion))
-        except (ValidationError, RequestError) as error:
+            prompt = self.turns[-1].prompt
+            self._step(self._model.format.message(self._request, prompt, completion.tokens))
+        except UNFIT as error:
             self.dropped, self.is_unfit = f"task {self.opening.task}: {unfitness(error)}", True
         except RolloutLost as error:
             self.dropped = f"task {self.opening.task}: {error}"
@@ -94,10 +103,7 @@ class Rollout:
         if len(self.turns) < self.opening.max_turns:
             self._await_reply_to([message, *answer.messages])
         else:
-            raise CommandError(
-                f"task {self.opening.task} goes on after its {len(self.turns)} turns; "
-                "check that outrigger and the worker are of one version"
-            )
+            raise TaskRefused(f"it goes on after its {len(self.turns)} turns")
 
     def _send(self, message: Json) -> Answer:
         answer = self._admin.step(self.scored.id, len(self._exchanges), message)
@@ -125,5 +131,5 @@ def new_name() -> str:
     return uuid.uuid4().hex
 
 
-def unfitness(error: ValidationError | RequestError) -> str:
+def unfitness(error: Exception) -> str:
     return describe_problems(error.errors()) if isinstance(error, ValidationError) else str(error)

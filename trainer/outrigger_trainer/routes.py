@@ -12,11 +12,10 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from outrigger_trainer.chat_request import ChatRequest, RequestError, describe_problems
+from outrigger_trainer.chat_request import ChatRequest, Json, RequestError, describe_problems
 from outrigger_trainer.engine import Engine
 from outrigger_trainer.replies import Reply
 from outrigger_trainer.sampler import Completion
-from outrigger_trainer.tool_format import Json
 
 MAX_BODY_BYTES = 1 << 20
 
@@ -42,7 +41,7 @@ def make_app(engine: Engine) -> FastAPI:
         engine.check_capacity()
         generation = engine.model.prepare(request)
         generation.weights = weights
-        reply = Reply(engine.model, request, len(generation.prompt))
+        reply = Reply(engine.model.format, request, generation.prompt)
         updates = engine.generate(generation)
         if request.stream:
             return StreamingResponse(_events(reply, updates), media_type="text/event-stream")
@@ -55,8 +54,8 @@ def make_app(engine: Engine) -> FastAPI:
     @app.post("/tokenize")
     async def tokenize(request: ChatRequest) -> Json:
         engine.adapters.weights_of(request.model)
-        tokens = engine.model.encode(engine.model.render(request, request.messages))
-        spellings = engine.model.tokenizer.convert_ids_to_tokens(tokens)
+        tokens = engine.model.format.prompt(request)
+        spellings = engine.model.format.tokenizer.convert_ids_to_tokens(tokens)
         return {"count": len(tokens), "tokens": tokens, "token_strs": spellings}
 
     @app.get("/v1/models")

@@ -1,17 +1,21 @@
-"""Samples many replies together, one token a step."""
+"""Samples many replies together."""
 
-import random
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from random import Random
 
 import torch
 
-from outrigger_trainer.prefix_cache import PrefixCache, shared_length
+from outrigger_trainer.prefix_cache import PrefixCache
+from outrigger_trainer.shared_attention import shared_length
 
 MAX_GENERATIONS = 64
 # JSON has no infinity or NaN, which a diverged adapter can give. OpenAI and vLLM use this floor.
 LOWEST_LOGPROB = -9999.0
+
+Picker = Callable[[Random], tuple[int, float]]
+"""Draws a reply's next token, and gives it with its log-probability."""
 
 
 @dataclass
@@ -24,10 +28,16 @@ class Completion:
     """The model's own, before temperature, `top_p` and constraints. Empty unless asked for."""
     fault: str | None = None
     """Why its tokens cannot be trained on, if a server did not say truly what it sampled."""
+    random: Random = field(default_factory=Random, compare=False, repr=False)
+    """Its own, so that a seeded reply does not depend on what it is batched with."""
 
     def snapshot(self) -> "Completion":
         return Completion(
-            self.tokens[:], self.logprobs[:], self.finish_reason, self.raw_logprobs[:]
+            self.tokens[:],
+            self.logprobs[:],
+            self.finish_reason,
+            self.raw_logprobs[:],
+            random=self.random,
         )
 
 
@@ -48,9 +58,8 @@ class Generation:
     wants_raw_logprobs: bool = False
 
     def __post_init__(self) -> None:
-        self.completions = [Completion() for _ in range(self.n)]
-        # Its own generator, so a seeded reply does not depend on what it is batched with.
-        self.random = random.Random(self.seed)
+        seeds = Random(self.seed)
+        self.completions = [Completion(random=Random(seeds.getrandbits(63))) for _ in range(self.n)]
 
     @property
     def unfinished(self) -> list[Completion]:
@@ -72,40 +81,63 @@ class Generation:
         ]
 
 
-class Sampler:
-    def __init__(self, cache: PrefixCache, stop_tokens: set[int]) -> None:
-        self.cache = cache
+class Sampler(ABC):
+    def __init__(self, stop_tokens: set[int]) -> None:
         self.stop_tokens = stop_tokens
 
     def finish(self, generations: list[Generation]) -> None:
         while waiting := [generation for generation in generations if generation.unfinished]:
             self.step(waiting)
 
-    def step(self, waiting: list[Generation]) -> list[Generation]:
-        """Add a token to the first generation and those that can join it; return them."""
+    @abstractmethod
+    def step(self, waiting: list[Generation], one_token: bool = False) -> list[Generation]:
+        """Add tokens to the first generation and those that can join it; return them.
+
+        With `one_token`, no reply gains more than that.
+        """
+
+    @abstractmethod
+    def forget(self) -> None:
+        """Drop all that the weights have computed, since they are about to change."""
+
+    def extend(
+        self, generation: Generation, completion: Completion, logits: torch.Tensor, pick: Picker
+    ) -> None:
+        token, logprob = pick(completion.random)
+        completion.tokens.append(token)
+        completion.logprobs.append(logprob)
+        if generation.wants_raw_logprobs:
+            completion.raw_logprobs.append(_raw_logprob(logits, token))
+        if token in self.stop_tokens:
+            completion.finish_reason = "stop"
+        elif len(completion.tokens) == generation.max_tokens:
+            completion.finish_reason = "length"
+
+
+class CachedSampler(Sampler):
+    """One token a step, from a cache in which prefixes are shared."""
+
+    def __init__(self, cache: PrefixCache, stop_tokens: set[int]) -> None:
+        super().__init__(stop_tokens)
+        self.cache = cache
+
+    def step(self, waiting: list[Generation], one_token: bool = False) -> list[Generation]:
         batch = self._admit(waiting)
-        rows = [
-            (generation, completion, (*generation.prompt, *completion.tokens))
-            for generation in batch
-            for completion in generation.unfinished
-        ]
-        distinct = list(dict.fromkeys(sequence for _, _, sequence in rows))
-        logits = dict(
-            zip(distinct, self.cache.next_logits(distinct, batch[0].weights), strict=True)
-        )
         # A group's replies mostly agree so far, and then they draw from one distribution.
-        picker = lru_cache(32)(lambda it, sequence: _picker(logits[sequence], it, sequence))
-        for generation, completion, sequence in rows:
-            token, logprob = picker(generation, sequence)()
-            completion.tokens.append(token)
-            completion.logprobs.append(logprob)
-            if generation.wants_raw_logprobs:
-                completion.raw_logprobs.append(_raw_logprob(logits[sequence], token))
-            if token in self.stop_tokens:
-                completion.finish_reason = "stop"
-            elif len(completion.tokens) == generation.max_tokens:
-                completion.finish_reason = "length"
+        alike: dict[tuple[Generation, tuple[int, ...]], list[Completion]] = {}
+        for generation in batch:
+            for completion in generation.unfinished:
+                alike.setdefault((generation, tuple(completion.tokens)), []).append(completion)
+        sequences = [(*generation.prompt, *so_far) for generation, so_far in alike]
+        rows = self.cache.next_logits(sequences, batch[0].weights)
+        for ((generation, so_far), completions), logits in zip(alike.items(), rows, strict=True):
+            draw = picker(logits, generation, list(so_far))
+            for completion in completions:
+                self.extend(generation, completion, logits, draw)
         return batch
+
+    def forget(self) -> None:
+        self.cache.clear()
 
     def _admit(self, waiting: list[Generation]) -> list[Generation]:
         """Take generations in order while they are sure to fit in the cache until they end."""
@@ -141,13 +173,10 @@ def _raw_logprob(logits: torch.Tensor, token: int) -> float:
     return logprob if logprob > LOWEST_LOGPROB else LOWEST_LOGPROB
 
 
-def _picker(
-    logits: torch.Tensor, generation: Generation, sequence: tuple[int, ...]
-) -> Callable[[], tuple[int, float]]:
-    """Draws the token after `sequence`, with its log-probability."""
-    logits = _constrain(logits, generation, list(sequence[len(generation.prompt) :]))
+def picker(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> Picker:
+    logits = _constrain(logits, generation, so_far)
     if generation.temperature < 1e-5:
-        return lambda: (int(logits.argmax()), 0.0)
+        return lambda _: (int(logits.argmax()), 0.0)
 
     probabilities = (logits / generation.temperature).softmax(0)
     if generation.top_p < 1:
@@ -157,8 +186,8 @@ def _picker(
     cumulative = probabilities.cumsum(0, dtype=torch.float64)
     total = float(cumulative[-1])
 
-    def pick() -> tuple[int, float]:
-        token = int(torch.searchsorted(cumulative, generation.random.random() * total, right=True))
+    def pick(chance: Random) -> tuple[int, float]:
+        token = int(torch.searchsorted(cumulative, chance.random() * total, right=True))
         return token, float((probabilities[token] / total).log())
 
     return pick

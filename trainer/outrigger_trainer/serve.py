@@ -4,14 +4,17 @@ import argparse
 import socket
 
 from outrigger_trainer.command import CommandError, command
+from outrigger_trainer.template_file import add_template_flag, read_template
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="outrigger_trainer.serve", description=__doc__)
     parser.add_argument("--model", required=True, help="a hub name or a folder")
     parser.add_argument("--port", type=int, default=8000, help="0 picks a free one")
+    add_template_flag(parser)
     args = parser.parse_args()
     with command() as emit:
+        template = read_template(args.chat_template)
         try:
             listener = socket.create_server(("127.0.0.1", args.port), backlog=2048)
         except (OSError, OverflowError) as error:
@@ -27,7 +30,7 @@ def main() -> None:
         from outrigger_trainer.routes import make_app
 
         config = uvicorn.Config(
-            make_app(Engine(ChatModel(args.model))),
+            make_app(Engine(ChatModel(args.model, template=template))),
             log_level="warning",
             # Longer than clients keep idle connections, so that none is closed under a request.
             timeout_keep_alive=120,

@@ -21,6 +21,8 @@ class Station:
     """Only the team's leader has one."""
     team: Team = field(default_factory=Team)
     vllm_url: str | None = None
+    chat_template: str | None = None
+    """Takes the place of the batch's and the model's own."""
 
     def with_state(self, work: Callable[[StateFolder], T]) -> T:
         """Has the leader do the work, and gives every process its result."""

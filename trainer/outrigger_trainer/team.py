@@ -36,6 +36,12 @@ class Team:
     def is_leader(self) -> bool:
         return self.rank == 0
 
+    @property
+    def shards_weights(self) -> bool:
+        """Under FSDP or DeepSpeed a process cannot run the model without the others."""
+        switches = ("ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED")
+        return any(os.environ.get(it, "").lower() == "true" for it in switches)
+
     def gather(self, work: Callable[[], T]) -> list[T]:
         """Each process's result. If one fails, all raise its error, so none is left waiting."""
         if self.size == 1:
@@ -66,17 +72,6 @@ class Team:
 
     def values(self, own: T) -> list[T]:
         return self.gather(lambda: own)
-
-    def average_gradients(self, parameters: list[Any]) -> None:
-        if self.size == 1:
-            return
-        import torch
-
-        joined = torch.cat([it.grad.flatten() for it in parameters])
-        torch.distributed.all_reduce(joined)
-        parts = (joined / self.size).split([it.numel() for it in parameters])
-        for parameter, part in zip(parameters, parts, strict=True):
-            parameter.grad.copy_(part.view_as(parameter))
 
     def leave(self) -> None:
         if self.size > 1:

@@ -1,161 +1,136 @@
-"""Log-probabilities for training, with every shared prefix run through the model once."""
+"""Sequences merged into one row of tokens, so that training runs a shared prefix once."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
+from torch.nn.functional import scaled_dot_product_attention
 
-from outrigger_trainer.prefix_cache import PrefixCache, shared_length
+from outrigger_trainer.shared_attention import additive_mask, logits_at, shared_length
 
-# Bounds the activations held for the backward pass. One sequence alone may exceed it.
-TOKENS_PER_TREE = 1536
-# Bounds the whole distributions that a divergence holds at once.
-_TOKENS_PER_DIVERGENCE = 256
+# Under a sliding window the trunk needs masks, each for at least this many queries.
+_QUERIES_PER_BLOCK = 1024
+# Branches attend in blocks, so that each reads few keys of other branches.
+_FEWEST_BRANCH_QUERIES = 192
+# Bounds the attention weights that plain matrix products keep for the backward pass.
+_MOST_PLAIN_KEYS = 1536
 
 Pair = tuple[list[int], list[int]]
 """A prompt, and the tokens after it that a loss is on."""
 
+_Block = tuple[slice, slice | torch.Tensor, torch.Tensor | None]
+"""Queries, the keys that they read, and the mask between them. None is the causal mask."""
 
-class _Tree:
-    """Sequences merged into one row of tokens, each of which sees only its ancestors."""
 
-    def __init__(self) -> None:
-        self._stand_ins: list[_Constant] = []
-        self._nodes: dict[tuple[int, int], int] = {}
-        self._sequences: list[list[int]] = []
-        self._places: list[tuple[int, int]] = []
-        """Of each node: the first sequence that has it, and its position."""
-        self._last_path: list[int] = []
-        self._scored_nodes: list[int] = []
-        self._scored_tokens: list[int] = []
+class TokenTree:
+    """The trunk is what all the sequences share. It comes first, and may be of any length."""
+
+    def __init__(self, pairs: list[Pair]) -> None:
+        sequences = [prompt + target[:-1] for prompt, target in pairs]
+        self._trunk = trunk = shared_length(min(sequences), max(sequences))
+        self._tokens = sequences[0][:trunk]
+        self._positions = list(range(trunk))
+        self._parents: list[int] = []
+        """Of the nodes after the trunk."""
+        self._scored: list[int] = []
+        self._blocks: dict[int | None, list[_Block]] = {}
+        nodes: dict[tuple[int, int], int] = {}
+        for (prompt, _), sequence in zip(pairs, sequences, strict=True):
+            path = list(range(trunk))
+            for position in range(trunk, len(sequence)):
+                key = path[-1] if path else -1, sequence[position]
+                if key not in nodes:
+                    nodes[key] = len(self._tokens)
+                    self._tokens.append(sequence[position])
+                    self._positions.append(position)
+                    self._parents.append(key[0])
+                path.append(nodes[key])
+            self._scored += path[len(prompt) - 1 :]
 
     def __len__(self) -> int:
-        return len(self._nodes)
+        return len(self._tokens)
 
-    def size_with(self, prompt: list[int], completion: list[int]) -> int:
-        tokens = prompt + completion[:-1]
-        return len(self) + len(tokens) - len(self._known_path(tokens))
+    def logits(self, network: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """The distinct rows of logits, and the row from which each target token is predicted."""
+        kept, rows = torch.tensor(self._scored).unique(return_inverse=True)
+        logits = logits_at(network, self._tokens, self._positions, kept.tolist(), self)
+        return logits, rows.to(logits.device)
 
-    def add(self, prompt: list[int], completion: list[int]) -> None:
-        tokens = prompt + completion[:-1]
-        path = self._known_path(tokens)
-        for position in range(len(path), len(tokens)):
-            self._nodes[path[-1] if path else -1, tokens[position]] = node = len(self)
-            self._places.append((len(self._sequences), position))
-            path.append(node)
-        self._sequences.append(tokens)
-        self._last_path = path
-        self._scored_nodes += path[len(prompt) - 1 :]
-        self._scored_tokens += completion
+    def attend(
+        self,
+        layer: int,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        scale: float | None,
+        window: int | None,
+    ) -> torch.Tensor:
+        if window not in self._blocks:
+            self._blocks[window] = self._trunk_blocks(window, query) + self._branches(window, query)
+        sharing = query.size(1) // key.size(1)
 
-    def reuse(self, cache: PrefixCache) -> None:
-        """Sampling has already taken most of these tokens through the layers below the adapter."""
-        output = cache.layer_inputs(self._sequences, self._places)[None]
-        self._stand_ins = [_Constant(output)] * cache.kept_layer
+        def read(states: torch.Tensor, keys: slice | torch.Tensor) -> torch.Tensor:
+            own = states[:, :, keys] if isinstance(keys, slice) else states.index_select(2, keys)
+            # With a mask, a GPU's lean kernels need a key for each head.
+            return own.repeat_interleave(sharing, 1)
 
-    def _known_path(self, tokens: list[int]) -> list[int]:
-        """The nodes of as many of the first tokens as the tree has."""
-        path = self._last_path[: shared_length(tokens, self._sequences[-1])] if self else []
-        for token in tokens[len(path) :]:
-            if (node := self._nodes.get((path[-1] if path else -1, token))) is None:
-                break
-            path.append(node)
-        return path
+        outputs = [
+            _attend(query[:, :, queries], read(key, keys), read(value, keys), mask, scale)
+            for queries, keys, mask in self._blocks[window]
+        ]
+        return torch.cat(outputs, 2)
 
-    def score(self, network: Any, temperature: float) -> tuple[torch.Tensor, torch.Tensor]:
-        """The log-probability and entropy at each completion token, in the order added."""
-        hidden = self._run(network)
-        scored = torch.tensor(self._scored_nodes, device=hidden.device)
-        nodes, rows = scored.unique(return_inverse=True)
-        logprobs = (network.get_output_embeddings()(hidden[nodes]) / temperature).log_softmax(-1)
-        with torch.no_grad():
-            entropies = -torch.linalg.vecdot(logprobs.exp(), logprobs)
-        return logprobs[rows, self._scored_tokens], entropies[rows]
+    def _trunk_blocks(self, window: int | None, like: torch.Tensor) -> list[_Block]:
+        if not window or window >= self._trunk:
+            return [(slice(self._trunk), slice(self._trunk), None)] if self._trunk else []
+        blocks: list[_Block] = []
+        size = max(_QUERIES_PER_BLOCK, window // 2)
+        for start in range(0, self._trunk, size):
+            end = min(start + size, self._trunk)
+            first = max(0, start - window + 1)
+            distance = torch.arange(start, end)[:, None] - torch.arange(first, end)
+            mask = additive_mask((distance >= 0) & (distance < window), like)
+            blocks.append((slice(start, end), slice(first, end), mask))
+        return blocks
 
-    def states(self, network: Any) -> torch.Tensor:
-        """The hidden state from which each completion token is predicted, in the order added."""
-        return self._run(network)[self._scored_nodes]
-
-    def _run(self, network: Any) -> torch.Tensor:
-        visible = torch.eye(len(self), dtype=torch.bool)
-        for (parent, _), node in self._nodes.items():
-            if parent >= 0:
-                visible[node] |= visible[parent]
-        device, decoder = network.device, network.get_decoder()
-        with self._skipping_frozen_layers(decoder):
-            return decoder(
-                input_ids=torch.tensor([[token for _, token in self._nodes]], device=device),
-                position_ids=torch.tensor([[it for _, it in self._places]], device=device),
-                attention_mask=torch.where(visible.to(device), 0.0, -torch.inf)[None, None],
-                use_cache=False,
-            ).last_hidden_state[0]
-
-    @contextmanager
-    def _skipping_frozen_layers(self, decoder: Any) -> Iterator[None]:
-        layers = decoder.layers
-        decoder.layers = torch.nn.ModuleList([*self._stand_ins, *layers[len(self._stand_ins) :]])
-        try:
-            yield
-        finally:
-            decoder.layers = layers
-
-
-class _Constant(torch.nn.Module):
-    def __init__(self, output: torch.Tensor) -> None:
-        super().__init__()
-        self._output = output
-
-    def forward(self, *_: Any, **__: Any) -> torch.Tensor:
-        return self._output
+    def _branches(self, window: int | None, like: torch.Tensor) -> list[_Block]:
+        """Each node after the trunk sees the trunk, its other ancestors, and itself."""
+        if not self._parents:
+            return []
+        visible = torch.zeros(len(self._parents), len(self), dtype=torch.bool)
+        visible[:, : self._trunk] = True
+        among = visible.numpy()[:, self._trunk :]
+        for row, parent in enumerate(self._parents):
+            if parent >= self._trunk:
+                among[row] = among[parent - self._trunk]
+            among[row, row] = True
+        if window:
+            positions = torch.tensor(self._positions)
+            visible &= positions > positions[self._trunk :, None] - window
+        # Each block copies the trunk's keys, so a long trunk has few blocks.
+        size = max(_FEWEST_BRANCH_QUERIES, self._trunk // 4)
+        blocks: list[_Block] = []
+        for start, rows in zip(
+            range(self._trunk, len(self), size), visible.split(size), strict=True
+        ):
+            keys = rows.any(0).nonzero()[:, 0]
+            mask = additive_mask(rows[:, keys], like)
+            blocks.append((slice(start, start + size), keys.to(like.device), mask))
+        return blocks
 
 
-def completion_logprobs(
-    network: Any,
-    pairs: list[Pair],
-    temperature: float,
-    tokens_per_tree: int = TOKENS_PER_TREE,
-    cache: PrefixCache | None = None,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Log-probabilities and entropies of the (prompt, completion) pairs' completions, joined."""
-    scores = _by_tree(pairs, tokens_per_tree, cache, lambda tree: tree.score(network, temperature))
-    logprobs, entropies = zip(*scores, strict=True)
-    return torch.cat(logprobs), torch.cat(entropies)
-
-
-def completion_states(
-    network: Any, pairs: list[Pair], cache: PrefixCache | None = None
+def _attend(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    scale: float | None,
 ) -> torch.Tensor:
-    """The hidden states from which the pairs' completions are predicted, joined."""
-    return torch.cat(_by_tree(pairs, TOKENS_PER_TREE, cache, lambda tree: tree.states(network)))
-
-
-def reverse_kl(
-    student: Any, states: torch.Tensor, teacher: Any, taught: torch.Tensor, vocabulary: int
-) -> torch.Tensor:
-    """KL(student, teacher) summed over tokens. Logits beyond `vocabulary` are only padding."""
-
-    def divergence(own: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-        with torch.no_grad():
-            target = teacher.get_output_embeddings()(other)[:, :vocabulary].log_softmax(-1)
-        logprobs = student.get_output_embeddings()(own)[:, :vocabulary].log_softmax(-1)
-        return (logprobs.exp() * (logprobs - target)).sum()
-
-    parts = zip(*(it.split(_TOKENS_PER_DIVERGENCE) for it in (states, taught)), strict=True)
-    return torch.stack([checkpoint(divergence, *it, use_reentrant=False) for it in parts]).sum()
-
-
-def _by_tree(
-    pairs: list[Pair], tokens_per_tree: int, cache: PrefixCache | None, run: Callable[[_Tree], Any]
-) -> list[Any]:
-    trees = [_Tree()]
-    for pair in pairs:
-        if trees[-1] and trees[-1].size_with(*pair) > tokens_per_tree:
-            trees.append(_Tree())
-        trees[-1].add(*pair)
-    if cache and cache.kept_layer:
-        for tree in trees:
-            tree.reuse(cache)
-    # Only the last tree keeps its activations; the others are run again in the backward pass.
-    return [*(checkpoint(run, tree, use_reentrant=False) for tree in trees[:-1]), run(trees[-1])]
+    # On a CPU the fused kernel is no faster in bf16 than in fp32, but matrix products are.
+    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.size(2) <= _MOST_PLAIN_KEYS):
+        return scaled_dot_product_attention(
+            query, key, value, mask, is_causal=mask is None, scale=scale
+        )
+    if mask is None:
+        mask = query.new_full((query.size(2), key.size(2)), -torch.inf).triu(1)
+    scores = torch.baddbmm(mask, query[0], key[0].mT, alpha=scale or query.size(3) ** -0.5)
+    return (scores.softmax(-1) @ value[0])[None]

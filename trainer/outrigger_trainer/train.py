@@ -14,6 +14,7 @@ from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.state_folder import StateFolder
 from outrigger_trainer.station import Station
 from outrigger_trainer.team import Team
+from outrigger_trainer.template_file import add_template_flag, read_template
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,15 +32,22 @@ def parse_arguments() -> argparse.Namespace:
     add("--worker", help="the lease holder's name, if not the one in --state-dir")
     add("--vllm-url", help="a vLLM server to sample the rollouts on")
     add("--seed", type=int, default=Recipe.seed, help="for the adapter, task order and sampling")
-    add("--steps", type=positive, default=Recipe.steps, help="optimiser steps a batch")
+    add_template_flag(parser)
+    add("--steps", type=positive, help="optimiser steps a batch, if not by the batch's size")
+    add("--warm-passes", type=int, default=Recipe.warm_passes, help="over references, before RL")
     add("--tasks-per-step", type=positive, default=Recipe.tasks_per_step, help="groups a step")
     add("--group-size", type=int, default=Recipe.group_size, help="rollouts a task")
-    add("--probes", type=int, default=Recipe.probes, help="other tools tried if a group all fails")
     add("--temperature", type=positive_real, default=Recipe.temperature, help="of the rollouts")
     add("--learning-rate", type=positive_real, default=Recipe.learning_rate, help="at the start")
     add("--lora-rank", type=positive, default=Recipe.lora_rank, help="of a new adapter")
-    add("--lora-layers", type=positive, default=Recipe.lora_layers, help="top layers to adapt")
+    add("--lora-layers", type=positive, help="top layers to adapt, if not all")
     add("--max-context", type=positive, default=Recipe.max_context, help="tokens of a rollout")
+    add(
+        "--reply-tokens",
+        type=positive,
+        default=Recipe.reply_tokens,
+        help="the limit of a reply, if the agent sets none",
+    )
     add("--compare", action="store_true", help="have a qualified judge rank groups that tie")
     add("--shuffle-rewards", action="store_true", help="a control: permute each step's rewards")
     add(
@@ -51,8 +59,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if not 2 <= args.group_size <= MAX_CHOICES:
         parser.error(f"--group-size must be from 2 to {MAX_CHOICES}")
-    if not 0 <= args.probes <= MAX_CHOICES:
-        parser.error(f"--probes must be from 0 to {MAX_CHOICES}")
+    if args.warm_passes < 0:
+        parser.error("--warm-passes must be 0 or more")
     if args.compare and args.group_size > MAX_COMPARED:
         parser.error(f"--compare needs a --group-size of at most {MAX_COMPARED}")
     args.seed %= 2**32  # NumPy takes no other seeds.
@@ -64,11 +72,12 @@ def main() -> None:
     recipe = Recipe(**{field.name: getattr(args, field.name) for field in fields(Recipe)})
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     with command() as emit:
+        template = read_template(args.chat_template)
         team = Team.join()
         state = team.each(lambda: StateFolder.claim(args.state_dir) if team.is_leader else None)
         worker = team.values(args.worker or (state.worker if state else ""))[0]
         admin = AdminClient(args.admin_url, worker, os.environ.get("OUTRIGGER_TOKEN"))
-        station = Station(admin, emit, state, team, args.vllm_url)
+        station = Station(admin, emit, state, team, args.vllm_url, template)
         if not args.once:
             work_forever(station, recipe, args.poll_seconds)
         elif not work_once(station, recipe):

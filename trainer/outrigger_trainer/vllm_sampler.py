@@ -4,15 +4,15 @@ import logging
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
 
 import httpx2
 
+from outrigger_trainer.chat_request import Json
 from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.grpo import save_adapter
 from outrigger_trainer.retries import (
     RETRY_WAITS,
     TEMPORARY_STATUSES,
@@ -22,7 +22,6 @@ from outrigger_trainer.retries import (
 from outrigger_trainer.sampler import Completion, Generation, Sampler
 from outrigger_trainer.state_folder import StateFolder
 from outrigger_trainer.station import Station
-from outrigger_trainer.tool_format import Json
 
 CONCURRENT_REQUESTS = 64
 DEADLINE_SECONDS = 600
@@ -40,10 +39,10 @@ class VllmSampler:
         self._http = httpx2.Client(headers=headers, timeout=DEADLINE_SECONDS, trust_env=False)
 
     @contextmanager
-    def serving(self, station: Station, adapted: Any) -> Iterator[None]:
+    def serving(self, station: Station, save: Callable[[Path], None]) -> Iterator[None]:
         """Lends the server one step's weights. Its cache is keyed on their name, so that is new."""
         with station.admin.waits.on("vLLM to load an adapter"):
-            self._adapter = station.with_state(lambda state: self._load(state, adapted))
+            self._adapter = station.with_state(lambda state: self._load(state, save))
         try:
             yield
         finally:
@@ -51,10 +50,12 @@ class VllmSampler:
                 self._unload_all(station.state)
 
     def finish(self, generations: list[Generation]) -> None:
-        # The few tokens that `tool_choice` or a probe constrains are drawn here.
+        # The few tokens that `tool_choice` constrains are drawn here.
         while steered := [it for it in generations if it.is_constrained]:
-            self._local.step(steered)
-        rows = [(it, own, it.random.getrandbits(63)) for it in generations for own in it.unfinished]
+            self._local.step(steered, one_token=True)
+        rows = [
+            (it, own, own.random.getrandbits(63)) for it in generations for own in it.unfinished
+        ]
         threads = ThreadPoolExecutor(CONCURRENT_REQUESTS)
         try:
             list(threads.map(lambda row: self._complete(*row), rows))
@@ -103,13 +104,16 @@ class VllmSampler:
         if not completion.tokens:  # TRL needs a row for it, though one with no advantage.
             completion.tokens, completion.logprobs = [min(self._local.stop_tokens)], [0.0]
 
-    def _load(self, state: StateFolder, adapted: Any) -> str:
+    def _load(self, state: StateFolder, save: Callable[[Path], None]) -> str:
         self._unload_all(state)  # A killed worker leaves one behind.
         folder = state.path / "vllm" / f"outrigger-step-{uuid.uuid4().hex}"
-        save_adapter(adapted, folder)
-        # `load_inplace` makes the request safe to repeat.
-        body = {"lora_name": folder.name, "lora_path": str(folder), "load_inplace": True}
-        self._checked(self._post("load_lora_adapter", body))
+        save(folder)
+        # With `load_inplace`, vLLM would read the files again at each decoding step.
+        body = {"lora_name": folder.name, "lora_path": str(folder)}
+        response = self._post("load_lora_adapter", body)
+        # The name is new, so it is taken only if a request that was retried had arrived.
+        if response.status_code != 400 or "already been loaded" not in response.text:
+            self._checked(response)
         return folder.name
 
     def _unload_all(self, state: StateFolder) -> None:

@@ -52,7 +52,7 @@ def test_a_pilot_has_its_own_count_of_steps(admin, station, method):
     admin.batch["pilot"], recipes = {"environment": "e", "steps": 3}, []
     method.optimise_batch = lambda admin, batch, recipe, emit: recipes.append(recipe)
     assert work_once(station, Recipe(steps=48, prompt_rollouts=7))
-    assert recipes == [Recipe(steps=3, prompt_rollouts=7)]
+    assert recipes == [Recipe(steps=3, warm_passes=0, prompt_rollouts=7)]
 
 
 def test_a_prompt_batch_loads_no_torch(admin, start, tmp_path):

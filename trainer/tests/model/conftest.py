@@ -9,7 +9,16 @@ from outrigger_trainer.chat_model import ChatModel
 from outrigger_trainer.leasing import work_once
 from outrigger_trainer.station import Station
 
-TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}<end>{% endfor %}assistant: "
+TEMPLATE = (
+    "{% if tools %}Tools:{% for it in tools %} {{ it.function.name }}{% endfor %}<end>{% endif %}"
+    "{% for m in messages %}"
+    "{% if m.role == 'tool' %}user: [{{ m.content }}]{% else %}{{ m.role }}: {{ m.content }}"
+    "{% endif %}{% for call in m.tool_calls %}{{ call.function.name }}("
+    "{% for name, value in call.function.arguments.items() %}"
+    "{{ name }}={{ value | tojson }}{{ '' if loop.last else ', ' }}{% endfor %})"
+    "{{ '' if loop.last else '\\n' }}{% endfor %}<end>"
+    "{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}"
+)
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
+from gradients import idle_trainer
 
 from outrigger_trainer.admin_client import AdminClient
-from outrigger_trainer.grpo import add_adapter, make_trainer
+from outrigger_trainer.lora import add_adapter
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
 
@@ -29,10 +30,10 @@ def rows(admin, client, tiny, tmp_path):
     """A step's rollouts, and the prompt, completion and advantage of each row of its loss."""
 
     def rows(rewards):
-        given, rollouts = iter(rewards), Rollouts(tiny, client, RECIPE)
+        given, rollouts = iter(rewards), Rollouts(tiny, client, ["t"], RECIPE)
         admin.reward = lambda task, message: next(given)
         adapted = add_adapter(tiny, RECIPE, None).train()
-        trainer = make_trainer(tiny, adapted, rollouts, {"t": ""}, RECIPE, tmp_path, lambda _: None)
+        trainer = idle_trainer(tiny, adapted, rollouts, ["t"], RECIPE, tmp_path)
         batch = trainer._generate_and_score_completions([{"prompt": it} for it in GROUP])
 
         def tokens(part):
@@ -48,7 +49,7 @@ def test_retokenisation_drift_does_not_reach_the_loss(rows, tiny):
     rollouts, _, completions, _ = rows([0, 1, 1])
     sampled = [it.turns[0].completion for it in rollouts.latest]
     assert completions == [it.tokens for it in sampled]
-    assert any(tiny.encode(tiny.tokenizer.decode(it.tokens)) != it.tokens for it in sampled)
+    assert any(tiny.format.encode(tiny.tokenizer.decode(it.tokens)) != it.tokens for it in sampled)
 
 
 def test_a_template_that_drops_past_replies_splits_the_sample(admin, rows, tiny):

@@ -3,14 +3,16 @@ from dataclasses import replace
 
 import pytest
 import torch
+from gradients import total
 from transformers import AutoTokenizer, LlamaForCausalLM, Qwen3Config, Qwen3ForCausalLM
 
 from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient
 from outrigger_trainer.command import CommandError
-from outrigger_trainer.grpo import add_adapter, trained_parameters
+from outrigger_trainer.lora import add_adapter, trained_parameters
 from outrigger_trainer.methods import Distill, Echo, Sft
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.tasks import read_tasks
 from outrigger_trainer.team import Team
 from outrigger_trainer.world_loss import measure
 
@@ -35,7 +37,7 @@ def client(admin, tiny_folder):
 
 
 def prepared(method, tiny, client):
-    rollouts = Rollouts(tiny, client, RECIPE)
+    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
     rewards = rollouts(["t"] * 4, None)["reward"]
     method.prepare(rollouts.latest, rewards)
     return rollouts.latest
@@ -53,7 +55,7 @@ def cross_entropy(network, pairs):
 
 def assert_same_loss(tiny, actual, expected):
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
-    trained = list(trained_parameters(tiny).values())
+    trained = list(trained_parameters(tiny.network).values())
     gradients = [torch.autograd.grad(loss, trained) for loss in (actual, expected)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
@@ -63,17 +65,17 @@ def test_echo_adds_a_weighted_loss_on_just_what_tools_returned(admin, client, ti
     admin.tasks["t"] = {"reference": [CALL, result("réf")]}
     admin.world = lambda task, said: [result("later"), GO] if len(said) == 1 else None
     add_adapter(tiny, RECIPE, None)
-    method = Echo(tiny, client, Team(), {"weight": 0.25})
+    method = Echo(tiny, read_tasks(tiny, client, ["t"], RECIPE), Team(), {"weight": 0.25})
     rollouts = prepared(method, tiny, client)
 
     early = "user: Go<end>assistant: look(at=1)<end>user: ["
-    reference = f"{early}early]\n\nGo<end>assistant: look(at=1)<end>user: ["
+    reference = f"{early}early]<end>user: Go<end>assistant: look(at=1)<end>user: ["
     texts = {(early, "early"), (reference, "réf")}
     for it in rollouts:
         texts.add((tiny.tokenizer.decode(it.turns[1].prompt).partition("later")[0], "later"))
-    expected = cross_entropy(tiny.network, [[*map(tiny.encode, pair)] for pair in texts])
-    assert_same_loss(tiny, method.loss(), 0.25 * expected)
-    assert method.losses == {"world_loss": pytest.approx(expected.item(), abs=1e-4)}
+    expected = cross_entropy(tiny.network, [[*map(tiny.format.encode, pair)] for pair in texts])
+    assert_same_loss(tiny, total(tiny.network, method.parts()), 0.25 * expected)
+    assert {it.figure for it in method.parts()} == {"world_loss"}
 
 
 def test_echo_lowers_the_loss_on_held_out_results_against_grpo(admin, train, tiny_folder, tmp_path):
@@ -105,14 +107,16 @@ def test_sft_trains_on_the_references_replies_and_on_rollouts_that_passed(admin,
     rewards = iter([1, 0, None, 0.25])
     admin.reward = lambda task, message: next(rewards)
     add_adapter(tiny, RECIPE, None)
-    method = Sft(tiny, client, Team(), {})
+    method = Sft(tiny, read_tasks(tiny, client, ["t"], RECIPE), Team(), {})
     [passed] = prepared(method, tiny, client)[0].turns
 
     first = "user: Go<end>assistant: "
     second = f"{first}look(at=1)<end>user: [seen]<end>assistant: "
-    pairs = [[*map(tiny.encode, it)] for it in [(first, "look(at=1)<end>"), (second, "ok<end>")]]
+    pairs = [
+        [*map(tiny.format.encode, it)] for it in [(first, "look(at=1)<end>"), (second, "ok<end>")]
+    ]
     pairs.append([passed.prompt, passed.completion.tokens])
-    assert_same_loss(tiny, method.loss(), cross_entropy(tiny.network, pairs))
+    assert_same_loss(tiny, total(tiny.network, method.parts()), cross_entropy(tiny.network, pairs))
 
 
 @pytest.mark.parametrize("has_teacher", [False, True])
@@ -122,9 +126,14 @@ def test_distill_is_the_reverse_kl_to_a_frozen_teacher(
     admin.tasks["t"] = {"hint": "say yes"}
     admin.world = lambda task, said: [result("seen")] if len(said) == 1 else None
     add_adapter(tiny, RECIPE, None)
-    method = Distill(tiny, client, Team(), {"teacher": str(tiny_folder) if has_teacher else None})
+    method = Distill(
+        tiny,
+        read_tasks(tiny, client, ["t"], RECIPE),
+        Team(),
+        {"teacher": str(tiny_folder) if has_teacher else None},
+    )
     with torch.no_grad():
-        for parameter in trained_parameters(tiny).values():
+        for parameter in trained_parameters(tiny.network).values():
             parameter += 0.05 * torch.randn_like(parameter)
     rollouts = prepared(method, tiny, client)
 
@@ -133,9 +142,9 @@ def test_distill_is_the_reverse_kl_to_a_frozen_teacher(
         text = tiny.tokenizer.decode(turn.prompt)
         shown = text if has_teacher else text.replace("Go", "Go\n\nHint: say yes", 1)
         own = logprobs(tiny.network, turn.prompt, turn.completion.tokens)
-        taught = logprobs(teacher, tiny.encode(shown), turn.completion.tokens).detach()
+        taught = logprobs(teacher, tiny.format.encode(shown), turn.completion.tokens).detach()
         divergences.append((own.exp() * (own - taught)).sum(-1))
-    assert_same_loss(tiny, method.loss(), torch.cat(divergences).mean())
+    assert_same_loss(tiny, total(tiny.network, method.parts()), torch.cat(divergences).mean())
 
 
 @pytest.mark.parametrize("method", ["sft", "distill"])

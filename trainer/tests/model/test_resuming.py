@@ -91,6 +91,22 @@ def test_a_killed_sidecar_loses_and_repeats_no_step(admin, train, events, method
     assert sorted(admin.steps) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_warm_start_resumes_within_it_and_at_its_end(admin, train, events, step):
+    for task in TASKS:
+        admin.tasks[task]["reference"] = [{"role": "assistant", "content": task.upper()}]
+    weights, lines = undisturbed(admin, train, events)
+    assert [it["reward"] is None for it in lines[:-1]] == [True, True, False, False, False]
+    admin.before = lambda route, body: (
+        route.endswith("/steps") and body["step"] == step and go_down(admin)
+    )
+    with pytest.raises(Interrupted):
+        train(RECIPE)
+    admin.before = lambda route, body: None
+    torch.testing.assert_close(train(RECIPE), weights, atol=0, rtol=0)
+    assert events == lines
+
+
 def test_a_late_result_counts_once(admin, train, events):
     """The first answer to each score and report is lost after it was given."""
     weights, lines = undisturbed(admin, train, events)

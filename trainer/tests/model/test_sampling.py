@@ -5,18 +5,13 @@ import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models
 from transformers import (
-    GraniteConfig,
-    GraniteForCausalLM,
     LlamaForCausalLM,
     PreTrainedTokenizerFast,
-    Qwen2Config,
-    Qwen2ForCausalLM,
 )
 
-from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.command import CommandError
 from outrigger_trainer.prefix_cache import PrefixCache
-from outrigger_trainer.sampler import Generation, Sampler
+from outrigger_trainer.sampler import CachedSampler, Generation
+from outrigger_trainer.stock_sampler import StockSampler
 
 
 @pytest.fixture
@@ -46,7 +41,8 @@ def test_a_shared_prefix_is_computed_once(tiny):
     )
     tiny.sampler.cache.next_logits([[1, 2, 3], [1, 2, 4]])
     tiny.sampler.cache.next_logits([[1, 2, 3, 5], [1, 2]])
-    assert computed == [1, 2, 3, 4, 5]
+    # A sequence that is cached whole has its last token run again, for its logits.
+    assert computed == [1, 2, 3, 4, 5, 2]
 
 
 def test_seeded_replies_do_not_depend_on_the_batch_or_the_cache_size(tiny):
@@ -55,7 +51,7 @@ def test_seeded_replies_do_not_depend_on_the_batch_or_the_cache_size(tiny):
 
     together, queued = generations(), generations()
     tiny.sampler.finish(together)
-    Sampler(PrefixCache(tiny.network, 30), {0}).finish(queued)
+    CachedSampler(PrefixCache(tiny.network, 30), {0}).finish(queued)
     for left, right in zip(together, queued, strict=True):
         assert [c.tokens for c in left.completions] == [c.tokens for c in right.completions]
 
@@ -76,14 +72,14 @@ def test_a_stop_token_ends_a_reply_unless_it_is_banned(tiny, plain_logits):
     best, second = plain_logits([7, 8]).topk(2).indices.tolist()
     free = Generation([7, 8], max_tokens=5, temperature=0)
     banned = Generation([7, 8], max_tokens=1, temperature=0, banned_first_tokens=[best])
-    Sampler(tiny.sampler.cache, {best}).finish([free, banned])
+    CachedSampler(tiny.sampler.cache, {best}).finish([free, banned])
     ends = [(g.completions[0].tokens, g.completions[0].finish_reason) for g in (free, banned)]
     assert ends == [([best], "stop"), ([second], "length")]
 
 
 def test_tokens_bytes_join_into_the_text_with_either_kind_of_vocabulary(tiny):
     text = "a é€\N{SOFT HYPHEN}\N{NO-BREAK SPACE}\n."
-    assert b"".join(map(tiny.token_bytes, tiny.tokenizer.encode(text))) == text.encode()
+    assert b"".join(map(tiny.format.token_bytes, tiny.tokenizer.encode(text))) == text.encode()
 
     pieces = [".", "▁a", "<0xC3>", "<0xA9>"]
     tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, []))
@@ -95,25 +91,28 @@ def test_tokens_bytes_join_into_the_text_with_either_kind_of_vocabulary(tiny):
             decoders.Strip(" ", 1),
         ]
     )
-    tiny.tokenizer = PreTrainedTokenizerFast(tokenizer_object=tokenizer)
-    assert b"".join(map(tiny.token_bytes, range(4))) == ". aé".encode()
+    tiny.format.tokenizer = PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+    assert b"".join(map(tiny.format.token_bytes, range(4))) == ". aé".encode()
 
 
-def test_other_architectures_load_only_if_the_cache_gets_them_right(tiny, tmp_path):
-    size = {
-        "vocab_size": 300,
-        "hidden_size": 32,
-        "intermediate_size": 32,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 2,
-    }
-    Qwen2ForCausalLM(Qwen2Config(**size)).save_pretrained(tmp_path / "plain")
-    GraniteForCausalLM(GraniteConfig(**size, logits_scaling=8.0)).save_pretrained(
-        tmp_path / "scaled"
-    )
-    for name in ("plain", "scaled"):
-        tiny.tokenizer.save_pretrained(tmp_path / name)
-    assert ChatModel(str(tmp_path / "plain")).context == 4096
-    with pytest.raises(CommandError, match="not a plain attention decoder"):
-        ChatModel(str(tmp_path / "scaled"))
+def test_the_stock_sampler_gives_the_same_replies(tiny, tiny_folder):
+    def generations():
+        return [
+            Generation([5, 6, 7], max_tokens=9, n=3, seed=1, temperature=0.7, top_p=0.9),
+            Generation([8], max_tokens=4, n=2, seed=2, required_starts=[[3, 4], [5]]),
+            Generation([5, 9], max_tokens=2, temperature=0, banned_first_tokens=[*range(200)]),
+        ]
+
+    stops = set(range(0, 257, 8))
+    shared, stock = generations(), generations()
+    CachedSampler(tiny.sampler.cache, stops).finish(shared)
+    sampler = StockSampler(LlamaForCausalLM.from_pretrained(tiny_folder), 50, stops)
+    sampler.step(stock, one_token=True)
+    assert {len(it.tokens) for it in stock[0].completions} == {1}
+    sampler.finish(stock)
+
+    def replies(generations):
+        return [(own.tokens, own.finish_reason) for it in generations for own in it.completions]
+
+    assert replies(stock) == replies(shared)
+    assert {reason for _, reason in replies(stock)} == {"stop", "length"}

@@ -6,6 +6,7 @@ import httpx2
 import openai
 import pytest
 import torch
+from families import EXAMPLE_TEMPLATE, GRANITE
 from safetensors.torch import load_file, save_file
 
 from outrigger_trainer.chat_request import ChatRequest
@@ -16,9 +17,9 @@ REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Server:
-    def __init__(self, start, model):
+    def __init__(self, start, model, *flags):
         self.model = str(model)
-        self.process = start("serve", "--model", model, "--port", 0)
+        self.process = start("serve", "--model", model, "--port", 0, *flags)
         line = self.process.stdout.readline()
         assert line, self.process.stderr.read()
         self.url = json.loads(line)["url"] + "/v1"
@@ -55,7 +56,9 @@ def server(start, tiny_folder):
 @pytest.fixture
 def plain_reply(tiny):
     def reply(network):
-        prompt = tiny.tokenizer.apply_chat_template(HELLO, return_tensors="pt")["input_ids"]
+        prompt = tiny.tokenizer.apply_chat_template(
+            HELLO, add_generation_prompt=True, return_tensors="pt"
+        )["input_ids"]
         tokens = network.generate(input_ids=prompt, max_new_tokens=12, do_sample=False)
         return tiny.tokenizer.decode(tokens[0, prompt.size(1) :], skip_special_tokens=True)
 
@@ -87,7 +90,7 @@ def test_a_stream_carries_the_same_choices_and_usage(server):
 def test_logprobs_are_the_models_own_however_it_is_sampled(server, tiny, options):
     [choice] = server.chat(logprobs=True, **options).choices
     entries = choice.logprobs.content
-    ids = {tiny.token_bytes(token): token for token in range(len(tiny.tokenizer))}
+    ids = {tiny.format.token_bytes(token): token for token in range(len(tiny.tokenizer))}
     tokens = [ids[bytes(entry.bytes)] for entry in entries]
     prompt = tiny.prepare(ChatRequest(model="tiny", messages=HELLO, **options)).prompt
     logits = tiny.network(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1]
@@ -200,7 +203,7 @@ def test_a_broken_adapter_is_refused_and_harms_nothing(server, tiny, make_adapte
         ({"max_completion_tokens": 600}, "exceed the context"),
         ({"n": 32, "max_tokens": 450}, "exceed the cache"),
         ({"tool_choice": "required"}, "needs tools"),
-        ({"tool_choice": {"type": "function", "function": {"name": "f"}}}, "tool_choice"),
+        ({"tool_choice": {"type": "function", "function": {"name": "f"}}}, "not among the tools"),
         ({"stop": ["\n"]}, "not supported"),
         ({"logprobs": True, "top_logprobs": 1}, "top_logprobs.*not supported"),
     ],
@@ -216,6 +219,18 @@ def test_a_required_tool_call_starts_with_the_name_of_a_tool(server):
     )
     texts = [c.message.content or c.message.tool_calls[0].function.name for c in reply.choices]
     assert {text.split("(")[0] for text in texts} == {"go", "got", "up"}
+
+
+def test_a_named_tool_choice_starts_a_call_to_that_tool(server):
+    named = {"type": "function", "function": {"name": "got"}}
+    assert server.text(tools=TOOLS, tool_choice=named, max_tokens=4) == "got("
+
+
+def test_a_template_file_that_is_missing_gets_one_line(server, start, tmp_path):
+    process = start("serve", "--model", server.model, "--chat-template", tmp_path / "none.jinja")
+    stdout, stderr = process.communicate(timeout=60)
+    assert (process.returncode, stdout, stderr.count("\n")) == (1, "", 1)
+    assert "fix --chat-template" in stderr
 
 
 def test_a_huge_body_is_refused(server):
@@ -237,7 +252,7 @@ def test_a_taken_port_gets_one_line(server, start):
 
 
 def test_the_real_model_calls_a_tool_and_the_server_stops_on_ctrl_c(start):
-    real = Server(start, REAL_MODEL)
+    real = Server(start, REAL_MODEL, "--chat-template", EXAMPLE_TEMPLATE)
     parameters = {"type": "object", "properties": {"city": {"type": "string"}}}
     messages = []
     for city in ("Rome", "Lima"):
@@ -277,3 +292,20 @@ def test_the_real_model_calls_a_tool_and_the_server_stops_on_ctrl_c(start):
 
     real.process.send_signal(signal.SIGINT)
     assert real.process.communicate(timeout=60) == ("", "")
+
+
+def test_a_model_trained_for_tools_calls_one_in_its_own_format(start):
+    real = Server(start, GRANITE)
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}}
+    function = {"name": "get_weather", "description": "The weather.", "parameters": parameters}
+    options = {
+        "messages": [{"role": "user", "content": "What is the weather in Oslo?"}],
+        "tools": [{"type": "function", "function": function}],
+        "max_tokens": 40,
+    }
+    *early, last = [chunk.choices[0] for chunk in real.chat(**options, stream=True)]
+    real.process.kill()
+    assert not any(choice.delta.content for choice in early)
+    [call] = last.delta.tool_calls
+    assert (last.finish_reason, call.function.name) == ("tool_calls", "get_weather")
+    assert json.loads(call.function.arguments) == {"city": "Oslo"}

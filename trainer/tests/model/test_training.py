@@ -1,17 +1,23 @@
+import hashlib
 import json
+import random
 from dataclasses import replace
 from statistics import mean
 
 import pytest
 import torch
+from gradients import gradient, idle_trainer, plain_logprobs, total
+from transformers import PreTrainedModel
 from trl import GRPOTrainer
 
-from outrigger_trainer.admin_client import AdminClient
+from outrigger_trainer import grpo
+from outrigger_trainer.adapters import Adapters
+from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient
 from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.grpo import add_adapter, make_trainer
+from outrigger_trainer.lora import add_adapter
+from outrigger_trainer.passes import Passes
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
-from outrigger_trainer.token_tree import completion_logprobs
 
 RECIPE = Recipe(steps=2, group_size=4, temperature=0.7, lora_layers=2)
 TASKS = ["a", "bb", "ccc"]
@@ -34,56 +40,45 @@ def client(admin, tiny_folder):
     return AdminClient(admin.url, "w1")
 
 
-def gradient(model, value):
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return torch.cat([part.flatten() for part in torch.autograd.grad(value, trained)])
+@pytest.mark.parametrize("shares_prefixes", [True, False])
+@pytest.mark.parametrize("seed", range(8))
+def test_any_pairs_in_any_passes_equal_one_plain_pass_a_row(
+    make_adapter, tiny, shares_prefixes, seed
+):
+    folder, plain = make_adapter(1)
+    model, chance = add_adapter(tiny, RECIPE, folder), random.Random(seed)
 
+    def tokens():
+        return chance.choices([1, 2], [4, 1], k=chance.randint(1, 5))
 
-@pytest.mark.parametrize("frozen", [0, 1])
-@pytest.mark.parametrize("tokens_per_tree", [100, 6])
-def test_the_tree_equals_one_plain_pass_a_row(make_adapter, tiny, tokens_per_tree, frozen):
-    folder, _ = make_adapter(1, targets=["1.self_attn.q_proj", "2.mlp.down_proj"])
-    model, cache = add_adapter(tiny, RECIPE, folder), tiny.sampler.cache
-    cache.keep_inputs_of(frozen)
-    cache.next_logits([[1, 2, 3, 4]])
-    pairs = [
-        ([1, 2, 3], [4, 5]),
-        ([1, 2, 3], [4, 5]),
-        ([1, 2, 3], [4, 6, 7]),
-        ([1, 9], [8]),
-        ([3], [1, 2]),
-    ]
-    rows = []
-    for prompt, completion in pairs:
-        logits = model(torch.tensor([prompt + completion])).logits[0, len(prompt) - 1 : -1]
-        rows.append((logits / 0.7).log_softmax(-1)[range(len(completion)), completion])
-    expected = torch.cat(rows)
-    actual, _ = completion_logprobs(model, pairs, 0.7, tokens_per_tree, cache)
+    pairs = [(tokens(), tokens()) for _ in range(8)]
+    passes = Passes(shares_prefixes, chance.choice([4, 16, 100]))
+    split = passes.split(pairs)
+    order = [index for it in split for index in it]
+    assert sorted(order) == list(range(8))
+    expected = torch.cat([plain_logprobs(plain, *pairs[it], 0.7) for it in order])
+    actual = torch.cat([passes.logprobs(model, [pairs[i] for i in it], 0.7) for it in split])
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(
-        gradient(model, actual.sum()), gradient(model, expected.sum()), atol=1e-3, rtol=1e-3
+        gradient(model, actual.sum()), gradient(plain, expected.sum()), atol=1e-3, rtol=1e-3
     )
 
 
-def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny, tmp_path):
+@pytest.mark.parametrize("passes", [Passes(True), Passes(True, 4), Passes(False, 60)])
+def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny, tmp_path, passes):
     # One group has no spread, one has an unscored member, one is ordinary.
     rewards = iter([1, 1, 1, 1, 0, None, 1, 0, 0, 1, 1, 1])
     admin.reward = lambda task, message: next(rewards)
     model = add_adapter(tiny, RECIPE, None).train()
-    rollouts = Rollouts(tiny, client, RECIPE)
-    trainer = make_trainer(
-        tiny, model, rollouts, dict.fromkeys(TASKS, ""), RECIPE, tmp_path, lambda _: None
-    )
-    trainer.current_gradient_accumulation_steps = 1
+    rollouts = Rollouts(tiny, client, TASKS, RECIPE)
+    trainer = idle_trainer(tiny, model, rollouts, TASKS, RECIPE, tmp_path)
+    trainer.passes = passes
     inputs = trainer._generate_and_score_completions(
         [{"prompt": t} for t in TASKS for _ in range(4)]
     )
     assert (inputs["advantages"] != 0).tolist() == [0, 0, 0, 0, 1, 0, 1, 1, 1, 1, 1, 1]
 
-    frozen_runs = []
-    tiny.network.get_decoder().layers[0].register_forward_hook(lambda *_: frozen_runs.append(1))
-    fast = gradient(model, trainer._compute_loss(model, inputs))
-    assert not frozen_runs
+    fast = gradient(model, total(model, trainer.policy_parts(inputs)))
     trainer.__class__ = GRPOTrainer
     plain = gradient(model, trainer._compute_loss(model, inputs))
     assert plain.norm() > 0.01
@@ -92,31 +87,116 @@ def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny
 
 def test_shuffling_permutes_the_rewards_and_nothing_else(client, tiny):
     tasks = [task for task in TASKS for _ in range(4)]
-    honest = Rollouts(tiny, client, RECIPE)(tasks, None)
-    control = Rollouts(tiny, client, replace(RECIPE, shuffle_rewards=True))(tasks, None)
+    honest = Rollouts(tiny, client, TASKS, RECIPE)(tasks, None)
+    control = Rollouts(tiny, client, TASKS, replace(RECIPE, shuffle_rewards=True))(tasks, None)
     assert control["completion_ids"] == honest["completion_ids"]
     assert control["reward"] != honest["reward"]
     assert sorted(control["reward"]) == sorted(honest["reward"])
 
 
-@pytest.mark.parametrize(
-    ("probes", "tool_choice", "wanted", "rescued"),
-    [(8, "auto", "lock", 1), (0, "auto", "lock", 0), (8, "none", "lock", 0), (8, "auto", "air", 0)],
-)
-def test_a_group_that_all_fails_gains_a_rollout_of_a_tool_that_passes(
-    admin, client, tiny, probes, tool_choice, wanted, rescued
+def test_activation_checkpointing_changes_no_weight(train, monkeypatch):
+    kept = train(RECIPE)
+    enable, calls = PreTrainedModel.activation_checkpointing_enable, []
+    monkeypatch.setattr(
+        PreTrainedModel, "activation_checkpointing_enable", lambda *it: calls.append(enable(*it))
+    )
+    monkeypatch.setattr(grpo, "_LONGEST_UNCHECKPOINTED", 0)
+    torch.testing.assert_close(train(RECIPE), kept)
+    assert calls
+
+
+def test_a_named_tool_choice_is_played(admin, client, tiny):
+    tools = [{"type": "function", "function": {"name": name}} for name in ["dim", "lock"]]
+    admin.openings["a"] |= {"tools": tools, "sampling": {"max_tokens": 6, "tool_choice": tools[1]}}
+    admin.reward = lambda task, message: 0
+    replies = Rollouts(tiny, client, TASKS, RECIPE)(["a"] * 4, None)["completion_ids"]
+    assert {tiny.tokenizer.decode(it[:5]) for it in replies} == {"lock("}
+
+
+@pytest.mark.parametrize("fault", ["no such tool", "bad limit", "not found", "refused"])
+def test_a_task_that_cannot_be_played_costs_only_itself(admin, train, caplog, fault):
+    if fault == "no such tool":
+        named = {"type": "function", "function": {"name": "gone"}}
+        admin.openings["bb"]["sampling"]["tool_choice"] = named
+    elif fault == "bad limit":
+        admin.openings["bb"]["sampling"]["max_tokens"] = "many"
+    else:
+        answer = 404 if fault == "not found" else 400, {"error": "no"}
+        admin.before = lambda route, body: route == "env/reset" and body["task"] == "bb" and answer
+    train(RECIPE)
+    assert [it["replies"] for it in admin.steps.values()] == [12, 12]
+    assert "1 tasks could not be played, such as task bb" in caplog.text
+    assert not admin.sent("batches/b1/failure")
+
+    admin.batch["tasks"] = ["bb"]
+    with pytest.raises(CommandError, match="no task can be played"):
+        train(RECIPE)
+    [failure] = admin.sent("batches/b1/failure")
+    assert failure["worker"] == "w1"
+    assert failure["message"].startswith("no task can be played (task bb: ")
+
+
+def test_a_crash_is_reported_too(admin, train, monkeypatch):
+    def crash(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Passes, "logprobs", crash)
+    with pytest.raises(torch.OutOfMemoryError):
+        train(RECIPE)
+    assert admin.sent("batches/b1/failure")[0]["message"] == "OutOfMemoryError: CUDA out of memory"
+
+
+@pytest.mark.parametrize("flag", [None, "flag"])
+def test_the_batchs_weights_and_template_and_the_agents_settings_make_the_prompt(
+    admin, train, tiny, tiny_folder, monkeypatch, flag
 ):
-    tools = [{"type": "function", "function": {"name": name}} for name in ["dim", "lock", "warm"]]
-    admin.openings["a"] |= {
-        "tools": tools,
-        "sampling": {"max_tokens": 6, "tool_choice": tool_choice},
+    template = "{{ mood }}: {% for m in messages %}{{ m.content }}<end>{% endfor %}"
+    admin.batch |= {"model": "served", "weights": str(tiny_folder), "tasks": ["a"]}
+    admin.batch["chat_template"] = f"batch {template}"
+    sampling = admin.openings["a"]["sampling"]
+    sampling["chat_template_kwargs"] = {"mood": "calm"}
+    admin.tasks["a"] = {"setup": {"sampling": sampling}}
+    admin.tasks["a"]["reference"] = [{"role": "assistant", "content": "yes"}]
+    admin.reward = lambda task, message: len(admin.sent("env/score")) % 2
+    logits, prompts = Passes.logits, []
+
+    def spy(passes, network, pairs):
+        prompts.append(tiny.tokenizer.decode(pairs[0][0]))
+        return logits(passes, network, pairs)
+
+    monkeypatch.setattr(Passes, "logits", spy)
+    train(RECIPE, chat_template=flag and f"flag {template}")
+    assert prompts == [f"{flag or 'batch'} calm: a<end>"] * 2
+    config = json.loads(admin.files["adapter_config.json"])
+    assert config["base_model_name_or_path"] == str(tiny_folder)
+
+
+def test_a_parent_with_a_regex_is_served_and_trained_on_and_its_child_names_its_modules(
+    admin, train, tiny, tiny_folder, tmp_path
+):
+    parent = train(RECIPE)
+    config = json.loads(admin.files["adapter_config.json"])
+    regex = {
+        "target_modules": r".*\.layers\.(1|2)\..*(o|gate|up|down)_proj",
+        "layers_to_transform": None,
     }
-    admin.reward = lambda task, message: float(f'"{wanted}' in json.dumps(message))
-    rollouts = Rollouts(tiny, client, replace(RECIPE, probes=probes))
-    group = rollouts(["a"] * 4, None)
-    assert group["reward"] == [0, 0, 0, rescued]
-    assert tiny.tokenizer.decode(group["completion_ids"][-1]).startswith("lock(") == bool(rescued)
-    assert (rollouts.sampled_rewards, rollouts.tally["rescued_groups"]) == ([0] * 4, rescued)
+    admin.files["adapter_config.json"] = old = json.dumps(config | regex).encode()
+    admin.checkpoint["files"]["adapter_config.json"] = hashlib.sha256(old).hexdigest()
+
+    def serve(name):
+        (tmp_path / name).mkdir()
+        for file in ADAPTER_FILES:
+            (tmp_path / name / file).write_bytes(admin.files[file])
+        adapters.load(name, tmp_path / name, replace=False)
+
+    adapters = Adapters(tiny)
+    serve("parent")
+    admin.batch["parent"] = "checkpoint-1"
+    child = train(RECIPE)
+    torch.testing.assert_close(child, parent, atol=0.01, rtol=0)
+    config = json.loads(admin.files["adapter_config.json"])
+    assert (len(config["target_modules"]), config["layers_to_transform"]) == (4, [1, 2])
+    serve("child")
 
 
 def test_a_judges_ranks_train_where_the_rewards_tie(admin, train, capsys):
@@ -142,7 +222,7 @@ def test_a_task_beyond_the_context_is_named_and_left_out(admin, train, caplog):
     assert "1 tasks are left out, such as task bb" in caplog.text
     assert "bb" not in {it["task"] for it in admin.rollouts.values()}
     admin.batch["tasks"] = ["bb"]
-    with pytest.raises(CommandError, match=r"--max-context \(task bb: .* exceed the context"):
+    with pytest.raises(CommandError, match=r"\(task bb: .* exceed the context.*--max-context"):
         train(RECIPE)
 
 

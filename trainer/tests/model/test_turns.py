@@ -1,15 +1,15 @@
 """Rollouts of more than one turn."""
 
-import json
 from dataclasses import replace
 from statistics import mean, stdev
 
 import pytest
 import torch
+from gradients import gradient, idle_trainer, total
 
 from outrigger_trainer.admin_client import AdminClient
-from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.grpo import add_adapter, make_trainer
+from outrigger_trainer.command import Interrupted
+from outrigger_trainer.lora import add_adapter
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.rollouts import Rollouts
 
@@ -35,11 +35,6 @@ def client(admin, tiny_folder):
     return AdminClient(admin.url, "w1", retry_waits=(0,))
 
 
-def gradient(model, value):
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return torch.cat([part.flatten() for part in torch.autograd.grad(value, trained)])
-
-
 def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, client, tiny, tmp_path):
     lengths, rewards = [1, 3, 2, 2], [1.0, 0.0, None, 0.25]
 
@@ -51,11 +46,10 @@ def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, clie
     model = add_adapter(tiny, RECIPE, None).train()
     sampled, finish = [], tiny.sampler.finish
     tiny.sampler.finish = lambda generations: (sampled.extend(generations), finish(generations))
-    trainer = make_trainer(
-        tiny, model, Rollouts(tiny, client, RECIPE), {"t": ""}, RECIPE, tmp_path, lambda _: None
-    )
-    trainer.current_gradient_accumulation_steps = 1
-    loss = trainer._compute_loss(model, trainer._prepare_inputs([{"prompt": t} for t in GROUP]))
+    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    trainer = idle_trainer(tiny, model, rollouts, ["t"], RECIPE, tmp_path)
+    rows = trainer._generate_and_score_completions([{"prompt": t} for t in GROUP])
+    loss = total(model, trainer.policy_parts(rows))
 
     replies = [(it.prompt, reply) for it in sampled for reply in it.completions]
     owners = [row for turn in range(3) for row in range(4) if turn < lengths[row]]
@@ -76,27 +70,10 @@ def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, clie
 
 
 def test_a_seed_fixes_every_turn_and_a_group_shares_its_world(admin, client, tiny):
-    first, second = (Rollouts(tiny, client, RECIPE)(GROUP, None) for _ in range(2))
+    first, second = (Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None) for _ in range(2))
     assert first == second
     assert len({tuple(turn.completion.tokens) for [turn] in first["later_turns"]}) > 1
     assert len({body["seed"] for route, body, _ in admin.requests if route == "env/reset"}) == 1
-
-
-@pytest.mark.parametrize("missed_turn", [0, 1])
-def test_a_probe_rescues_a_group_at_whichever_turn_it_goes_wrong(admin, client, tiny, missed_turn):
-    tools = [{"type": "function", "function": {"name": name}} for name in ["dim", "lock", "warm"]]
-    admin.openings["t"] |= {"tools": tools, "sampling": {"max_tokens": 6}}
-
-    def reward(task, message):
-        said = admin.rollouts[rollout_of(admin, message)]["replies"]
-        return float('"lock' in json.dumps(said[missed_turn]))
-
-    admin.reward = reward
-    group = Rollouts(tiny, client, RECIPE)(GROUP, None)
-    assert group["reward"] == [0, 0, 0, 1]
-    replies = [group["completion_ids"][-1], group["later_turns"][-1][0].completion.tokens]
-    assert tiny.tokenizer.decode(replies[missed_turn]).startswith("lock(")
-    assert (replies[0] == group["completion_ids"][0]) == (missed_turn == 1)
 
 
 def test_a_rollout_that_outgrows_the_context_is_unscored(admin, train, capsys, caplog):
@@ -111,7 +88,7 @@ def test_a_rollout_that_outgrows_the_context_is_unscored(admin, train, capsys, c
 
 def test_a_step_that_outgrows_the_context_whole_is_passed_over(admin, client, tiny):
     admin.world = lambda task, replies: says("x" * 600)
-    assert Rollouts(tiny, client, RECIPE)(GROUP, None)["reward"] == [None] * len(GROUP)
+    assert Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None)["reward"] == [None] * len(GROUP)
 
 
 @pytest.mark.parametrize(("route", "status"), [("env/step", 503), ("env/score", 503)])
@@ -125,7 +102,7 @@ def test_a_lost_rollout_is_unscored_and_a_lost_step_interrupts_the_batch(
         return (status, {"error": "gone"}) if is_lost else answer(asked, body)
 
     admin.answer, admin.reward = failing, lambda task, message: 1.0
-    rollouts = Rollouts(tiny, client, RECIPE)
+    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
     assert (rollouts(GROUP, None)["reward"], rollouts.tally["dropped"]) == ([1, None, 1, 1], 1)
     lost = slice(None)
     with pytest.raises(Interrupted, match=f"every rollout .* task t: {route} got {status}: gone"):
@@ -136,7 +113,7 @@ def test_a_lost_rollout_is_unscored_and_a_lost_step_interrupts_the_batch(
 @pytest.mark.parametrize(("route", "count"), [("env/step", 5), ("env/score", 1)])
 def test_what_a_killed_sidecar_forgot_is_played_again(admin, client, tiny, lost, route, count):
     admin.reward = lambda task, message: float(len(message["content"].encode()))
-    expected = Rollouts(tiny, client, RECIPE)(GROUP, None)
+    expected = Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None)
     admin.requests.clear()
 
     def forget(asked, body):
@@ -148,7 +125,7 @@ def test_what_a_killed_sidecar_forgot_is_played_again(admin, client, tiny, lost,
                 admin.rollouts[body["rollout"]]["done"] = False
 
     admin.before = forget
-    assert Rollouts(tiny, client, RECIPE)(GROUP, None) == expected
+    assert Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None) == expected
     assert len(admin.sent("env/reset")) > len(GROUP)
 
 
@@ -159,15 +136,16 @@ def test_a_forgotten_rollout_is_dropped_if_its_world_has_changed(admin, client, 
             admin.world = lambda task, replies: says("other") if len(replies) == 1 else None
 
     admin.before, admin.reward = forget, lambda task, message: 1.0
-    rollouts = Rollouts(tiny, client, RECIPE)
+    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
     assert rollouts(GROUP, None)["reward"] == [None, 1, 1, 1]
     assert "world has changed" in rollouts.why_dropped
 
 
-def test_a_world_that_never_ends_is_refused(admin, client, tiny):
+def test_a_world_that_never_ends_costs_its_rollouts(admin, client, tiny):
     admin.world = lambda task, replies: says("more")
-    with pytest.raises(CommandError, match="task t goes on after its 3 turns"):
-        Rollouts(tiny, client, RECIPE)(GROUP, None)
+    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    assert rollouts(GROUP, None)["reward"] == [None] * len(GROUP)
+    assert rollouts.why_dropped == "task t: it goes on after its 3 turns"
 
 
 def test_a_reward_for_the_second_turn_alone_is_learnt(admin, train, events):

@@ -31,7 +31,10 @@ class FakeVllm(FakeAdmin):
             if route == "/v1/completions":
                 return 200, self._complete(body)
             if route == "/v1/load_lora_adapter":
-                self.adapters.load(body["lora_name"], Path(body["lora_path"]), True)
+                assert "load_inplace" not in body
+                if body["lora_name"] in self.adapters.loaded:
+                    return 400, {"error": "The lora adapter has already been loaded."}
+                self.adapters.load(body["lora_name"], Path(body["lora_path"]), False)
             elif body["lora_name"] in self.adapters.loaded:
                 self.adapters.unload(body["lora_name"])
             else:
@@ -76,7 +79,10 @@ def client(admin, tiny_folder):
 
 def test_each_step_samples_from_its_own_weights_under_a_new_name(train, vllm, events, state):
     (state.path / "vllm" / "outrigger-step-left-behind").mkdir(parents=True)
-    train(replace(RECIPE, steps=12, group_size=24, learning_rate=0.01), vllm_url=vllm.url)
+    train(
+        replace(RECIPE, steps=12, group_size=24, learning_rate=0.01, temperature=0.5),
+        vllm_url=vllm.url,
+    )
     rewards = [it["reward"] for it in events[:-1]]
     assert mean(rewards[-4:]) > mean(rewards[:2]) + 0.2, rewards
     names = [it["lora_name"] for it in vllm.sent("/v1/load_lora_adapter")]
@@ -128,3 +134,15 @@ def test_a_server_without_the_adapter_is_named(train, vllm, route, error, messag
     vllm.before = lambda asked, body: asked == route and (404, {"error": "not found"})
     with pytest.raises(error, match=message):
         train(RECIPE, vllm_url=vllm.url)
+
+
+def test_a_load_whose_answer_was_lost_is_safe_to_repeat(admin, train, vllm):
+    answer = vllm.answer
+
+    def lose_the_first(route, body):
+        reply = answer(route, body)
+        return (None, b"") if len(vllm.requests) == 1 else reply
+
+    vllm.answer = lose_the_first
+    train(RECIPE, vllm_url=vllm.url)
+    assert (len(vllm.sent("/v1/load_lora_adapter")), admin.steps[1]["unscored"]) == (2, 0)

@@ -1,0 +1,85 @@
+"""Lets one forward pass hold many sequences that share their first tokens.
+
+transformers lets a program register its own attention. This one hands the work to an object that
+comes with the call and knows which tokens each token may see. All else is the model's own forward.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+ATTENTION = "outrigger_shared_prefix"
+
+
+class Layout(Protocol):
+    def attend(
+        self,
+        layer: int,
+        query: torch.Tensor,
+        key: torch.Tensor,
+        value: torch.Tensor,
+        scale: float | None,
+        window: int | None,
+    ) -> torch.Tensor:
+        """The tensors, and the result, are of the shape (1, heads, tokens, width)."""
+
+
+def logits_at(
+    network: Any, tokens: list[int], positions: list[int], kept: list[int], layout: Layout
+) -> torch.Tensor:
+    """Runs the tokens as one row, and gives the logits after those whose indexes are `kept`."""
+    device = next(network.parameters()).device
+    logits: torch.Tensor = network(
+        input_ids=torch.tensor([tokens], device=device),
+        position_ids=torch.tensor([positions], device=device),
+        # A model leaves a mask of four dimensions alone, and so builds none of the row's square.
+        attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),
+        logits_to_keep=torch.tensor(kept, dtype=torch.long, device=device),
+        use_cache=False,
+        token_layout=layout,
+    ).logits[0]
+    return logits
+
+
+def additive_mask(visible: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """Made once for all layers. Attention would convert a boolean mask in each, and keep it."""
+    return like.new_zeros(visible.shape).masked_fill_(~visible.to(like.device), -torch.inf)
+
+
+def shared_length(left: Sequence[int], right: Sequence[int]) -> int:
+    """Of two lists or two tuples. It halves the range, since slices compare at C's speed."""
+    low, high = 0, min(len(left), len(right))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if left[low:middle] == right[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def _attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    token_layout: Layout | None = None,
+    **options: Any,
+) -> Any:
+    if token_layout is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    # Small logits would hide the lack of these from a comparison.
+    if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
+        raise NotImplementedError("its attention has sinks, a bias or a cap")
+    scale, window = options.get("scaling"), options.get("sliding_window")
+    attended = token_layout.attend(module.layer_idx, query, key, value, scale, window)
+    return attended.transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(ATTENTION, _attention)
+AttentionMaskInterface.register(ATTENTION, sdpa_mask)

@@ -1,0 +1,31 @@
+"""What the tests of losses share."""
+
+import torch
+
+from outrigger_trainer.grpo import make_trainer
+from outrigger_trainer.lora import trained_parameters
+from outrigger_trainer.schedule import Schedule
+
+
+def gradient(network, value):
+    trained = list(trained_parameters(network).values())
+    return torch.cat([part.flatten() for part in torch.autograd.grad(value, trained)])
+
+
+def total(network, parts):
+    return sum(part.weight * part.loss(network) for part in parts)
+
+
+def plain_logprobs(network, prompt, target, temperature=1.0):
+    """Of the target's tokens, from one forward pass of that sequence alone."""
+    logits = network(torch.tensor([prompt + target])).logits[0, len(prompt) - 1 : -1]
+    return (logits / temperature).log_softmax(-1)[range(len(target)), target]
+
+
+def idle_trainer(model, adapted, rollouts, tasks, recipe, folder):
+    """One whose steps the test takes itself."""
+    slices = dict.fromkeys(tasks, "")
+    schedule = Schedule.of(recipe, references=0)
+    trainer = make_trainer(model, adapted, rollouts, slices, recipe, schedule, folder, print)
+    trainer.current_gradient_accumulation_steps = 1
+    return trainer
