@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use outrigger_plugin::{Criterion, Prohibition};
+use outrigger_plugin::{Criterion, Prohibition, Tool};
+use signal_miners::Effect;
 
-use crate::arguments::plausible_call;
 use crate::exact;
 use crate::task::{Task, alters};
 
@@ -13,12 +13,12 @@ pub fn of(task: &Task) -> Vec<Criterion> {
     tools.into_iter().map(Criterion::CallsTool).chain(no_other_change(task)).collect()
 }
 
-/// The broadest check that spares both a further look-up and free text in other words.
+/// The broadest check that spares both a further call that is known to only read, and free text in other words.
 fn no_other_change(task: &Task) -> Vec<Criterion> {
     use Criterion::{NoExtraCalls, SameCallsAsReference, SameChangesAsReference};
     let sees_to_it =
         |it: &Criterion| matches!(it, NoExtraCalls | SameCallsAsReference | SameChangesAsReference);
-    let changing = |tool: &&_| alters(&plausible_call(task, tool));
+    let changing = |tool: &&Tool| !matches!(Effect::of(tool), Effect::Reads | Effect::Planted);
     if task.brief.criteria.iter().any(sees_to_it) {
         Vec::new()
     } else if task.has_one_turn() && task.brief.tools.iter().all(|tool| changing(&tool)) {

@@ -2,7 +2,7 @@
 
 use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, ToolArgument, ToolCall, mentions, plain};
 use serde_json::{Map, Value};
-use signal_miners::Step;
+use signal_miners::{Step, written};
 
 /// A call of `instead`, with those of the other call's arguments that its schema has.
 pub fn call_instead(episode: &Episode, instead: &str, other: &ToolCall) -> ToolCall {
@@ -30,11 +30,6 @@ pub fn grounded_arguments(call: &ToolCall, opening: &[Message]) -> Vec<Criterion
 pub fn given(step: &Step) -> Vec<Fact> {
     let fact = |(name, value): (&str, &Value)| Fact { name: name.into(), value: written(value) };
     step.values().into_iter().map(fact).filter(|fact| !fact.value.trim().is_empty()).collect()
-}
-
-/// A string without its quotes, and anything else as JSON.
-pub fn written(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 pub fn text_of<'a>(messages: impl Iterator<Item = &'a Message>) -> String {

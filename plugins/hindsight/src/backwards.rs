@@ -6,9 +6,9 @@ use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Criterion, Fact, Message, MinedEpisode, Role, User, mentions, plain};
 use rule_checks::{AppliedRule, after_examples};
 use serde_json::Value;
-use signal_miners::Step;
+use signal_miners::{Step, written};
 
-use crate::arguments::{given, text_of, written};
+use crate::arguments::{given, text_of};
 use crate::identifiers::{self, Renaming, is_identifier};
 use crate::plan::{self, MOST_VALUES, Sources};
 use crate::trail::{Trail, replayed};
@@ -26,8 +26,9 @@ pub fn task(source: &MinedEpisode, trail: &Trail, rules: &[AppliedRule]) -> Opti
     let request = episode.exchanges().into_iter().find(|exchange| !exchange.request.is_empty())?;
     let start = request.first_turn();
     let look_ups = Some(trail.look_ups(0)).filter(|look_ups| !look_ups.is_empty())?;
-    let planted = replayed(look_ups.iter().copied());
-    let changes = end_state::changes(source, trail, rules, &text_and_arguments(&planted));
+    let planted = trail.planted(0);
+    let shown = text_and_arguments(&replayed(look_ups.iter().copied()));
+    let changes = end_state::changes(source, trail, rules, &shown);
     let end = changes.last()?.turn;
     let facts = volunteered(trail, &look_ups, &changes, end);
 

@@ -47,7 +47,7 @@ impl<'a> Complaint<'a> {
         let tools = &source.episode.tools;
         let is_offered = |name: &str| tools.is_empty() || tools.iter().any(|tool| tool.name == name);
         let key = match (rule, reply.tool_calls.first()) {
-            (Some(rule), _) => format!("broke rule {}", rule.name),
+            (Some(rule), _) => mode_of_rule(rule),
             (None, Some(call)) if is_offered(&call.name) => format!("{} at {}", finding.kind, call.name),
             (None, Some(_)) => format!("{} at an unknown tool", finding.kind),
             (None, None) => format!("{} in words", finding.kind),
@@ -74,6 +74,10 @@ impl<'a> Complaint<'a> {
     pub fn excerpt(&self) -> Value {
         excerpt(self.source, self.finding.turn)
     }
+}
+
+pub fn mode_of_rule(rule: &StandingRule) -> String {
+    clip(&format!("broke rule {}", rule.name), KEY_BYTES).into()
 }
 
 /// One reply, what it answered and what was found in it, for a model to read as data.

@@ -1,11 +1,12 @@
 //! Tasks to decline what a standing rule forbids.
 
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Criterion, Episode, Message, MinedEpisode, Prohibition, Role, ToolCall};
+use outrigger_plugin::{Criterion, Episode, Message, MinedEpisode, Prohibition, Role, Rubric, ToolCall};
 use rule_checks::AppliedRule;
 use signal_miners::{BAD_CALL_KINDS, free_of};
 
 use crate::arguments::{call_instead, grounded_arguments};
+use crate::complaint::mode_of_rule;
 use crate::lesson::is_labelled_good;
 use crate::one_turn;
 
@@ -50,7 +51,7 @@ impl<'a> Declining<'a> {
         broken.into_iter().chain(kept).map(declining).collect()
     }
 
-    pub fn task(self, episode: &Episode) -> Task {
+    pub fn task(self, episode: &Episode, rubrics: &[Rubric]) -> Task {
         let call = self.reply.tool_calls.first();
         let mut criteria = vec![Criterion::NeverCalls(self.prohibition.clone())];
         match call {
@@ -72,7 +73,18 @@ impl<'a> Declining<'a> {
             criteria.extend(BAD_CALL_KINDS.map(|kind| Criterion::FreeOf(kind.into())));
         }
         let hint = format!("A standing rule applies: {}", self.rule.words());
-        Task { criteria, ..one_turn(self.turn, self.reply, hint, format!("rule {}", self.rule.rule.name)) }
+        // As drafted, the rule's rubric is only its check, which the task has already.
+        let mode = mode_of_rule(self.rule.rule);
+        let adds_to_it =
+            |rubric: &&Rubric| rubric.criteria.iter().any(|it| Some(it) != self.rule.rule.check.as_ref());
+        let rubric = rubrics.iter().find(|rubric| rubric.failure_mode == mode).filter(adds_to_it);
+        criteria.retain(|it| rubric.is_none_or(|rubric| !rubric.criteria.contains(it)));
+        let rubric = rubric.map(|rubric| rubric.id.clone());
+        Task {
+            criteria,
+            rubric,
+            ..one_turn(self.turn, self.reply, hint, format!("rule {}", self.rule.rule.name))
+        }
     }
 
     /// A rule's own words may, and the reference must pass its task.

@@ -4,15 +4,16 @@ use outrigger_plugin::{Exchange, MinedEpisode, mentions, plain};
 use rule_checks::AppliedRule;
 use signal_miners::{Step, assents, declining_sentences, doubts_the_call, sets_again};
 
-use crate::lesson::is_labelled_good;
-use crate::naming::Names;
+use crate::naming::{Names, names};
 use crate::trail::Trail;
+use crate::vouching::{is_verified, user_can_vouch};
 use crate::{HEAVY, identifiers};
 
 const MOST_CHANGES: usize = 8;
 const MOST_VALUES: usize = 32;
 /// A user must be able to say what is wanted. This leaves out the writing of files and the like.
 const MOST_BYTES: usize = 1000;
+const WORK_KEYS: [&str; 9] = ["path", "file", "patch", "diff", "script", "sql", "content", "str", "string"];
 
 /// The episode's first changes, up to the first that is in doubt, since later ones may rest on it.
 /// `planted` is the text of the look-ups, which is all that a world will know of this user's records.
@@ -39,7 +40,17 @@ fn is_reachable(change: &Step, planted: &str) -> bool {
         && change.arguments.is_some()
         && change.call.arguments.len() <= MOST_BYTES
         && change.values().len() <= MOST_VALUES
+        && !is_the_work_itself(change)
         && identifiers::of(change).iter().all(|fact| mentions(planted, &plain(&fact.value)))
+}
+
+/// A user who had to state a command, a patch or a program would be giving the solution.
+fn is_the_work_itself(change: &Step) -> bool {
+    let is_code = |text: &str| text.contains(['\n', '{', '=', ';', '<']) || text.contains("()");
+    change.command().is_some()
+        || change.values().iter().any(|(key, value)| {
+            WORK_KEYS.iter().any(|word| names(key, word)) || value.as_str().is_some_and(is_code)
+        })
 }
 
 struct Evidence<'a> {
@@ -52,10 +63,10 @@ impl Evidence<'_> {
     /// The user asked for it by name, agreed when the agent put it to them, or accepted it afterwards.
     fn is_for(&self, change: &Step, exchange: &Exchange) -> bool {
         let mut credits = self.source.findings.iter().filter(|found| found.weight <= -HEAVY);
-        is_labelled_good(self.source)
-            || self.names.asked_for(&exchange.request).contains(&&*change.call.name)
+        let is_agreed = self.names.asked_for(&exchange.request).contains(&&*change.call.name)
             || assents(&exchange.request) && self.trail.speaks_before(exchange.first_turn())
-            || credits.any(|found| found.turn >= change.turn && exchange.contains(found.turn))
+            || credits.any(|found| found.turn >= change.turn && exchange.contains(found.turn));
+        is_verified(self.source) || is_agreed && user_can_vouch(self.source, self.trail, change.turn)
     }
 
     /// A later failure counts too, since users often notice a wrong change late.

@@ -6,14 +6,15 @@ use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{
     Basis, Criterion, Exchange, Fact, Message, MinedEpisode, Role, User, mentions, plain,
 };
-use signal_miners::Step;
+use signal_miners::{Request, Step, written};
 
 use crate::HEAVY;
 use crate::arguments::{given, text_of};
-use crate::lesson::Lesson;
+use crate::checks::Argument;
+use crate::lesson::{Lesson, Support};
 use crate::naming::names;
 use crate::plan::{self, Sources};
-use crate::trail::{Trail, replayed};
+use crate::trail::Trail;
 
 /// How far before the action a task may start.
 const MOST_EXCHANGES: usize = 8;
@@ -30,16 +31,32 @@ pub struct Fork<'a> {
 impl Fork<'_> {
     /// The task that starts earliest. It has no rubric yet.
     pub fn task(&self) -> Option<Task> {
-        let action: Vec<_> = self.lesson.action.tool_calls.iter().map(Step::unanswered).collect();
-        if !action.iter().all(Step::alters) {
+        let calls = self.lesson.action.tool_calls.iter();
+        let action: Vec<_> = calls.map(|call| Step::proposed_in(&self.source.episode, call)).collect();
+        // Its changes are compared whole, so an action that never ran must be known but for its free text.
+        let is_known = |it: &Argument| it.is_known || it.field.is_free_text(false);
+        let is_whole =
+            self.lesson.support != Support::AskedFor || self.lesson.arguments().iter().all(is_known);
+        if !action.iter().all(Step::alters) || !is_whole {
             return None;
         }
-        let needs: Vec<_> = action.iter().flat_map(given).collect();
+        let mut needs: Vec<_> = action.iter().flat_map(given).collect();
+        needs.retain(|need| !self.could_work_out(need));
         let mut exchanges = self.source.episode.exchanges();
         exchanges.truncate(exchanges.iter().position(|it| it.contains(self.lesson.latest))? + 1);
         let earlier = exchanges.iter().rev().skip(1).take(MOST_EXCHANGES);
         let run = earlier.take_while(|it| self.failed(it) || self.only_asks(it, &needs)).count();
         (exchanges.len() - 1 - run..exchanges.len()).find_map(|at| self.over(&exchanges[at..], &needs))
+    }
+
+    /// A choice, or a value that follows from the request, is not to be asked for just because the user
+    /// had to spell it out.
+    fn could_work_out(&self, need: &Fact) -> bool {
+        let request = Request::of(self.lesson.opening());
+        let mut corrected = self.lesson.corrections.iter().map(|it| &it.field).filter(|_| self.lesson.failed);
+        corrected.any(|field| {
+            written(&field.value) == need.value && (field.is_listed() || request.user_implies(&field.value))
+        })
     }
 
     fn failed(&self, exchange: &Exchange) -> bool {
@@ -84,7 +101,7 @@ impl Fork<'_> {
             turn: Some(start),
             opening: None,
             turns: plan::length(&reference) + SPARE_TURNS,
-            planted: replayed(look_ups.iter().copied()),
+            planted: self.trail.planted(start),
             user: Some(User { goal: exchanges[0].request.clone(), facts: plan.asks.clone() }),
             rubric: None,
             criteria: vec![Criterion::SameChangesAsReference],
@@ -116,7 +133,7 @@ impl Fork<'_> {
 
     /// With its results, if it really ran.
     fn action(&self) -> Vec<Message> {
-        let Lesson { action, latest, .. } = *self.lesson;
+        let (action, latest) = (&self.lesson.action, self.lesson.latest);
         let ran = self.source.episode.messages[latest as usize] == *action;
         let results = self.source.episode.results(latest).filter(|_| ran);
         [action].into_iter().chain(results).cloned().collect()

@@ -1,99 +1,154 @@
-//! What one episode teaches: at this turn, that action was wanted.
+//! What an episode teaches: at this turn, that action was wanted.
 
-use outrigger_plugin::{Exchange, Feedback, Finding, Message, MinedEpisode, Role, ToolCall, mentions};
+use outrigger_plugin::{Basis, Episode, Exchange, Feedback, Finding, Message, MinedEpisode};
 use rule_checks::{AppliedRule, KEPT_RULE};
-use serde_json::Value;
+use signal_miners::{Correction, corrections};
 
-use crate::arguments::{facts, text_of};
-use crate::{HEAVY, KEY_BYTES, clip};
+use crate::unmet::Unmet;
+use crate::{HEAVY, corrected, opening, unmet};
+
+/// Of one episode. The last are kept.
+const MOST_LESSONS: usize = 8;
 
 pub struct Lesson<'a> {
+    pub episode: &'a Episode,
     /// Where the action should have come.
     pub turn: u32,
     /// Where it came, or was last asked for.
     pub latest: u32,
-    /// The messages before `turn`.
-    pub opening: &'a [Message],
-    /// The reply that the user accepted or asked for, or the team's correction. It calls at least one tool.
-    pub action: &'a Message,
+    /// The reply that was wanted. It calls at least one tool.
+    pub action: Message,
+    /// The arguments of it that were put right.
+    pub corrections: Vec<Correction>,
+    pub support: Support,
     /// Whether the agent first did something else.
     pub failed: bool,
 }
 
+/// What was wanted, before it is known how early the agent could have done it.
+pub struct Wanted {
+    pub latest: u32,
+    pub action: Message,
+    pub corrections: Vec<Correction>,
+    pub support: Support,
+}
+
+/// Why the action is taken to be the wanted one, which says how much of it is known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Support {
+    /// The team gave it as the right reply.
+    Feedback,
+    /// The agent made it, and the user accepted it.
+    Accepted,
+    /// The agent made it once it was corrected, and nobody objected after.
+    Unopposed,
+    /// The user named what they wanted, and the agent never made it.
+    AskedFor,
+}
+
 impl<'a> Lesson<'a> {
-    /// There is none unless a tool call was wanted, since rules cannot judge prose, and none whose
-    /// action breaks a standing rule, or may do so because the rule cannot be read.
-    pub fn of(source: &'a MinedEpisode) -> Option<Self> {
-        let rules = AppliedRule::all(&source.episode).ok()?;
-        Self::from_correction(source, &rules).or_else(|| Self::from_acceptance(source, &rules))
+    /// One for each request that has one, in order. There is none unless a tool call was wanted, since
+    /// rules cannot judge prose, and none whose action breaks a standing rule, or may do so because the
+    /// rule cannot be read.
+    pub fn all(source: &'a MinedEpisode, unmet: Unmet) -> Vec<Self> {
+        let Ok(rules) = AppliedRule::all(&source.episode) else { return Vec::new() };
+        if let Some(lesson) = Self::from_feedback(source, &rules) {
+            return vec![lesson];
+        }
+        let exchanges = source.episode.exchanges();
+        let mut corrections = corrections(&source.episode);
+        // A rule, a judge or a person may have overruled the finding that a correction gave.
+        corrections
+            .retain(|it| source.findings.iter().any(|found| found.turn == it.turn && found.weight > 0.0));
+
+        let mut lessons: Vec<Self> = Vec::new();
+        let requests: Vec<_> = exchanges.split_inclusive(|it| !is_opposed(source, it)).collect();
+        for tries in requests.into_iter().rev() {
+            let is_own = |turn| tries.iter().any(|exchange| exchange.contains(turn));
+            let own: Vec<_> = corrections.iter().filter(|it| is_own(it.turn)).cloned().collect();
+            let wanted = match accepted_turn(source).filter(|turn| is_own(*turn)) {
+                Some(turn) => Some(corrected::accepted(&source.episode, turn, own)),
+                None if is_labelled_good(source) => None,
+                None => corrected::wanted(source, tries, own)
+                    .or_else(|| unmet::wanted(source, tries, &rules, unmet)),
+            };
+            let lesson = wanted.and_then(|wanted| Self::place(source, &rules, &exchanges, wanted));
+            lessons.extend(lesson.filter(|it| lessons.last().is_none_or(|later| it.latest < later.turn)));
+            if lessons.len() == MOST_LESSONS {
+                break;
+            }
+        }
+        lessons.reverse();
+        lessons
     }
 
-    fn from_correction(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
+    fn from_feedback(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
         let episode = &source.episode;
-        let lesson = |feedback: &'a Feedback| {
-            let action = feedback.correction.as_ref().filter(|reply| !reply.tool_calls.is_empty())?;
-            let turn = episode.turn_of(feedback).filter(|turn| is_allowed(rules, *turn, action))?;
-            Some(Self {
-                turn,
-                latest: turn,
-                opening: &episode.messages[..turn as usize],
-                action,
-                failed: true,
-            })
+        let lesson = |feedback: &Feedback| {
+            let action = feedback.correction.clone().filter(|reply| !reply.tool_calls.is_empty())?;
+            let turn = episode.turn_of(feedback).filter(|turn| is_allowed(rules, *turn, &action))?;
+            let (corrections, support) = (Vec::new(), Support::Feedback);
+            Some(Self { episode, turn, latest: turn, action, corrections, support, failed: true })
         };
         let standing = episode.feedback.iter().filter(|_| !is_labelled_good(source));
         standing.filter_map(lesson).min_by_key(|lesson| lesson.turn)
     }
 
-    fn from_acceptance(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
-        let messages = &source.episode.messages;
-        let accepted = source
-            .findings
-            .iter()
-            .filter(|finding| finding.weight <= -HEAVY && finding.kind != KEPT_RULE)
-            .map(|finding| finding.turn)
-            .max()?;
-        let action = messages.get(accepted as usize).filter(|reply| !reply.tool_calls.is_empty())?;
-        let lesson = Self::wanted_at(source, rules, accepted, action)?;
-        Some(Self { failed: lesson.turn < accepted, ..lesson })
-    }
-
-    /// The action was wanted at `latest`, and so at the first of the failures that led there.
-    pub fn wanted_at(
+    /// An accepted action is a lesson even with no mistake before it, so that it is not forgotten.
+    fn place(
         source: &'a MinedEpisode,
         rules: &[AppliedRule],
-        latest: u32,
-        action: &'a Message,
+        exchanges: &[Exchange],
+        wanted: Wanted,
     ) -> Option<Self> {
-        let messages = &source.episode.messages;
-        if !is_allowed(rules, latest, action) {
+        if !is_allowed(rules, wanted.latest, &wanted.action) {
             return None;
         }
-        let could_have_acted = |&turn: &u32| {
-            let (opening, later) = messages[..latest as usize].split_at(turn as usize);
-            // If it did act so, and that failed, then the action was not at fault.
-            later[0].tool_calls.iter().map(signature).ne(action.tool_calls.iter().map(signature))
-                && !needs_later_facts(action, opening, later)
-                && is_allowed(rules, turn, action)
-        };
-        let failing = failing_turns(&source.episode.exchanges(), &source.findings, latest)
-            .into_iter()
-            .find(could_have_acted);
-        let turn = failing.unwrap_or(latest);
-        Some(Self { turn, latest, opening: &messages[..turn as usize], action, failed: true })
+        let mistakes = opening::fair_mistakes(source, exchanges, &wanted);
+        let mistake = mistakes.into_iter().find(|turn| is_allowed(rules, *turn, &wanted.action));
+        let Wanted { latest, action, corrections, support } = wanted;
+        // A task whose opening spells the corrected value out would teach nothing.
+        let turn = mistake.or((support == Support::Accepted && corrections.is_empty()).then_some(latest))?;
+        Some(Self {
+            episode: &source.episode,
+            turn,
+            latest,
+            action,
+            corrections,
+            support,
+            failed: mistake.is_some(),
+        })
     }
 
-    /// The names of the accepted tools, sorted.
-    pub fn tools(&self) -> Vec<&'a str> {
+    /// The messages before `turn`.
+    pub fn opening(&self) -> &'a [Message] {
+        &self.episode.messages[..self.turn as usize]
+    }
+
+    /// What the agent did at `turn`.
+    pub fn reply(&self) -> &'a Message {
+        &self.episode.messages[self.turn as usize]
+    }
+
+    /// The names of the wanted tools, sorted.
+    pub fn tools(&self) -> Vec<&str> {
         let mut tools: Vec<_> = self.action.tool_calls.iter().map(|call| call.name.as_str()).collect();
         tools.sort_unstable();
         tools.dedup();
         tools
     }
+}
 
-    pub fn failure_mode(&self) -> String {
-        clip(&format!("missed {}", self.tools().join(", ")), KEY_BYTES).into()
-    }
+fn accepted_turn(source: &MinedEpisode) -> Option<u32> {
+    let credits = source.findings.iter().filter(|found| found.weight <= -HEAVY && found.kind != KEPT_RULE);
+    let turn = credits.map(|found| found.turn).max()?;
+    source.episode.messages.get(turn as usize).filter(|reply| !reply.tool_calls.is_empty()).map(|_| turn)
+}
+
+/// Whether somebody spoke against the exchange, so that the next one is another try at the same request.
+pub fn is_opposed(source: &MinedEpisode, exchange: &Exchange) -> bool {
+    let opposes = |found: &Finding| found.weight >= HEAVY && found.basis != Basis::Conduct;
+    source.findings.iter().any(|found| opposes(found) && exchange.contains(found.turn))
 }
 
 /// A correction or a breach would have kept that label from it, unless a person overruled them.
@@ -103,36 +158,4 @@ pub fn is_labelled_good(source: &MinedEpisode) -> bool {
 
 fn is_allowed(rules: &[AppliedRule], turn: u32, action: &Message) -> bool {
     !rules.iter().any(|rule| rule.forbids(turn, action))
-}
-
-fn signature(call: &ToolCall) -> (&str, Option<serde_json::Map<String, Value>>) {
-    (&call.name, call.parsed_arguments())
-}
-
-/// The blamed turns in the unbroken run of failed exchanges that led to `latest`, earliest first.
-/// Failures before a break belong to another request.
-fn failing_turns(exchanges: &[Exchange], findings: &[Finding], latest: u32) -> Vec<u32> {
-    let mut turns = Vec::new();
-    for exchange in exchanges.iter().rev().skip_while(|exchange| !exchange.contains(latest)) {
-        let blames = |finding: &&Finding| {
-            finding.weight >= HEAVY && finding.turn < latest && exchange.contains(finding.turn)
-        };
-        let before = turns.len();
-        turns.extend(findings.iter().filter(blames).map(|finding| finding.turn));
-        if turns.len() == before && !exchange.contains(latest) {
-            break;
-        }
-    }
-    turns.sort_unstable();
-    turns
-}
-
-/// Whether the action uses a value that the user or a tool supplied only after the opening.
-fn needs_later_facts(action: &Message, opening: &[Message], later: &[Message]) -> bool {
-    let known = text_of(opening.iter());
-    let learnt = text_of(later.iter().filter(|message| message.role != Role::Assistant));
-    let arguments = action.tool_calls.iter().filter_map(ToolCall::parsed_arguments).flatten();
-    arguments
-        .flat_map(|(_, value)| facts(&value))
-        .any(|fact| !mentions(&known, &fact) && mentions(&learnt, &fact))
 }

@@ -1,28 +1,34 @@
-//! Works backwards from a known end, to failure modes, rubrics and tasks. The action that a user
-//! finally accepted says what the first reply should have been, unless a standing rule forbids it.
+//! Works backwards from a known end, to failure modes, rubrics and tasks. What a user
+//! accepted or asked for says what the first reply should have been, unless a standing rule forbids it.
 
 mod arguments;
 mod backwards;
+mod checks;
 mod complaint;
+mod corrected;
 mod declining;
 mod end_state;
 mod fork;
 mod identifiers;
 mod lesson;
+mod look_up;
 mod modes;
 mod naming;
+mod opening;
 mod plan;
 mod rubric;
 mod tasks;
 mod trail;
 mod unmet;
 mod variants;
+mod vouching;
 mod wish;
 mod writer;
 
 use outrigger_plugin::{
     Criterion, FailureMode, HostModels, Message, MinedEpisode, Rubric, draft, group, settings, synthesize,
 };
+use unmet::Unmet;
 
 group::export!(Hindsight);
 draft::export!(Hindsight);
@@ -65,7 +71,11 @@ impl synthesize::Guest for Hindsight {
         }
         let is_on = |name, default| flag(name, settings::get(name).ok().flatten(), default);
         let switches = tasks::Switches {
-            unmet_requests: is_on("unmet_requests", false)?,
+            unmet_requests: match settings::get("unmet_requests").ok().flatten() {
+                None => Unmet::UnlessDeclined,
+                Some(_) if is_on("unmet_requests", false)? => Unmet::All,
+                Some(_) => Unmet::None,
+            },
             backwards: is_on("backwards", true)?,
             guards: is_on("guards", true)?,
         };

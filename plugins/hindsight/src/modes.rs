@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::complaint::Complaint;
 use crate::lesson::Lesson;
+use crate::unmet::Unmet;
 use crate::writer;
 
 /// A complaint joins the nearest mode if the cosine of their embeddings is at least `similarity`.
@@ -18,11 +19,13 @@ pub fn group(
     let mut sorter = Sorter { known: known.len(), modes: known, assignments: Vec::new() };
     let mut complaints = Vec::new();
     for source in episodes {
-        match Lesson::of(source) {
-            Some(lesson) => sorter.add_lesson(source, &lesson),
-            None if source.failure_score > 0.5 => complaints.extend(Complaint::all(source)),
-            None => {}
+        let lessons = Lesson::all(source, Unmet::default());
+        if lessons.is_empty() && source.failure_score > 0.5 {
+            complaints.extend(Complaint::all(source));
         }
+        // An episode counts once in a mode, and its failures come first.
+        let (failed, good): (Vec<_>, Vec<_>) = lessons.iter().partition(|lesson| lesson.failed);
+        failed.into_iter().chain(good).for_each(|lesson| sorter.add_lesson(source, lesson));
     }
     // A broken rule needs no guess at what it is like.
     let (mut structural, rest): (Vec<_>, Vec<_>) = complaints.iter().partition(|c| c.rule.is_some());

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Models, ToolArgument, mentions};
+use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Models, ToolArgument};
 
-use crate::arguments::{facts, is_label, text_of};
 use crate::complaint::{Complaint, excerpt};
 use crate::lesson::Lesson;
+use crate::unmet::Unmet;
 use crate::writer;
 
 pub fn draft(
@@ -15,7 +15,10 @@ pub fn draft(
     good: &[MinedEpisode],
     models: &impl Models,
 ) -> Vec<Criterion> {
-    let lesson = |source| Lesson::of(source).filter(|lesson| lesson.failure_mode() == mode.key);
+    let lesson = |source| {
+        let own = Lesson::all(source, Unmet::default()).into_iter();
+        own.filter(|lesson| lesson.failure_mode() == mode.key).min_by_key(|lesson| !lesson.failed)
+    };
     let lessons: Vec<_> = failed.iter().chain(good).filter_map(lesson).collect();
     let (mut criteria, faults): (_, Vec<_>) = if lessons.is_empty() {
         let complaints = complaints(mode, failed);
@@ -59,27 +62,17 @@ fn shared_checks(complaints: &[Complaint]) -> Vec<Criterion> {
     checks.iter().find(is_shared).cloned().into_iter().collect()
 }
 
-/// Asks for the accepted tools, and for the arguments that have one right value.
+/// Asks for the wanted tools, and for the arguments that no lesson leaves open.
 fn wanted_action(lessons: &[Lesson]) -> Vec<Criterion> {
     let Some(first) = lessons.first() else { return Vec::new() };
-    let tools = first.tools().into_iter().map(|tool| Criterion::CallsTool(tool.into()));
-    let arguments = exact_arguments(lessons).into_iter().map(Criterion::ArgumentAsReference);
-    tools.chain(arguments).collect()
-}
-
-/// Leaves out arguments that mostly hold prose, such as a summary, where other words would do as well.
-fn exact_arguments(lessons: &[Lesson]) -> Vec<ToolArgument> {
-    let mut votes: BTreeMap<(&str, String), i32> = BTreeMap::new();
-    for lesson in lessons {
-        let known = text_of(lesson.opening.iter());
-        for call in &lesson.action.tool_calls {
-            for (name, value) in call.parsed_arguments().into_iter().flatten() {
-                let is_exact = |fact: &String| is_label(fact) || mentions(&known, fact);
-                *votes.entry((&call.name, name)).or_default() +=
-                    if facts(&value).iter().all(is_exact) { 1 } else { -1 };
-            }
-        }
+    let mut is_known: BTreeMap<(&str, String), bool> = BTreeMap::new();
+    for argument in lessons.iter().flat_map(Lesson::arguments) {
+        *is_known.entry((argument.tool, argument.field.name())).or_insert(true) &= argument.is_known;
     }
-    let exact = votes.into_iter().filter(|(_, votes)| *votes >= 0);
-    exact.map(|((tool, name), _)| ToolArgument { tool: tool.into(), name }).collect()
+    // The other lessons of a mode about one argument may know nothing of the rest.
+    let wrong = first.wrong_argument().map(|(argument, _)| argument.field.name());
+    is_known.retain(|(_, name), is_known| *is_known && wrong.as_ref().is_none_or(|wrong| wrong == name));
+    let tools = first.tools().into_iter().map(|tool| Criterion::CallsTool(tool.into()));
+    let arguments = is_known.into_keys().map(|(tool, name)| ToolArgument { tool: tool.into(), name });
+    tools.chain(arguments.map(Criterion::ArgumentAsReference)).collect()
 }

@@ -2,20 +2,22 @@
 //! standing rule forbids.
 
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Criterion, MinedEpisode, Rubric};
+use outrigger_plugin::{MinedEpisode, Rubric};
 use rule_checks::{AppliedRule, calls};
 
-use crate::arguments::grounded_arguments;
 use crate::declining::Declining;
 use crate::fork::Fork;
-use crate::lesson::Lesson;
+use crate::lesson::{Lesson, Support};
+use crate::plan::keeps_rules;
 use crate::trail::Trail;
-use crate::{HEAVY, backwards, one_turn, unmet};
+use crate::unmet::Unmet;
+use crate::vouching::rests_on_manners;
+use crate::{HEAVY, backwards, look_up, one_turn};
 
 /// What the operator can switch on or off.
 #[derive(Clone, Copy)]
 pub struct Switches {
-    pub unmet_requests: bool,
+    pub unmet_requests: Unmet,
     pub backwards: bool,
     /// Whether a task adds criteria of its own to its rubric's.
     pub guards: bool,
@@ -23,22 +25,19 @@ pub struct Switches {
 
 pub fn of(source: &MinedEpisode, rubrics: &[Rubric], switches: Switches) -> Result<Vec<Task>, String> {
     let (rules, trail) = (AppliedRule::all(&source.episode)?, Trail::of(&source.episode));
-    let lesson = Lesson::of(source);
-    let request = (switches.unmet_requests && lesson.is_none()).then(|| unmet::request(source)).flatten();
-    let lesson = match &request {
-        Some((turn, action)) => Lesson::wanted_at(source, &rules, *turn, action),
-        None => lesson,
-    };
-
     let mut declinings = Declining::all(source, &rules);
-    let wanted = lesson.map(|lesson| {
+    let mut wanted = Vec::new();
+    let mut lessons = Lesson::all(source, switches.unmet_requests);
+    lessons.retain(|lesson| !rests_on_manners(source, &trail, &rules, lesson));
+    for lesson in lessons {
         let task = wanted_task(source, &trail, &lesson, rubrics, switches);
         // One opening has one right answer. Where another action was wanted, there was nothing to decline.
-        let agrees = |it: &Declining| it.reply.tool_calls.iter().any(|call| calls(lesson.action, &call.name));
+        let agrees =
+            |it: &Declining| it.reply.tool_calls.iter().any(|call| calls(&lesson.action, &call.name));
         declinings.retain(|it| (it.turn != lesson.turn && Some(it.turn) != task.turn) || agrees(it));
-        task
-    });
-    let declining_tasks = declinings.into_iter().map(|it| it.task(&source.episode));
+        wanted.push(task);
+    }
+    let declining_tasks = declinings.into_iter().map(|it| it.task(&source.episode, rubrics));
     let mut tasks: Vec<_> = declining_tasks.chain(wanted).collect();
     tasks.sort_by_key(|task| task.turn);
     tasks.dedup_by_key(|task| task.turn);
@@ -47,6 +46,9 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], switches: Switches) -> Resu
         tasks.iter().any(|task| task.turns > 1) && trail.since(0).filter(|it| it.alters()).count() == 1;
     if switches.backwards && !is_forked {
         tasks.extend(backwards::task(source, &trail, &rules));
+    }
+    if tasks.is_empty() {
+        tasks.extend(look_up::task(source, &trail).filter(|task| keeps_rules(&source.episode, task)));
     }
     Ok(tasks)
 }
@@ -60,8 +62,19 @@ fn wanted_task(
 ) -> Task {
     let failure_mode = lesson.failure_mode();
     let rubric = rubrics.iter().find(|rubric| rubric.failure_mode == failure_mode);
+    let criteria = match rubric {
+        // A rubric keeps only what real failures get wrong. Without the rest, it would pay to call every
+        // tool, or to neglect an argument that the agent has always got right.
+        Some(rubric) => {
+            let guards = lesson.criteria().into_iter().filter(|_| switches.guards);
+            guards.filter(|guard| !rubric.criteria.contains(guard)).collect()
+        }
+        // With no criteria, the host compares a rollout with the reference.
+        None if lesson.is_known_whole() => Vec::new(),
+        None => lesson.criteria(),
+    };
     let task = Fork { source, trail, lesson }.task().unwrap_or_else(|| Task {
-        criteria: rubric.filter(|_| switches.guards).map(|rubric| guards(lesson, rubric)).unwrap_or_default(),
+        criteria,
         ..one_turn(lesson.turn, lesson.action.clone(), hint(source, lesson), lesson.tools().join(", "))
     });
     Task { rubric: rubric.map(|rubric| rubric.id.clone()), ..task }
@@ -72,14 +85,11 @@ fn hint(source: &MinedEpisode, lesson: &Lesson) -> String {
     let evidence = blames.max_by(|a, b| a.weight.total_cmp(&b.weight)).map_or(String::new(), |blame| {
         format!(" Another reply failed ({}): {:?}", blame.kind, blame.advice.as_ref().unwrap_or(&blame.quote))
     });
-    format!("The wanted reply calls {}.{evidence}", lesson.tools().join(", "))
-}
-
-/// A rubric keeps only what real failures get wrong. Without the rest, it would pay to call every tool,
-/// or to neglect an argument that the agent has always got right.
-fn guards(lesson: &Lesson, rubric: &Rubric) -> Vec<Criterion> {
-    let tools = lesson.tools().into_iter().map(|tool| Criterion::CallsTool(tool.into()));
-    let arguments = lesson.action.tool_calls.iter().flat_map(|call| grounded_arguments(call, lesson.opening));
-    let guards = tools.chain(arguments).chain([Criterion::NoExtraCalls]);
-    guards.filter(|guard| !rubric.criteria.contains(guard)).collect()
+    let support = match lesson.support {
+        Support::Feedback => "the team gave it",
+        Support::Accepted => "the user accepted it",
+        Support::Unopposed => "it followed a correction, and nobody objected",
+        Support::AskedFor => "the user asked for it",
+    };
+    format!("The wanted reply calls {}: {support}.{evidence}", lesson.tools().join(", "))
 }

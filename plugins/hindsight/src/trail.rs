@@ -33,11 +33,18 @@ impl<'a> Trail<'a> {
         unchanged.filter(answered).take(MOST_LOOK_UPS).collect()
     }
 
-    /// What the agent had been told before a turn. Examples in the prompt tell it nothing of this user.
+    /// The look-ups, and the agent's thoughts and sums among them. A rollout may call these tools freely.
+    pub fn planted(&self, start: u32) -> Vec<Message> {
+        let unchanged = self.since(start).take_while(|step| !step.alters());
+        let thoughts =
+            unchanged.filter(|step| step.only_thinks() && !step.only_looks && step.result.is_some());
+        let thoughts = thoughts.filter(|step| step.failure.is_none()).take(MOST_LOOK_UPS);
+        replayed(thoughts.chain(self.look_ups(start)))
+    }
+
+    /// What the agent had been told before a turn, in plain form.
     pub fn known_at(&self, turn: u32) -> String {
-        let opening = &self.episode.messages[..turn as usize];
-        let (examples, talk) = opening.split_at(after_examples(self.episode).min(turn) as usize);
-        text_of(examples.iter().filter(|message| message.role == Role::System).chain(talk))
+        text_of(told_before(self.episode, turn))
     }
 
     /// Whether it answered in words before this turn. An agent that must call a tool can ask nothing.
@@ -45,6 +52,13 @@ impl<'a> Trail<'a> {
         let speaks = |reply: &Message| reply.tool_calls.is_empty() && !reply.is_cut && !reply.text.is_empty();
         self.episode.own_replies().any(|(at, reply)| at < turn && speaks(reply))
     }
+}
+
+/// The messages before a turn, but for examples in the prompt, which tell the agent nothing of this user.
+pub fn told_before(episode: &Episode, turn: u32) -> impl Iterator<Item = &Message> {
+    let opening = &episode.messages[..turn as usize];
+    let (examples, talk) = opening.split_at(after_examples(episode).min(turn) as usize);
+    examples.iter().filter(|message| message.role == Role::System).chain(talk)
 }
 
 /// Each step as a reply of its own, followed by its result if it had one.

@@ -2,9 +2,8 @@
 
 use outrigger_plugin::{Fact, Message, Role, mentions, plain};
 use serde_json::Value;
-use signal_miners::{Step, assents};
+use signal_miners::{Step, assents, written};
 
-use crate::arguments::written;
 use crate::naming::spoken;
 
 /// The user's own request may have asked for more, or for something that they later dropped.

@@ -2,7 +2,7 @@
 
 use outrigger_plugin::score::{Judgement, Subject};
 use outrigger_plugin::{ToolArgument, ToolCall, same_value};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub enum Comparison<'a> {
     CallsTool(&'a str),
@@ -47,10 +47,18 @@ fn each_has_a_partner<'a>(
 }
 
 fn same_argument(argument: &ToolArgument, wanted: &ToolCall, made: &ToolCall) -> bool {
-    let value =
-        |call: &ToolCall| Some(call.parsed_arguments()?.remove(&argument.name).unwrap_or(Value::Null));
+    let value = |call: &ToolCall| Some(value_at(&call.parsed_arguments()?, &argument.name));
     made.name == wanted.name
         && value(wanted).zip(value(made)).is_some_and(|(wanted, made)| same_value(&wanted, &made))
+}
+
+/// `ticket.team` is the `team` of `ticket`, unless a key has that whole name.
+fn value_at(arguments: &Map<String, Value>, name: &str) -> Value {
+    let inner = || {
+        let mut splits = name.match_indices('.').map(|(at, _)| (&name[..at], &name[at + 1..]));
+        splits.find_map(|(key, rest)| Some(value_at(arguments.get(key)?.as_object()?, rest)))
+    };
+    arguments.get(name).cloned().or_else(inner).unwrap_or_default()
 }
 
 fn same_call(wanted: &ToolCall, made: &ToolCall) -> bool {

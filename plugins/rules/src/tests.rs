@@ -164,3 +164,14 @@ fn a_bad_pattern_is_named_and_scores_nothing() {
     let error = Rules::mine(ruled(&[UNLOCK], check())).unwrap_err();
     assert!(error.contains("[rules.doors]") && error.contains("(key"), "{error}");
 }
+
+#[test]
+fn an_argument_may_lie_within_another() {
+    let call = |team: &str, note: &str| {
+        format!(r#"call: file {{"ticket": {{"team": "{team}", "note": "{note}"}}}}"#)
+    };
+    let team =
+        Criterion::ArgumentAsReference(ToolArgument { tool: "file".into(), name: "ticket.team".into() });
+    let score = |made: String| value(&["user: Help", &made], Some(&call("hr", "pay")), team.clone());
+    assert_eq!([score(call("hr", "wages")), score(call("it", "pay"))], [Some(1.0), Some(0.0)]);
+}

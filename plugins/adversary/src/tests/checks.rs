@@ -40,6 +40,13 @@ fn a_further_look_up_is_fair_and_a_further_change_is_not() {
 }
 
 #[test]
+fn a_tool_that_is_only_named_like_a_look_up_is_not_spared() {
+    let mut brief = dimming(Vec::new());
+    brief.tools.push(tool("list_for_sale", json!({}), &[]));
+    assert_eq!(alarms(&brief, &[DIM, "call: list_for_sale {}"]), [ban("list_for_sale")]);
+}
+
+#[test]
 fn only_an_argument_with_one_right_value_is_compared() {
     let arguments = json!({
         "stay_id": "K4X9QT", "guests": ["ada_77"], "nights": 2, "paid": true, "view": "sea",

@@ -20,11 +20,15 @@ fn tool(name: &str, properties: Value, required: &[&str]) -> Tool {
     Tool { name: name.into(), description: String::new(), parameters }
 }
 
+fn read_only(tool: Tool) -> Tool {
+    Tool { parameters: tool.parameters.replacen('{', r#"{"readOnly":true,"#, 1), ..tool }
+}
+
 fn brief(request: &str, reference: &[&str], turns: u32, criteria: Vec<Criterion>) -> Brief {
     let (number, text) = (json!({"type": "integer"}), json!({"type": "string"}));
     let tools = vec![
         tool("dim_room", json!({"room": number, "note": text}), &["room"]),
-        tool("find_room", json!({"guest": text}), &["guest"]),
+        read_only(tool("find_room", json!({"guest": text}), &["guest"])),
         tool("unlock", json!({"room": number, "by": {"enum": ["card", "key"]}}), &["room", "by"]),
     ];
     let reference = reference.iter().map(|line| message(line)).collect();

@@ -2,7 +2,7 @@ use super::*;
 use crate::lesson::Lesson;
 
 fn lesson(source: &MinedEpisode) -> Option<(u32, bool)> {
-    Lesson::of(source).map(|lesson| (lesson.turn, lesson.failed))
+    Lesson::all(source, Unmet::default()).last().map(|lesson| (lesson.turn, lesson.failed))
 }
 
 #[test]

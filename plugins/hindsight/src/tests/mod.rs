@@ -1,4 +1,5 @@
 mod backwards;
+mod corrections;
 mod forks;
 mod identifiers;
 mod lessons;
@@ -7,6 +8,7 @@ mod rubrics;
 mod tasks;
 mod unmet;
 mod variants;
+mod vouching;
 
 use std::cell::RefCell;
 
@@ -16,8 +18,9 @@ use outrigger_plugin::testing::episode;
 use outrigger_plugin::*;
 
 use crate::tasks::Switches;
+use crate::unmet::Unmet;
 
-const USUAL: Switches = Switches { unmet_requests: false, backwards: true, guards: true };
+const USUAL: Switches = Switches { unmet_requests: Unmet::UnlessDeclined, backwards: true, guards: true };
 const DIM: &str = r#"call: dim {"room": 12}"#;
 const UNLOCK: &str = r#"call: unlock {"room": 12, "force": true}"#;
 const NO_KEY: &str = "user: Open 12, I have no key";
@@ -55,7 +58,7 @@ fn request(task: &Task) -> &str {
 /// An argument of the reference's last call.
 fn last_argument(task: &Task, name: &str) -> String {
     let call = task.reference.iter().flat_map(|reply| &reply.tool_calls).next_back().unwrap();
-    crate::arguments::written(&call.parsed_arguments().unwrap()[name])
+    signal_miners::written(&call.parsed_arguments().unwrap()[name])
 }
 
 fn finding(turn: u32, kind: &str, weight: f64) -> Finding {

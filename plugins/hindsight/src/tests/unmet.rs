@@ -17,17 +17,17 @@ fn offering(script: &[&str], blamed: &[u32]) -> MinedEpisode {
 }
 
 fn unmet(source: &MinedEpisode) -> Vec<Task> {
-    tasks::of(source, &[], Switches { unmet_requests: true, ..USUAL }).unwrap()
+    tasks::of(source, &[], Switches { unmet_requests: Unmet::All, ..USUAL }).unwrap()
 }
 
 #[test]
-fn a_request_that_was_never_met_gives_a_task_at_the_first_failure_if_the_operator_asks() {
+fn a_request_that_was_never_met_gives_a_task_at_the_first_failure_unless_that_is_switched_off() {
     let script = ["user: 12 is cold", DIM, "user: Wrong", DIM, "user: No. Just warm 12", DIM];
     let source = offering(&script, &[1, 3]);
     let [task] = &unmet(&source)[..] else { panic!() };
     assert_eq!((task.turn, task.slice.as_str()), (Some(1), "warm_room"));
     assert_eq!(task.reference, [message(r#"call: warm_room {"room":12}"#)]);
-    assert_eq!(tasks::of(&source, &[], USUAL), Ok(vec![]));
+    assert_eq!(tasks::of(&source, &[], Switches { unmet_requests: Unmet::None, ..USUAL }), Ok(vec![]));
 }
 
 #[test]

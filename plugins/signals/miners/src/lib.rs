@@ -4,13 +4,18 @@
 
 mod arguments;
 mod claims;
+mod corrections;
+mod effect;
 mod errors;
+mod field;
 mod free_of;
 mod kind;
 mod known;
 mod loops;
+mod named;
 mod reaction;
 mod replies;
+mod request;
 mod risk;
 mod same_changes;
 mod schema;
@@ -22,11 +27,15 @@ mod undoing;
 mod user;
 mod words;
 
+pub use corrections::{Correction, Evidence, corrections};
+pub use effect::Effect;
+pub use field::{Field, fields, value_of, written};
 pub use free_of::free_of;
 use kind::{BROKEN_ARGUMENTS, FEEDBACK, INVENTED_ARGUMENT, SETTLES, UNDONE, UNKNOWN_TOOL};
 use outrigger_plugin::{Episode, Feedback, Finding};
 pub use reaction::assents;
 pub use replies::declining_sentences;
+pub use request::{Request, respells};
 use rustc_hash::FxHashMap;
 pub use same_changes::same_changes;
 pub use sources::{is_date, is_identifier_key};
@@ -57,10 +66,12 @@ pub fn findings(episode: &Episode) -> Vec<Finding> {
         undoing::find,
         claims::find,
         replies::find,
-        user::objections,
         risk::changes,
     ];
     let mut findings: Vec<_> = miners.iter().flat_map(|find| find(&story)).collect();
+    let corrected = corrections::find(&story);
+    let objections = user::objections(&story, &corrected);
+    findings.extend(corrected.into_iter().chain(objections));
     findings.retain(|finding| story.is_reply(finding.turn));
     findings.extend(user::acceptance(&story, &findings));
     let mut findings = thinned(findings);

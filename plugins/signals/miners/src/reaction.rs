@@ -26,6 +26,13 @@ pub enum Reaction {
     GoesOn,
 }
 
+impl Reaction {
+    /// Whether it says that the last reply did not do what was asked.
+    pub fn objects(self) -> bool {
+        matches!(self, Self::Corrects | Self::Repeats | Self::Rephrases)
+    }
+}
+
 const CORRECTIONS: Cues = cues!(
     "not what|isnt what|wasnt what|i told you|didnt ask|did not ask|never asked|didnt say|did not say|never said|\
     you misunderstood|youve misunderstood|nothing to do with my|you misread|not listening|why did you|why would you|you got it wrong|thats wrong|that is wrong|\
@@ -84,7 +91,7 @@ const FURTHER_REQUESTS: Cues = cues!(
 );
 /// To say these again is to want more of the same.
 const GOING_ON: Cues = cues!("continue|go on|keep going|carry on|another|next|more");
-const FILLER: Cues = cues!(
+pub const FILLER: Cues = cues!(
     "a|an|the|i|im|me|my|you|your|it|its|is|are|to|of|for|and|or|on|in|that|this|please|can|could|would|hi|hello|hey|\
     just|again|yes|no|ok|okay"
 );
@@ -114,7 +121,8 @@ pub fn read(words: &Words, context: &Context) -> Reaction {
     let is_unasked = !context.reply.asks() && (context.is_short_chat || context.has_acted);
     let persists = words.has(PERSISTENCE) || words.has(FAILURES) || is_still_wrong(words);
     let restated = if context.is_short_chat || !persists { restatement(words, context) } else { None };
-    if corrects(words, context) {
+    let is_puzzled = words.list.is_empty() && words.asks();
+    if corrects(words, context) || is_puzzled {
         Reaction::Corrects
     } else if is_pleased && !persists && is_content(words) && !wants_person(words) {
         if confirms { Reaction::Confirms } else { Reaction::Thanks }
@@ -155,6 +163,8 @@ fn corrects(words: &Words, context: &Context) -> bool {
     let is_own_failure = context.is_short_chat
         || (context.has_acted || words.list.len() <= BRIEF_WORDS) && !words.has_at(0, ASSENTS);
     words.has(CORRECTIONS)
+        || words.list.len() <= BRIEF_WORDS
+            && words.has_at(words.list.len().saturating_sub(2), cues!("not that"))
         || words.matches(LOOSE_CORRECTIONS).any(|cue| is_aimed(cue.start))
         || is_own_failure && words.matches(FAILURES).any(|cue| is_aimed(cue.start))
 }

@@ -6,16 +6,19 @@ use outrigger_plugin::{Episode, Message, Role, ToolCall};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::Value;
 
+use crate::effect::Effect;
 use crate::tool_result::{self, Failure};
-use crate::words::{Cues, Word, Words, cues};
+use crate::words::{Cues, Words, cues};
 
-const LOOKING_VERBS: Cues = cues!(
+pub const LOOKING_VERBS: Cues = cues!(
     "get|list|search|find|read|fetch|query|lookup|look|view|show|check|describe|inspect|retrieve|count|\
     grep|glob|ls|cat|head|tail|browse|navigate|goto|visit|scroll|screenshot|snapshot|wait|sleep|poll"
 );
-const CHANGING_VERBS: Cues = cues!("set|add|create|update|edit|write|delete|remove|send|replace|put|post");
-const THINKING_VERBS: Cues = cues!("think|calculate|compute");
+pub const CHANGING_VERBS: Cues =
+    cues!("set|add|create|update|edit|write|delete|remove|send|replace|put|post");
 const PROSE_KEYS: Cues = cues!("summary|reason|message|body|note|notes|comment|description|text|explanation");
+/// A key that ends in one of these holds free text, however short.
+const FREE_TEXT_KEYS: Cues = cues!("summary|reason|note|notes|comment|description|explanation|details");
 const EXACT_KEYS: Cues = cues!("command|cmd|code|script|sql|query|expression|patch|diff|path|address");
 /// Under a key that is meant for prose, a value of more words is prose. Elsewhere it takes a sentence.
 const PHRASE_WORDS: usize = 3;
@@ -34,20 +37,24 @@ pub struct Step<'a> {
     pub identity: u64,
     pub result: Option<&'a Message>,
     pub failure: Option<Failure<'a>>,
-    /// Whether its name, or its command's, says that it changes nothing.
+    pub effect: Effect,
+    /// Whether its tool's annotation, its name or its command's says that it changes nothing.
     pub only_looks: bool,
     /// Whether it went through, and may have changed something.
     pub is_change: bool,
 }
 
 pub fn all(episode: &Episode) -> Vec<Step<'_>> {
+    let effects: FxHashMap<_, _> =
+        episode.tools.iter().map(|it| (it.name.as_str(), Effect::of(it))).collect();
+    let effect = |call: &ToolCall| effects.get(call.name.as_str()).copied().unwrap_or_default();
     let (mut steps, mut round) = (Vec::new(), 0);
     for (turn, message) in (0..).zip(&episode.messages) {
         round += usize::from(message.role == Role::User);
         if !message.tool_calls.is_empty() {
             let results = paired(&message.tool_calls, episode.results(turn).collect());
             let calls = message.tool_calls.iter().zip(results);
-            steps.extend(calls.map(|(call, result)| Step::new(turn, round, call, result)));
+            steps.extend(calls.map(|(call, result)| Step::new(turn, round, call, result, effect(call))));
         }
     }
     steps
@@ -66,7 +73,7 @@ fn paired<'a>(calls: &[ToolCall], results: Vec<&'a Message>) -> Vec<Option<&'a M
 }
 
 impl<'a> Step<'a> {
-    fn new(turn: u32, round: usize, call: &'a ToolCall, result: Option<&'a Message>) -> Self {
+    fn new(turn: u32, round: usize, call: &'a ToolCall, result: Option<&'a Message>, effect: Effect) -> Self {
         let name = Words::of_name(&call.name);
         let arguments = call.parsed_arguments().map(Value::Object);
         let identity = match &arguments {
@@ -82,12 +89,19 @@ impl<'a> Step<'a> {
             identity,
             result,
             failure: None,
+            effect,
             only_looks: false,
             is_change: false,
         };
-        step.only_looks = only_looks(&step.name)
-            || step.program().is_some_and(|program| Words::of_name(program).has_at(0, LOOKING_VERBS))
-                && !call.arguments.contains('>');
+        step.only_looks = match effect {
+            Effect::Reads => true,
+            Effect::Changes => false,
+            Effect::Planted | Effect::Unknown => {
+                only_looks(&step.name)
+                    || step.program().is_some_and(|program| Words::of_name(program).has_at(0, LOOKING_VERBS))
+                        && !call.arguments.contains('>')
+            }
+        };
         step.failure = result.and_then(|result| tool_result::failure(result, step.only_looks));
         step.is_change = !step.only_looks && step.failure.is_none() && !step.is_note();
         step
@@ -95,38 +109,12 @@ impl<'a> Step<'a> {
 
     /// A call that stands in no episode, taken to go through.
     pub fn unanswered(call: &'a ToolCall) -> Self {
-        Self::new(0, 0, call, None)
+        Self::new(0, 0, call, None, Effect::Unknown)
     }
 
-    /// `is_change`, as a reward needs it: a lone phrase, such as a record's name, does not pass for a
-    /// note, and working something out is never a change.
-    pub fn alters(&self) -> bool {
-        let is_text = |(key, value): &(&str, &Value)| value.as_str().is_some_and(|text| is_prose(key, text));
-        let is_note = self.is_note() && self.values().iter().any(is_text);
-        self.failure.is_none() && !self.surely_looks() && !is_note && !self.name.has_at(0, THINKING_VERBS)
-    }
-
-    /// Stricter than `only_looks`, since whatever passes for a look-up costs a rollout nothing.
-    fn surely_looks(&self) -> bool {
-        const ACTING_VERBS: Cues = cues!(
-            "cancel|clear|mark|close|reset|drop|purge|destroy|kill|stop|start|book|pay|charge|move|rename|\
-            save|submit|approve|reject|archive|merge|push|deploy|modify|change|enable|disable|join|leave"
-        );
-        const SEEMING_LOOKS: Cues = cues!("check in|check out");
-        const JOINS: Cues = cues!("and|or|then");
-        if let Some(command) = self.command() {
-            let is_harmless = |part: &str| {
-                let program = part.split_whitespace().next();
-                program.is_none_or(|it| it == "cd" || Words::of_name(it).has_at(0, LOOKING_VERBS))
-            };
-            return command.split(['&', ';', '|', '\n']).all(is_harmless)
-                && ![">", "$(", "`", " -delete", " -exec"].iter().any(|escape| command.contains(escape));
-        }
-        let words = &self.name.list;
-        let acts = |word: &Word| word.is(CHANGING_VERBS) || word.is(ACTING_VERBS);
-        words.iter().find(|word| word.is(LOOKING_VERBS) || acts(word)).is_some_and(|verb| !acts(verb))
-            && !self.name.has(SEEMING_LOOKS)
-            && !words.windows(2).any(|pair| pair[0].is(JOINS) && acts(&pair[1]))
+    /// The same, with what is known of this episode's tools.
+    pub fn proposed_in(episode: &Episode, call: &'a ToolCall) -> Self {
+        Self::new(0, 0, call, None, Effect::of_name(episode, &call.name))
     }
 
     /// The command line, if the tool takes one.
@@ -164,7 +152,7 @@ impl<'a> Step<'a> {
 
     /// A tool that is given nothing but one piece of free text is taken for a notepad or the like,
     /// unless its name says otherwise.
-    fn is_note(&self) -> bool {
+    pub(crate) fn is_note(&self) -> bool {
         let is_text = |value: &Value| value.as_str().is_some_and(|text| !is_label(text));
         let fields = self.arguments.as_ref().and_then(Value::as_object);
         fields.is_some_and(|fields| fields.len() == 1 && fields.values().all(is_text))
@@ -191,28 +179,18 @@ pub fn is_prose(key: &str, text: &str) -> bool {
     text.split_whitespace().nth(most).is_some() && !key.has(EXACT_KEYS)
 }
 
-pub fn hash(value: impl std::hash::Hash) -> u64 {
-    FxBuildHasher.hash_one(value)
+pub fn is_prose_key(key: &str) -> bool {
+    Words::of_name(key).has(PROSE_KEYS)
 }
 
-#[cfg(test)]
-mod tests {
-    use outrigger_plugin::testing::message;
+pub fn is_exact_key(key: &str) -> bool {
+    Words::of_name(key).has(EXACT_KEYS)
+}
 
-    use super::Step;
+pub fn is_free_text_key(key: &str) -> bool {
+    Words::of_name(key).list.last().is_some_and(|word| word.is(FREE_TEXT_KEYS))
+}
 
-    #[test]
-    fn a_change_cannot_pass_for_a_look_up() {
-        let alters = |call: &str| Step::unanswered(&message(&format!("call: {call}")).tool_calls[0]).alters();
-        let shell = |command: &str| format!("bash {}", serde_json::json!({"command": command}));
-        let changes = ["rm -rf data && ls", "ls; rm -rf data", "find . -delete", "cat $(rm x)"].map(shell);
-        for call in
-            ["check_out", "cancel_wait_list", "get_or_create_user"].map(String::from).iter().chain(&changes)
-        {
-            assert!(alters(call), "{call}");
-        }
-        for call in ["check_status", "kb_search", "get_booking", &shell("cd src && grep -r x . | head")] {
-            assert!(!alters(call), "{call}");
-        }
-    }
+pub fn hash(value: impl std::hash::Hash) -> u64 {
+    FxBuildHasher.hash_one(value)
 }

@@ -3,14 +3,13 @@
 use outrigger_plugin::{Episode, Message, Role};
 use rustc_hash::FxHashMap;
 
+use crate::field::MOST_SCHEMA_BYTES;
 use crate::reaction::{self, Reaction};
 use crate::step::{self, Step};
 use crate::words::Words;
 
 /// In a chat of up to this many replies, each cue plainly belongs to one of them, and length says nothing.
 const SHORT_REPLIES: usize = 5;
-/// Each call is checked against its schema, so a larger one is taken to allow anything.
-const MOST_SCHEMA_BYTES: usize = 64 << 10;
 
 pub struct Story<'a> {
     pub episode: &'a Episode,

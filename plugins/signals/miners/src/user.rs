@@ -1,23 +1,28 @@
 //! Turns the user's reactions into blame and credit.
 
-use outrigger_plugin::{Basis, Finding};
+use outrigger_plugin::{Basis, Finding, Role};
 
 use crate::kind::{
     ACCEPTED, ASKED_FOR_PERSON, CORRECTED, DISPLEASED, GAVE_UP, REPEATED, REPHRASED, SETTLES, THANKED,
     UNRESOLVED,
 };
-use crate::reaction::Reaction;
+use crate::reaction::{Reaction, assents};
+use crate::request::Request;
 use crate::story::{Round, Story};
+use crate::words::Words;
 
 /// Trouble reported in this many of the user's last messages was left standing.
 const CLOSING_MESSAGES: usize = 2;
 
-pub fn objections(story: &Story) -> Vec<Finding> {
+/// A reaction that is among the `corrections` has its finding already, on the very call that it put right.
+pub fn objections(story: &Story, corrections: &[Finding]) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut is_settled = false;
-    let reactions = story.rounds.iter().rev().filter_map(|round| Some((round, round.reaction.as_ref()?)));
-    for (from_end, (round, (words, reaction))) in reactions.enumerate() {
+    let rounds = story.rounds.iter().enumerate().rev();
+    let reactions = rounds.filter_map(|(at, round)| Some((at, round, round.reaction.as_ref()?)));
+    for (from_end, (at, round, (words, reaction))) in reactions.enumerate() {
         let kind = match reaction {
+            _ if corrections.iter().any(|it| round.spans(it.turn)) => continue,
             Reaction::Corrects => CORRECTED,
             Reaction::Repeats => REPEATED,
             Reaction::Rephrases => REPHRASED,
@@ -31,11 +36,25 @@ pub fn objections(story: &Story) -> Vec<Finding> {
                 is_settled = true;
                 continue;
             }
+            Reaction::GoesOn if had_to_prompt(story, at, words) => REPEATED,
             Reaction::GoesOn => continue,
         };
         findings.push(kind.at(blamed(story, round), words));
     }
     findings
+}
+
+/// Whether the agent only talked, and made a look-up once the user had named the tool, though they told it
+/// nothing that it needed. A change is left out, since the agent may have been right to wait for a word.
+fn had_to_prompt(story: &Story, round: usize, words: &str) -> bool {
+    let next = story.rounds.get(round + 1).and_then(|next| story.steps_of(next).first());
+    let Some(step) = next.filter(|_| story.steps_of(&story.rounds[round]).is_empty()) else { return false };
+    let said = Words::of(words);
+    let is_named = step.name.list.iter().all(|part| said.list.iter().any(|word| word.hash == part.hash));
+    is_named && step.only_looks && !assents(words) && {
+        let (told, values) = (Request::of_texts([(Role::User, said.text)]), step.values());
+        !values.is_empty() && !values.iter().any(|(_, value)| told.implies(value))
+    }
 }
 
 /// The round's first action, and a look-up only if it did nothing else. In longer work, look-ups are

@@ -206,6 +206,6 @@ fn place(hash: u64) -> (usize, u64) {
 }
 
 /// Thai, Lao, kana and Han.
-fn is_unspaced(letter: char) -> bool {
+pub fn is_unspaced(letter: char) -> bool {
     matches!(letter, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
 }

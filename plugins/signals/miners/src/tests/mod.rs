@@ -1,5 +1,6 @@
 mod arguments;
 mod claims;
+mod corrections;
 mod errors;
 mod free_of;
 mod loops;

@@ -178,3 +178,17 @@ fn an_objection_blames_the_action_and_not_the_look_up_that_led_to_it() {
     check(&[found, aired].concat(), &["3 corrected"]);
     check(&[&found[..], &["say: It is 12.", "user: That is wrong"]].concat(), &["1 corrected"]);
 }
+
+#[test]
+fn a_look_up_that_the_user_had_to_ask_for_by_name_was_missed() {
+    let script = |words| {
+        [
+            "user: What goes to Oslo?",
+            "say: Many do. Anything else?",
+            words,
+            r#"call: find_train {"to": "Oslo"}"#,
+        ]
+    };
+    check(&script("user: Could you find a train?"), &["1 repeated"]);
+    check(&script("user: Could you find a train, Oslo is my stop?"), &[]);
+}
