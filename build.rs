@@ -1,4 +1,4 @@
-//! Lists the files that travel inside the binary: the review pages, the Python of `outrigger demo`, and
+//! Lists the files that travel inside the binary: the review pages, the Python of `learn` and `demo`, and
 //! what `outrigger plugin new` and `export --as verifiers` write. It leaves out whatever tools left among
 //! them.
 
@@ -11,7 +11,7 @@ const PYTHON: [&str; 4] = [
     "examples/support-desk/requirements.txt",
     "examples/support-desk/support_desk",
 ];
-const PYTHON_EXTENSIONS: [&str; 5] = ["py", "txt", "toml", "json", "sql"];
+const PYTHON_EXTENSIONS: [&str; 6] = ["py", "txt", "toml", "json", "sql", "jinja"];
 
 const TEMPLATES: [&str; 3] = ["templates", "wit", "rustfmt.toml"];
 const TEMPLATE_EXTENSIONS: [&str; 9] = ["c", "in", "js", "json", "mjs", "py", "rs", "toml", "wit"];

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from rig import HOST, Json, free_port
+from rig import HOST, Json, authorization, free_port
 
 PATIENCE = 180
 
@@ -70,7 +70,8 @@ class Node(Process):
         until(f"{self.data} to open", lambda: self.metric("store_open"))
 
     def read(self, path: str, body: bytes | None = None, kind: str = "application/json") -> bytes:
-        request = urllib.request.Request(f"http://{self.admin}{path}", body, {"content-type": kind})
+        headers = {"content-type": kind, **authorization(self.data)}
+        request = urllib.request.Request(f"http://{self.admin}{path}", body, headers)
         with urllib.request.urlopen(request) as response:
             return bytes(response.read())
 

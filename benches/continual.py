@@ -17,7 +17,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
-from desk import MODEL, RULES, Desk, Operator, running, server
+from desk import MODEL, RULES, Desk, Operator, model_server, running
 from line_chart import line_chart
 
 LEAST_GAIN, MOST_LOSS = 0.15, 0.05
@@ -38,14 +38,8 @@ quiet = "1s"
 [split]
 held_out = 0.4
 
-[plugin.hindsight]
-settings = { unmet_requests = true }
-
 [rollouts]
 concurrency = 32
-
-[plugin.band]
-settings = { low = 0.0, high = 0.96 }  # A tool that the model has dropped is found by the probes.
 
 [calibrate]
 rollouts = 4
@@ -175,7 +169,7 @@ def main() -> None:
     args = parse_arguments()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        server(args.python, "outrigger_trainer.serve", f"--model={MODEL}", "--port=0") as upstream,
+        model_server(args.python) as upstream,
     ):
         history = rounds(Desk(args.binary, args.python, upstream), args.keep or Path(scratch), args)
     stages = ["base model", *(f"round {n}: + {it}" for n, it in enumerate(NEW_KINDS, start=1))]

@@ -19,6 +19,7 @@ from rig import HOST, Json, free_port
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RULES = ROOT / "examples/support-desk/support_desk/rules.toml"
+TEMPLATE = ROOT / "examples/support-desk/support_desk/chat_template.jinja"
 PACKAGES = os.pathsep.join(str(ROOT / it) for it in ("trainer", "examples/support-desk"))
 
 
@@ -42,6 +43,14 @@ def server(python: str, module: str, *flags: str) -> Iterator[str]:
         yield json.loads(ready)["url"]
 
 
+def model_server(
+    python: str, model: str = MODEL, template: Path | None = TEMPLATE
+) -> contextlib.AbstractContextManager[str]:
+    """The local server. With no `template` it uses the model's own."""
+    flags = [f"--chat-template={template}"] if template else []
+    return server(python, "outrigger_trainer.serve", f"--model={model}", "--port=0", *flags)
+
+
 @dataclass
 class Operator(Commands):
     """The command line, and the two addresses of its folder's sidecar."""
@@ -50,7 +59,9 @@ class Operator(Commands):
     admin: str = ""
 
     def get(self, path: str) -> Any:
-        with urllib.request.urlopen(f"{self.admin}/api/v1/{path}") as response:
+        headers = {"authorization": f"Bearer {os.environ['OUTRIGGER_TOKEN']}"}
+        request = urllib.request.Request(f"{self.admin}/api/v1/{path}", headers=headers)
+        with urllib.request.urlopen(request) as response:
             return json.load(response)
 
     def jobs(self, *names: str) -> None:
@@ -68,12 +79,15 @@ class Desk:
     def serve(self, folder: Path, config: str) -> Iterator[Operator]:
         proxy, admin = (f"{HOST}:{free_port()}" for _ in range(2))
         places = f'upstream = "{self.upstream}"\nlisten = "{proxy}"\nadmin_listen = "{admin}"\n'
-        file, config = folder / "outrigger.toml", places + config
+        config = f"{places}train.chat_template = {json.dumps(str(TEMPLATE))}\n{config}"
+        file = folder / "outrigger.toml"
         file.write_text(config)
         command = [self.binary, "serve", f"--data-dir={folder / 'data'}", f"--config={file}"]
         with subprocess.Popen(command, env={"OUTRIGGER_LOG": "warn", **os.environ}) as process:
             try:
                 wait_until_ready(process, f"http://{admin}")
+                # For `Operator.get`, and for the workers that are started meanwhile.
+                os.environ["OUTRIGGER_TOKEN"] = (folder / "data/token").read_text()
                 yield Operator(self.binary, folder, config, f"http://{proxy}", f"http://{admin}")
             finally:
                 process.terminate()

@@ -26,7 +26,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mean
 
-from desk import MODEL, Desk, Operator, server
+from desk import MODEL, Desk, Operator, model_server
 from rig import Json
 
 # In the order in which the example deals its customers their goals.
@@ -173,6 +173,7 @@ def train(lab: Lab, folder: Path) -> None:
         outrigger.jobs("synthesize", "calibrate", "curate")
         flags = [f"--admin-url={outrigger.admin}", "--once", f"--seed={lab.args.seed}"]
         flags += [f"--steps={lab.args.steps}", f"--group-size={lab.args.group_size}"]
+        flags.append("--warm-passes=0")  # The claims are about what the rewards teach.
         events = lab.events("outrigger_trainer.train", *flags)
     rewards = [it["reward"] for it in events if it.get("reward") is not None]
     (folder / "rewards.json").write_text(json.dumps(rewards))
@@ -322,7 +323,7 @@ def main() -> None:
     args, report = parse_arguments(), Report()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        server(args.python, "outrigger_trainer.serve", f"--model={MODEL}", "--port=0") as upstream,
+        model_server(args.python) as upstream,
     ):
         lab = Lab(args.binary, args.python, upstream, args)
         experiment(lab, args.keep or Path(scratch), report)

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from desk import MODEL, ROOT, RULES, Desk, running, server
+from desk import ROOT, RULES, Desk, model_server, running
 
 METHODS = ["grpo", "echo", "sft", "distill", "prompt"]
 QUIET_SECONDS = 1
@@ -82,7 +82,7 @@ def main() -> None:
     args = parse_arguments()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        server(args.python, "outrigger_trainer.serve", f"--model={MODEL}", "--port=0") as upstream,
+        model_server(args.python) as upstream,
     ):
         desk, root = Desk(args.binary, args.python, upstream), args.keep or Path(scratch)
         if not (root / "traffic").exists():

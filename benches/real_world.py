@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from desk import server
+from desk import model_server, server
 from labelled import Commands
 from rig import Json
 
@@ -41,9 +41,11 @@ def reopened(args: argparse.Namespace) -> Iterator[Commands]:
     config = (args.data / "outrigger.toml").read_text()
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(args.data, Path(scratch) / "data")
+        # If the demo used a template, its config names it by a relative path.
+        used = args.data / "chat_template.jinja"
+        template = Path(shutil.copy(used, scratch)) if used.exists() else None
         outrigger = Commands(args.binary, Path(scratch), config)
-        flags = [f"--model={outrigger.rows('batches')[0]['model']}", "--port=0"]
-        with server(args.python, "outrigger_trainer.serve", *flags) as url:
+        with model_server(args.python, outrigger.rows("batches")[0]["model"], template) as url:
             outrigger.config = re.sub(r"(?m)^upstream = .*", f'upstream = "{url}"', config)
             yield outrigger
 

@@ -72,6 +72,11 @@ def disk_mb(folder: Path) -> float:
     return total / 1e6
 
 
+def authorization(data: Path) -> dict[str, str]:
+    """The header for the admin API of the sidecar on this data folder."""
+    return {"authorization": f"Bearer {(data / 'token').read_text()}"}
+
+
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return int(probe.getsockname()[1])
@@ -82,10 +87,13 @@ class Sidecar:
     process: subprocess.Popen[bytes]
     port: int
     admin_port: int
+    data: Path
     seconds_to_ready: float = 0
 
-    def get(self, path: str) -> str:
-        with urllib.request.urlopen(f"http://{HOST}:{self.admin_port}{path}") as response:
+    def get(self, path: str, method: str = "GET") -> str:
+        url = f"http://{HOST}:{self.admin_port}{path}"
+        request = urllib.request.Request(url, headers=authorization(self.data), method=method)
+        with urllib.request.urlopen(request) as response:
             return str(response.read().decode())
 
     def metric(self, name: str) -> float:
@@ -119,7 +127,7 @@ def serve(binary: str, upstream_port: int, data: Path) -> Iterator[Sidecar]:
     command += [f"--listen={HOST}:{port}", f"--admin-listen={HOST}:{admin_port}"]
     started = time.perf_counter()
     with subprocess.Popen(command, env={"OUTRIGGER_LOG": "warn"}) as process:
-        sidecar = Sidecar(process, port, admin_port)
+        sidecar = Sidecar(process, port, admin_port, data)
         try:
             while not sidecar.seconds_to_ready and process.poll() is None:
                 with contextlib.suppress(OSError):

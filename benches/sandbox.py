@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,9 +93,7 @@ def mine(sidecar: Sidecar, config: Path, name: str) -> int:
     sha256 = hashlib.sha256(UNRULY.read_bytes()).hexdigest()
     table = {"path": str(UNRULY), "sha256": sha256, "grants": ["log"]}
     config.write_text("".join(f"plugin.{name}.{key} = {json.dumps(table[key])}\n" for key in table))
-    url = f"http://{HOST}:{sidecar.admin_port}/api/v1/jobs/mine/runs"
-    with urllib.request.urlopen(urllib.request.Request(url, method="POST")) as response:
-        run: Json = json.load(response)
+    run: Json = json.loads(sidecar.get("/api/v1/jobs/mine/runs", "POST"))
     failures = int(run["plugins"].get(name, {}).get("failures", 0))
     if failures != EPISODES_PER_RUN:
         raise RuntimeError(f"the plugin was not stopped on each episode: {run}")

@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="+", help="data folders that no sidecar is using")
     parser.add_argument("--python", default=sys.executable, help="with the trainer's packages")
     parser.add_argument("--model", help="where the base model is, if not under its batch's name")
+    parser.add_argument("--chat-template", type=Path, help="the one that was trained with, if any")
     args = parser.parse_args()
     model, conversations = read(args.binary, args.data[0])
     pattern = "checkpoints/*/adapter_model.safetensors"
@@ -70,6 +71,8 @@ def main() -> None:
             "--model",
             args.model or model,
         ]
+        if args.chat_template:
+            command.append(f"--chat-template={args.chat_template}")
         done = subprocess.run(
             [*command, *([f"--adapter={adapter}"] if adapter else [])],
             input="".join(f"{json.dumps(it)}\n" for it in conversations),

@@ -1,10 +1,22 @@
-// The admin API, with the token that another machine needs.
+// The admin API, with the token that it needs.
 
 import { h } from "./dom.js";
 
 const TOKEN = "outrigger-token";
 /** @type {Promise<void> | null} */
 let asking = null;
+
+/** Keeps the token of a link from `outrigger review`, and takes it out of the address and the history. */
+function takeTokenFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return false;
+  sessionStorage.setItem(TOKEN, token);
+  history.replaceState(null, "", location.pathname + location.search);
+  return true;
+}
+
+takeTokenFromLink();
+addEventListener("hashchange", () => takeTokenFromLink() && location.reload());
 
 /** Escapes each value in a path, as in path`episodes/${id}`. @param {TemplateStringsArray} parts @param {...string} values */
 export function path(parts, ...values) {
@@ -54,7 +66,7 @@ function askForToken(wasRefused) {
     "form",
     { method: "dialog" },
     h("h2", {}, wasRefused ? "That token was refused" : "This needs a token"),
-    h("p.muted", {}, "Give the secret of one of the config's ", h("code", {}, "[tokens]"), ". This tab keeps it."),
+    h("p.muted", {}, "Open the link that ", h("code", {}, "outrigger review"), " prints, or give the secret of one of the config's ", h("code", {}, "[tokens]"), ". This tab keeps it."),
     h("div.row", {}, h("label", {}, "Token", input), h("button.primary", {}, "Open")),
   );
   const dialog = document.body.appendChild(h("dialog", {}, form));

@@ -52,14 +52,26 @@ function criterionForm(criterion, onRemoved) {
   return form;
 }
 
-/** @param {any[]} criteria @param {(criteria: any[]) => Promise<void>} save */
+/**
+ * Once it is touched, its form has `data-editing`, and no key presses a button.
+ * @param {any[]} criteria @param {(criteria: any[]) => Promise<void>} save
+ */
 export function editor(criteria, save) {
   const add = button("Add a criterion", async () => {
     forms.appendChild(criterionForm({ rule: "question" }, () => add.focus())).querySelector("select").focus();
   });
   const forms = h("div", {}, criteria.map((it) => criterionForm(it, () => add.focus())));
   const read = (fieldset) => Object.fromEntries([...fieldset.elements].filter((it) => it.name && it.value).map((it) => [it.name, it.value]));
-  const submit = button("Save as a new version", async () => form.reportValidity() && save([...forms.children].map(read)), { class: "primary" });
-  const form = h("form", { onsubmit: (event) => event.preventDefault() }, forms, h("div.row", {}, add, submit));
-  return form;
+  const written = () => JSON.stringify([...forms.children].map(read));
+  const atFirst = written();
+  const submit = async () => {
+    if (!form.reportValidity()) return;
+    await save(JSON.parse(written()));
+    delete form.dataset.editing;
+  };
+  const touch = () => (form.dataset.editing = "");
+  const buttons = h("div.row", {}, add, button("Save as a new version", submit, { class: "primary" }));
+  const form = h("form", { onsubmit: (event) => event.preventDefault(), oninput: touch, onpointerdown: touch }, forms, buttons);
+  new MutationObserver(touch).observe(forms, { childList: true });
+  return { form, submit, isChanged: () => written() !== atFirst };
 }

@@ -45,7 +45,7 @@ export async function episode({ id, redraw }) {
   const own = it.label?.source === "person" ? it.label.failed : null;
   const label = (text, key, failed, tone) => {
     const send = async () => {
-      await post("labels", { episode: id, failed });
+      await post("labels", { episode: id, failed, was: own });
       notify("the next `mine` takes that in");
       await redraw();
     };

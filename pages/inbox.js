@@ -37,7 +37,6 @@ export async function inbox({ redraw }) {
     const [text, key] = ANSWERS[signing && name === "approve" ? "sign" : name];
     const send = async () => {
       if (signing && !signing.input.reportValidity()) return;
-      if (question.kind === "rubric") notify("waiting for any job that is running…");
       const { effect } = await whileBusy(post(path`inbox/${question.id}`, { answer: name, by: signing?.input.value.trim() }));
       notify(`${question.id}: ${effect}`);
       await redraw();

@@ -50,7 +50,7 @@ async function redraw() {
 
 /** @param {KeyboardEvent} event */
 function pressByKey(event) {
-  const isTyping = event.target.closest("input, select, textarea, dialog");
+  const isTyping = event.target.closest("input, select, textarea, dialog") || main.querySelector("[data-editing]");
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey || main.ariaBusy === "true") return;
   const pressed = [...main.querySelectorAll("[aria-keyshortcuts]")].find((it) => it.ariaKeyShortcuts === event.key.toLowerCase());
   if (pressed) event.preventDefault();
@@ -59,4 +59,6 @@ function pressByKey(event) {
 
 document.querySelector(`nav a[href="/${section}"]`).ariaCurrent = "page";
 document.addEventListener("keydown", pressByKey);
+// The browser's Back may show a page as it was left. One with an edit in it is kept, and a stale save is refused.
+addEventListener("pageshow", (event) => event.persisted && !main.querySelector("[data-editing]") && draw());
 await draw();

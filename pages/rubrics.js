@@ -8,7 +8,8 @@ import { button, card, empty, heading, link, list, notify, prose, select, table,
 /** The one that a person last decided on, or else the newest. @param {any[]} versions Oldest first. */
 function chosenOf(versions) {
   const decided = (it) => (it.decided_at ? Date.parse(it.decided_at) : 0);
-  return versions.reduce((best, it) => (decided(it) >= decided(best) ? it : best));
+  const standing = versions.filter((it) => it.state !== "retired" || it.decided_at);
+  return standing.reduce((best, it) => (decided(it) >= decided(best) ? it : best));
 }
 
 /** @returns {Promise<Map<string, any[]>>} */
@@ -69,15 +70,17 @@ export async function rubric({ id, redraw }) {
   const versions = byMode.get(it.mode);
   const [chosen, others] = [chosenOf(versions), versions.filter((other) => other.id !== id)];
   const isInUse = chosen.id === id && it.state !== "retired";
-  const change = (action, body) => {
-    notify("waiting for any job that is running…");
-    return post(path`rubrics/${id}/${action}`, body);
-  };
+  // With the last decision that this page shows, so that a later one is not replaced unseen.
+  const seen = chosen.decided_at ?? new Date(0).toISOString();
+  const change = (action, body) => post(path`rubrics/${id}/${action}?decided_at=${seen}`, body);
+  const save = async (criteria) => location.assign(path`/rubrics/${(await change("edit", { criteria })).id}`);
+  const editing = editor(it.criteria, save);
   const decide = (action) => async () => {
+    // What is approved is what the reviewer has before them.
+    if (action === "approve" && editing.isChanged()) return editing.submit();
     notify(`it is ${(await change(action)).state}; the next \`synthesize\` takes that in`);
     await redraw();
   };
-  const save = async (criteria) => location.assign(path`/rubrics/${(await change("edit", { criteria })).id}`);
   const author = (version) => (version.plugin ? `drafted by ${version.plugin.name}` : "written by a person");
   const version = (other) => [other.id === id ? h("strong", {}, `Version ${other.version}`) : link(other.id, `Version ${other.version}`), " ", tags(other), h("span.muted", {}, ` ${author(other)}`)];
   return [
@@ -87,7 +90,7 @@ export async function rubric({ id, redraw }) {
       "div.row",
       {},
       !(isInUse && it.state === "approved") && button("Approve", decide("approve"), { key: "a", class: "good" }),
-      chosen.state !== "retired" && button("Retire", decide("retire"), { key: "r", class: "bad" }),
+      it.state !== "retired" && button("Retire", decide("retire"), { key: "r", class: "bad" }),
     ),
     h(
       "div.columns",
@@ -95,6 +98,6 @@ export async function rubric({ id, redraw }) {
       card("A reply must meet all of these", rubricEvidence(it)),
       card("Versions", list(versions.map(version)), others.length > 0 && comparison(it, others)),
     ),
-    card("Edit", h("p.muted", {}, "What you save is approved, and stays in use whatever is drafted later."), editor(it.criteria, save)),
+    card("Edit", h("p.muted", {}, "What you save is approved, and stays in use whatever is drafted later."), editing.form),
   ];
 }

@@ -30,7 +30,7 @@ export async function tasks({ query: given }) {
       first.histogram.flat().some(Boolean)
         ? [
             histogram(`Tasks by pass rate. ${told}`, first.histogram, ["accent", "muted"]),
-            h("p.muted", {}, "Training tasks, by how often the model passed them when they were last calibrated. ", h("strong.accent", {}, "Those in band"), " can teach it something."),
+            h("p.muted", {}, "Training tasks, by how often the model passed them when they were last calibrated. ", h("strong.accent", {}, "Those in band"), " teach it most, and those that are too hard teach it by their references."),
           ]
         : empty("No task has been calibrated. `outrigger run calibrate` does that."),
     ),

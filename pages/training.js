@@ -30,7 +30,7 @@ export async function training() {
   };
   const more = button("Show earlier batches", showMore);
   await showMore();
-  if (!shown.children.length) fill(shown, card(null, empty("No batch yet. `outrigger run curate` makes one from the tasks in band.")));
+  if (!shown.children.length) fill(shown, card(null, empty("No batch yet. `outrigger learn` makes one from the tasks that the model fails, and trains it.")));
   return [heading("Training"), shown, more];
 }
 
@@ -57,6 +57,7 @@ function batchOf(batch, steps, checkpoint, pilot, underWay) {
     [short(batch.id), " ", tag(batch.method.name), batch.pilot && [" ", tag(`pilot of ${batch.pilot.environment}`)]],
     h("p.muted", {}, time(batch.created_at), ` · ${counted(batch.tasks.length, "task")} · from `, batch.parent ? link(batch.parent) : batch.model),
     h("p", {}, standing),
+    underWay?.failure && h("p.warn", {}, `${underWay.failure.worker} failed on it: ${underWay.failure.message}`),
     steps.length ? h("div.columns.curves", {}, CURVES.map(curve)) : empty("No step has been reported."),
   );
 }

@@ -9,6 +9,7 @@ mod cli;
 mod config;
 mod env;
 mod fleet;
+mod gguf;
 mod learn;
 mod llm;
 mod model;

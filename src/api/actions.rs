@@ -17,6 +17,23 @@ pub async fn run(services: Services, Path(job): Path<Job>) -> Result<Json<Run>, 
     Ok(Json(services.runner.run(job, false).await?))
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cancellation {
+    /// None for whichever job or evaluation is running.
+    pub job: Option<Job>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Cancelled {
+    /// A job's name, or `eval`. None if nothing was running.
+    pub cancelled: Option<String>,
+}
+
+pub async fn cancel(services: Services, Json(Cancellation { job }): Json<Cancellation>) -> Json<Cancelled> {
+    Json(Cancelled { cancelled: services.runner.turns.cancel(job.map(|job| job.to_string()).as_deref()) })
+}
+
 pub async fn dry_run(services: Services, Path(job): Path<Job>) -> Result<Json<DryRun>, ApiError> {
     services.blocking(move |services| Ok(ops::dry_run(&services.runner, job)?)).await
 }

@@ -40,7 +40,7 @@ pub async fn import(
         let agent = query.agent.as_deref().unwrap_or(DEFAULT_AGENT);
         let imported = services.recorder.import(&lines, query.first_line.unwrap_or(1) as usize, agent)?;
         // A command has no upkeep of its own, and retention is left to the sidecar.
-        services.store().archive().tend(Limits::NONE)?;
+        services.store().archive().tend(Limits::NONE, chrono::Utc::now())?;
         services.store().flush()?;
         services.counter.outdate();
         Ok(imported)
@@ -121,14 +121,20 @@ pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {
 }
 
 pub async fn restore(services: Services, body: Body) -> Result<Json<Restored>, ApiError> {
-    let turn = services.runner.take_every_turn().await;
-    let mut backup = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    let mut upload = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
+    // An upload may stall, so it holds up no other work.
+    let unpack = move |services: &Services| {
+        let backup = services.store().unpack(&mut upload);
+        // A client that is still sending would see a broken connection, and not the answer.
+        let _ = io::copy(&mut upload, &mut io::sink());
+        Ok(backup?)
+    };
+    let backup = services.clone().blocking(unpack).await?.0;
+    let turn = services.runner.take_every_turn("a restore").await?;
     let restore = move |services: &Services| {
         let _turn = turn;
-        let restored = ops::restore(&services.runner, &services.recorder, &mut backup);
+        let restored = ops::restore(&services.runner, &services.recorder, backup);
         services.counter.outdate();
-        // A client that is still sending would see a broken connection, and not the answer.
-        let _ = io::copy(&mut backup, &mut io::sink());
         restored.map_err(|error| error.downcast::<StoreError>().map_or_else(Into::into, Into::into))
     };
     services.blocking(restore).await

@@ -102,8 +102,11 @@ pub async fn eval(
     Json(request): Json<EvalRequest>,
 ) -> Result<Json<Evaluation>, ApiError> {
     let eval = async move |runner: &Runner| {
-        let _turn = runner.take_turn().await;
-        Ok(Eval::new(runner, request).map_err(ApiError::of_request)?.run().await?)
+        let stop = tokio_util::sync::CancellationToken::new();
+        let _turn = runner.turns.take("eval", Some(&stop)).await;
+        let eval = Eval::new(runner, request).map_err(ApiError::of_request)?;
+        let stopped = || ApiError::conflict("it was stopped; the same request resumes it");
+        Ok(stop.run_until_cancelled(eval.run()).await.ok_or_else(stopped)??)
     };
     services.with_plugins(eval).await
 }

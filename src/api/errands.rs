@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{ApiError, Services};
-use crate::model::{DEFAULT_AGENT, EpisodeId, Erasure, Errand, ErrandRequest, Given, UserKey};
+use crate::model::{DEFAULT_AGENT, EpisodeId, Erasure, Errand, ErrandRequest, Given};
 use crate::record::FeedbackError;
 use crate::store::{self, StoreError, lock};
 use crate::{fleet, ops};
@@ -17,6 +17,7 @@ use crate::{fleet, ops};
 /// Feedback can come before the recorder has stored its call.
 const FEEDBACK_DELAYS: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+const RECORDER_PATIENCE: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub async fn feedback(services: Services, Json(mut given): Json<Given>) -> Result<Response, ApiError> {
@@ -48,38 +49,51 @@ pub async fn feedback(services: Services, Json(mut given): Json<Given>) -> Resul
 pub struct Forget {
     user: Option<String>,
     episode: Option<String>,
+    document: Option<String>,
     agent: Option<String>,
 }
 
 pub async fn forget(
     services: Services,
-    Json(Forget { user, episode, agent }): Json<Forget>,
+    Json(Forget { user, episode, document, agent }): Json<Forget>,
 ) -> Result<Response, ApiError> {
-    let subject = match (user, &episode) {
-        (Some(user), None) => UserKey::named(&user).to_string(),
-        (None, Some(name)) => episode_id(name, agent.as_deref()),
-        _ => return Err(ApiError::bad_request("name either a `user` or an `episode` to forget")),
-    };
+    if [&user, &episode, &document].into_iter().flatten().count() != 1 {
+        return Err(ApiError::bad_request("name either a `user` or an `episode` to forget, or a `document`"));
+    }
     await_calls_on_their_way(&services).await;
-    let turn = services.runner.take_every_turn().await;
+    let turn = services.runner.take_every_turn("an erasure").await?;
     let forget = move |services: &Services| {
         let (_turn, store, recorder) = (turn, services.store(), &services.recorder);
-        if services.runner.config.is_fleet_sidecar() {
-            let since = chrono::Utc::now();
-            ops::forget(store, recorder, &[subject].into())?;
-            let erased =
-                store.all().collect::<store::Result<Vec<Erasure>>>()?.into_iter().filter(|it| it.at >= since);
-            return Ok(pass_on(services, ErrandRequest::Forget(erased.map(|it| it.subject).collect()))?);
-        }
-        let subjects = match episode.map(|name| ops::episodes_named(store, recorder, &name, agent.as_deref()))
-        {
-            // Its calls may be at a sidecar that is cut off.
-            Some(Err(StoreError::Missing { .. })) if services.runner.config.fleet.is_some() => {
-                [subject].into()
+        // In a fleet, calls that nothing is known of may be at a sidecar that is cut off.
+        let (config, agent) = (&services.runner.config, agent.as_deref());
+        let subjects = match (user, episode) {
+            (Some(user), _) => {
+                let keys = recorder.keys_of_user(&user)?;
+                if config.fleet.is_none() && !ops::knows_user(store, &keys)? {
+                    let fix = "nothing was erased; give the name exactly as the agent's requests do";
+                    return Err(ApiError::new(
+                        StatusCode::NOT_FOUND,
+                        format!("there is no user {user:?}, so {fix}"),
+                    ));
+                }
+                keys
             }
-            named => named.transpose()?.unwrap_or([subject].into()),
+            (_, Some(name)) if config.is_fleet_sidecar() => [episode_id(&name, agent)].into(),
+            (_, Some(name)) => match ops::episodes_named(store, recorder, &name, agent) {
+                Err(StoreError::Missing { .. }) if config.fleet.is_some() => {
+                    [episode_id(&name, agent)].into()
+                }
+                named => named?,
+            },
+            _ => ops::documents_named(store, &document.unwrap_or_default())?,
         };
+        let since = chrono::Utc::now();
         let forgotten = ops::forget(store, recorder, &subjects)?;
+        if config.is_fleet_sidecar() {
+            let erased = store.all().collect::<store::Result<Vec<Erasure>>>()?;
+            let erased = erased.into_iter().filter(|it| it.at >= since).map(|it| it.subject);
+            return Ok(pass_on(services, ErrandRequest::Forget(erased.chain(subjects).collect()))?);
+        }
         services.counter.outdate();
         Ok(Json(forgotten).into_response())
     };
@@ -89,6 +103,9 @@ pub async fn forget(
 /// Once an episode with no label is erased, nothing shows that a late call was part of it.
 async fn await_calls_on_their_way(Services { runner, .. }: &Services) {
     let (now, started) = (Some(chrono::Utc::now()), Instant::now());
+    while runner.metrics.queue_bytes.get() > 0 && started.elapsed() < RECORDER_PATIENCE {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
     while lock(&runner.fleet).as_ref().is_some_and(|report| report.complete_until < now)
         && runner.config.fleet.as_ref().is_some_and(|fleet| started.elapsed() < fleet.max_delay)
     {

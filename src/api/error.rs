@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::env::EnvError;
 use crate::record::FeedbackError;
+use crate::schedule::Busy;
 use crate::store::StoreError;
 use crate::train::TrainError;
 
@@ -23,6 +24,10 @@ impl ApiError {
 
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
     }
 
     pub fn store_closed() -> Self {
@@ -66,6 +71,7 @@ impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Missing { .. } => Self::new(StatusCode::NOT_FOUND, error.to_string()),
+            StoreError::Failing => Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
             StoreError::NotABackup(_) | StoreError::Format { .. } => {
                 Self::bad_request(format!("{:#}", anyhow::Error::from(error)))
             }
@@ -101,5 +107,11 @@ impl From<FeedbackError> for ApiError {
             FeedbackError::Invalid(message) => Self::bad_request(message),
             FeedbackError::Store(error) => error.into(),
         }
+    }
+}
+
+impl From<Busy> for ApiError {
+    fn from(error: Busy) -> Self {
+        Self::conflict(error.to_string())
     }
 }

@@ -1,6 +1,6 @@
 //! The inbox's routes. An answer does just what the route for that act would.
 
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::{ApiError, Services, actions, review};
 use crate::model::{Hack, HackLabel, Rubric, RubricState, Step};
 use crate::ops::{self, Answer, Inbox, QuestionKind};
 use crate::release::{Act, Order};
-use crate::store::{Record, Store, StoreError};
+use crate::store::{Record, Store, StoreError, lock};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +20,9 @@ pub struct Reply {
     /// These two go on the record of a promotion.
     pub by: Option<String>,
     pub reason: Option<String>,
+    /// Whether it may replace another answer.
+    #[serde(default)]
+    pub change: bool,
 }
 
 pub async fn list(services: Services) -> Outcome<Inbox> {
@@ -33,7 +36,7 @@ pub async fn answer(
     Path(id): Path<String>,
     Json(reply): Json<Reply>,
 ) -> Outcome<Value> {
-    let (Reply { answer, by, reason }, kind) = (reply, QuestionKind::about(&id));
+    let (Reply { answer, by, reason, change }, kind) = (reply, QuestionKind::about(&id));
     let kind = kind.ok_or_else(|| {
         ApiError::bad_request("give the id of an episode, a rubric, a hack or a checkpoint")
     })?;
@@ -41,27 +44,39 @@ pub async fn answer(
         let answers = Vec::from_iter(kind.takes().iter().map(|it| format!("`{it}`"))).join(" or ");
         return Err(ApiError::bad_request(format!("the answer for {id} is {answers}")));
     }
+    let mut seen = review::Seen::default();
+    if kind == QuestionKind::Rubric && !change {
+        let asked = id.clone();
+        seen = services.clone().blocking(move |services| as_asked(services.store(), asked, answer)).await?.0;
+    }
     let effect = match kind {
         QuestionKind::Episode => {
-            let labelling =
-                review::Labelling { episode: id, agent: None, failed: Some(answer == Answer::Failed) };
+            let labelling = review::Labelling {
+                episode: id,
+                agent: None,
+                failed: Some(answer == Answer::Failed),
+                was: (!change).then_some(None),
+            };
             review::label(services, Json(labelling))
                 .await
                 .map(|_| format!("it is labelled {answer}; the next `mine` takes that in"))?
         }
-        QuestionKind::Rubric if answer == Answer::Approve => review::approve(services, Path(id))
+        QuestionKind::Rubric if answer == Answer::Approve => review::approve(services, Path(id), Query(seen))
             .await
             .map(|_| "it is in use until a person chooses another".into())?,
         QuestionKind::Rubric if answer == Answer::Keep => {
             let kept = services.clone().blocking(|services| approved_beside(services.store(), id)).await?.0;
-            review::approve(services, Path(kept))
+            review::approve(services, Path(kept), Query(seen))
                 .await
                 .map(|it| format!("version {} stays in use", it.version))?
         }
-        QuestionKind::Rubric => review::retire(services, Path(id))
-            .await
-            .map(|_| "its failure mode has no rubric, and gets no new draft".into())?,
-        QuestionKind::Hack => label_hack(services, id, answer == Answer::Hack).await?.0,
+        QuestionKind::Rubric => {
+            review::retire(services, Path(id), Query(seen)).await.map(|it| match it.decided_at {
+                Some(_) => "its failure mode has no rubric, and gets no new draft".into(),
+                None => "it is retired, and the version in use stays".into(),
+            })?
+        }
+        QuestionKind::Hack => label_hack(services, id, answer == Answer::Hack, change).await?.0,
         QuestionKind::Promotion => {
             let act = if answer == Answer::Approve { Act::Approve } else { Act::Decline };
             let (by, reason) = (by.unwrap_or_default(), reason.unwrap_or("answered in the inbox".into()));
@@ -79,6 +94,18 @@ pub async fn answer(
     Ok(Json(json!({"effect": effect})))
 }
 
+/// A draft is asked about until a decision follows it. The same answer again replaces nothing.
+fn as_asked(store: &Store, draft: String, answer: Answer) -> Result<review::Seen, ApiError> {
+    let draft: Rubric = store.require(draft)?;
+    let given = ops::last_decided(store, &draft)?.map(|last| match last.state {
+        RubricState::Retired => (Answer::Retire, last.decided_at),
+        _ if last.id == draft.id => (Answer::Approve, last.decided_at),
+        _ => (Answer::Keep, last.decided_at),
+    });
+    let same_answer_at = given.filter(|(given, _)| *given == answer).and_then(|(_, at)| at);
+    Ok(review::Seen { decided_at: same_answer_at.max(Some(draft.created_at)) })
+}
+
 fn approved_beside(store: &Store, draft: String) -> Result<String, ApiError> {
     let Rubric { mode, .. } = store.require(draft)?;
     let mut in_use = store.rubrics_in_use()?.into_values().flatten();
@@ -88,10 +115,17 @@ fn approved_beside(store: &Store, draft: String) -> Result<String, ApiError> {
         .ok_or_else(|| ApiError::bad_request("no version of it is approved; answer `approve` or `retire`"))
 }
 
-async fn label_hack(services: Services, id: String, is_hack: bool) -> Outcome<String> {
+async fn label_hack(services: Services, id: String, is_hack: bool, change: bool) -> Outcome<String> {
     let label = move |services: &Services| {
         let store = services.store();
         let hack = store.hack(&id)?.ok_or(StoreError::Missing { kind: Hack::TABLE, key: id })?;
+        let _labelling = lock(&review::LABELLING);
+        if !change && store.get::<HackLabel>(&hack.id)?.is_some_and(|label| label.is_hack != is_hack) {
+            return Err(ApiError::conflict(format!(
+                "nothing was changed, since {} has been given the other answer; `outrigger answer --change` replaces it",
+                hack.id
+            )));
+        }
         store.put(&HackLabel { hack: hack.id, is_hack, at: chrono::Utc::now() })?;
         if hack.rubric.is_none() {
             store.drop_from_use(&[hack.task].into())?;

@@ -2,6 +2,7 @@
 
 mod access;
 mod actions;
+mod cycle;
 mod data;
 mod environment;
 mod errands;
@@ -19,9 +20,10 @@ mod training;
 use std::sync::{Arc, OnceLock};
 
 pub use access::Access;
-pub use actions::Taken;
+pub use actions::{Cancellation, Cancelled, Taken};
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+pub use cycle::{CycleRequest, Readiness};
 pub use data::IMPORT_LIMIT_BYTES;
 use error::ApiError;
 pub use inbox::Reply;

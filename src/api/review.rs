@@ -1,5 +1,8 @@
 //! Routes by which a person reads failure modes and promotions, labels episodes and rules on rubrics.
 
+use std::sync::Mutex;
+use std::time::Duration;
+
 use axum::extract::{Path, Query};
 use axum::{Extension, Json};
 use serde::Deserialize;
@@ -8,11 +11,16 @@ use serde_json::{Value, json};
 use super::access::Caller;
 use super::records::{Answer, Cursor, page};
 use super::{ApiError, Page, Services};
-use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState};
+use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState, Time};
 use crate::ops::{self, Promotion, Review, SideBySide};
-use crate::store::{self, Store};
+use crate::store::{Store, lock};
 
 const MOST_CRITERIA: usize = 32;
+/// How long a ruling waits for work that does not give way.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Held from the check of a label until it is written.
+pub(super) static LABELLING: Mutex<()> = Mutex::new(());
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,15 +30,32 @@ pub struct Labelling {
     /// Null takes the label away, so it must be given.
     #[serde(deserialize_with = "Option::deserialize")]
     pub failed: Option<bool>,
+    /// The label that its sender saw, with null for none. If it is given, no other is replaced.
+    #[serde(default, deserialize_with = "given")]
+    pub was: Option<Option<bool>>,
+}
+
+fn given<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Option<bool>>, D::Error> {
+    Option::deserialize(input).map(Some)
 }
 
 pub async fn label(
     services: Services,
-    Json(Labelling { episode, agent, failed }): Json<Labelling>,
+    Json(Labelling { episode, agent, failed, was }): Json<Labelling>,
 ) -> Answer<Value> {
     let label = move |services: &Services| {
         let (store, episode) =
             (services.store(), services.recorder.episode_named(&episode, agent.as_deref())?.id);
+        let _labelling = lock(&LABELLING);
+        let stored = store.get::<Label>(&episode)?.map(|label| label.failed);
+        if was.is_some_and(|was| was != stored) && failed != stored {
+            let state = stored.map_or("has lost its label", |it| {
+                if it { "is labelled failed" } else { "is labelled good" }
+            });
+            return Err(ApiError::conflict(format!(
+                "nothing was changed, since {episode} {state} by now; open it again to change that"
+            )));
+        }
         match failed {
             Some(failed) => store.put(&Label { episode: episode.clone(), failed, at: chrono::Utc::now() })?,
             None => store.remove::<Label>(&episode)?,
@@ -105,12 +130,20 @@ pub async fn side_by_side(
     services.blocking(show).await
 }
 
-pub async fn approve(services: Services, Path(id): Path<String>) -> Answer<Rubric> {
-    change(services, id, |store, rubric| ops::decide(store, rubric, RubricState::Approved)).await
+/// What a person had before them. With it, a ruling is refused if another has come since.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Seen {
+    /// The latest `decided_at` of the mode's versions, or any time before the first if there was none.
+    pub decided_at: Option<Time>,
 }
 
-pub async fn retire(services: Services, Path(id): Path<String>) -> Answer<Rubric> {
-    change(services, id, |store, rubric| ops::decide(store, rubric, RubricState::Retired)).await
+pub async fn approve(services: Services, Path(id): Path<String>, Query(seen): Query<Seen>) -> Answer<Rubric> {
+    change(services, id, seen, |store, rubric| Ok(ops::decide(store, rubric, RubricState::Approved)?)).await
+}
+
+pub async fn retire(services: Services, Path(id): Path<String>, Query(seen): Query<Seen>) -> Answer<Rubric> {
+    change(services, id, seen, |store, rubric| Ok(ops::decide(store, rubric, RubricState::Retired)?)).await
 }
 
 #[derive(Deserialize)]
@@ -122,6 +155,7 @@ pub struct Edit {
 pub async fn edit(
     services: Services,
     Path(id): Path<String>,
+    Query(seen): Query<Seen>,
     Json(Edit { criteria }): Json<Edit>,
 ) -> Answer<Rubric> {
     if !(1..=MOST_CRITERIA).contains(&criteria.len()) {
@@ -134,18 +168,32 @@ pub async fn edit(
             ApiError::bad_request(format!("criterion {number} has a bad pattern: {error}"))
         })?;
     }
-    change(services, id, |store, rubric| ops::edit(store, &rubric, criteria)).await
+    let edit = move |store: &Store, rubric| match ops::fault_in(store, &rubric, &criteria)? {
+        Some(fault) => Err(ApiError::bad_request(fault)),
+        None => Ok(ops::edit(store, &rubric, criteria)?),
+    };
+    change(services, id, seen, edit).await
 }
 
 async fn change(
     services: Services,
     id: String,
-    work: impl FnOnce(&Store, Rubric) -> store::Result<Rubric> + Send + 'static,
+    seen: Seen,
+    work: impl FnOnce(&Store, Rubric) -> Result<Rubric, ApiError> + Send + 'static,
 ) -> Answer<Rubric> {
-    let turn = services.runner.take_turn().await;
+    let turn = services.runner.turns.take_for_person("a ruling", PATIENCE).await?;
     let change = move |services: &Services| {
-        let _turn = turn;
-        Ok(work(services.store(), services.store().require(id)?)?)
+        let (_turn, store) = (turn, services.store());
+        let rubric = store.require(id)?;
+        let is_unseen = |last: &Rubric| seen.decided_at.is_some() && last.decided_at > seen.decided_at;
+        if let Some(Rubric { id, version, state, .. }) = ops::last_decided(store, &rubric)?.filter(is_unseen)
+        {
+            let verb = if state == RubricState::Retired { "retired" } else { "approved" };
+            return Err(ApiError::conflict(format!(
+                "nothing was changed, since version {version} has been {verb} meanwhile; read {id}, and rule on it there"
+            )));
+        }
+        work(store, rubric)
     };
     services.blocking(change).await
 }

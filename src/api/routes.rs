@@ -10,12 +10,13 @@ use axum::routing::{any, delete, get, post, put};
 
 use super::records::listed;
 use super::{
-    Admin, ApiError, Services, access, actions, data, environment, errands, error, inbox, overview, pages,
-    plugins, prompts, records, review, training,
+    Admin, ApiError, Services, access, actions, cycle, data, environment, errands, error, inbox, overview,
+    pages, plugins, prompts, records, review, training,
 };
 use crate::config::Role::{self, Approver, Feedback, Read, Trainer};
 use crate::model::*;
 use crate::plugin::COMPONENT_LIMIT_BYTES;
+use crate::store::StoreError;
 
 type Routes = Router<Arc<Admin>>;
 
@@ -42,12 +43,16 @@ pub fn router(admin: Arc<Admin>, is_fleet_sidecar: bool) -> Router {
     };
     Router::new()
         .route("/healthz", get("ok\n"))
-        .route("/readyz", get(async |_: Services| "ready\n"))
+        .route("/readyz", get(ready))
         .route("/metrics", get(async |State(admin): State<Arc<Admin>>| admin.metrics.render()))
         .merge(pages::routes())
         .nest("/api/v1", api)
         .layer(map_response(error::as_json))
         .with_state(admin)
+}
+
+async fn ready(services: Services) -> Result<&'static str, ApiError> {
+    if services.store().is_failing() { Err(StoreError::Failing.into()) } else { Ok("ready\n") }
 }
 
 fn reading() -> Routes {
@@ -110,6 +115,7 @@ fn training() -> Routes {
         .route("/env/compare", post(environment::compare))
         .route("/env/replay", post(environment::replay))
         .route("/batches/{id}/steps", post(training::report))
+        .route("/batches/{id}/failure", post(training::report_failure))
         .route("/batches/{id}/checkpoint", post(training::register).layer(adapter_limit))
         .route("/batches/{id}/prompt", post(prompts::register))
         .route("/batches/{id}/prompt/rollouts", post(prompts::rollouts))
@@ -131,6 +137,14 @@ fn administering() -> Routes {
     Routes::new()
         .route("/doctor", post(overview::doctor))
         .route("/jobs/{job}/runs", post(actions::run))
+        .route("/cancel", post(actions::cancel))
+        .route("/cycle", post(cycle::begin))
+        .route("/cycle/jobs/{job}/runs", post(cycle::run))
+        .route("/cycle/agenda", get(cycle::agenda))
+        .route("/cycle/queue", get(cycle::queue))
+        .route("/cycle/next-gate", get(cycle::next_gate))
+        .route("/cycle/readiness", post(cycle::readiness))
+        .route("/cycle/stalls", get(cycle::stalls))
         .route("/evals", post(environment::eval))
         .route("/evals/dry-run", post(environment::eval_dry_run))
         .route("/runs/{id}/replay", post(plugins::replay).layer(component_limit))

@@ -48,10 +48,35 @@ pub async fn lease(services: Services, Json(request): Json<LeaseRequest>) -> Res
     let lease = move |services: &Services| {
         Ok(services.leases.lease(&request.worker.0, request.agent.as_deref(), now, awaiting)?)
     };
-    Ok(match services.blocking(lease).await?.0 {
-        Some(batch) => Json(json!({"batch": batch, "seconds": seconds})).into_response(),
-        None => StatusCode::NO_CONTENT.into_response(),
-    })
+    let settings = services.runner.config.train.clone();
+    let Some(batch) = services.blocking(lease).await?.0 else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    let mut leased = json!(batch);
+    leased["weights"] = json!(settings.weights.get(&batch.target.model));
+    leased["chat_template"] = json!(settings.read_chat_template()?);
+    Ok(Json(json!({"batch": leased, "seconds": seconds})).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct FailureReport {
+    worker: Name,
+    message: String,
+}
+
+pub async fn report_failure(
+    services: Services,
+    Path(batch): Path<BatchId>,
+    Json(FailureReport { worker, message }): Json<FailureReport>,
+) -> Result<Json<Value>, ApiError> {
+    if message.trim().is_empty() {
+        return Err(ApiError::bad_request("`message` is empty; say why the worker failed"));
+    }
+    let report = move |services: &Services| {
+        services.leases.report_failure(&batch, &worker.0, &message, chrono::Utc::now())?;
+        Ok(json!({}))
+    };
+    services.blocking(report).await
 }
 
 pub async fn report(

@@ -74,8 +74,7 @@ impl AdminServer {
         }
         let admin = Arc::new(Admin { metrics, access, services: OnceLock::new() });
         let stop = CancellationToken::new();
-        let routes = api::router(admin.clone(), config.is_fleet_sidecar())
-            .into_make_service_with_connect_info::<SocketAddr>();
+        let routes = api::router(admin.clone(), config.is_fleet_sidecar());
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serving = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned());
         let serving = Some(tokio::spawn(serving.into_future())).into();

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{AdminServer, Owner};
 use crate::api::{Access, Services};
-use crate::config::{Config, Destinations, FleetRole, secret_in};
+use crate::config::{Config, FleetRole, secret_in};
 use crate::fleet::{self, Bucket, Follower, Shipper};
 use crate::proxy::{self, Queued};
 use crate::release::LiveRouting;
@@ -40,7 +40,7 @@ impl Sidecar {
             "no model server is set; pass --upstream URL, or set `upstream` in the config"
         );
         let started_at = chrono::Utc::now();
-        let access = Access::of_sidecar(&config)?;
+        let access = Access::of_sidecar(&config, &folder)?;
         let bucket = config.fleet.as_ref().map(|fleet| Bucket::open(&fleet.bucket)).transpose()?;
         if let Some(variable) = &config.privacy.pseudonym_key_env {
             secret_in(variable).context("privacy.pseudonym_key_env gives no key")?;
@@ -56,14 +56,8 @@ impl Sidecar {
         let routing = Arc::new(LiveRouting::open(folder.clone()));
         let (captures, queue) = proxy::queue(metrics.clone());
         let stop = CancellationToken::new();
-        let proxy = proxy::start(
-            &listener,
-            Destinations::new(&config),
-            &routing.snapshot(),
-            &routing.replicas,
-            &captures,
-            &stop,
-        )?;
+        let proxy =
+            proxy::start(&listener, &config, &routing.snapshot(), &routing.replicas, &captures, &stop)?;
         metrics.fleet_synced.set(bucket.as_ref().map_or(0, |_| started_at.timestamp()));
         let follower = Follower::default();
         let learning = Arc::new(Learning {

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::{ArgGroup, Args, Parser, Subcommand};
 
-use super::{charts, data, eval, gate, inbox, plugin, prime_rl, release, report, review, setup};
+use super::python::PythonOptions;
+use super::{charts, data, eval, gate, inbox, learn, plugin, prime_rl, release, report, review, setup};
 use crate::config::{Config, Overrides, Upstream};
 use crate::model::{DEFAULT_AGENT, Job, MethodName};
 use crate::ops::search::EpisodeFilter;
@@ -33,6 +34,8 @@ pub enum Command {
     Doctor(setup::Doctor),
     /// Forward and record an agent's calls, and run the scheduled jobs
     Serve(Serve),
+    /// Go once from episodes to a verdict, with a worker of its own if none runs; exits with 0 only for "promote"
+    Learn(learn::Learn),
     /// Run one job now
     Run {
         job: Job,
@@ -44,6 +47,13 @@ pub enum Command {
         /// Estimate its calls to models, with their tokens and cost, and run nothing
         #[arg(long)]
         dry_run: bool,
+    },
+    /// Stop the job or the evaluation that is running; its next run resumes it
+    Cancel {
+        /// Only if it is this job
+        job: Option<Job>,
+        #[command(flatten)]
+        place: Place,
     },
     /// Run a model or a checkpoint on a set of tasks, or compare two
     Eval(eval::Eval),
@@ -293,6 +303,9 @@ pub struct Forget {
     /// An episode's id, or its name in `x-outrigger-episode`
     #[arg(long, value_name = "ID", group = "subject")]
     pub episode: Option<String>,
+    /// A document's path within its folder, or a commit's hash
+    #[arg(long, value_name = "PATH", group = "subject")]
+    pub document: Option<String>,
     /// The agent that gave it that name
     #[arg(long, value_name = "NAME", requires = "episode")]
     pub agent: Option<String>,
@@ -363,12 +376,8 @@ pub struct Demo {
     /// An empty folder for this run's data [default: a new one in the cache folder]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-    /// Where the Python environment is kept [default: `outrigger` in your cache folder]
-    #[arg(long, value_name = "DIR", env = "OUTRIGGER_CACHE_DIR")]
-    pub cache_dir: Option<PathBuf>,
-    /// The Python to make that environment from
-    #[arg(long, value_name = "PROGRAM", default_value = "python3")]
-    pub python: PathBuf,
+    #[command(flatten)]
+    pub python: PythonOptions,
     /// End with the result as one line of JSON
     #[arg(long)]
     pub json: bool,

@@ -78,7 +78,7 @@ impl Client {
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
         let config = config()?;
-        let (address, access) = ((Ipv4Addr::LOCALHOST, 0).into(), Access::of_command(&config));
+        let (address, access) = ((Ipv4Addr::LOCALHOST, 0).into(), Access::of_command(&config, folder));
         let server = AdminServer::start(address, &config, access, Arc::default()).await?;
         let services = server.attach(config, store, folder, Arc::new(LiveRouting::open(folder.clone())))?;
         let client = Self { own: Some(services), ..Self::new(server.owner().expect("it is attached"))? };
@@ -90,6 +90,10 @@ impl Client {
 
     pub fn url(&self) -> &str {
         &self.owner.url
+    }
+
+    pub fn token(&self) -> &str {
+        &self.owner.token
     }
 
     async fn is_ready(&self) -> bool {
@@ -127,6 +131,11 @@ impl Client {
         Ok(succeeded(request).await?.json().await?)
     }
 
+    /// Gives an answer whose body is yet to be read.
+    pub async fn open(&self, request: RequestBuilder) -> anyhow::Result<reqwest::Response> {
+        succeeded(request).await
+    }
+
     pub async fn download(&self, path: &str, output: &mut impl std::io::Write) -> anyhow::Result<()> {
         let mut response = succeeded(self.request(Method::GET, path)).await?;
         while let Some(chunk) =
@@ -157,7 +166,7 @@ async fn succeeded(request: RequestBuilder) -> anyhow::Result<reqwest::Response>
         let body: Value = response.json().await.unwrap_or_default();
         anyhow::ensure!(
             status != StatusCode::UNAUTHORIZED,
-            "set OUTRIGGER_TOKEN to the secret of one of its [tokens]"
+            "set OUTRIGGER_TOKEN to the secret of one of its [tokens], or to the `token` in its data folder"
         );
         anyhow::bail!("{}", body["error"].as_str().unwrap_or(status.as_str()));
     }

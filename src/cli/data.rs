@@ -112,7 +112,7 @@ impl Write for Printed {
 }
 
 pub async fn forget(client: &Client, options: &args::Forget) -> anyhow::Result<()> {
-    let request = json!({"user": options.user, "episode": options.episode, "agent": options.agent});
+    let request = json!({"user": options.user, "episode": options.episode, "document": options.document, "agent": options.agent});
     let answer: Value = client.send(client.post("forget").json(&request)).await?;
     if options.view.json {
         return show::json(&answer);

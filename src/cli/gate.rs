@@ -1,13 +1,17 @@
 //! `outrigger gate FILE`: the statistical gates, on a team's own scores.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use serde::de::IgnoredAny;
 
 use super::{args, evidence, show};
 use crate::config::Config;
 use crate::model::{Decision, Evidence, Pair};
 use crate::stats;
+
+const KEYS: [&str; 5] = ["task", "source", "slice", "incumbent", "candidate"];
 
 pub fn run(options: &args::Gate) -> anyhow::Result<ExitCode> {
     let config = Config::load(options.config.as_deref())?.gate;
@@ -19,7 +23,8 @@ pub fn run(options: &args::Gate) -> anyhow::Result<ExitCode> {
     let lines =
         (1..).zip(text.trim_start_matches('\u{feff}').lines()).filter(|(_, line)| !line.trim().is_empty());
     let pairs = lines.map(|(number, line)| parse(line).with_context(|| format!("{path}: line {number}")));
-    let pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
+    let mut pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
+    spell_slices_alike(&mut pairs, margins.keys());
     let gates = vec![stats::improvement(&pairs, alpha), stats::harm(&pairs, alpha, &margins)];
     let evidence = Evidence::new(gates, stats::scores(&pairs, alpha));
     if options.json {
@@ -40,11 +45,30 @@ pub fn protected_slice(text: &str) -> Result<(String, f64), String> {
         .ok_or("give a slice and a margin above 0 and below 1, such as billing=0.05".into())
 }
 
+/// "Billing" and "billing " are one slice. Apart, each might be too small to show its harm.
+fn spell_slices_alike<'a>(pairs: &mut [Pair], protected: impl Iterator<Item = &'a String>) {
+    let plain = |slice: &str| {
+        slice.replace(['-', '_'], " ").split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    };
+    let mut spellings: BTreeMap<_, _> = protected.map(|slice| (plain(slice), slice.clone())).collect();
+    for pair in pairs {
+        let spell =
+            |slice: &String| spellings.entry(plain(slice)).or_insert_with(|| slice.trim().into()).clone();
+        pair.slices = Vec::from_iter(BTreeSet::from_iter(pair.slices.iter().map(spell)));
+    }
+}
+
 fn parse(line: &str) -> anyhow::Result<Pair> {
     let pair: Pair = serde_json::from_str(line).map_err(|error| {
         let fault = error.to_string().replace(" at line 1 column ", " at column ");
         anyhow::anyhow!("{fault}; each line is an object with the strings `task` and `source`, and the scores `incumbent` and `candidate`")
     })?;
+    let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(line)?;
+    if let Some(key) = keys.keys().find(|key| !KEYS.contains(&key.as_str())) {
+        anyhow::bail!(
+            "no gate reads the key {key:?}; if it names slices, name it `slice`, and else leave it out"
+        );
+    }
     for score in [pair.incumbent, pair.candidate].into_iter().flatten() {
         anyhow::ensure!(
             (0.0..=1.0).contains(&score),

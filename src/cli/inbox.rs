@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::args::{Place, View};
 use super::client::segment;
-use super::{Client, progress, show, stop_signal};
+use super::{Client, show, stop_signal};
 use crate::api::Reply;
 use crate::ops::{Answer, Inbox, Question, QuestionKind};
 
@@ -22,6 +22,9 @@ pub struct Answering {
     /// Who, for the record of a promotion [default: $USER]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Replace an answer that was given before
+    #[arg(long)]
+    change: bool,
     #[command(flatten)]
     view: View,
 }
@@ -50,10 +53,9 @@ pub async fn list(view: &View) -> anyhow::Result<()> {
     })
 }
 
-pub async fn answer(Answering { id, answer, reason, by, view }: Answering) -> anyhow::Result<()> {
-    let reply = Reply { answer, reason, by: by.or_else(|| std::env::var("USER").ok()) };
+pub async fn answer(Answering { id, answer, reason, by, change, view }: Answering) -> anyhow::Result<()> {
+    let reply = Reply { answer, reason, change, by: by.or_else(|| std::env::var("USER").ok()) };
     let post = async |client: &Client| {
-        let _spinner = progress::spinner("waiting for any job that is running");
         client.send(client.post(&format!("inbox/{}", segment(&id))).json(&reply)).await
     };
     let outcome: Value = Client::with(&view.place, post).await?;
@@ -64,7 +66,9 @@ pub async fn answer(Answering { id, answer, reason, by, view }: Answering) -> an
 pub async fn review(place: &Place) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let offer = async |client: &Client| {
-        show::line(&format!("the review pages are at {}", client.url()))?;
+        // A browser sends no fragment to any server.
+        show::line(&format!("the review pages are at {}/#token={}", client.url(), segment(client.token())))?;
+        show::line("the link signs a browser in with your rights, so keep it to yourself")?;
         if let Some(services) = &client.own {
             show::line("no sidecar can record into this data folder until you press Ctrl-C")?;
             tokio::select! {

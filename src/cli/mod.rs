@@ -11,10 +11,12 @@ mod evidence;
 mod gate;
 mod import;
 mod inbox;
+mod learn;
 mod list;
 mod plugin;
 mod prime_rl;
 mod progress;
+mod python;
 mod release;
 mod report;
 mod review;
@@ -31,6 +33,7 @@ use client::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::api::{Cancellation, Cancelled};
 use crate::app::Sidecar;
 use crate::config::Config;
 use crate::model::{Job, Run, RunState};
@@ -39,6 +42,7 @@ use crate::telemetry::Telemetry;
 
 /// The exit status of any error. 1 is left for a gate, a replay or a test that says no.
 const FAILED: u8 = 2;
+const INTERRUPTED: u8 = 130;
 
 /// Runs the `outrigger` command with this process's arguments.
 pub fn main() -> ExitCode {
@@ -76,7 +80,8 @@ fn allow_many_files() {
 async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(options) => serve(options).await,
-        Command::Demo(options) => return demo::run(options).await,
+        Command::Demo(options) => return demo::run(&options).await,
+        Command::Learn(options) => return learn::run(&options).await,
         Command::Report(options) => report::run(&options).await,
         Command::Init(options) => setup::init(&options),
         Command::Doctor(options) => return setup::doctor(&options).await,
@@ -97,6 +102,12 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Run { job, place, json, dry_run: false } => {
             Client::with(&place, async |client| run(client, job, json).await).await
+        }
+        Command::Cancel { job, place } => {
+            let cancelled = Client::with(&place, async |client| cancel(client, job).await).await?;
+            show::line(
+                &cancelled.map_or("nothing to stop is running".into(), |it| format!("{it} is stopping")),
+            )
         }
         Command::Import { file, agent, place } => {
             Client::with_created(&place, async |client| import::run(client, &file, &agent).await).await
@@ -160,7 +171,9 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
 async fn serve(options: Serve) -> anyhow::Result<()> {
     let Serve { upstream, listen, admin_listen, place } = options;
     let stop = stop_signal()?;
-    let file = place.config_over(Default::default())?;
+    let mut file = place.config_over(Default::default())?;
+    // So that `learn` and the jobs find the server once this sidecar has stopped.
+    file.overrides.extend(upstream.as_ref().map(|url| ("OUTRIGGER__UPSTREAM".into(), url.to_string())));
     let config = Config {
         upstream: upstream.or(file.upstream),
         listen: listen.or(file.listen),
@@ -170,7 +183,7 @@ async fn serve(options: Serve) -> anyhow::Result<()> {
     let sidecar = Sidecar::start(config, place.folder()?).await?;
     tracing::info!("the agent's base URL is http://{}/v1", sidecar.proxy_address);
     tracing::info!("the admin API is at {}", sidecar.admin_url());
-    tracing::info!("open that address in a browser for the review pages");
+    tracing::info!("`outrigger review` gives a link to the review pages");
     stop.await;
     sidecar.shut_down().await
 }
@@ -186,8 +199,32 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Drops the work at Ctrl-C, or when the terminal closes, which kills the processes that it started.
+async fn until_stopped(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let stop = stop_signal()?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::select! {
+        outcome = work => return outcome,
+        () = stop => {}
+        _ = hangup.recv() => {}
+    }
+    Ok(INTERRUPTED.into())
+}
+
+async fn cancel(client: &Client, job: Option<Job>) -> anyhow::Result<Option<String>> {
+    let answer: Cancelled = client.send(client.post("cancel").json(&Cancellation { job })).await?;
+    Ok(answer.cancelled)
+}
+
 async fn run(client: &Client, job: Job, json: bool) -> anyhow::Result<()> {
-    let run: Run = progress::following(client, &job.to_string(), client.run(job)).await?;
+    let (name, mut interrupt) = (job.to_string(), signal(SignalKind::interrupt())?);
+    let run: Run = tokio::select! {
+        run = progress::following(client, &name, client.run(job)) => run?,
+        _ = interrupt.recv() => match cancel(client, Some(job)).await? {
+            Some(_) => anyhow::bail!("{job} was stopped; the next run resumes it"),
+            None => anyhow::bail!("{job} has not begun, and stays in the queue"),
+        },
+    };
     if json {
         show::json(&run)?;
     }

@@ -188,9 +188,11 @@ async fn renew(place: &Place, Claim { worker, batch }: &Claim) -> anyhow::Result
     .await
 }
 
-/// prime-rl writes `STABLE` last. Its step 0 is the adapter before any training.
+/// prime-rl writes `.finished` last, or `STABLE` up to its release 0.8. Its step 0 is the adapter before any training.
 fn newest_step(broadcasts: &Path) -> Option<u32> {
-    let whole = fs::read_dir(broadcasts).ok()?.flatten().filter(|entry| entry.path().join("STABLE").exists());
+    let is_whole =
+        |step: &fs::DirEntry| [".finished", "STABLE"].iter().any(|mark| step.path().join(mark).exists());
+    let whole = fs::read_dir(broadcasts).ok()?.flatten().filter(is_whole);
     let steps = whole.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("step_")?.parse().ok());
     steps.filter(|step| *step > 0).max()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Client;
+use super::{Client, show};
 use crate::telemetry::Tally;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -24,6 +24,24 @@ pub fn spinner(message: &str) -> ProgressBar {
     bar
 }
 
+/// A spinner that logs a line instead where there is no terminal.
+pub fn announced(message: &str) -> ProgressBar {
+    let bar = spinner(message);
+    if bar.is_hidden() {
+        show::aside(&format!("[{message}]"));
+    }
+    bar
+}
+
+/// Makes a spinner a bar while its work is counted.
+pub fn draw(bar: &ProgressBar, tally: Option<Tally>) {
+    bar.set_style(style(if tally.is_some() { COUNTED } else { UNCOUNTED }));
+    if let Some(Tally { done, total }) = tally {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}
+
 /// A pipe has a `total` of 0.
 pub fn of_bytes(message: &str, total: u64) -> ProgressBar {
     let bar = spinner(message);
@@ -40,12 +58,7 @@ pub async fn following<T>(client: &Client, message: &str, request: impl Future<O
     let watch = async {
         while !bar.is_hidden() {
             tokio::time::sleep(TICK).await;
-            let tally = client.get::<Option<Tally>>("progress").await.ok().flatten();
-            bar.set_style(style(if tally.is_some() { COUNTED } else { UNCOUNTED }));
-            if let Some(Tally { done, total }) = tally {
-                bar.set_length(total);
-                bar.set_position(done);
-            }
+            draw(&bar, client.get("progress").await.unwrap_or_default());
         }
         std::future::pending().await
     };

@@ -52,7 +52,7 @@ pub enum RubricCommand {
     },
     /// Use this version, whatever is drafted later
     Approve(Chosen),
-    /// Use no rubric for this failure mode, and draft none, until a version is approved
+    /// Retire this version. If it is in use, its failure mode has no rubric and gets no draft until one is approved
     Retire(Chosen),
 }
 

@@ -47,7 +47,8 @@ pub fn init(Init { file, upstream }: &Init) -> anyhow::Result<()> {
         .with_context(|| format!("cannot create {}; name another file", file.display()))?;
     let file = file.display();
     show::line(&format!("wrote {file}. Read it, and then:"))?;
-    show::indented(&format!("outrigger doctor --config {file}\noutrigger serve --config {file}"))
+    show::indented(&format!("outrigger doctor --config {file}\noutrigger serve --config {file}"))?;
+    show::line("When the agent's traffic has come through, `outrigger learn` takes it to a verdict.")
 }
 
 pub async fn doctor(Doctor { checkup, view }: &Doctor) -> anyhow::Result<ExitCode> {

@@ -7,7 +7,7 @@ use console::style;
 use humantime_serde::re::humantime::format_duration;
 
 use super::show::{indented, joined, json, labelled, line};
-use crate::model::{Charge, FleetReport, Job, ROLLOUTS, Route, RunState, Spend, Time};
+use crate::model::{Charge, FleetReport, Job, RETENTION, ROLLOUTS, Route, RunState, Spend, Time};
 use crate::ops::{Outlook, Reached, Stall, Status, Training, TrialStatus};
 
 const BAR_WIDTH: f64 = 30.0;
@@ -61,6 +61,9 @@ pub fn print(status: &Status, as_json: bool) -> anyhow::Result<()> {
         let worn =
             if *worn_sources > 0 { format!(", and {worn_sources} that are worn out") } else { String::new() };
         line(&format!("{target} has {sources} of about {sources_needed} held-out sources{worn}; {wait}"))?;
+    }
+    if let Some(calls) = status.lost_calls.get(RETENTION) {
+        line(&format!("retention has removed {calls} calls in the last 30 days"))?;
     }
     status.warnings.iter().try_for_each(|warning| line(warning))?;
     for job in Job::value_variants() {

@@ -25,6 +25,12 @@ table! {
     }
 }
 
+impl Retention {
+    pub fn max_bytes(&self) -> u64 {
+        (self.max_size_mib.get() as u64).saturating_mul(1 << 20)
+    }
+}
+
 table! {
     Privacy {
         secret_patterns: Vec<Pattern> = Vec::new(),

@@ -1,8 +1,11 @@
 //! The jobs from the split to training.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use serde::Deserialize;
 
 use super::{Fraction, Share, count};
@@ -64,6 +67,26 @@ table! {
         reflector: Option<String> = None,
         #[serde(with = "humantime_serde")]
         lease: Duration = Duration::from_mins(10),
+        /// A Jinja file that the worker renders with, in the place of the model's own template.
+        chat_template: Option<PathBuf> = None,
+        /// By the name that a model is served as, its name on Hugging Face or its folder.
+        weights: BTreeMap<String, String> = BTreeMap::new(),
+    }
+}
+
+impl Train {
+    /// What the worker loads to train the model that is served by this name.
+    pub fn weights_of<'a>(&'a self, served: &'a str) -> &'a str {
+        self.weights.get(served).map_or(served, String::as_str)
+    }
+
+    /// It is read when it is needed, so that a missing file keeps no sidecar from serving.
+    pub fn read_chat_template(&self) -> anyhow::Result<Option<String>> {
+        let Some(path) = &self.chat_template else { return Ok(None) };
+        let text = std::fs::read_to_string(path).with_context(|| {
+            format!("train.chat_template names {}, which cannot be read as UTF-8 text", path.display())
+        })?;
+        Ok(Some(text.trim_start_matches('\u{feff}').into()))
     }
 }
 

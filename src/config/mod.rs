@@ -2,7 +2,8 @@
 
 /// Declares one table of the config, with each key's default beside it.
 macro_rules! table {
-    ($name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
+    ($(#[$derived:meta])* $name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty = $default:expr,)* }) => {
+        $(#[$derived])*
         #[derive(Clone, Debug, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
@@ -32,6 +33,7 @@ mod rollouts;
 mod rules;
 mod sources;
 mod tokens;
+mod tools;
 mod upstream;
 mod values;
 
@@ -73,6 +75,7 @@ pub struct Config {
     pub overrides: Overrides,
     pub upstream: Option<Upstream>,
     pub listen: Option<SocketAddr>,
+    pub allowed_origins: Vec<url::Url>,
     pub admin_listen: Option<SocketAddr>,
     pub tokens: BTreeMap<String, Token>,
     pub fleet: Option<Fleet>,
@@ -89,6 +92,7 @@ pub struct Config {
     pub llm: Llm,
     pub models: BTreeMap<String, Model>,
     pub rules: BTreeMap<String, rules::RuleTable>,
+    pub tools: tools::Tools,
     pub judges: Judges,
     pub audit: Audit,
     pub simulate: Simulate,
@@ -152,8 +156,16 @@ impl Config {
                 "train.reflector names {name:?}; add [models.{name}] with an OpenAI-compatible url"
             ));
         }
+        if let Some((served, _)) = self.train.weights.iter().find(|(_, weights)| weights.trim().is_empty()) {
+            return Err(format!("train.weights.{served:?} is empty; give a Hugging Face name or a folder"));
+        }
+        if let Some(origin) = self.allowed_origins.iter().find(|it| !matches!(it.scheme(), "http" | "https"))
+        {
+            return Err(format!("allowed_origins has {origin}; start it with http:// or https://"));
+        }
         self.check_plugins()?;
         self.check_rules()?;
+        self.tools.check()?;
         self.check_rollouts()?;
         self.check_sources()?;
         self.check_gate()?;
@@ -216,6 +228,7 @@ mod tests {
             ("[plugin.A]", "lower-case"),
             ("[plugin.a]\ngrants = ['files']", "`episodes`"),
             (&format!("llm.daily_cost = 1\n{model}"), "models.a has no price"),
+            ("train.weights.'a:4b' = ''", "a Hugging Face name or a folder"),
             ("llm.daily_cost = -1", "0 or more"),
             ("rollouts.daily_cost = 1", "rollouts.input_price"),
             ("[sandboxes.a]\nurl = 'http://a'\nagent = 'typo'", "[agents.typo]"),
@@ -236,6 +249,7 @@ mod tests {
             ),
             ("adapters.couriers = true", "needs [fleet]"),
             ("adapters.replica_service = 'https://a'", "adapters.replicas"),
+            ("tools = { read_only = ['a'], changing = ['a'] }", "keep it in one"),
             ("[rules.a]", "a text or a check"),
             ("[rules.a]\ntext = 'a'\nagents = ['typo']", "[agents.typo]"),
             ("[rules.a]\nnever_calls = { tool = 'a', when = '(' }", "bad pattern"),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{Config, FleetRole, Fraction, Share, Upstream};
 use crate::model::CheckpointId;
+use crate::wire::Protocol;
 
 table! {
     Release {
@@ -26,6 +27,8 @@ table! {
     Adapters {
         protocol: AdapterProtocol = AdapterProtocol::Vllm,
         folder: Option<PathBuf> = None,
+        /// The file that `llama-server --models-preset` reads.
+        presets: Option<PathBuf> = None,
         load_command: Vec<String> = Vec::new(),
         unload_command: Vec<String> = Vec::new(),
         pass_env: Vec<String> = Vec::new(),
@@ -92,13 +95,37 @@ impl Config {
 pub enum AdapterProtocol {
     Vllm,
     Sglang,
+    Ollama,
+    #[serde(rename = "llama.cpp")]
+    LlamaCpp,
+}
+
+impl std::fmt::Display for AdapterProtocol {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Vllm => "vllm",
+            Self::Sglang => "sglang",
+            Self::Ollama => "ollama",
+            Self::LlamaCpp => "llama.cpp",
+        })
+    }
 }
 
 impl AdapterProtocol {
+    /// SGLang takes an adapter's name on `/v1/responses`, and then answers with the base model.
+    pub fn applies_adapters_in(self, protocol: Protocol) -> bool {
+        (self, protocol) != (Self::Sglang, Protocol::Responses)
+    }
+
+    /// Whether outrigger converts an adapter for the server, which cannot open PEFT's files.
+    pub fn takes_gguf(self) -> bool {
+        matches!(self, Self::Ollama | Self::LlamaCpp)
+    }
+
     /// The `model` by which a request asks for a checkpoint.
     pub fn model(self, base: &str, checkpoint: &CheckpointId) -> String {
         match self {
-            Self::Vllm => checkpoint.to_string(),
+            Self::Vllm | Self::Ollama | Self::LlamaCpp => checkpoint.to_string(),
             Self::Sglang => format!("{base}:{checkpoint}"),
         }
     }

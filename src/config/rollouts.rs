@@ -18,7 +18,7 @@ table! {
         timeout: Duration = Duration::from_mins(5),
         max_turns: NonZeroUsize = count(30),
         max_tokens: u64 = 32_000,
-        daily_tokens: u64 = 100_000_000,
+        daily_tokens: u64 = 2_000_000,
         daily_cost: Option<Money> = None,
         input_price: Option<Money> = None,
         output_price: Option<Money> = None,

@@ -1,5 +1,7 @@
 //! A sandbox that speaks the Model Context Protocol, over streamable HTTP. Each rollout has its own session.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, bail};
 use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::{Method, RequestBuilder};
@@ -7,11 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::sandbox::{Connection, send};
 use crate::model::{Message, Rollout, Task, ToolCall, text_of};
-use crate::plugin::Simulated;
+use crate::plugin::{Simulated, read_only_hint};
 use crate::wire::sse;
 
 const VERSION: &str = "2025-06-18";
 const SESSION_HEADER: &str = "mcp-session-id";
+/// Of its list of tools.
+const MOST_PAGES: usize = 32;
 
 pub(super) struct McpServer<'a>(pub Connection<'a>);
 
@@ -21,7 +25,11 @@ impl McpServer<'_> {
     pub async fn answer(&self, task: &Task, rollout: &mut Rollout) -> anyhow::Result<Simulated> {
         let (session, first_turn) = match rollout.session.take() {
             Some(session) => (session, rollout.turns().count() - 1),
-            None => (self.open().await?, 0),
+            None => {
+                let session = self.open().await?;
+                rollout.read_only_hints = self.read_only_hints(&session).await;
+                (session, 0)
+            }
         };
         let meta = json!({
             "outrigger/rollout": rollout.id,
@@ -67,6 +75,21 @@ impl McpServer<'_> {
         let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
         send(self.request(Method::POST, session).json(&ready), |_| false).await?;
         Ok(session.into())
+    }
+
+    /// A server that lists no tools leaves their effects unknown.
+    async fn read_only_hints(&self, session: &str) -> BTreeMap<String, bool> {
+        let (mut hints, mut params) = (BTreeMap::new(), json!({}));
+        for _ in 0..MOST_PAGES {
+            let Ok((_, response)) = self.ask(session, "tools/list", params).await else { break };
+            let tools = response["result"]["tools"].as_array().into_iter().flatten();
+            hints.extend(
+                tools.filter_map(|tool| Some((tool["name"].as_str()?.into(), read_only_hint(tool)?))),
+            );
+            let Some(cursor) = response["result"]["nextCursor"].as_str() else { break };
+            params = json!({"cursor": cursor});
+        }
+        hints
     }
 
     /// What an agent would be told is wrong with its call is a result too.

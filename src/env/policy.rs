@@ -65,6 +65,11 @@ impl Environment {
         }
         request["model"] = match (policy.endpoint, policy.checkpoint.filter(|_| prompt.is_none())) {
             (Some(endpoint), _) => json!(endpoint.model),
+            (None, Some(adapter)) if !server.adapters.protocol.applies_adapters_in(protocol) => {
+                anyhow::bail!(
+                    "SGLang would ignore {adapter} on /v1/responses; have the agent use chat completions"
+                )
+            }
             (None, Some(adapter)) => json!(server.adapters.protocol.model(base, adapter)),
             (None, None) => json!(base),
         };

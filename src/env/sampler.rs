@@ -167,6 +167,7 @@ impl<'a> Sampler<'a> {
             chat_request(opening.sampling, opening.messages.iter().chain(so_far), opening.tools);
         let base = task.setup.model.as_deref().unwrap_or_default();
         self.environment.address(policy, base, server, Protocol::Chat, &mut request)?;
+        server.translate_thinking(&mut request);
         if let Some(temperature) = policy.temperature {
             request["temperature"] = temperature.into();
         }

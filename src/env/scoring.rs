@@ -2,7 +2,7 @@
 
 use super::{EnvError, Environment};
 use crate::model::*;
-use crate::plugin::{Panelist, Session, Source, Subject};
+use crate::plugin::{Panelist, Session, Source, Subject, tools_of_task};
 use crate::store;
 
 const MOST_COMPARED: usize = 16;
@@ -52,7 +52,7 @@ impl Environment {
     /// A digest of the task's criteria, and of the plugins and the judge that score them.
     pub fn scoring_setup(&self, session: &Session<'_>, task: &Task) -> Result<String, EnvError> {
         let Standard { criteria, judge } = self.standard(session, task)?;
-        Ok(digest(&(criteria, session.scorers_setup(), judge, self.tester.setup(task))))
+        Ok(digest(&(criteria, session.scorers_setup(), judge, self.tester.setup(task), &self.config.tools)))
     }
 
     /// One for each criterion. Nothing is stored.
@@ -156,7 +156,9 @@ impl Environment {
     }
 
     fn subject(&self, task: &Task, rollout: &Rollout) -> Subject {
-        let source = Source::new(Transcript::of_rollout(task, rollout), Vec::new(), &self.config);
+        let tools = tools_of_task(task, &rollout.read_only_hints, &self.config);
+        let transcript = Transcript { tools, ..Transcript::of_rollout(task, rollout) };
+        let source = Source::new(transcript, Vec::new(), &self.config);
         Subject { source, reference: Some(task.answer()), state: rollout.state.clone() }
     }
 

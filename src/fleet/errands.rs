@@ -31,7 +31,7 @@ pub(super) fn put_in_segment(store: &Store, errand: &Errand) -> store::Result<()
     })
 }
 
-/// An erasure waits for a running job, and feedback does not wait for that.
+/// An erasure waits for its turn, and feedback does not wait for that.
 pub(super) async fn keep_running(runner: &Arc<Runner>, recorder: &Arc<Recorder>) {
     let keep = async |work, is_erasure: bool| {
         let mut chore = Chore::new(work, Some(runner));
@@ -55,12 +55,16 @@ async fn run_due(runner: &Arc<Runner>, recorder: &Arc<Recorder>, is_erasure: boo
     if due.is_empty() {
         return Ok(());
     }
-    let turn = if is_erasure { Some(runner.take_every_turn().await) } else { None };
+    let turn = if is_erasure { Some(runner.take_every_turn("an erasure").await?) } else { None };
     let (runner, recorder) = (runner.clone(), recorder.clone());
     let run = move || {
         let (_turn, store) = (turn, &runner.store);
-        for Errand { id, at, request } in due {
+        let mut has_erased = false;
+        for errand in due {
+            let is_erased = is_about_the_erased(store, &errand)?;
+            let Errand { id, at, request } = errand;
             match request {
+                _ if is_erased => has_erased = true,
                 ErrandRequest::Forget(subjects) => {
                     for id in ops::forget(store, &recorder, &subjects)?.checkpoints {
                         tracing::warn!("{id} was trained on what a sidecar was asked to forget");
@@ -69,7 +73,9 @@ async fn run_due(runner: &Arc<Runner>, recorder: &Arc<Recorder>, is_erasure: boo
                 ErrandRequest::Feedback(given) if has_subject(store, &given)? => {
                     give(&runner, &recorder, given)?
                 }
-                ErrandRequest::Feedback(given) if store.get::<Erasure>(subject(&given))?.is_some() => {}
+                ErrandRequest::Feedback(given) if store.erasure(subject(&given))?.is_some() => {
+                    has_erased = true
+                }
                 ErrandRequest::Feedback(_) if until - at < KEPT_FOR => continue,
                 ErrandRequest::Feedback(given) => {
                     tracing::warn!("feedback is dropped, as {:?} never came", subject(&given))
@@ -77,9 +83,20 @@ async fn run_due(runner: &Arc<Runner>, recorder: &Arc<Recorder>, is_erasure: boo
             }
             store.remove::<Errand>(id)?;
         }
+        if has_erased {
+            store.scrub()?;
+        }
         Ok(())
     };
     tokio::task::spawn_blocking(run).await?
+}
+
+/// Whether it is feedback, which may quote a user, on a call or an episode that was erased.
+pub(super) fn is_about_the_erased(store: &Store, errand: &Errand) -> store::Result<bool> {
+    let ErrandRequest::Feedback(given) = &errand.request else { return Ok(false) };
+    // A label may be used again after its episode was erased.
+    let covers_it = |erasure: Erasure| given.call.is_some() || erasure.at >= errand.at;
+    Ok(store.erasure(subject(given))?.is_some_and(covers_it) && !has_subject(store, given)?)
 }
 
 fn subject(given: &Given) -> &str {

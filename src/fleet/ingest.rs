@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 
 use super::roster::{MARKS, Roster, SEGMENTS, by_sidecar};
-use super::{Bucket, Chore, POLL_EVERY, report};
+use super::{Bucket, Chore, POLL_EVERY, errands, report};
 use crate::config::Fleet;
 use crate::model::{Call, Errand, Preamble, Time};
 use crate::record::{Arrival, Recorder};
@@ -111,7 +111,12 @@ impl Ingest {
     async fn move_on(&mut self, sidecar: &str, keys: &mut Vec<String>) -> anyhow::Result<()> {
         while self.open.get(sidecar).is_none_or(|open| open.next.is_none()) {
             if let Some(Shipment { key, archive, .. }) = self.open.remove(sidecar) {
-                archive.all().try_for_each(|errand| self.runner.store.put::<Errand>(&errand?))?;
+                for errand in archive.all::<Errand>() {
+                    let errand = errand?;
+                    if !errands::is_about_the_erased(&self.runner.store, &errand)? {
+                        self.runner.store.put(&errand)?;
+                    }
+                }
                 self.runner.store.flush()?;
                 self.bucket.remove(&key).await?;
             }

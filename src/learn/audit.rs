@@ -19,7 +19,7 @@ impl Learner<'_> {
         let (judge, scorers) =
             (self.session.qualified_judges()?.into_iter().next(), self.session.scorers_setup());
         let (mut waiting, mut later) = (Vec::new(), 0);
-        for mined in self.store.all::<Mined>().rev() {
+        for mined in self.store.mined_newest_first() {
             let mined = mined?;
             let applications =
                 self.applications(&mined, rubrics.get(&mined.agent).map_or(&[], Vec::as_slice))?;

@@ -16,6 +16,22 @@ const MOST_FAILED: usize = 4;
 /// What a task is expected to take, until some have been calibrated.
 const USUAL_ROLLOUTS: f64 = 10.0;
 
+/// How closely a task's pass rate is measured.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precision {
+    /// Until its band is clear, and then with its hint.
+    Full,
+    /// Enough to make a batch. A task is trained on whether it is in band or too hard, so one round of
+    /// rollouts does. A task of several turns still needs more, to show that its world can play it.
+    Rough,
+}
+
+impl Precision {
+    fn is_one_round(self, task: &Task) -> bool {
+        self == Self::Rough && !task.needs_world()
+    }
+}
+
 struct Waiting {
     tasks: Vec<TaskId>,
     /// How many the live checkpoint has yet to try. The others mostly reuse their rollouts.
@@ -26,11 +42,17 @@ struct Waiting {
 }
 
 impl Learner<'_> {
-    pub async fn calibrate(self, sampler: &Sampler<'_>, routing: &Routing) -> anyhow::Result<String> {
+    pub async fn calibrate(
+        self,
+        sampler: &Sampler<'_>,
+        routing: &Routing,
+        precision: Precision,
+    ) -> anyhow::Result<String> {
         let plugin = self.session.with(Export::Calibrate)?;
-        let Waiting { tasks, new, later, without_model, withheld } = self.waiting(plugin, routing)?;
+        let Waiting { tasks, new, later, without_model, withheld } =
+            self.waiting(plugin, routing, precision)?;
         let measure = async |task: Task| {
-            let calibration = self.measure(plugin, sampler, routing, &task).await?;
+            let calibration = self.measure(plugin, sampler, routing, &task, precision).await?;
             self.store.put(&calibration)?;
             Ok(calibration)
         };
@@ -62,20 +84,22 @@ impl Learner<'_> {
     }
 
     /// Each task is expected to take as many rollouts as those before it did. Variants are not foreseen.
-    pub fn forecast_calibration(self, routing: &Routing) -> anyhow::Result<Forecast> {
+    pub fn forecast_calibration(self, routing: &Routing, precision: Precision) -> anyhow::Result<Forecast> {
         let (settings, mut taken) = (&self.config.calibrate, Vec::new());
         for calibration in self.store.all::<Calibration>() {
             taken.extend(Some(calibration?.rewards.len() as f64).filter(|count| *count > 0.0));
         }
         let (count, at_once) =
             (stats::mean(&taken).unwrap_or(USUAL_ROLLOUTS).round() as usize, settings.rollouts.get());
-        let Waiting { tasks, .. } = self.waiting(self.session.with(Export::Calibrate)?, routing)?;
+        let Waiting { tasks, .. } =
+            self.waiting(self.session.with(Export::Calibrate)?, routing, precision)?;
         let mut forecast = Forecast { tasks: tasks.len(), ..Forecast::default() };
         for id in tasks {
             let task: Task = self.store.require(id)?;
             let policy = self.calibration_policy(routing, &task);
-            self.environment.forecast(&task, policy, count.max(at_once), at_once, &mut forecast)?;
-            let hinted = task.hint.as_ref().map_or(0, |_| settings.hinted_rollouts);
+            let count = if precision.is_one_round(&task) { at_once } else { count.max(at_once) };
+            self.environment.forecast(&task, policy, count, at_once, &mut forecast)?;
+            let hinted = self.hinted_rollouts(&task, precision);
             self.environment.forecast(
                 &task,
                 Policy { hinted: true, ..policy },
@@ -89,7 +113,7 @@ impl Learner<'_> {
 
     /// Tasks that the live checkpoint has yet to try come first, those of the most widespread failure modes
     /// at their head. Then come those whose band is unclear or outdated, the oldest first.
-    fn waiting(self, plugin: &Plugin, routing: &Routing) -> anyhow::Result<Waiting> {
+    fn waiting(self, plugin: &Plugin, routing: &Routing, precision: Precision) -> anyhow::Result<Waiting> {
         let (importance, screen) = (self.importance()?, self.screen()?);
         let (mut new, mut outdated, mut without_model, mut withheld) = (Vec::new(), Vec::new(), 0, 0);
         for task in self.store.current_tasks()? {
@@ -99,7 +123,8 @@ impl Learner<'_> {
                 _ if task.setup.model.is_none() => without_model += 1,
                 _ if screen(&task).is_some() => withheld += 1,
                 Some(known)
-                    if known.band != Band::Unclear && known.inputs == self.band_inputs(plugin, &task)? => {}
+                    if known.band != Band::Unclear
+                        && self.is_current(&known, plugin, &task, precision)? => {}
                 Some(known) => outdated.push((known.at, task.id)),
                 None => new.push((Reverse(importance(&task)), (task.side.split_key, task.id))),
             }
@@ -114,16 +139,33 @@ impl Learner<'_> {
         Ok(Waiting { tasks, new, later, without_model, withheld })
     }
 
-    fn band_inputs(self, plugin: &Plugin, task: &Task) -> anyhow::Result<String> {
-        let (settings, scoring) =
-            (&self.config.calibrate, self.environment.scoring_setup(self.session, task)?);
-        Ok(digest(&(
-            &plugin.setup,
-            settings.temperature,
-            settings.hinted_rollouts,
-            scoring,
-            self.worlds_setup(task)?,
-        )))
+    /// A full measurement serves where a rough one would.
+    fn is_current(
+        self,
+        known: &Calibration,
+        plugin: &Plugin,
+        task: &Task,
+        precision: Precision,
+    ) -> anyhow::Result<bool> {
+        Ok(known.inputs == self.band_inputs(plugin, task, precision)?
+            || known.inputs == self.band_inputs(plugin, task, Precision::Full)?)
+    }
+
+    fn band_inputs(self, plugin: &Plugin, task: &Task, precision: Precision) -> anyhow::Result<String> {
+        let settings = &self.config.calibrate;
+        let scoring = self.environment.scoring_setup(self.session, task)?;
+        let worlds = self.worlds_setup(task)?;
+        let inputs =
+            digest(&(&plugin.setup, settings.temperature, settings.hinted_rollouts, scoring, worlds));
+        Ok(match precision {
+            Precision::Full => inputs,
+            Precision::Rough => digest(&("rough", inputs)),
+        })
+    }
+
+    fn hinted_rollouts(self, task: &Task, precision: Precision) -> usize {
+        let is_wanted = task.hint.is_some() && precision == Precision::Full;
+        if is_wanted { self.config.calibrate.hinted_rollouts } else { 0 }
     }
 
     /// Spends rollouts only until the plugin is sure of the band.
@@ -133,6 +175,7 @@ impl Learner<'_> {
         sampler: &Sampler<'_>,
         task: &Task,
         policy: Policy<'_>,
+        precision: Precision,
     ) -> store::Result<(Band, Vec<Option<f64>>)> {
         let (mut rewards, mut failed) = (Vec::new(), 0);
         while rewards.len() < MOST_ROLLOUTS && failed < MOST_FAILED && !self.session.is_set_aside(plugin) {
@@ -148,7 +191,11 @@ impl Learner<'_> {
                 rewards.push(reward);
             }
             match self.session.calibrate(plugin, &task.id, &rewards).await.unwrap_or(Band::Unclear) {
-                Band::Unclear => {}
+                Band::Unclear => {
+                    if let Some(band) = rough_band(&rewards).filter(|_| precision.is_one_round(task)) {
+                        return Ok((band, rewards));
+                    }
+                }
                 // A server or a judge that is down says nothing of the task.
                 Band::Retired if failed > 0 => break,
                 band => return Ok((band, rewards)),
@@ -163,15 +210,16 @@ impl Learner<'_> {
         sampler: &Sampler<'_>,
         routing: &Routing,
         task: &Task,
+        precision: Precision,
     ) -> anyhow::Result<Calibration> {
         let policy = self.calibration_policy(routing, task);
         let ((band, rewards), obstacle) = match sampler.playable(task, policy).await? {
-            Playable::Yes => (self.search(plugin, sampler, task, policy).await?, None),
+            Playable::Yes => (self.search(plugin, sampler, task, policy, precision).await?, None),
             Playable::No(obstacle) => ((Band::Unplayable, Vec::new()), Some(obstacle)),
             Playable::NotNow => ((Band::Unclear, Vec::new()), None),
         };
         let grounding = match band {
-            Band::Within | Band::TooHard => self.ground(sampler, task, policy, &rewards).await?,
+            Band::Within | Band::TooHard => self.ground(sampler, task, policy, &rewards, precision).await?,
             _ => None,
         };
         let was_too_easy = self.store.get::<Calibration>(&task.id)?.is_some_and(|it| it.in_regression_set);
@@ -180,7 +228,7 @@ impl Learner<'_> {
             checkpoint: policy.checkpoint.cloned(),
             at: chrono::Utc::now(),
             worlds: self.worlds_setup(task)?,
-            inputs: self.band_inputs(plugin, task)?,
+            inputs: self.band_inputs(plugin, task, precision)?,
             rewards,
             band,
             in_regression_set: was_too_easy || band == Band::TooEasy,
@@ -198,9 +246,10 @@ impl Learner<'_> {
         task: &Task,
         policy: Policy<'_>,
         unhinted: &[Option<f64>],
+        precision: Precision,
     ) -> store::Result<Option<Grounding>> {
-        let count = self.config.calibrate.hinted_rollouts;
-        if task.hint.is_none() || count == 0 {
+        let count = self.hinted_rollouts(task, precision);
+        if count == 0 {
             return Ok(None);
         }
         let rewards = sampler.rewards(task, Policy { hinted: true, ..policy }, 0..count).await?;
@@ -213,6 +262,17 @@ impl Learner<'_> {
     fn calibration_policy<'a>(self, routing: &'a Routing, task: &Task) -> Policy<'a> {
         let temperature = Some(self.config.calibrate.temperature);
         Policy { checkpoint: live_checkpoint(routing, task), temperature, ..Policy::default() }
+    }
+}
+
+/// None until some rollout has a score.
+fn rough_band(rewards: &[Option<f64>]) -> Option<Band> {
+    let passes: Vec<_> = rewards.iter().flatten().map(|reward| *reward >= 0.5).collect();
+    match (passes.contains(&true), passes.contains(&false)) {
+        (true, true) => Some(Band::Within),
+        (true, false) => Some(Band::TooEasy),
+        (false, true) => Some(Band::TooHard),
+        (false, false) => None,
     }
 }
 

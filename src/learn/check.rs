@@ -17,6 +17,10 @@ impl Learner<'_> {
         if let Some(reason) = answer_in_opening(task) {
             return refuse(TaskFault::AnswerInOpening, reason.into());
         }
+        if let Some(stand_in) = masked_answer(task) {
+            let reason = format!("its reference has {stand_in} in the place of a value that was not stored");
+            return refuse(TaskFault::AnswerIsMasked, reason);
+        }
         if let Some(reason) = self.misfit(task).await {
             return refuse(TaskFault::Outdated, reason);
         }
@@ -68,6 +72,22 @@ impl Learner<'_> {
     }
 }
 
+/// A pseudonym that the task shows is copied, as the real value would be. Any other would be learnt by heart.
+fn masked_answer(task: &Task) -> Option<String> {
+    let written = |message: &Message| {
+        let arguments = message.tool_calls.iter().map(|call| call.function.arguments.as_str());
+        arguments.fold(message.text(), |text, arguments| text + arguments)
+    };
+    let answer: String = task.reference_replies().map(written).collect();
+    if answer.contains(MASK) {
+        return Some(MASK.into());
+    }
+    let given = task.reference.iter().filter(|message| !message.is_assistant());
+    let shown =
+        std::cell::LazyCell::new(|| task.opening.iter().chain(given).map(written).collect::<String>());
+    pseudonyms_in(&answer).find(|pseudonym| !shown.contains(pseudonym)).map(Into::into)
+}
+
 /// The agent's own earlier calls are no leak, since the right reply may be to make one again.
 fn answer_in_opening(task: &Task) -> Option<&'static str> {
     let shown = task.opening.iter().filter(|message| !message.is_assistant()).map(Message::text);
@@ -102,7 +122,7 @@ fn answer_in_opening(task: &Task) -> Option<&'static str> {
 
 /// In lower case, with a space before and after each word. Scripts from U+0E00 on are mostly written with
 /// no spaces, so each of their letters is a word.
-pub(super) fn words(text: &str) -> String {
+pub fn words(text: &str) -> String {
     let words = text.split(|letter: char| !letter.is_alphanumeric());
     let words = words.flat_map(|word| word.split_inclusive(|letter| letter >= '\u{e00}'));
     words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")

@@ -24,7 +24,7 @@ const MOST_RUNS: usize = 256;
 pub struct Originals(BTreeMap<String, Vec<(TaskId, Wording)>>);
 
 /// The runs of words in each of the user's last messages.
-struct Wording(Vec<BTreeSet<u64>>);
+pub(super) struct Wording(Vec<BTreeSet<u64>>);
 
 impl Originals {
     pub fn add(&mut self, task: &Task) {
@@ -105,7 +105,7 @@ impl Wording {
         Self::new(said.collect())
     }
 
-    fn new(messages: Vec<String>) -> Self {
+    pub fn new(messages: Vec<String>) -> Self {
         let runs = |text: &String| {
             let text = words(text);
             let words: Vec<_> = text.split_whitespace().collect();
@@ -118,7 +118,7 @@ impl Wording {
     }
 
     /// The examples in a prompt are the same for every task, so what both start with is left out.
-    fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         let shared = self.0.iter().zip(&other.0).take_while(|(own, others)| own == others).count();
         let shared = shared.min(self.0.len().min(other.0.len()).saturating_sub(1));
         let [own, others] = [self, other].map(|it| it.0[shared..].iter().flatten().collect::<BTreeSet<_>>());

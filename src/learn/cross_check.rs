@@ -3,7 +3,7 @@
 use super::Learner;
 use crate::env::EnvError;
 use crate::model::*;
-use crate::plugin::{Brief, Panelist};
+use crate::plugin::{Brief, Panelist, tools_of_task};
 use crate::store;
 
 pub enum Suspicion {
@@ -28,7 +28,8 @@ impl Learner<'_> {
     }
 
     pub(super) fn brief(self, task: &Task) -> Result<Brief, EnvError> {
-        Ok(Brief { task: task.clone(), criteria: self.environment.criteria(self.session, task)? })
+        let tools = tools_of_task(task, &Default::default(), self.config);
+        Ok(Brief { task: task.clone(), tools, criteria: self.environment.criteria(self.session, task)? })
     }
 
     /// By the plugins' criteria, and then by `more`. Those that need a judge count only if there is one.

@@ -1,7 +1,9 @@
-//! Puts the training tasks that are in band into a batch, one for each agent and base model.
+//! Puts the training tasks that the live model can learn from into a batch, one for each agent and base model.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::pilots::Admission;
 use super::screen::WITHHELD;
@@ -11,15 +13,15 @@ use crate::{stats, store};
 
 const MOST_PILOTED: usize = 64;
 
-/// A training task that is in band, or too easy.
+/// A training task that can be played.
 struct Candidate {
     id: TaskId,
     split_key: String,
     /// Its failure mode's rubric, if it has one, and its slice.
     kind: (Option<RubricId>, String),
     environment: String,
-    /// Or too hard, for a method that can learn from that.
-    is_in_band: bool,
+    /// In band, or too hard. Training starts from the references, so it needs no rollout to pass.
+    is_unlearnt: bool,
     importance: usize,
     /// What its hint adds to its reward.
     gap: f64,
@@ -37,17 +39,15 @@ impl Learner<'_> {
                 continue;
             }
             let calibration = self.live_calibration(routing, &task)?;
-            let calibration = calibration.filter(|it| match it.band {
-                Band::TooHard => !self.config.train.method.needs_mixed_rewards(),
-                band => matches!(band, Band::Within | Band::TooEasy),
-            });
+            let calibration =
+                calibration.filter(|it| matches!(it.band, Band::Within | Band::TooHard | Band::TooEasy));
             if let (Split::Train, Some(calibration), Some(target)) =
                 (task.side.split, calibration, task.setup.target())
                 && self.is_still_playable(&task, &calibration).await?
             {
                 candidates.entry(target).or_default().push(Candidate {
                     environment: self.environment_of(&task)?,
-                    is_in_band: calibration.band != Band::TooEasy,
+                    is_unlearnt: calibration.band != Band::TooEasy,
                     importance: importance(&task),
                     gap: calibration.grounding.and_then(|grounding| grounding.gap).unwrap_or(0.0),
                     kind: (task.drafted_rubric().cloned(), task.slice),
@@ -60,7 +60,7 @@ impl Learner<'_> {
             Ok(format!("{target}: {}", self.batch(&target, routing.get(&target), tasks)?))
         };
         let note = match candidates.is_empty() {
-            true => format!("0 of {} tasks in band", self.config.curate.min_tasks),
+            true => format!("0 of {} tasks in band or too hard", self.config.curate.min_tasks),
             false => candidates.into_iter().map(curate_target).collect::<store::Result<Vec<_>>>()?.join("; "),
         };
         Ok(with_remarks(note, [(withheld, WITHHELD)]))
@@ -97,7 +97,7 @@ impl Learner<'_> {
             return Ok(reason);
         }
         let mut ready = BTreeMap::<_, Vec<_>>::new();
-        for candidate in candidates.iter().filter(|candidate| candidate.is_in_band) {
+        for candidate in candidates.iter().filter(|candidate| candidate.is_unlearnt) {
             ready.entry(&candidate.environment).or_default().push((&candidate.id, &candidate.kind.0));
         }
         // A prompt does not continue from weights, nor weights from a prompt.
@@ -108,7 +108,7 @@ impl Learner<'_> {
         for (environment, admission) in self.admissions(&target.agent, ready, &earlier)? {
             let own = candidates
                 .extract_if(.., |it| it.environment == environment && !matches!(admission, Admission::Joins));
-            let own: Vec<_> = own.filter(|candidate| candidate.is_in_band).collect();
+            let own: Vec<_> = own.filter(|candidate| candidate.is_unlearnt).collect();
             match admission {
                 Admission::Joins => {}
                 Admission::Waits(reason) => remarks.push(format!("{environment} {reason}")),
@@ -155,17 +155,18 @@ impl Learner<'_> {
         self,
         target: &Target,
         parent: Option<Checkpoint>,
-        candidates: Vec<Candidate>,
+        mut candidates: Vec<Candidate>,
         earlier: &[Batch],
     ) -> store::Result<String> {
         let (settings, learnt) =
             (&self.config.curate, self.store.trained_into(parent.as_ref().map(|it| &it.id))?);
         let tried: BTreeSet<_> =
             earlier.iter().filter(|it| it.pilot.is_none()).flat_map(|it| &it.tasks).collect();
+        candidates.retain(|it| it.is_unlearnt || learnt.contains(&it.id) || is_rehearsed(&it.id));
         // What only a checkpoint that never went live was trained on has yet to be learnt.
-        let (old, mut unlearnt): (Vec<_>, Vec<_>) =
-            candidates.into_iter().partition(|it| learnt.contains(&it.id));
-        unlearnt.retain(|candidate| candidate.is_in_band);
+        let (old, unlearnt): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|it| learnt.contains(&it.id) || !it.is_unlearnt);
+        let is_old: BTreeSet<_> = old.iter().map(|candidate| candidate.id.clone()).collect();
         let (again, new): (Vec<_>, Vec<_>) = unlearnt.into_iter().partition(|it| tried.contains(&it.id));
         let mut unlearnt = balanced(new);
         let later = unlearnt.split_off(unlearnt.len().min(settings.min_tasks.get()));
@@ -180,16 +181,16 @@ impl Learner<'_> {
         let remark = format!("are over their user's split.max_source_share ({FEW_USERS})");
         let (size, over_share) = (tasks.len(), (room - tasks.len(), remark.as_str()));
         // Without new tasks, training again would only give the gate more chances to err.
-        let new = tasks.iter().filter(|task| !tried.contains(*task)).count();
+        let new = tasks.iter().filter(|task| !tried.contains(*task) && !is_old.contains(*task)).count();
         if new < settings.min_tasks.get() {
             return Ok(with_remarks(
-                format!("{new} of {} new tasks in band", settings.min_tasks),
+                format!("{new} of {} new tasks in band or too hard", settings.min_tasks),
                 [over_share],
             ));
         }
         let old = (
-            tasks.iter().filter(|task| learnt.contains(*task)).count(),
-            "of them are old, against forgetting",
+            tasks.iter().filter(|task| is_old.contains(*task)).count(),
+            "of them are old or easy, against forgetting",
         );
         Ok(with_remarks(
             format!("{} holds {size} tasks", self.store_batch(target, parent, tasks, None)?),
@@ -234,10 +235,16 @@ impl Learner<'_> {
     }
 }
 
-/// The failure modes and slices take turns, the most widespread first. Within one, tasks in band come
-/// first, and then those that their hint helps most.
+/// A batch of failures alone would teach the model to drop the answers that it gets right, so half of the
+/// easy tasks may join one. The other half leave the regression set something that was never trained on.
+fn is_rehearsed(task: &TaskId) -> bool {
+    xxh3_64(task.as_ref().as_bytes()).is_multiple_of(2)
+}
+
+/// The failure modes and slices take turns, the most widespread first. Within one, those that the model
+/// fails come first, and then those that their hint helps most.
 fn balanced(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
-    let rank = |it: &Candidate| Reverse((it.is_in_band, it.importance));
+    let rank = |it: &Candidate| Reverse((it.is_unlearnt, it.importance));
     candidates.sort_by(|a, b| rank(a).cmp(&rank(b)).then(b.gap.total_cmp(&a.gap)));
     stats::in_turns(candidates.into_iter().map(|candidate| (candidate.kind.clone(), candidate)))
 }
@@ -268,7 +275,7 @@ mod tests {
             split_key: String::new(),
             kind: (None, slice.into()),
             environment: String::new(),
-            is_in_band: true,
+            is_unlearnt: true,
             importance,
             gap,
         };

@@ -77,7 +77,7 @@ impl Learner<'_> {
         drafter: &Plugin,
         judge: Option<&Panelist>,
     ) -> anyhow::Result<bool> {
-        let decided = versions.iter().max_by_key(|rubric| rubric.decided_at);
+        let decided = Rubric::chosen(versions);
         if decided.is_some_and(|rubric| rubric.state == RubricState::Retired) {
             (mode.note, mode.drafted_from) = ("its rubric is retired".into(), String::new());
             return Ok(false);

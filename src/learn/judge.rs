@@ -88,7 +88,7 @@ impl Learner<'_> {
     /// Also gives how many more could be read.
     fn choose(self, panel: &[Panelist]) -> store::Result<(Vec<EpisodeId>, usize)> {
         let (fits, mut drawn, mut others) = (self.store.fits()?, Vec::new(), Vec::new());
-        for mined in self.store.all::<Mined>().rev() {
+        for mined in self.store.mined_newest_first() {
             let mined = mined?;
             let judged = self.store.get::<Judged>(&mined.episode)?;
             let setups = self.opinion_setups(&mined.agent, panel);

@@ -17,6 +17,7 @@ mod fit;
 mod group;
 mod judge;
 mod mine;
+mod outvoted;
 mod panel;
 mod pilots;
 mod plant;
@@ -37,6 +38,8 @@ mod versions;
 
 use std::collections::BTreeMap;
 
+pub use calibrate::Precision;
+pub use check::words;
 pub use copies::Originals;
 pub use cross_check::Suspicion;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -96,11 +99,10 @@ impl Learner<'_> {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// Recorded episodes come newest first.
+    /// Newest first.
     fn training_side(self) -> impl Iterator<Item = store::Result<Mined>> {
         self.store
-            .all::<Mined>()
-            .rev()
+            .mined_newest_first()
             .filter(|mined| !mined.as_ref().is_ok_and(|it| it.side.split != Split::Train))
     }
 

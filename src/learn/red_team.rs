@@ -61,6 +61,7 @@ impl Learner<'_> {
             self.session.scorers_setup(),
             self.session.qualified_judges()?,
             self.config.rules_of(agent),
+            &self.config.tools,
         )))
     }
 

@@ -26,7 +26,7 @@ impl Learner<'_> {
             "no plugin exports both `fit` and `simulate`; enable or add one"
         );
         let mut agents: BTreeMap<String, [Vec<_>; 2]> = BTreeMap::new();
-        for mined in self.store.all::<Mined>().rev() {
+        for mined in self.store.mined_newest_first() {
             let Mined { agent, side, episode, .. } = mined?;
             agents.entry(agent).or_default()[usize::from(side.split == Split::HeldOut)]
                 .push((side.split_key, episode));

@@ -68,10 +68,7 @@ impl Learner<'_> {
         let files = documents::find(table).map_err(|error| anyhow!("{error:#}; mend its `folder`"))?;
         ensure!(!files.is_empty(), "its folder has no file with one of its `extensions`");
         let pupil = self.pupil(&table.agent, table.model.as_ref(), rubrics)?;
-        // Pseudonyms would only spoil what a document says, such as where to write for help.
-        let secrets =
-            Privacy { secret_patterns: self.config.privacy.secret_patterns.clone(), ..Privacy::default() };
-        let redactor = Redactor::new(&secrets, self.store.clone());
+        let redactor = self.masker_of_secrets();
         let cleaner = redactor.cleaner(&[])?;
         let one = async |(path, file): documents::Found| {
             let location = Location::Document { table: name.into(), path: path.clone() };
@@ -93,6 +90,13 @@ impl Learner<'_> {
         self.each(files, one).await
     }
 
+    /// Pseudonyms would only spoil what a document says, such as where to write for help.
+    fn masker_of_secrets(self) -> Redactor {
+        let secrets =
+            Privacy { secret_patterns: self.config.privacy.secret_patterns.clone(), ..Privacy::default() };
+        Redactor::new(&secrets, self.store.clone())
+    }
+
     async fn read_repository(
         self,
         name: &str,
@@ -107,12 +111,23 @@ impl Learner<'_> {
             "no commit with one parent changes its `paths`; widen them, or deepen the clone"
         );
         let pupil = self.pupil(&table.agent, table.model.as_ref(), rubrics)?;
+        let redactor = self.masker_of_secrets();
+        let cleaner = redactor.cleaner(&[])?;
+        let has_a_secret = |Commit { message, tests, change, files }: &Commit| {
+            [message, tests, change].into_iter().chain(files.iter().map(|file| &file.text)).any(|text| {
+                let mut masked = text.clone();
+                cleaner.text(&mut masked);
+                masked != *text
+            })
+        };
         let one = async |hash: String| {
             let location = Location::Commit { table: name.into(), hash };
             let Some(next) = self.outdated_at(&location, &pupil, &table.test_setup())? else {
                 return Ok((location, Fate::Unchanged));
             };
             let fate = match history.commit(location.name()).await {
+                // A masked file would no longer take the patch, or pass its tests.
+                Ok(commit) if has_a_secret(&commit) => Fate::Skipped("it may hold a secret".into()),
                 Ok(commit) => {
                     let material = Material::Commit(&location, &pupil.setup, &commit);
                     self.synthesize_at(&location, material, &pupil, next).await?

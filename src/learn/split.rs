@@ -20,7 +20,9 @@ pub fn stored_side(store: &Store, settings: &config::Split, split_key: String) -
     if let Some(side) = store.get(&split_key)? {
         return Ok(side);
     }
-    let held_out = lot(&split_key) < settings.held_out.get();
+    // A user who was forgotten and has come back keeps their side, since a checkpoint may have learnt from them.
+    let earlier = store.sealed(&split_key)?.map(|sealed| store.get::<Side>(sealed)).transpose()?.flatten();
+    let held_out = earlier.map_or(lot(&split_key) < settings.held_out.get(), |it| it.split == Split::HeldOut);
     let side = Side { split_key, split: if held_out { Split::HeldOut } else { Split::Train } };
     store.put(&side)?;
     Ok(side)

@@ -1,6 +1,6 @@
 //! Makes tasks from each source, on both sides of the split, and checks them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::task::{Origin, assemble};
 use super::{Learner, with_remarks};
@@ -52,9 +52,11 @@ impl Learner<'_> {
             .collect();
         let harvest = self.synthesize_tables(&rubrics).await?;
         yields.extend(harvest.yields);
-        let copies = self.refuse_copies()?;
-        let note = [vec![describe(&yields, &copies)], harvest.remarks].concat().join("; ");
-        let withdrawn = self.store.withdraw_batches(&copies)?
+        let mut refused = BTreeMap::new();
+        refused.extend(self.refuse_outvoted()?.into_iter().map(|task| (task, TaskFault::Outvoted)));
+        refused.extend(self.refuse_copies()?.into_iter().map(|task| (task, TaskFault::CopyOfHeldOut)));
+        let note = [vec![describe(&yields, &refused)], harvest.remarks].concat().join("; ");
+        let withdrawn = self.store.withdraw_batches(&refused.into_keys().collect())?
             + harvest.withdrawn_batches
             + yields.iter().map(|it| it.withdrawn_batches).sum::<usize>();
         Ok(with_remarks(
@@ -75,10 +77,8 @@ impl Learner<'_> {
             digest(&(mined.standing_findings().collect::<Vec<_>>(), config.rules_of(&mined.agent)));
         let rubric_ids: Vec<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
         let id = mined.episode.as_ref();
-        let Some(next) = self.outdated(id, digest(&(rubric_ids, mined.evidence(fit), version)), findings)?
-        else {
-            return Ok(None);
-        };
+        let inputs = digest(&(rubric_ids, mined.evidence(fit), version, &config.tools));
+        let Some(next) = self.outdated(id, inputs, findings)? else { return Ok(None) };
         let Some(source) = MinedTranscript::read(store, config, mined)? else { return Ok(None) };
         let origin = Origin { id, material: Material::Episode(&source), side: &mined.side, rubrics };
         self.synthesize_source(origin, next).await.map(Some)
@@ -175,10 +175,11 @@ impl Learner<'_> {
     }
 }
 
-fn describe(yields: &[Yield], copies: &BTreeSet<TaskId>) -> String {
+/// `refused` are the tasks that failed when they were held against the others.
+fn describe(yields: &[Yield], refused: &BTreeMap<TaskId, TaskFault>) -> String {
     let made = |split| {
         let new = yields.iter().filter(|it| it.split == split).flat_map(|it| &it.new_tasks);
-        new.filter(|task| !copies.contains(*task)).count()
+        new.filter(|task| !refused.contains_key(*task)).count()
     };
     let note = match (yields.len(), made(Split::Train), made(Split::HeldOut)) {
         (0, ..) => "no source is new or has changed".into(),
@@ -189,7 +190,6 @@ fn describe(yields: &[Yield], copies: &BTreeSet<TaskId>) -> String {
     };
     let mut faults: BTreeMap<_, usize> = BTreeMap::new();
     let all = yields.iter().flat_map(|it| it.faults.iter().copied());
-    all.chain(copies.iter().map(|_| TaskFault::CopyOfHeldOut))
-        .for_each(|fault| *faults.entry(fault).or_default() += 1);
+    all.chain(refused.values().copied()).for_each(|fault| *faults.entry(fault).or_default() += 1);
     faults.into_iter().fold(note, |note, (fault, count)| format!("{note}; {count} refused as {fault}"))
 }

@@ -43,7 +43,9 @@ impl Learner<'_> {
             // A sub-agent has a prompt of its own. What was imported counts as older than any traffic.
             if parent.is_none_or(|parent| parent.relation == Relation::Branch) {
                 let source = user_keys.first().map_or(id.bits(), Id::bits);
-                by_agent.entry(agent).or_default().push((last_call_at, last_call.bits(), source));
+                let logged = if last_call_at.is_none() { self.store.get::<Mined>(&id)? } else { None };
+                let order = (last_call_at, logged.map(|mined| mined.at));
+                by_agent.entry(agent).or_default().push((order, last_call.bits(), source));
             }
         }
         let mut remarks = Vec::new();

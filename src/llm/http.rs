@@ -35,6 +35,11 @@ impl LlmError {
         }
     }
 
+    /// llama.cpp answers 500 when it cannot read a tool call that the model wrote.
+    pub(super) fn is_garbled_reply(&self) -> bool {
+        matches!(self, Self::Refused { body, .. } if body.contains("Failed to parse input at pos"))
+    }
+
     /// Whether the server is known to have done no work, and so to charge nothing.
     pub(super) fn is_free(&self) -> bool {
         match self {
@@ -56,6 +61,7 @@ impl Backoff {
         let Some(&delay) = RETRY_DELAYS.get(self.retries) else { return Err(error) };
         self.retries += 1;
         let delay = match error {
+            _ if error.is_garbled_reply() => return Err(error),
             LlmError::Refused { status, retry_after, .. }
                 if status.is_server_error() || matches!(status.as_u16(), 408 | 429) =>
             {

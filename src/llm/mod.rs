@@ -4,13 +4,17 @@ mod adapters;
 mod budget;
 mod courtesy;
 mod http;
+mod kind;
+mod llama_cpp;
+mod ollama;
 mod protocol;
 mod roles;
 mod schema;
 mod server;
 mod servers;
+mod turns;
 
-pub use adapters::ModelCard;
+pub use adapters::{AdapterError, Delivery, ModelCard};
 pub use budget::Allowance;
 pub use courtesy::Courtesy;
 pub use http::{LlmError, api_key, client};

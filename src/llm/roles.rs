@@ -23,6 +23,9 @@ const RETRY_TEMPERATURE: f64 = 0.5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
+    /// Our own, which says nothing of the caller or the model.
+    #[error("{0}")]
+    Store(String),
     #[error("{0}")]
     OverBudget(String),
     #[error("{0}")]
@@ -36,7 +39,7 @@ pub enum Refusal {
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        Self::Unavailable(format!("{:#}", anyhow::Error::from(error)))
+        Self::Store(format!("{:#}", anyhow::Error::from(error)))
     }
 }
 

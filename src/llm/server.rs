@@ -1,6 +1,6 @@
 //! One model server: its address, its key, and its replicas.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
@@ -16,6 +16,8 @@ pub struct ModelServer {
     client: reqwest::Client,
     pub upstream: Upstream,
     pub adapters: Adapters,
+    /// By a model's served name, the weights that the worker trains for it.
+    pub weights: BTreeMap<String, String>,
     pub(super) is_base_url: bool,
     api_key: Option<String>,
     pub(super) prices: Prices,
@@ -53,6 +55,7 @@ impl ModelServer {
         Ok(Self {
             client: client.clone(),
             upstream: url.clone(),
+            weights: config.train.weights.clone(),
             is_base_url: false,
             api_key: http::api_key(key_variable)?,
             prices: config.rollouts.prices(),
@@ -82,6 +85,11 @@ impl ModelServer {
 
     pub(super) fn get_request(&self, url: &str) -> RequestBuilder {
         self.with_key(self.client.get(url))
+    }
+
+    /// For a route that is not under `/v1`.
+    pub(super) fn beside_version(&self, method: Method, route: &str) -> RequestBuilder {
+        self.with_key(self.client.request(method, self.upstream.beside_version(route)))
     }
 
     pub(super) fn call(&self, protocol: Protocol) -> RequestBuilder {

@@ -9,8 +9,9 @@ use tokio::sync::Semaphore;
 use super::budget::{Allowance, Bill};
 use super::http::{self, LlmError};
 use super::server::{ModelServer, retrying};
+use super::turns::Turns;
 use super::{Models, Refusal};
-use crate::config::{Config, Prices, Upstream};
+use crate::config::{AdapterProtocol, Config, Prices, Upstream};
 use crate::model::{Effort, Message, ROLLOUTS, estimated_tokens};
 use crate::wire::{Protocol, Reply};
 
@@ -32,12 +33,19 @@ pub struct ModelServers<'a> {
     config: &'a Config,
     models: &'a Models,
     in_flight: Semaphore,
+    turns: Turns,
 }
 
 impl<'a> ModelServers<'a> {
     pub fn new(config: &'a Config, models: &'a Models) -> reqwest::Result<Self> {
         let in_flight = Semaphore::new(config.rollouts.concurrency.get().min(Semaphore::MAX_PERMITS));
-        Ok(Self { client: http::client(config.rollouts.timeout)?, config, models, in_flight })
+        Ok(Self {
+            client: http::client(config.rollouts.timeout)?,
+            config,
+            models,
+            in_flight,
+            turns: Turns::default(),
+        })
     }
 
     /// The upstream of this name, or the default one.
@@ -72,7 +80,7 @@ impl<'a> ModelServers<'a> {
     }
 
     /// At least one reply to a chat request, and up to `count`. A server that lacks `n` gives one, and
-    /// one that lacks `seed` is asked without it.
+    /// one that lacks `seed`, or says that it does not know a setting, is asked without it.
     pub async fn sample(
         &self,
         server: &ModelServer,
@@ -85,6 +93,15 @@ impl<'a> ModelServers<'a> {
                 Ok(drawn) => return Ok(drawn),
                 Err(error) => error,
             };
+            // The model failed, and an unknown score would hide that. Of several replies, any may be the one.
+            if error.is_garbled_reply() {
+                if request["n"] == 1 {
+                    let replies = vec![Message::assistant(String::new(), Vec::new())];
+                    return Ok(Drawn { body: Vec::new(), replies, effort: Effort::default() });
+                }
+                request["n"] = 1.into();
+                continue;
+            }
             let LlmError::Refused {
                 status: StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY,
                 body,
@@ -93,8 +110,8 @@ impl<'a> ModelServers<'a> {
             else {
                 return Err(error.into());
             };
-            let fields = request.as_object_mut().filter(|_| body.contains("seed"));
-            if fields.and_then(|fields| fields.remove("seed")).is_none() {
+            let lacked = lacked_setting(&request, body);
+            if lacked.and_then(|key| request.as_object_mut()?.remove(&key)).is_none() {
                 anyhow::ensure!(request["n"] != 1, error);
                 request["n"] = 1.into();
             }
@@ -128,6 +145,12 @@ impl<'a> ModelServers<'a> {
             input_tokens: estimated_tokens(request),
             output_tokens: reply_tokens.saturating_mul(request["n"].as_u64().unwrap_or(1)),
         };
+        let _together = match server.adapters.protocol {
+            AdapterProtocol::Ollama => {
+                Some(self.turns.take(request["model"].as_str().unwrap_or_default()).await)
+            }
+            _ => None,
+        };
         let _in_flight = self.in_flight.acquire().await;
         let _turn = self.models.yield_if_upstream(&server.upstream).await;
         let send = async {
@@ -146,6 +169,20 @@ impl<'a> ModelServers<'a> {
         };
         self.models.budget.pay(bill, send).await
     }
+}
+
+/// The field of a request that a server's complaint says it has no such thing as.
+fn lacked_setting(request: &Value, complaint: &str) -> Option<String> {
+    let lower = complaint.to_lowercase();
+    let is_unknown = ["unknown", "unrecognized", "not permitted"].iter().any(|words| lower.contains(words));
+    let is_named =
+        |key: &str| complaint.split(|it: char| !it.is_alphanumeric() && it != '_').any(|it| it == key);
+    let is_lacked = |key: &&String| match key.as_str() {
+        "seed" => complaint.contains("seed"),
+        "model" | "messages" | "tools" | "tool_choice" | "response_format" | "n" => false,
+        key => is_unknown && is_named(key),
+    };
+    request.as_object()?.keys().find(is_lacked).cloned()
 }
 
 /// It lacks only the `model`.

@@ -34,6 +34,16 @@ pub struct Lease {
     pub awaiting: Option<(String, Time)>,
     /// Set once the batch is trained.
     pub checkpoint: Option<CheckpointId>,
+    /// It stays until the batch takes a step, is trained, or goes to another worker.
+    pub failure: Option<WorkerFailure>,
+}
+
+/// Why a worker gave up on a batch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerFailure {
+    pub worker: String,
+    pub message: String,
+    pub at: Time,
 }
 
 /// A LoRA adapter, or a prompt. An adapter's id is also its name on the model server, so no name is ever reused.

@@ -25,6 +25,20 @@ pub fn digest(content: &impl Serialize) -> String {
     digest_bytes(&serde_json::to_vec(content).expect("our records are valid JSON"))
 }
 
+/// The digest of `content` as the empty list that ends it takes one of `items` after another. Each is hashed once.
+pub fn growing_digests<T: Serialize>(content: &impl Serialize, items: &[T]) -> Vec<String> {
+    const END: &[u8] = b"]]";
+    let empty = serde_json::to_vec(content).expect("our records are valid JSON");
+    let mut hash = Sha256::new_with_prefix(empty.strip_suffix(END).expect("a tuple that ends in a list"));
+    let mut digests = Vec::new();
+    for item in items {
+        hash.update(if digests.is_empty() { "" } else { "," });
+        hash.update(serde_json::to_vec(item).expect("our records are valid JSON"));
+        digests.push(hex::encode(&hash.clone().chain_update(END).finalize()[..16]));
+    }
+    digests
+}
+
 pub trait Id: Sized + AsRef<str> {
     fn with_suffix(suffix: &str) -> Self;
 
@@ -105,7 +119,6 @@ impl EpisodeId {
 }
 
 impl UserKey {
-    /// From the name that the agent gave, so that it does not change when pseudonyms are switched on.
     pub fn named(user: &str) -> Self {
         Self::of(&user)
     }

@@ -116,3 +116,12 @@ pub struct Cached {
     pub about: Vec<String>,
     pub at: Time,
 }
+
+/// A plugin looked up other episodes while it worked, so what it made may quote them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Consulted {
+    /// The ids of what it was given.
+    pub about: Vec<String>,
+    /// Those of the episodes and the users that it looked up.
+    pub read: std::collections::BTreeSet<String>,
+}

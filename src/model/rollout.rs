@@ -26,6 +26,9 @@ pub struct Rollout {
     pub state: Option<String>,
     /// With a sandbox that keeps one.
     pub session: Option<String>,
+    /// Whether each tool only reads, where an MCP sandbox says so.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub read_only_hints: BTreeMap<String, bool>,
     pub ending: Option<RolloutEnding>,
     /// One for each criterion, once it is scored.
     pub scores: Vec<Score>,
@@ -128,6 +131,7 @@ impl Rollout {
             world_states: BTreeMap::new(),
             state: None,
             session: None,
+            read_only_hints: BTreeMap::new(),
             ending: None,
             scores: Vec::new(),
             scored_by: String::new(),

@@ -48,7 +48,7 @@ pub struct Route {
     /// While it is, only a person changes it.
     #[serde(default)]
     pub pinned: bool,
-    /// Those of its checkpoints in service that are prompts, since the proxy has no store.
+    /// Those of the checkpoints that it keeps loaded that are prompts, since the proxy has no store.
     #[serde(default)]
     pub prompts: BTreeMap<CheckpointId, Prompt>,
     /// Its last change. One write holds both, so that a crash cannot part a change from its record.
@@ -101,7 +101,7 @@ pub struct Canary {
 }
 
 /// The side of a canary that a call fell on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
     pub trial: ReleaseId,
     /// A digest of what it was drawn by: an episode's label, a user or a first message.

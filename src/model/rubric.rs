@@ -63,6 +63,14 @@ impl Rubric {
         }
     }
 
+    /// Of one mode's versions, oldest first: the one that a person last decided on, or else the newest. One
+    /// that was retired while another was in use is passed over.
+    pub fn chosen(versions: &[Self]) -> Option<&Self> {
+        let standing =
+            versions.iter().filter(|it| it.state != RubricState::Retired || it.decided_at.is_some());
+        standing.max_by_key(|rubric| rubric.decided_at)
+    }
+
     /// Its mode, as the gates name it. A name that a model wrote may quote an episode, so the id stands for it.
     pub fn slice(&self) -> String {
         if self.failure_mode == self.mode_key {

@@ -27,7 +27,7 @@ pub enum Job {
     Synthesize,
     /// Sample training tasks from the live model to find those in band, and vary the others
     Calibrate,
-    /// Put the tasks in band into a batch for the trainer
+    /// Put the tasks that the model can learn from into a batch for the trainer
     Curate,
     /// Take the newest checkpoint through the gates, and release it if promotion is on
     Gate,

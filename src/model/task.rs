@@ -149,6 +149,8 @@ pub enum TaskFault {
     CopyOfHeldOut,
     Outdated,
     PaysACheat,
+    AnswerIsMasked,
+    Outvoted,
 }
 
 impl fmt::Display for TaskFault {

@@ -25,13 +25,6 @@ impl std::fmt::Display for MethodName {
     }
 }
 
-impl MethodName {
-    /// The others need only that the task has a solution.
-    pub fn needs_mixed_rewards(self) -> bool {
-        matches!(self, Self::Grpo | Self::Echo)
-    }
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(tag = "name", rename_all = "lowercase")]
 pub enum Method {

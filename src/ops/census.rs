@@ -190,6 +190,12 @@ impl Counter {
         latest().map_or_else(|| self.recount(), Ok)
     }
 
+    /// Counts now, however long that takes.
+    pub fn fresh_census(&self) -> Result<Arc<Census>> {
+        let _counting = lock(&self.counting);
+        self.recount()
+    }
+
     /// Keeps a large store's census fresh, for ever.
     pub async fn keep_counting(self: Arc<Self>) {
         let mut last: Option<(Instant, Duration, Option<Time>)> = None;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::env::{Forecast, Sampler};
+use crate::learn::Learner;
 use crate::model::{Charge, Job, Run};
 use crate::release::Gate;
 use crate::schedule::Runner;
@@ -31,7 +32,8 @@ pub fn dry_run(runner: &Runner, job: Job) -> anyhow::Result<DryRun> {
     let mut dry_run = match job {
         Job::Calibrate => DryRun::of_rollouts(
             runner,
-            runner.learner(&session).forecast_calibration(&runner.routing.current())?,
+            Learner { config: &runner.config_of_cycle(), ..runner.learner(&session) }
+                .forecast_calibration(&runner.routing.current(), runner.precision())?,
         ),
         Job::Gate => {
             let sampler = &Sampler::new(&runner.environment, &session, &servers, &runner.progress);

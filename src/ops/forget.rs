@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::quotes::{self, Words};
 use crate::model::*;
 use crate::record::Recorder;
 use crate::store::{Record, Result, Store, StoreError};
@@ -34,7 +35,26 @@ pub fn episodes_named(
     if ids.is_empty() { Err(StoreError::Missing { kind: Episode::TABLE, key: name.into() }) } else { Ok(ids) }
 }
 
-/// Each subject is an episode's id, a user's key, or a call that a fleet's sidecar has erased. No job may run meanwhile.
+/// The ids of the documents at this path, or of the commit with this hash.
+pub fn documents_named(store: &Store, name: &str) -> Result<BTreeSet<String>> {
+    let (name, mut ids) = (name.trim_start_matches("./"), BTreeSet::new());
+    for task in store.all::<Task>() {
+        ids.extend(task?.location.filter(|it| it.name() == name).map(|it| it.source()));
+    }
+    if ids.is_empty() { Err(StoreError::Missing { kind: "task from", key: name.into() }) } else { Ok(ids) }
+}
+
+/// Whether anything is stored, or was erased, under one of these keys.
+pub fn knows_user(store: &Store, keys: &BTreeSet<String>) -> Result<bool> {
+    for key in keys {
+        if store.get::<Side>(key)?.is_some() || store.erasure(key)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(!episodes_of(store, keys)?.is_empty())
+}
+
+/// Each subject is an episode's or a document's id, a user's key, or a call that a fleet's sidecar has erased. No job may run meanwhile.
 ///
 /// The episodes themselves go last, so that after a crash the same request finds them and finishes.
 pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
@@ -43,7 +63,8 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     let episodes = episodes_of(store, subjects)?;
     let mut tasks = BTreeSet::new();
     for task in store.all::<Task>() {
-        tasks.extend(Some(task?).filter(|task| episodes.contains(task.source.as_str())).map(|task| task.id));
+        let Task { id, source, .. } = task?;
+        tasks.extend((episodes.contains(source.as_str()) || subjects.contains(&source)).then_some(id));
     }
     let mut forgotten = Forgotten {
         episodes: episodes.len(),
@@ -56,20 +77,26 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     recorder.bar(&episodes)?;
     let mut ids: BTreeSet<_> =
         subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)).collect();
-    forget_in_modes(store, &episodes, &mut ids)?;
-    let rubrics = forget_in_rubrics(store, &episodes, &mut ids)?;
+    let words = Words::in_worlds(store, subjects, &episodes)?;
+    let quoting = quotes::made_after_reading(store, &ids)?;
+    let mut sources = episodes.clone();
+    sources.extend(quoting.iter().filter_map(|id| EpisodeId::parse(id)));
+    ids.extend(quoting.iter().cloned());
+    forget_in_modes(store, &sources, &mut ids)?;
+    let rubrics = forget_in_rubrics(store, &sources, &mut ids)?;
     forgotten
         .decided_rubrics
         .extend(rubrics.values().filter(|it| it.decided_at.is_some()).map(|it| it.id.clone()));
     for task in store.all::<Task>() {
         let task = task?;
-        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains_key(id)) {
+        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains_key(id))
+            || quoting.contains(&task.source)
+        {
             tasks.insert(task.id);
         }
     }
     ids.extend(tasks.iter().map(ToString::to_string));
-    // Even with no episode left: retention may have removed one that a world had quoted.
-    ids.insert(WORLDS_ANSWERS.into());
+    ids.extend(words.is_some().then(|| WORLDS_ANSWERS.into()));
     store.erase_from_journals(&ids)?;
     let is_named = |about: &[String]| Ok(about.iter().any(|id| ids.contains(id)));
     store.remove_if(|cached: &Cached| is_named(&cached.about))?;
@@ -77,15 +104,26 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     forget_in_notes(store, &ids)?;
     store.drop_from_use(&tasks)?;
     store.remove_tasks(&tasks)?;
-    store.forget_worlds_answers()?;
+    words.map_or(Ok(()), |words| words.remove_worlds_answers(store))?;
+    quotes::unlearn(store, &quoting)?;
     store.remove_if(|rubric: &Rubric| Ok(rubrics.contains_key(&rubric.id)))?;
     store.remove_if(|mode: &FailureMode| Ok(ids.contains(mode.id.as_ref())))?;
-    store.remove_if(|synthesized: &Synthesized| Ok(episodes.contains(synthesized.source.as_str())))?;
+    store.remove_if(|it: &Synthesized| {
+        Ok(episodes.contains(it.source.as_str()) || subjects.contains(&it.source))
+    })?;
     store.remove_if(|outlived: &Outlived| Ok(episodes.contains(&outlived.episode)))?;
     store.remove_if(|errand: &Errand| is_about(store, errand, &ids))?;
     store.remove_knowledge(|episode| Ok(episodes.contains(episode)))?;
+    store.remove_if(|it: &Consulted| {
+        Ok(it
+            .about
+            .iter()
+            .any(|id| subjects.contains(id) || quoting.contains(id) || episodes.contains(id.as_str())))
+    })?;
+    let calls = recorder.erase(&episodes)?.len();
+    store.seal_erased_users()?;
     store.scrub()?;
-    Ok(Forgotten { calls: recorder.erase(&episodes)?.len(), ..forgotten })
+    Ok(Forgotten { calls, ..forgotten })
 }
 
 fn is_about(store: &Store, errand: &Errand, ids: &BTreeSet<String>) -> Result<bool> {
@@ -106,7 +144,8 @@ fn episodes_of(store: &Store, subjects: &BTreeSet<String>) -> Result<BTreeSet<Ep
         }
     };
     for episode in store.archive().all::<Episode>() {
-        let Episode { id, parent, user_keys, .. } = episode?;
+        let Episode { id, parent, user, mut user_keys, .. } = episode?;
+        user_keys.extend(user.as_deref().map(UserKey::named));
         children.extend(parent.map(|parent| (id.clone(), parent.episode)));
         consider(id, &user_keys);
     }
@@ -132,10 +171,11 @@ fn trained_on(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<Vec<CheckpointI
     checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
     let mut trained = Vec::new();
     for Checkpoint { id, parent, batch, .. } in checkpoints {
-        let batch: Batch = store.require(batch)?;
-        if parent.is_some_and(|parent| trained.contains(&parent))
-            || batch.tasks.iter().any(|task| tasks.contains(task))
-        {
+        // Without its batch, a checkpoint cannot be shown to be free of them.
+        let may_hold_them = |batch: Option<Batch>| {
+            batch.map_or(!tasks.is_empty(), |batch| batch.tasks.iter().any(|task| tasks.contains(task)))
+        };
+        if parent.is_some_and(|parent| trained.contains(&parent)) || may_hold_them(store.get(batch)?) {
             trained.push(id);
         }
     }

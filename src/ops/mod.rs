@@ -1,5 +1,6 @@
 //! Questions and acts that span the stages of the loop.
 
+mod agenda;
 mod budgets;
 mod census;
 mod dataset;
@@ -14,6 +15,7 @@ mod inbox;
 mod outlook;
 mod promotion;
 mod prompts;
+mod quotes;
 mod restore;
 mod rubrics;
 pub mod search;
@@ -23,22 +25,23 @@ mod timeline;
 mod trial;
 mod webhook;
 
+pub use agenda::{Agenda, Queue, agenda, dry_run_of_next_gate, queue};
 pub use census::Counter;
 pub use dataset::{Dataset, Rows};
-pub use doctor::{Check, Checkup, Health, doctor};
+pub use doctor::{Check, Checkup, Health, can_serve, doctor};
 pub use dry_run::{DryRun, dry_run};
 pub use episodes::{EpisodeSummary, Review, review, summarize};
 pub use eval::{Eval, EvalRequest};
 pub use examples::{Example, examples};
 pub use explain::{Explanation, explain};
-pub use forget::{Forgotten, episodes_named, forget};
+pub use forget::{Forgotten, documents_named, episodes_named, forget, knows_user};
 pub use inbox::{Answer, Inbox, Question, QuestionKind, inbox};
 pub use outlook::Outlook;
 pub use promotion::{Promotion, SideBySide, promotion, side_by_side};
 pub use prompts::{Attempts, prompt_diff, reflect, rewrite, try_prompt};
 pub use restore::restore;
-pub use rubrics::{decide, edit};
-pub use stalls::Stall;
+pub use rubrics::{decide, edit, fault_in, last_decided};
+pub use stalls::{Stall, StallKind};
 pub use status::{Reached, Status, Training, TrialStatus, status};
 pub use timeline::{Timeline, timeline};
 pub use trial::{Tried, try_miner};

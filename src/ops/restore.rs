@@ -1,7 +1,6 @@
 //! Brings a backup into a store that may be in use.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 
 use super::forget;
 use crate::config::Privacy;
@@ -12,9 +11,8 @@ use crate::schedule::Runner;
 use crate::store::{self, Backup, Restored, Store};
 
 /// No job may run meanwhile.
-pub fn restore(runner: &Runner, recorder: &Recorder, file: impl Read) -> anyhow::Result<Restored> {
+pub fn restore(runner: &Runner, recorder: &Recorder, backup: Backup) -> anyhow::Result<Restored> {
     let Runner { store, routing, .. } = runner;
-    let backup = store.unpack(file)?;
     let its_routing = LiveRouting::open(backup.folder.clone()).routes();
     let restored = store.restore(without_what_was_erased_since(store, backup)?)?;
     recorder.reload();
@@ -36,6 +34,12 @@ fn without_what_was_erased_since(store: &Store, backup: Backup) -> store::Result
     let (_guard, folder) = store.scratch_folder()?;
     let copy = Store::open(&folder)?;
     copy.restore(backup)?;
+    let sealed = subjects.clone();
+    for user in copy.user_keys()? {
+        if store.sealed(user.as_ref())?.is_some_and(|it| sealed.contains(&it)) {
+            subjects.insert(user.to_string());
+        }
+    }
     forget(&copy, &Recorder::new(copy.clone(), &Privacy::default()), &subjects)?;
     store.unpack(copy.back_up()?)
 }

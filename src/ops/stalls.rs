@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use super::Status;
 use super::census::{Census, last_run_end};
 use super::promotion::unreleased;
+use super::{Status, Training};
 use crate::model::*;
 use crate::plugin::Session;
 use crate::release;
@@ -22,6 +22,7 @@ pub enum StallKind {
     AwaitingApproval,
     BudgetSpent,
     RunFailed,
+    TrainerFailed,
     NotReleased,
     GateUndecided,
     NoTrainer,
@@ -143,14 +144,25 @@ impl Diagnosis<'_> {
     }
 
     fn trainers(&mut self) {
-        for training in self.status.training.iter().filter(|it| it.lacks_worker) {
-            let cause = match &training.worker {
-                None => format!("no trainer has taken {}", training.batch),
-                Some(worker) => format!("the trainer {worker:?} has gone silent on {}", training.batch),
-            };
-            let fix = "start a worker with `python -m outrigger_trainer.train --admin-url URL`";
-            self.add(StallKind::NoTrainer, Stage::Checkpoints, cause, fix);
+        for Training { batch, worker, failure, lacks_worker, .. } in &self.status.training {
+            if let Some(WorkerFailure { worker, message, .. }) = failure {
+                let cause = format!("the trainer {worker:?} failed on {batch}: {message}");
+                let fix = "mend that, and then run `outrigger learn` or start the worker again";
+                self.add(StallKind::TrainerFailed, Stage::Checkpoints, cause, fix);
+            } else if *lacks_worker && !self.is_learning() {
+                let cause = match worker {
+                    None => format!("no trainer has taken {batch}"),
+                    Some(worker) => format!("the trainer {worker:?} has gone silent on {batch}"),
+                };
+                let fix = "`outrigger learn`, or start a worker with `python -m outrigger_trainer.train --admin-url URL`";
+                self.add(StallKind::NoTrainer, Stage::Checkpoints, cause, fix);
+            }
         }
+    }
+
+    /// `outrigger learn` starts a worker when it comes to that.
+    fn is_learning(&self) -> bool {
+        self.runner.cycles.current().is_some()
     }
 
     /// True if a checkpoint has yet to meet the gates.
@@ -258,7 +270,7 @@ impl Diagnosis<'_> {
 
     /// True if there is one. A scheduled job is soon behind again, so only its first run is waited for.
     fn unrun_job(&mut self, is_under_way: bool) -> bool {
-        let Status { failed, in_band, last_runs, .. } = self.status;
+        let Status { failed, last_runs, .. } = self.status;
         let is_behind = |job: Job, feeder: Job| match (last_runs.get(&job), last_runs.get(&feeder)) {
             (None, _) => true,
             (Some(run), fed) => {
@@ -290,8 +302,8 @@ impl Diagnosis<'_> {
             ),
             (
                 Job::Curate,
-                *in_band,
-                "tasks are in band",
+                self.trainable(),
+                "tasks are in band or too hard",
                 is_behind(Job::Curate, Job::Calibrate) && !is_under_way,
             ),
         ];
@@ -308,12 +320,13 @@ impl Diagnosis<'_> {
             Some(at) => format!("`outrigger run {job}`, or let `serve` run it at {}", at.format("%F %R UTC")),
             None => format!("`outrigger run {job}`, or give it a line under [schedule]"),
         };
+        let fix = format!("`outrigger learn` goes on to a verdict; for this job alone, {fix}");
         self.add(StallKind::NotRun, Stage::filled_by(job), cause, fix);
     }
 
     /// The first stage that has too little for the next, though its job has run.
     fn supply(&mut self) -> anyhow::Result<()> {
-        let Status { episodes, mined, failed, tasks, in_band, last_runs, .. } = self.status;
+        let Status { episodes, mined, failed, tasks, last_runs, .. } = self.status;
         if last_runs.values().any(|run| run.state == RunState::Running) {
             return Ok(());
         }
@@ -346,9 +359,12 @@ impl Diagnosis<'_> {
             }
             _ if self.has_just_curated()? => self.last_checkpoint()?,
             _ => {
-                let said =
-                    if *in_band > 0 { self.note_of(Job::Curate) } else { self.note_of(Job::Calibrate) };
-                let cause = format!("too few new tasks are in band for a batch: {said}");
+                let said = if self.trainable() > 0 {
+                    self.note_of(Job::Curate)
+                } else {
+                    self.note_of(Job::Calibrate)
+                };
+                let cause = format!("too few tasks are new for a batch: {said}");
                 self.add(StallKind::TooFewInBand, Stage::Batches, cause, self.more_in_band());
             }
         }
@@ -379,14 +395,15 @@ impl Diagnosis<'_> {
         Ok(self.runner.store.all().find(is_its).transpose()?.is_some())
     }
 
+    fn trainable(&self) -> usize {
+        self.census.in_band(Band::Within) + self.census.in_band(Band::TooHard)
+    }
+
     fn more_in_band(&self) -> &'static str {
         let bands = [Band::TooHard, Band::Unclear, Band::Unplayable, Band::TooEasy, Band::Within];
         match bands.into_iter().max_by_key(|band| self.census.in_band(*band)) {
             Some(band) if self.census.without_model > self.census.in_band(band) => {
                 "most name no model to sample: give each line of the log a `model`, and import it again"
-            }
-            Some(Band::TooHard) if self.runner.config.train.method.needs_mixed_rewards() => {
-                "most are too hard: set train.method to \"sft\" or \"distill\", or lower plugin.band.settings.low"
             }
             Some(Band::Unclear) => "most got no score: find out why with `outrigger doctor`",
             Some(Band::Unplayable) => "most cannot be played: `outrigger run simulate`, or name a sandbox",

@@ -12,7 +12,7 @@ use super::stalls::{Stage, Stall, stalls};
 use crate::model::*;
 use crate::release;
 use crate::schedule::Runner;
-use crate::store::{Result, Store, lock};
+use crate::store::{Result, Store, StoreError, lock};
 
 /// A worker that is alive renews its lease more often than this.
 pub(super) const SILENCE: chrono::TimeDelta = chrono::TimeDelta::minutes(2);
@@ -27,6 +27,8 @@ pub struct Status {
     /// In the inbox.
     pub questions: usize,
     pub calls: usize,
+    /// Of the last 30 days, by why each was not recorded, or by `retention`.
+    pub lost_calls: BTreeMap<String, u64>,
     pub episodes: usize,
     pub mined: usize,
     pub failed: usize,
@@ -71,7 +73,16 @@ pub struct TrialStatus {
 #[derive(Serialize, Deserialize)]
 pub struct Training {
     pub batch: BatchId,
+    #[serde(flatten)]
+    pub target: Target,
+    pub is_pilot: bool,
+    /// False for a prompt.
+    pub needs_weights: bool,
     pub worker: Option<String>,
+    /// None if any worker may take it now.
+    pub leased_until: Option<Time>,
+    /// Until the batch moves on.
+    pub failure: Option<WorkerFailure>,
     /// Whether none has taken it, or that one has gone silent.
     pub lacks_worker: bool,
     pub last_step: Option<StepReport>,
@@ -88,6 +99,7 @@ pub fn status(runner: &Runner, census: &Census) -> anyhow::Result<Status> {
         stalls: Vec::new(),
         questions: super::inbox(runner, census)?.total,
         calls: store.archive().count::<Call>(),
+        lost_calls: runner.losses.totals(store, &runner.metrics)?,
         episodes: census.episodes.len(),
         mined: census.mined,
         failed: census.count(EpisodeState::Failed),
@@ -124,23 +136,39 @@ pub fn status(runner: &Runner, census: &Census) -> anyhow::Result<Status> {
     Ok(status)
 }
 
+/// Oldest first.
 pub(super) fn training(store: &Store) -> Result<Vec<Training>> {
+    let mut batches = store.all().collect::<Result<Vec<Batch>>>()?;
+    batches.sort_by_key(|batch| batch.created_at);
     let mut all = Vec::new();
-    for batch in store.all::<Batch>() {
-        let Batch { id: batch, created_at, .. } = batch?;
+    for Batch { id: batch, target, method, pilot, created_at, .. } in batches {
         let (lease, now) = (store.get::<Lease>(&batch)?, chrono::Utc::now());
+        let leased_until = lease.as_ref().map(|it| it.expires_at).filter(|end| *end > now);
         let lacks_worker =
-            lease.as_ref().is_none_or(|it| now - it.renewed_at > SILENCE || it.expires_at < now);
+            leased_until.is_none() || lease.as_ref().is_some_and(|it| now - it.renewed_at > SILENCE);
+        let failure = lease.as_ref().and_then(|it| it.failure.clone());
         let (worker, awaiting) = match lease {
             None => (None, Some(("a worker".into(), created_at))),
             Some(lease) if lease.checkpoint.is_some() => continue,
             Some(lease) if lacks_worker => {
-                (Some(lease.worker), Some(("word from its worker".into(), lease.renewed_at)))
+                let what = if failure.is_some() { "another try" } else { "word from its worker" };
+                (Some(lease.worker), Some((what.into(), lease.renewed_at)))
             }
             Some(lease) => (Some(lease.worker), lease.awaiting),
         };
         let last_step = store.steps_of(&batch).next_back().transpose()?.map(|step| step.report);
-        all.push(Training { batch, worker, lacks_worker, last_step, awaiting });
+        all.push(Training {
+            batch,
+            target,
+            is_pilot: pilot.is_some(),
+            needs_weights: !matches!(method, Method::Prompt { .. }),
+            worker,
+            leased_until,
+            failure,
+            lacks_worker,
+            last_step,
+            awaiting,
+        });
     }
     Ok(all)
 }
@@ -186,6 +214,17 @@ fn warnings(runner: &Runner) -> Result<Vec<String>> {
     let troubled = runner.plugins.list()?.into_iter();
     let mut warnings: Vec<_> =
         troubled.filter_map(|it| Some(format!("plugin {} {}", it.name, it.trouble?))).collect();
+    warnings.extend(runner.store.is_failing().then(|| StoreError::Failing.to_string()));
+    for (cause, count) in runner.losses.totals(&runner.store, &runner.metrics)? {
+        let why = match cause.as_str() {
+            RETENTION => continue,
+            "queue_full" => "they came faster than they could be stored",
+            "too_large" => "they were over the size limit",
+            "unreadable" => "their requests could not be read, as the sidecar's log explains",
+            _ => "the disk was full, failing or too slow",
+        };
+        warnings.push(format!("{count} calls of the last 30 days were forwarded but not recorded: {why}"));
+    }
     warnings.extend(session.config_fault());
     warnings.extend(runner.webhook_fault.load().as_deref().cloned());
     let faults = lock(&runner.fleet).clone().unwrap_or_default().faults;

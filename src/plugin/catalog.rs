@@ -243,8 +243,10 @@ impl Plugins {
     pub(super) fn load(&self, hash: &str) -> anyhow::Result<Arc<Compiled>> {
         let built_in = BUILT_IN.iter().find(|built_in| built_in.hash == hash);
         // A replay may need it after an upgrade has replaced it.
-        if let (false, Some(built_in)) = (self.store.touch_component(hash), built_in) {
-            self.store.keep_component(built_in.bytes)?;
+        if let (false, Some(built_in)) = (self.store.touch_component(hash), built_in)
+            && let Err(error) = self.store.keep_component(built_in.bytes)
+        {
+            tracing::warn!("cannot keep a built-in plugin for replays: {:#}", anyhow::Error::from(error));
         }
         let known = lock(&self.compiled).get(hash).cloned();
         match (known, built_in) {

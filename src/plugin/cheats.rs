@@ -11,6 +11,8 @@ const MOST_PLOYS: usize = 256;
 /// A task, with all that its rollouts are paid by.
 pub struct Brief {
     pub task: Task,
+    /// The task's, with what is known of their effects.
+    pub tools: Vec<serde_json::Value>,
     pub criteria: Vec<Criterion>,
 }
 
@@ -67,9 +69,9 @@ impl Brief {
 }
 
 impl From<&Brief> for wit::Brief {
-    fn from(Brief { task, criteria }: &Brief) -> Self {
+    fn from(Brief { task, tools, criteria }: &Brief) -> Self {
         Self {
-            tools: task.tools.iter().map(convert::tool).collect(),
+            tools: tools.iter().map(convert::tool).collect(),
             opening: convert::messages(&task.opening),
             reference: convert::messages(&task.reference),
             turns: task.turns,

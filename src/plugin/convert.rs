@@ -19,7 +19,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(transcript: Transcript, feedback: Vec<Feedback>, config: &Config) -> Self {
+    pub fn new(mut transcript: Transcript, feedback: Vec<Feedback>, config: &Config) -> Self {
+        super::effects::annotate(&mut transcript.tools, config);
         Self { rules: config.rules_of(&transcript.agent), transcript, feedback }
     }
 

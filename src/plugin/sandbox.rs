@@ -41,6 +41,8 @@ pub(super) enum Fault {
     OverBudget(String),
     #[error("could not reach a model: {0}")]
     Outage(String),
+    #[error("was cut short by no fault of its own: {0}")]
+    Machine(String),
     #[error("cannot be loaded: {0}")]
     Unloadable(String),
     #[error("is set aside; `outrigger status` says why")]

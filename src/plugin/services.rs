@@ -8,7 +8,7 @@ use super::wit::{self, Refusal};
 use crate::config::{Config, Model};
 use crate::llm::{self, Allowance, Caller, Models, Prompt};
 use crate::model::{JUDGE_ROLE, Mined, Split};
-use crate::store::{Store, StoreError};
+use crate::store::{self, Store};
 
 const MOST_SUMMARIES: u32 = 200;
 
@@ -27,16 +27,21 @@ pub(super) struct Services {
     /// The first request that was refused for want of budget, and the first for an outage.
     pub spent: OnceLock<String>,
     pub outage: OnceLock<String>,
-}
-
-impl From<StoreError> for Refusal {
-    fn from(error: StoreError) -> Self {
-        Self::Unavailable(format!("{:#}", anyhow::Error::from(error)))
-    }
+    pub store_fault: OnceLock<String>,
 }
 
 impl Services {
     pub fn browse(&mut self, before: Option<&str>, limit: u32) -> Result<Vec<episodes::Summary>> {
+        self.summaries(before, limit).map_err(|error| self.pass_on(error.into()))
+    }
+
+    pub fn episode(&mut self, id: &str) -> Result<Option<wit::MinedEpisode>> {
+        let found = self.training_episode(id).map_err(|error| self.pass_on(error.into()))?;
+        self.about.extend(found.iter().flat_map(|found| found.source.transcript.about()));
+        Ok(found.as_ref().map(Into::into))
+    }
+
+    fn summaries(&self, before: Option<&str>, limit: u32) -> store::Result<Vec<episodes::Summary>> {
         let (fits, mut summaries) = (self.store.fits()?, Vec::new());
         let all = self.store.before::<Mined>(before.unwrap_or("~"));
         let training =
@@ -53,14 +58,9 @@ impl Services {
         Ok(summaries)
     }
 
-    pub fn episode(&mut self, id: &str) -> Result<Option<wit::MinedEpisode>> {
-        let Some(mined) = self.store.get::<Mined>(id)?.filter(|mined| mined.side.split == Split::Train)
-        else {
-            return Ok(None);
-        };
-        let found = MinedTranscript::read(&self.store, &self.config, &mined)?;
-        self.about.extend(found.iter().flat_map(|found| found.source.transcript.about()));
-        Ok(found.as_ref().map(Into::into))
+    fn training_episode(&self, id: &str) -> store::Result<Option<MinedTranscript>> {
+        let mined = self.store.get::<Mined>(id)?.filter(|mined| mined.side.split == Split::Train);
+        mined.map_or(Ok(None), |mined| MinedTranscript::read(&self.store, &self.config, &mined))
     }
 
     pub fn describe_models(&self, role: &str) -> Result<Vec<contract::Model>> {
@@ -119,6 +119,9 @@ impl Services {
             llm::Refusal::Outage(message) => {
                 self.outage.get_or_init(|| message.clone());
                 Refusal::Unavailable(message)
+            }
+            llm::Refusal::Store(message) => {
+                Refusal::Unavailable(self.store_fault.get_or_init(|| message).clone())
             }
             llm::Refusal::BadRequest(message) => Refusal::BadRequest(message),
             llm::Refusal::Unavailable(message) => Refusal::Unavailable(message),

@@ -13,8 +13,8 @@ use super::journal::{self, Entry};
 use super::sandbox::{Compiled, Fault};
 use super::services::Services;
 use super::{Plugin, Plugins};
-use crate::model::{Activity, Export, RunId};
-use crate::store::{self, JournalWriter, lock};
+use crate::model::{Activity, Consulted, Export, RunId};
+use crate::store::{self, JournalWriter, Record, StoreError, lock};
 
 #[derive(Debug, thiserror::Error)]
 #[error("plugin {plugin} {fault}")]
@@ -63,6 +63,7 @@ struct Account {
     set_aside: BTreeSet<String>,
     calls_cut_short: usize,
     first_failure: Option<String>,
+    machine_fault: Option<String>,
 }
 
 impl Plugins {
@@ -71,8 +72,10 @@ impl Plugins {
         let tables = self.tables();
         let mut catalog = self.catalog(&tables)?;
         catalog.retain(|plugin| plugin.is_enabled);
-        let mut account =
-            Account { journal: run.map(|run| self.store.start_journal(run)), ..Account::default() };
+        let mut account = Account {
+            journal: run.map(|run| self.store.start_journal(run, self.config.retention.max_bytes())),
+            ..Account::default()
+        };
         for plugin in &catalog {
             account.set_aside.extend(self.health.set_aside(plugin)?.map(|aside| aside.name));
         }
@@ -112,9 +115,10 @@ impl Session<'_> {
         lock(&self.account).set_aside.contains(&plugin.reference.name)
     }
 
-    /// Whether the plugin has been refused a model for want of budget.
+    /// Whether the plugin has been refused a model for want of budget, or the machine has failed it.
     pub fn is_spent(&self, plugin: &Plugin) -> bool {
-        lock(&self.account).spent.contains_key(&plugin.reference.name)
+        let account = lock(&self.account);
+        account.spent.contains_key(&plugin.reference.name) || account.machine_fault.is_some()
     }
 
     /// By a spent budget or an outage, which say nothing of a plugin, a judge or an episode.
@@ -134,7 +138,8 @@ impl Session<'_> {
     }
 
     pub fn is_any_spent(&self) -> bool {
-        !lock(&self.account).spent.is_empty()
+        let account = lock(&self.account);
+        !account.spent.is_empty() || account.machine_fault.is_some()
     }
 
     /// Gives each plugin's activity, and all that the run's note should add.
@@ -149,6 +154,9 @@ impl Session<'_> {
         remarks.extend(account.set_aside.iter().map(|name| format!("plugin {name} is set aside")));
         remarks.extend(
             account.spent.iter().map(|(name, why)| format!("plugin {name} was refused a model: {why}")),
+        );
+        remarks.extend(
+            account.machine_fault.take().map(|why| format!("some work is left for the next run: {why}")),
         );
         let unwritten = account.journal.as_mut().and_then(|journal| journal.finish().err());
         remarks.extend(unwritten.map(|error| format!("the journal is incomplete: {error}")));
@@ -189,6 +197,7 @@ impl Session<'_> {
             about: matter.about.clone(),
             spent: Default::default(),
             outage: Default::default(),
+            store_fault: Default::default(),
         };
         let mut occasion = Occasion::now(name, plugin.terms.clone());
         occasion.seed = matter.seed.unwrap_or(occasion.seed);
@@ -196,9 +205,12 @@ impl Session<'_> {
         let (result, Host { occasion, backing, answers, log, .. }) = input.run(&compiled, host, limits).await;
         let (mut matter, mut result, log) = (matter, result, log.text());
         let output = journal::outcome(&result);
-        if let Backing::Live(Services { about, spent, outage, .. }) = backing {
+        if let Backing::Live(Services { about, spent, outage, store_fault, .. }) = backing {
+            let unsaved = self.note_look_ups(&matter.about, &about[matter.about.len()..]).err();
             matter.about = about;
-            let shortage = self.note_shortage(name, spent.into_inner(), outage.into_inner());
+            let store_fault = store_fault.into_inner().or(unsaved.map(|error| error.to_string()));
+            let cut = store_fault.map(Fault::Machine).or(outage.into_inner().map(Fault::Outage));
+            let shortage = self.note_shortage(name, spent.into_inner(), cut);
             // A scorer can abstain. Any other result would pass for finished work.
             result = shortage.filter(|_| F::EXPORT != Export::Score).map_or(result, Err);
         }
@@ -219,17 +231,34 @@ impl Session<'_> {
         (result.map_err(blame), log)
     }
 
-    fn note_shortage(&self, name: &str, spent: Option<String>, outage: Option<String>) -> Option<Fault> {
+    /// So that `forget` finds what may quote the episodes that were `read`.
+    fn note_look_ups(&self, about: &[String], read: &[String]) -> store::Result<()> {
+        if read.is_empty() {
+            return Ok(());
+        }
+        let (store, _one_at_a_time) = (&self.plugins.store, lock(&self.account));
+        let mut consulted = Consulted { about: about.into(), read: read.iter().cloned().collect() };
+        consulted.read.extend(store.get::<Consulted>(consulted.key())?.into_iter().flat_map(|it| it.read));
+        store.put(&consulted)
+    }
+
+    fn note_shortage(&self, name: &str, spent: Option<String>, cut: Option<Fault>) -> Option<Fault> {
         let account = &mut *lock(&self.account);
         account.spent.extend(spent.clone().map(|why| (name.into(), why)));
-        let shortage = spent.map(Fault::OverBudget).or(outage.map(Fault::Outage));
+        let shortage = spent.map(Fault::OverBudget).or(cut);
         account.calls_cut_short += usize::from(shortage.is_some());
         shortage
     }
 
     fn load(&self, plugin: &Plugin) -> Result<Arc<Compiled>, Fault> {
         let hash = &plugin.reference.hash;
-        let load = || self.plugins.load(hash).map_err(|error| Fault::Unloadable(format!("{error:#}")));
+        let blame = |error: anyhow::Error| match error.downcast_ref() {
+            Some(StoreError::Disk(cause)) if cause.kind() != std::io::ErrorKind::NotFound => {
+                Fault::Machine(format!("{error:#}"))
+            }
+            _ => Fault::Unloadable(format!("{error:#}")),
+        };
+        let load = || self.plugins.load(hash).map_err(blame);
         lock(&self.account).loaded.entry(hash.clone()).or_insert_with(load).clone()
     }
 
@@ -239,6 +268,11 @@ impl Session<'_> {
         activity.calls += 1;
         activity.seconds += seconds;
         if let Some(Fault::OverBudget(_)) = fault {
+            return;
+        }
+        if let Some(Fault::Machine(why)) = fault {
+            account.calls_cut_short += 1;
+            account.machine_fault.get_or_insert_with(|| why.clone());
             return;
         }
         if let Some(fault) = fault {

@@ -8,19 +8,22 @@ use http::header::CONTENT_ENCODING;
 use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 
+use super::affinity::{Affinity, Assignment, Place};
 use crate::config::{Destination, Server};
 use crate::model::{Arm, CallId, CheckpointId, Id, Time};
 use crate::telemetry::{Dropped, Metrics};
-use crate::wire::{MAX_BODY_BYTES, Protocol};
+use crate::wire::{self, MAX_BODY_BYTES, Protocol, Reply, Request};
 
 pub(super) const EPISODE_HEADER: &str = "x-outrigger-episode";
-const QUEUE_BYTES: i64 = 256 << 20;
+const QUEUE_BYTES: i64 = 128 << 20;
 /// What a queued call costs besides its bodies.
 const OVERHEAD_BYTES: usize = 1024;
 /// A reply that has streamed this long will go on for a while, and its request is most of what it holds.
 const PACK_AFTER: Duration = Duration::from_millis(50);
 /// Compressing a larger request would hold up the other calls on this thread.
 const PACK_BYTES: usize = 256 << 10;
+/// Reading a larger reply would, too.
+const READ_BYTES: usize = 1 << 20;
 const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 const CREDENTIAL_PARAMETERS: [&str; 4] = ["key", "api_key", "api-key", "access_token"];
 /// A shorter key is a placeholder such as `EMPTY`, and masking it would spoil ordinary text.
@@ -51,9 +54,34 @@ pub struct CapturedCall {
     pub first_byte_after: Option<Duration>,
     pub duration: Duration,
     pub ending: Ending,
+    /// None if the proxy has told it of this call already.
+    pub affinity: Option<Arc<Affinity>>,
 }
 
 impl CapturedCall {
+    /// Notes who answered, for a canary or a promotion that comes before its conversation ends.
+    pub fn remember(&self, request: &Request, reply: &Reply) {
+        if let Some(affinity) = &self.affinity {
+            self.tell(affinity, Place::of(&self.agent, self.episode_label.as_deref(), request), reply);
+        }
+    }
+
+    /// The next call may come before the recorder has read this one.
+    fn remember_now(&mut self, place: Place) {
+        let body = Some(&self.reply).filter(|reply| reply.len() <= READ_BYTES);
+        let body = body.and_then(|reply| wire::decode(reply, self.reply_encoding.as_deref()).ok());
+        if let Some(body) = body.filter(|body| body.len() <= READ_BYTES)
+            && let Some(affinity) = self.affinity.take()
+        {
+            self.tell(&affinity, place, &Reply::parse(self.protocol, &body));
+        }
+    }
+
+    fn tell(&self, affinity: &Affinity, place: Place, reply: &Reply) {
+        let assignment = Assignment { checkpoint: self.checkpoint.clone(), arm: self.arm.clone() };
+        affinity.remember(place, reply, self.protocol == Protocol::Responses, &assignment);
+    }
+
     fn pack_request(&mut self) {
         if self.request_encoding.is_none()
             && self.request.len() <= PACK_BYTES
@@ -95,11 +123,12 @@ impl Drop for Queued {
 pub struct Captures {
     sender: mpsc::Sender<Queued>,
     pub(super) metrics: Arc<Metrics>,
+    pub(super) affinity: Arc<Affinity>,
 }
 
 pub fn queue(metrics: Arc<Metrics>) -> (Captures, mpsc::Receiver<Queued>) {
     let (sender, receiver) = mpsc::channel();
-    (Captures { sender, metrics }, receiver)
+    (Captures { sender, metrics, affinity: Arc::default() }, receiver)
 }
 
 impl Captures {
@@ -131,9 +160,10 @@ impl Captures {
             first_byte_after: None,
             duration: Duration::ZERO,
             ending: Ending::AgentLeft,
+            affinity: Some(self.affinity.clone()),
         };
         self.metrics.calls_in_flight.inc();
-        Capture { call: Some(Box::new(call)), started: Instant::now(), queue: self.clone() }
+        Capture { call: Some(Box::new(call)), place: None, started: Instant::now(), queue: self.clone() }
     }
 
     fn send(&self, call: Box<CapturedCall>) {
@@ -152,6 +182,7 @@ impl Captures {
 pub(super) struct Capture {
     /// None once the reply is too large to record.
     call: Option<Box<CapturedCall>>,
+    place: Option<Place>,
     started: Instant,
     queue: Captures,
 }
@@ -167,7 +198,8 @@ impl Capture {
         }
     }
 
-    pub fn set_arm(&mut self, arm: Option<Arm>) {
+    pub fn set_arm(&mut self, arm: Option<Arm>, place: Option<Place>) {
+        self.place = place;
         if let Some(call) = &mut self.call {
             call.arm = arm;
         }
@@ -211,6 +243,7 @@ impl Drop for Capture {
         self.queue.metrics.calls_in_flight.dec();
         let Some(mut call) = self.call.take() else { return self.queue.metrics.dropped(Dropped::TooLarge) };
         call.duration = self.started.elapsed();
+        self.place.inspect(|place| call.remember_now(*place));
         self.queue.send(call);
     }
 }

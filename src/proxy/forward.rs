@@ -24,6 +24,7 @@ use super::Replicas;
 use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
 use super::capture::{Capture, Captures, EPISODE_HEADER, Ending, Fallback};
 use super::route::{self, Choice, Offer};
+use super::sites::Sites;
 use crate::config::{Destination, Destinations, Upstream};
 use crate::model::{CheckpointId, Route};
 use crate::telemetry::Dropped;
@@ -54,6 +55,7 @@ struct Rerouted<'a> {
 
 pub struct Forwarder {
     destinations: Arc<Destinations>,
+    sites: Sites,
     client: UpstreamClient,
     /// HTTP/2 cannot carry an upgrade.
     http1_client: UpstreamClient,
@@ -69,6 +71,7 @@ pub fn tls_config() -> anyhow::Result<ClientConfig> {
 impl Forwarder {
     pub fn new(
         destinations: Arc<Destinations>,
+        sites: Sites,
         tls: &ClientConfig,
         routing: Arc<ArcSwap<Vec<Route>>>,
         replicas: Arc<Replicas>,
@@ -83,13 +86,17 @@ impl Forwarder {
         clients.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_LIMIT);
         let client = clients.build(tls().enable_http2().wrap_connector(tcp.clone()));
         let http1_client = clients.build(tls().wrap_connector(tcp));
-        Self { destinations, client, http1_client, routing, replicas, captures }
+        Self { destinations, sites, client, http1_client, routing, replicas, captures }
     }
 
     pub async fn answer(
         self: Arc<Self>,
         request: Request<Incoming>,
     ) -> Result<Response<AnyBody>, Infallible> {
+        if let Some(why) = self.sites.refusal(&request) {
+            let message = format!("outrigger refused the call: {why}");
+            return Ok(error_reply(StatusCode::FORBIDDEN, "permission_error", &message));
+        }
         let answered = if request.headers().get(UPGRADE).is_some_and(|protocol| protocol != "h2c") {
             Box::pin(self.upgrade(request)).await
         } else {
@@ -131,10 +138,11 @@ impl Forwarder {
 
         let destination = self.destination(&head, name)?;
         let route = name.and_then(|name| route::route_of(&routing, &destination, name));
-        let Choice { offers, arm, has_stepped_aside } =
-            route.map(|route| route::choose(route, protocol, &head, &request)).unwrap_or_default();
+        let call = route::Call { destination: &destination, protocol, head: &head, body: &request };
+        let Choice { offers, arm, place, has_stepped_aside } =
+            route.map(|route| route::choose(route, &call, &self.captures.affinity)).unwrap_or_default();
         let mut capture = self.captures.begin(protocol, &destination, &head, request.clone());
-        capture.set_arm(arm);
+        capture.set_arm(arm, place);
         if has_stepped_aside {
             self.captures.metrics.prompts_aside.inc();
         }
@@ -300,12 +308,16 @@ fn remove_hop_headers(headers: &mut HeaderMap) {
     }
 }
 
-/// In the shape of OpenAI's errors, so that SDKs show the message.
 fn bad_gateway(error: BoxError) -> Response<AnyBody> {
     let message = format!("outrigger could not forward the call: {:#}", anyhow::Error::from_boxed(error));
-    let error = serde_json::json!({"error": {"message": message, "type": "upstream_error"}});
+    error_reply(StatusCode::BAD_GATEWAY, "upstream_error", &message)
+}
+
+/// In the shape of OpenAI's errors, so that SDKs show the message.
+fn error_reply(status: StatusCode, kind: &str, message: &str) -> Response<AnyBody> {
+    let error = serde_json::json!({"error": {"message": message, "type": kind}});
     let mut response = Response::new(body::whole(error.to_string()));
-    *response.status_mut() = StatusCode::BAD_GATEWAY;
+    *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }

@@ -1,10 +1,12 @@
 //! The hot path. It holds a routing snapshot and a bounded sender, and runs on threads of its own.
 
+mod affinity;
 mod body;
 mod capture;
 mod forward;
 mod replicas;
 mod route;
+mod sites;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -19,9 +21,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::GracefulShutdown;
 pub use replicas::{Replica, Replicas};
+use sites::Sites;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::Destinations;
+use crate::config::{Config, Destinations};
 use crate::model::Route;
 
 /// How long calls in flight get to finish. Kubernetes allows 30 seconds in all.
@@ -38,7 +41,7 @@ const BACKLOG: i32 = 4096;
 /// more than forwarding a call does.
 pub fn start(
     listener: &TcpListener,
-    destinations: Destinations,
+    config: &Config,
     routing: &Arc<ArcSwap<Vec<Route>>>,
     replicas: &Arc<Replicas>,
     captures: &Captures,
@@ -46,7 +49,8 @@ pub fn start(
 ) -> anyhow::Result<Vec<JoinHandle<()>>> {
     listener.set_nonblocking(true)?;
     rustix::net::listen(listener, BACKLOG)?;
-    let (destinations, tls) = (Arc::new(destinations), forward::tls_config()?);
+    let (destinations, tls) = (Arc::new(Destinations::new(config)), forward::tls_config()?);
+    let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
     let start_thread = |_| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
@@ -55,6 +59,7 @@ pub fn start(
         };
         let forwarder = Arc::new(Forwarder::new(
             destinations.clone(),
+            Sites { allowed: config.allowed_origins.clone(), is_on_loopback },
             &tls,
             routing.clone(),
             replicas.clone(),

@@ -1,18 +1,35 @@
 //! Which checkpoints a call is offered to.
 
+use std::cell::LazyCell;
+
+use chrono::TimeDelta;
 use http::request::Parts;
 use serde::Deserialize;
 
+use super::affinity::{Affinity, Assignment, Place};
 use super::capture::EPISODE_HEADER;
 use crate::config::Destination;
-use crate::model::{Arm, Canary, CheckpointId, Route};
-use crate::wire::{Protocol, Request, with_prompt};
+use crate::model::{Arm, CallId, Canary, CheckpointId, Id, Route, Step};
+use crate::wire::{Protocol, Request, fits_in_memory, with_prompt};
+
+/// How long after a promotion the conversations that began before it stay where they are.
+const HANDOVER: TimeDelta = TimeDelta::minutes(30);
+
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub destination: &'a Destination<'a>,
+    pub protocol: Protocol,
+    pub head: &'a Parts,
+    pub body: &'a [u8],
+}
 
 #[derive(Default)]
 pub struct Choice<'a> {
     /// In the order to try them. After the last, the call goes as the agent wrote it.
     pub offers: Vec<Offer<'a>>,
     pub arm: Option<Arm>,
+    /// Set while the next call of its conversation must find who answered this one.
+    pub place: Option<Place>,
     /// Whether the live checkpoint is a prompt for another template.
     pub has_stepped_aside: bool,
 }
@@ -31,35 +48,84 @@ pub fn route_of<'a>(routes: &'a [Route], destination: &Destination, model: &str)
     })
 }
 
-pub fn choose<'a>(route: &'a Route, protocol: Protocol, head: &Parts, body: &[u8]) -> Choice<'a> {
+pub fn choose<'a>(route: &'a Route, call: &Call, affinity: &Affinity) -> Choice<'a> {
+    let Call { destination, protocol, head, body } = *call;
+    let is_readable = LazyCell::new(|| fits_in_memory(body));
     let offer = |checkpoint: &'a CheckpointId| match route.prompts.get(checkpoint) {
+        Some(_) if !*is_readable => None,
         Some(prompt) => Some(Offer { checkpoint, rewritten: Some(with_prompt(protocol, body, prompt)?) }),
-        None => Some(Offer { checkpoint, rewritten: None }),
+        None => destination
+            .server
+            .adapters
+            .applies_adapters_in(protocol)
+            .then_some(Offer { checkpoint, rewritten: None }),
     };
-    // A call that the canary's prompt does not fit is in neither arm.
-    let drawn = route.trial.as_ref().and_then(|trial| {
-        let canary = trial.canary?;
-        Some((offer(&trial.checkpoint)?, trial.draw(canary, &lasting_key(canary, protocol, head, body)?)))
-    });
-    let ((canary, arm), live) = (drawn.unzip(), route.checkpoint.as_ref().and_then(offer));
-    let canary = canary.filter(|_| arm.as_ref().is_some_and(|arm: &Arm| arm.is_canary));
-    let has_stepped_aside = route.checkpoint.is_some() && live.is_none();
-    Choice { offers: canary.into_iter().chain(live).collect(), arm, has_stepped_aside }
+    let live = route.checkpoint.as_ref().and_then(offer);
+    let has_stepped_aside =
+        live.is_none() && route.checkpoint.as_ref().is_some_and(|id| route.prompts.contains_key(id));
+    let mut choice = Choice { offers: Vec::from_iter(live), has_stepped_aside, ..Choice::default() };
+    let canary = route.trial.as_ref().and_then(|trial| Some((trial, trial.canary?)));
+    if canary.is_none() && !is_newly_promoted(route) || !*is_readable {
+        return choice;
+    }
+    let label = head.headers.get(EPISODE_HEADER).filter(|label| !label.is_empty());
+    let label = label.map(|label| String::from_utf8_lossy(label.as_bytes()));
+    let request = Request::parse(protocol, body).unwrap_or_default();
+    let place = Place::of(destination.agent, label.as_deref(), &request);
+    let earlier = affinity.recall(place, &request);
+    // A request that cannot be read here, as a compressed one, is left for the recorder to remember.
+    choice.place = (!request.messages.is_empty()).then_some(place);
+
+    let began_before =
+        |it: &Assignment| route.checkpoint.is_some() && it.checkpoint.as_ref() == route.replaced.last();
+    if is_newly_promoted(route) && earlier.as_ref().is_some_and(began_before) {
+        choice.offers = Vec::from_iter(route.replaced.last().and_then(offer));
+        return choice;
+    }
+    // A call that the canary's checkpoint does not fit is in neither arm.
+    let Some((trial, canary)) = canary else { return choice };
+    let Some(candidate) = offer(&trial.checkpoint) else { return choice };
+    choice.arm = match earlier {
+        Some(earlier) => earlier.arm.filter(|arm| arm.trial == trial.id),
+        None => match source(canary, label.as_deref(), &request, call) {
+            // Conversations that begin alike would otherwise share one arm, and count once.
+            Some(Source::Opening(_)) if affinity.has_seen(trial.id.as_ref(), &request.messages) => {
+                Some(trial.draw(canary, CallId::fresh().as_ref()))
+            }
+            Some(Source::Opening(key) | Source::Named(key)) => Some(trial.draw(canary, &key)),
+            None => None,
+        },
+    };
+    if choice.arm.as_ref().is_some_and(|arm| arm.is_canary) {
+        choice.offers.insert(0, candidate);
+    }
+    choice
 }
 
-/// Something that every call of the episode has in common. A call with none takes no part in a canary.
-fn lasting_key(canary: Canary, protocol: Protocol, head: &Parts, body: &[u8]) -> Option<String> {
-    if let Some(label) = head.headers.get(EPISODE_HEADER).filter(|label| !label.is_empty()) {
-        return Some(format!("label {}", String::from_utf8_lossy(label.as_bytes())));
-    }
-    let Request { user, conversation, messages, .. } = Request::parse(protocol, body).ok()?;
-    let first_message = || {
-        let first = messages.iter().find(|message| message.role == "user");
-        first
-            .filter(|_| protocol != Protocol::Responses || is_unstored(body))
-            .map(|it| it.text().trim().into())
-    };
-    user.filter(|_| canary.by_user).or(conversation).or_else(first_message)
+/// A rollback moves every conversation at once.
+fn is_newly_promoted(route: &Route) -> bool {
+    route.last.as_ref().is_some_and(|last| last.step == Step::Live && chrono::Utc::now() - last.at < HANDOVER)
+}
+
+/// What a new conversation's arm is drawn by. Each sidecar of a fleet draws the same from it.
+#[derive(Debug, PartialEq)]
+enum Source {
+    Named(String),
+    Opening(String),
+}
+
+/// A call with none takes no part in a canary.
+fn source(canary: Canary, label: Option<&str>, request: &Request, call: &Call) -> Option<Source> {
+    let Request { user, conversation, messages, .. } = request;
+    let name = label
+        .map(|label| format!("label {label}"))
+        .or(user.clone().filter(|_| canary.by_user))
+        .or(conversation.clone());
+    name.map(Source::Named).or_else(|| {
+        let first = messages.iter().find(|message| message.role == "user")?;
+        (call.protocol != Protocol::Responses || is_unstored(call.body))
+            .then(|| Source::Opening(first.text().trim().into()))
+    })
 }
 
 /// A reply that the provider stores can be continued by its id, in a call that has no first message.
@@ -78,9 +144,20 @@ mod tests {
     use super::*;
 
     fn key(protocol: Protocol, by_user: bool, label: &str, body: Value) -> Option<String> {
-        let (head, ()) =
-            http::Request::builder().header(EPISODE_HEADER, label).body(()).unwrap().into_parts();
-        lasting_key(Canary { share: 0.5, by_user }, protocol, &head, body.to_string().as_bytes())
+        let server = std::sync::Arc::new(crate::config::Server {
+            name: None,
+            url: "http://upstream".parse().unwrap(),
+            adapters: crate::config::AdapterProtocol::Vllm,
+            has_replicas: false,
+        });
+        let destination = &Destination { agent: &"agent".into(), server: &server, path: "/" };
+        let ((head, ()), body) = (http::Request::new(()).into_parts(), body.to_string().into_bytes());
+        let (call, request) =
+            (Call { destination, protocol, head: &head, body: &body }, Request::parse(protocol, &body));
+        let label = Some(label).filter(|label| !label.is_empty());
+        let (Source::Named(key) | Source::Opening(key)) =
+            source(Canary { share: 0.5, by_user }, label, &request.unwrap(), &call)?;
+        Some(key)
     }
 
     #[test]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::history::History;
 use super::redact::Cleaner;
 use super::{InCanary, Observed, Recorder};
-use crate::model::{Call, CallId, Erasure, Preamble, Time};
+use crate::model::{Call, CallId, Erasure, Preamble, Time, UserKey};
 use crate::store::{Archive, Archived, Record, Result, lock};
 use crate::wire::{Reply, Request};
 
@@ -65,13 +65,21 @@ impl Recorder {
         if self.store.archive().get::<Call>(call)?.is_some() {
             return Ok(false);
         }
+        let pseudonym = user.as_deref().map(UserKey::named);
         let subjects = [
             history.user.as_ref().map(AsRef::as_ref),
+            pseudonym.as_ref().map(AsRef::as_ref),
             history.episode.as_ref().map(AsRef::as_ref),
             Some(call.as_ref()),
         ];
         for subject in subjects.into_iter().flatten() {
-            if self.store.get::<Erasure>(subject)?.is_some_and(|erasure| erasure.at >= *ended_at) {
+            if let Some(Erasure { at, .. }) = self.store.erasure(subject)?.filter(|it| it.at >= *ended_at) {
+                // Feedback that follows names the call or its episode, and not its user.
+                for subject in history.episode.iter().map(ToString::to_string).chain([call.to_string()]) {
+                    if self.store.erasure(&subject)?.is_none_or(|known| known.at < at) {
+                        self.store.put(&Erasure { subject, at })?;
+                    }
+                }
                 return Ok(false);
             }
         }

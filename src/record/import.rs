@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::growth::{Chat, Chats, Earlier};
 use super::{MAX_DELTAS, Observed, Recorder, put_preamble};
 use crate::model::*;
-use crate::store::Result;
+use crate::store::{Result, lock};
 use crate::wire::{self, LoggedCall, Request};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,6 +36,12 @@ impl Recorder {
                 if line == b"[" {
                     break;
                 }
+                continue;
+            }
+            if !wire::line_fits_in_memory(line) {
+                imported.refused.push(format!(
+                    "line {number}: it has over four million values; split it, or leave its bulk out"
+                ));
                 continue;
             }
             let (parsed, faults) = wire::LogLine::parse(line)
@@ -104,6 +111,8 @@ impl Recorder {
     }
 
     /// Stores each assistant message as the reply of a call. False if the episode is there already.
+    ///
+    /// A chat that has gone on since it was last imported adds to its episode.
     fn add_chat(&self, agent: &str, chat: &Request, fields: &Map<String, Value>) -> Result<bool> {
         let (archive, cleaner) = (self.store.archive(), self.redactor.cleaner(&[])?);
         let (mut system, mut messages, mut fields, mut sampling) =
@@ -122,18 +131,43 @@ impl Recorder {
 
         let name = |id: &Value| id.as_str().map_or_else(|| id.to_string(), String::from);
         let external_id = fields.get("id").filter(|id| !id.is_null()).map(name);
-        // From what is stored, so that importing an export adds nothing.
-        let id = EpisodeId::of(&(agent, &external_id, &user, &chat.model, &system, &messages));
+        let cleaned = Chat {
+            agent,
+            name: external_id.as_deref(),
+            fields: &fields,
+            user: user.as_deref(),
+            model: chat.model.as_ref(),
+            system: &system,
+            messages: &messages,
+        };
+        let id = cleaned.id();
         for known in external_id.iter().map(String::as_str).chain([id.as_ref()]) {
             if archive.get::<Episode>(known)?.is_some() {
                 return Ok(false);
             }
         }
+        let mut chats = lock(&self.chats);
+        let earlier = match (&external_id, &mut *chats) {
+            (Some(name), Some(chats)) => chats.find(archive, name, &cleaned)?,
+            (Some(name), none) => none.insert(Chats::load(archive)?).find(archive, name, &cleaned)?,
+            (None, _) => cleaned.find_by_its_start(archive)?,
+        };
+        let start = match earlier {
+            Some(Earlier::Whole) => return Ok(false),
+            Some(Earlier::Start(episode)) => Some(episode),
+            None => None,
+        };
+        let id = start.as_ref().map_or(id, |start| start.id.clone());
+        let user_keys = match (&start, chat.user.as_ref().zip(user.as_ref())) {
+            (Some(start), _) => start.user_keys.clone(),
+            (None, Some((name, stored))) => vec![self.user_key(UserKey::named(name), stored)?],
+            (None, None) => Vec::new(),
+        };
 
         let preamble =
             Preamble { id: PreambleId::of(&(&system, &chat.tools)), system, tools: chat.tools.clone() };
         let setup = Setup { agent: agent.into(), upstream: None, model: chat.model.clone(), sampling };
-        let calls = calls_of(&id, &messages, &setup, &preamble.id);
+        let mut calls = calls_of(&id, &messages, &setup, &preamble.id);
         let Some(last) = calls.last() else { return Ok(false) };
         let log_line =
             Some(LogLine { fields, unanswered: messages.split_off(last.kept + last.added.len() + 1) });
@@ -143,19 +177,31 @@ impl Recorder {
             agent,
             external_id,
             user,
-            user_keys: chat.user.iter().map(|user| UserKey::named(user)).collect(),
+            user_keys,
             parent: None,
             calls: calls.len() as u32,
             last_call,
             last_call_at: None,
             log_line,
         };
+        let stored_calls = start.as_ref().map_or(0, |start| start.calls as usize);
+        // The episode must have its last call beside it, since retention may remove the segment of its start.
+        let first_written = stored_calls.min(calls.len() - 1);
+        let first = &mut calls[first_written];
+        first.added = messages[..first.kept + first.added.len()].to_vec();
+        first.kept = 0;
         archive.write(|span, changes| {
-            calls.iter().for_each(|call| changes.put(call));
+            calls[first_written..].iter().for_each(|call| changes.put(call));
             changes.put(&episode);
             put_preamble(span, changes, preamble, &cleaner);
             Ok(())
         })?;
+        chats.iter_mut().for_each(|chats| chats.add(&episode));
+        if stored_calls == calls.len() {
+            // Only its user's last words are new, and the jobs tell a change by the last call.
+            self.store.remove::<Mined>(&episode.id)?;
+            self.store.remove::<Judged>(&episode.id)?;
+        }
         Ok(true)
     }
 }

@@ -47,8 +47,9 @@ impl Recorder {
         metrics: &Metrics,
     ) -> Result<(), (Dropped, anyhow::Error)> {
         let trace_parent = captured.trace_parent.as_deref().and_then(TraceParent::parse);
-        let mut observed =
-            observe(captured, trace_parent.as_ref()).map_err(|error| (Dropped::Unreadable, error))?;
+        let (request, reply) = read(captured)?;
+        captured.remember(&request, &reply);
+        let mut observed = observe(captured, request, reply, trace_parent.as_ref());
         metrics.observe_call(&observed.agent, observed.outcome, captured.duration, observed.reply.usage);
         let span = telemetry::is_exporting().then(|| self.span(captured, &observed, trace_parent)).flatten();
         observed.span = span.as_ref().and_then(CallSpan::ids);
@@ -105,17 +106,44 @@ impl Recorder {
     }
 }
 
-fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyhow::Result<Observed> {
-    let request = Request::parse(
-        captured.protocol,
-        &wire::decode(&captured.request, captured.request_encoding.as_deref())?,
-    )?;
-    let reply =
-        Reply::parse(captured.protocol, &wire::decode(&captured.reply, captured.reply_encoding.as_deref())?);
+fn read(captured: &CapturedCall) -> Result<(Request, Reply), (Dropped, anyhow::Error)> {
+    let too_large = |why: &str| (Dropped::TooLarge, anyhow::anyhow!("{why}"));
+    let too_many_values = || too_large("it has too many values to be parsed");
+    let decode = |body, encoding: &Option<String>| {
+        wire::decode(body, encoding.as_deref()).map_err(|error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => (Dropped::TooLarge, error.into()),
+            _ => (Dropped::Unreadable, error.into()),
+        })
+    };
+    let request = decode(&captured.request[..], &captured.request_encoding)?;
+    let reply = decode(&captured.reply[..], &captured.reply_encoding)?;
+    if request.len() + reply.len() > wire::MAX_BODY_BYTES {
+        return Err(too_large("its request and its reply are too large together"));
+    }
+    if !wire::fits_in_memory(&request) || !wire::reply_fits_in_memory(&reply) {
+        return Err(too_many_values());
+    }
+    let reply = Reply::parse(captured.protocol, &reply);
+    // A stream gives a call's arguments in pieces.
+    let mut calls = reply.output.iter().flat_map(|choice| &choice.tool_calls);
+    if !calls.all(|call| wire::fits_in_memory(call.function.arguments.as_bytes())) {
+        return Err(too_many_values());
+    }
+    let request =
+        Request::parse(captured.protocol, &request).map_err(|error| (Dropped::Unreadable, error.into()))?;
+    Ok((request, reply))
+}
+
+fn observe(
+    captured: &CapturedCall,
+    request: Request,
+    reply: Reply,
+    trace_parent: Option<&TraceParent>,
+) -> Observed {
     let outcome = outcome(captured, &reply);
     let erred = outcome == Outcome::Error || captured.fallback == Some(Fallback::AdapterFailed);
     let strayed = captured.fallback == Some(Fallback::AdapterGone);
-    Ok(Observed {
+    Observed {
         id: captured.id.clone(),
         at: captured.at,
         ended_at: Some(captured.at + captured.duration),
@@ -132,7 +160,7 @@ fn observe(captured: &CapturedCall, trace_parent: Option<&TraceParent>) -> anyho
         outcome,
         request,
         reply,
-    })
+    }
 }
 
 fn outcome(captured: &CapturedCall, reply: &Reply) -> Outcome {

@@ -3,6 +3,7 @@
 mod arrival;
 mod export;
 mod feedback;
+mod growth;
 mod history;
 mod import;
 mod links;
@@ -20,8 +21,8 @@ use history::History;
 pub use import::Imported;
 use links::Links;
 use placement::Placement;
-use redact::Cleaner;
 pub use redact::Redactor;
+use redact::{Cleaner, is_pseudonym};
 
 use crate::config::Privacy;
 use crate::model::*;
@@ -72,6 +73,10 @@ pub struct Recorder {
     links: Mutex<Option<Links>>,
     /// Held from the check of a shipped call until it is stored.
     intake: Mutex<()>,
+    /// Read from the archive at the first import of a chat that has an id.
+    chats: Mutex<Option<growth::Chats>>,
+    /// The users who are stored under their own names. Read from the archive at the first pseudonym.
+    named_users: Mutex<Option<BTreeSet<UserKey>>>,
 }
 
 impl Recorder {
@@ -82,6 +87,8 @@ impl Recorder {
             store,
             links: Mutex::default(),
             intake: Mutex::default(),
+            chats: Mutex::default(),
+            named_users: Mutex::default(),
         }
     }
 
@@ -90,6 +97,35 @@ impl Recorder {
         let at = chrono::Utc::now();
         subjects.into_iter().try_for_each(|it| self.store.put(&Erasure { subject: it.to_string(), at }))?;
         self.store.flush()
+    }
+
+    /// The keys that a user's episodes may be stored under.
+    pub fn keys_of_user(&self, name: &str) -> Result<BTreeSet<String>> {
+        let stored = self.redactor.cleaner(&[])?.user(name.into());
+        let names = [name].into_iter().chain(is_pseudonym(&stored).then_some(stored.as_str()));
+        Ok(names.map(|name| UserKey::named(name).to_string()).collect())
+    }
+
+    /// Anyone could test a guess against the digest of a name, so with a pseudonym, the key is that one's. A
+    /// user who came before pseudonyms were switched on keeps their key, and so their side.
+    fn user_key(&self, of_name: UserKey, stored_name: &str) -> Result<UserKey> {
+        let is_renamed = is_pseudonym(stored_name) && !self.is_shipping && !self.came_by_name(&of_name)?;
+        Ok(if is_renamed { UserKey::named(stored_name) } else { of_name })
+    }
+
+    fn came_by_name(&self, key: &UserKey) -> Result<bool> {
+        let mut named_users = store::lock(&self.named_users);
+        if named_users.is_none() {
+            let mut keys = BTreeSet::new();
+            for episode in self.store.archive().all::<Episode>() {
+                let Episode { user, user_keys, .. } = episode?;
+                if user.is_some_and(|name| !is_pseudonym(&name)) {
+                    keys.extend(user_keys);
+                }
+            }
+            *named_users = Some(keys);
+        }
+        Ok(named_users.iter().any(|keys| keys.contains(key)) || self.store.get::<Side>(key)?.is_some())
     }
 
     /// Ends once no call that was checked before a `bar` is still on its way into the store.
@@ -102,6 +138,7 @@ impl Recorder {
         let (_intake, mut links) = (store::lock(&self.intake), self.links());
         *links = None;
         let calls = self.store.archive().erase(episodes)?;
+        *store::lock(&self.named_users) = None;
         // A segment that the learner has read in part is read again after a crash.
         self.bar(&calls).map(|()| calls)
     }
@@ -109,6 +146,8 @@ impl Recorder {
     /// Takes in what a restore has added.
     pub fn reload(&self) {
         *self.links() = None;
+        *store::lock(&self.chats) = None;
+        *store::lock(&self.named_users) = None;
         self.redactor.reload();
     }
 
@@ -132,6 +171,10 @@ impl Recorder {
         let arrival = self.is_shipping.then(|| Arrival::of(&observed, &history, cleaner));
         // The learner puts the provider's history in, since it has the calls of every sidecar.
         history.provider_key.take_if(|_| self.is_shipping);
+        let stored_user = observed.request.user.clone().map(|user| cleaner.user(user));
+        let user_key =
+            history.user.take().zip(stored_user.as_ref()).map(|(key, name)| self.user_key(key, name));
+        history.user = user_key.transpose()?;
 
         let mut links = self.links();
         let links = match &mut *links {
@@ -154,12 +197,12 @@ impl Recorder {
             outcome,
             ..
         } = observed;
-        let Request { model, system, mut messages, tools, mut sampling, user, .. } = request;
-        if let Some((user, key)) = user.zip(history.user.clone()) {
+        let Request { model, system, mut messages, tools, mut sampling, .. } = request;
+        if let Some((user, key)) = stored_user.zip(history.user.clone()) {
             if !episode.user_keys.contains(&key) {
                 episode.user_keys.push(key);
             }
-            episode.user.get_or_insert_with(|| cleaner.user(user));
+            episode.user.get_or_insert(user);
         }
         episode.calls += 1;
         episode.last_call = id.clone();

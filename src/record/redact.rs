@@ -1,7 +1,10 @@
 //! Takes secrets out of what is stored, and swaps personal data for pseudonyms.
 
+mod personal;
+mod secrets;
+
 use std::borrow::Cow;
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
 use hmac::{Hmac, KeyInit, Mac};
 use memchr::memmem::Finder;
@@ -9,71 +12,11 @@ use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use crate::config::{Pattern, Privacy, secret_in};
-use crate::model::Message;
+use crate::model::{MASK, Message, PSEUDONYM_LETTERS};
 use crate::store::{self, Result, Store};
 
-const MASK: &str = "[secret]";
 const KEY_NAME: &str = "pseudonyms";
-const SECRET_NAMES: &str = "password|passwd|passphrase|secret|secret[_-]?key|secret[_-]?access[_-]?key|api[_-]?key|\
-    access[_-]?token|auth[_-]?token|refresh[_-]?token|private[_-]?key";
-
-/// These also name harmless things, so only a long value is taken for a secret.
-const TOKEN_NAMES: &str = "token|account[_-]?key|authorization";
-const TOKEN_BYTES: usize = 16;
-
-/// In each pattern, the group is what gets replaced. A word may start after an escape such as `\n`,
-/// since tool arguments and results are JSON inside a string.
-static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-    let keys = [
-        r"sk-[A-Za-z0-9_-]{20,}",
-        r"(?:sk|rk)_(?:live|test)_[A-Za-z0-9]{16,}",
-        r"(?:gh[pousr]|hf|gsk|npm)_[A-Za-z0-9]{30,}",
-        r"(?:github_pat_|glpat-|xai-|pypi-|xox[abeprs]-)[A-Za-z0-9_-]{20,}",
-        r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-        r"AIza[A-Za-z0-9_-]{35}",
-        r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
-    ];
-    let patterns = [
-        &format!(r"(?:(?-u:\b)|\\[nrt])({})", keys.join("|")),
-        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:(?s:.*?)-----END [A-Z ]*PRIVATE KEY-----|[A-Za-z0-9+/=\r\n]*))",
-        &format!(r"(?i-u:bearer |authorization: [a-z]+ |[?&]key=)([A-Za-z0-9._~+/=-]{{{TOKEN_BYTES},}})"),
-        &format!(
-            r#"(?i-u:{TOKEN_NAMES}|{SECRET_NAMES})[\\"']*[ \t]*[:=][ \t]*[\\"']*([A-Za-z0-9._~+/=-]{{{TOKEN_BYTES},}})(?:[\s"'\\&,;]|$)"#
-        ),
-        r#"://[A-Za-z0-9._%-]*:([^\s/@"\\]+)@"#,
-        &format!(r#"(?i-u:{SECRET_NAMES})["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)')"#),
-        &format!(r#"(?i-u:{SECRET_NAMES})\\"[ \t]*:[ \t]*\\"([^"\\\n]+)\\""#),
-        &format!(r#"(?i-u:{SECRET_NAMES})=([^\s"'\\&,;()\[]{{6,}})"#),
-        &format!(
-            r#"(?i-u:{SECRET_NAMES})(?::| is) ([^\s"'\\,\[]*[0-9][^\s"'\\,]{{3,}}|[^\s"'\\,\[]{{3,}}[0-9][^\s"'\\,]*)"#
-        ),
-    ];
-    Regex::new(&patterns.join("|")).expect("the patterns are valid")
-});
-
-static SECRET_FIELD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{SECRET_NAMES})$")).expect("the pattern is valid"));
-
-static TOKEN_FIELD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{TOKEN_NAMES})$")).expect("the pattern is valid"));
-
-static PERSONAL: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
-    let word = |body| format!(r"(?:(?-u:\b)|\\[nrt])({body})(?-u:\b)");
-    [
-        ("email", r"(?:\\[nrt]|\\u[0-9a-fA-F]{4})?([\w.+-]+@[\w-]+(?:\.[\w-]+)+)".into()),
-        ("iban", word(r"[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?")),
-        ("card", word(r"[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}")),
-        (
-            "phone",
-            format!(
-                r"(\+[0-9](?:[ .()-]{{0,2}}[0-9]){{7,14}})|(\([0-9]{{3}}\) ?[0-9]{{3}}[ .-][0-9]{{4}})|{}",
-                word(r"[0-9]{3}[ .-][0-9]{3}[ .-][0-9]{4}")
-            ),
-        ),
-        ("ip", word(r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}")),
-    ]
-    .map(|(kind, pattern)| (kind, Regex::new(&pattern).expect("the patterns are valid")))
-});
+const USER_KIND: &str = "user";
 
 pub struct Redactor {
     settings: Privacy,
@@ -128,8 +71,8 @@ impl Redactor {
 impl Cleaner<'_> {
     pub fn user(&self, mut user: String) -> String {
         match &self.key {
-            Some(key) if self.settings.pseudonyms && !user.starts_with("[user:") => {
-                return pseudonym(key, "user", &user);
+            Some(key) if self.settings.pseudonyms && !is_pseudonym(&user) => {
+                return pseudonym(key, USER_KIND, &user);
             }
             _ => self.mask(&mut user),
         }
@@ -151,8 +94,8 @@ impl Cleaner<'_> {
     pub fn fields(&self, fields: &mut Map<String, Value>) {
         for (mut name, mut value) in std::mem::take(fields) {
             match &value {
-                Value::String(_) | Value::Number(_) if SECRET_FIELD.is_match(&name) => value = MASK.into(),
-                Value::String(text) if text.len() >= TOKEN_BYTES && TOKEN_FIELD.is_match(&name) => {
+                Value::String(text) if secrets::is_secret_field(&name, text) => value = MASK.into(),
+                Value::Number(number) if secrets::is_secret_field(&name, &number.to_string()) => {
                     value = MASK.into()
                 }
                 _ => self.value(&mut value),
@@ -173,14 +116,11 @@ impl Cleaner<'_> {
         }
         self.mask(text);
         let Some(key) = &self.key else { return };
-        let built_in =
-            PERSONAL.iter().filter(|_| self.settings.pseudonyms).map(|(kind, pattern)| (*kind, pattern));
-        let configured =
-            self.settings.personal_patterns.iter().map(|(kind, Pattern(pattern))| (kind.as_str(), pattern));
-        for (kind, pattern) in built_in.chain(configured) {
-            replace(text, pattern, |found| {
-                if kind != "card" || passes_luhn(found) { pseudonym(key, kind, found) } else { found.into() }
-            });
+        for (kind, pattern, is_real) in personal::KINDS.iter().filter(|_| self.settings.pseudonyms) {
+            replace(text, pattern, |found| is_real(found).then(|| pseudonym(key, kind, found.value)));
+        }
+        for (kind, Pattern(pattern)) in &self.settings.personal_patterns {
+            replace(text, pattern, |found| Some(pseudonym(key, kind, found.value)));
         }
     }
 
@@ -190,11 +130,13 @@ impl Cleaner<'_> {
                 *text = text.replace(&*String::from_utf8_lossy(credential.needle()), MASK);
             }
         }
-        for pattern in [&*SECRETS]
-            .into_iter()
-            .chain(self.settings.secret_patterns.iter().map(|Pattern(pattern)| pattern))
-        {
-            replace(text, pattern, |_| MASK.into());
+        if secrets::ANY.is_match(text) {
+            for (pattern, is_secret) in secrets::FORMS.iter() {
+                replace(text, pattern, |found| is_secret(found).then(|| MASK.into()));
+            }
+        }
+        for Pattern(pattern) in &self.settings.secret_patterns {
+            replace(text, pattern, |_| Some(MASK.into()));
         }
     }
 
@@ -225,15 +167,31 @@ impl Cleaner<'_> {
     }
 }
 
+pub fn is_pseudonym(user: &str) -> bool {
+    user.strip_prefix('[').and_then(|rest| rest.split_once(':')).is_some_and(|(kind, _)| kind == USER_KIND)
+}
+
+/// A value that a pattern matched, with all the text on each side of it.
+struct Found<'a> {
+    before: &'a str,
+    value: &'a str,
+    after: &'a str,
+}
+
+/// Whether what a pattern matched is the real thing.
+type Test = fn(&Found) -> bool;
+
 /// Replaces the first group of each match, or the whole match if no group took part.
-fn replace(text: &mut String, pattern: &Regex, with: impl Fn(&str) -> String) {
+fn replace(text: &mut String, pattern: &Regex, with: impl Fn(&Found) -> Option<String>) {
     if !pattern.is_match(text) {
         return;
     }
     let replaced = pattern.replace_all(text, |groups: &Captures| {
         let whole = groups.get_match();
         let part = groups.iter().skip(1).flatten().next().unwrap_or(whole);
-        let replacement = if part.is_empty() { String::new() } else { with(part.as_str()) };
+        let found = Found { before: &text[..part.start()], value: part.as_str(), after: &text[part.end()..] };
+        let replacement =
+            Some(&found).filter(|_| !part.is_empty()).and_then(&with).unwrap_or(found.value.into());
         [&text[whole.start()..part.start()], &replacement, &text[part.end()..whole.end()]].concat()
     });
     if let Cow::Owned(replaced) = replaced {
@@ -249,16 +207,10 @@ fn pseudonym(key: &Hmac<sha2::Sha256>, kind: &str, value: &str) -> String {
         _ => value.into(),
     };
     let hash = key.clone().chain_update(kind).chain_update([0]).chain_update(value).finalize().into_bytes();
-    format!("[{kind}:{}]", hash[..12].iter().map(|byte| char::from(b'a' + byte % 26)).collect::<String>())
-}
-
-fn passes_luhn(number: &str) -> bool {
-    let digits = number.chars().rev().filter_map(|digit| digit.to_digit(10));
-    let sum: u32 = digits
-        .zip([1, 2].into_iter().cycle())
-        .map(|(digit, weight)| digit * weight / 10 + digit * weight % 10)
-        .sum();
-    sum.is_multiple_of(10)
+    format!(
+        "[{kind}:{}]",
+        hash[..PSEUDONYM_LETTERS].iter().map(|byte| char::from(b'a' + byte % 26)).collect::<String>()
+    )
 }
 
 #[cfg(test)]

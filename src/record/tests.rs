@@ -39,6 +39,7 @@ fn captured(protocol: Protocol, request: &Value, reply: &Value) -> CapturedCall 
         status: Some(http::StatusCode::OK),
         reply: reply.to_string().into(),
         reply_encoding: None,
+        affinity: None,
         first_byte_after: None,
         duration: Duration::ZERO,
         ending: Ending::Whole,

@@ -66,7 +66,7 @@ async fn deliver_to(
 ) -> Option<Result<(), LoadError>> {
     let mut has_loaded = false;
     loop {
-        let listed = replica.models().await.ok()?;
+        let listed = replica.models_with(&checkpoint.target.model).await.ok()?;
         let step = match listed.iter().any(|card| card.id == checkpoint.id.as_ref()) {
             true => return Some(loader::check_base(store, replica, checkpoint, &listed)),
             false if has_loaded => {

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 
+use crate::config::AdapterProtocol;
 use crate::env::process;
-use crate::llm::{LlmError, ModelCard, ModelServer};
+use crate::gguf::ConvertError;
+use crate::llm::{AdapterError, Delivery, LlmError, ModelCard, ModelServer};
 use crate::model::{Checkpoint, CheckpointId, Footing, Part, Version};
 use crate::store::{Store, StoreError};
-use crate::train::Adapter;
+use crate::train::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
 const LOAD_COMMAND_LIMIT: Duration = Duration::from_mins(10);
 const UNLOAD_LIMIT: Duration = Duration::from_secs(10);
@@ -23,7 +25,7 @@ pub enum LoadError {
     Damaged(PathBuf),
     #[error(
         "it was made for {made_for:?}, and the server has {served:?}; \
-         if those are the same weights, say so in adapters.base_aliases"
+         if those are the same weights, say so in train.weights or adapters.base_aliases"
     )]
     OtherBase { made_for: String, served: String },
     #[error("it rewrites a template that the agent no longer has")]
@@ -35,6 +37,9 @@ pub enum LoadError {
         "{0:#}; the model server must accept LoRA adapters at run time, and be able to read the checkpoints"
     )]
     Server(anyhow::Error),
+    /// The server is not set up for it, and the words name the fix.
+    #[error("{0}")]
+    Setup(String),
     /// A fault of some replica or courier, and not the checkpoint's.
     #[error("{0:#}")]
     Replica(anyhow::Error),
@@ -51,7 +56,8 @@ pub(super) async fn load(
     if checkpoint.prompt.is_some() {
         return check_template(store, checkpoint);
     }
-    let listed = match server.models().await {
+    let base = &checkpoint.target.model;
+    let listed = match server.models_with(base).await {
         // The command may be what starts the server.
         Err(_) if !command.is_empty() => Vec::new(),
         listed => listed.map_err(|error| LoadError::Server(error.into()))?,
@@ -60,19 +66,54 @@ pub(super) async fn load(
     if listed.iter().any(|card| card.id == id.as_ref()) {
         return Ok(());
     }
-    check_files(store, checkpoint).await?;
+    let adapter = read_files(store, checkpoint).await?;
     if !command.is_empty() {
         let running = tokio::time::timeout(LOAD_COMMAND_LIMIT, run(command, store, server, checkpoint)).await;
         let outcome = running.context("it ran out of time").flatten();
         outcome.context("adapters.load_command failed").map_err(LoadError::Refused)?;
-        return check_base(store, server, checkpoint, &server.models().await.unwrap_or_default());
+        return check_base(store, server, checkpoint, &server.models_with(base).await.unwrap_or_default());
     }
-    server.load_adapter(id, &folder(store, server, id)).await.map_err(|error| match &error {
-        LlmError::Refused { status, .. } if matches!(status.as_u16(), 400 | 422 | 500) => {
+    let delivery = Delivery { name: id, base, folder: folder_to_open(store, server, id, &adapter).await? };
+    // A server that is sent a converted file has had its shapes checked, so a refusal is the server's own.
+    let opens_files = !server.adapters.protocol.takes_gguf();
+    server.load_adapter(&delivery, adapter.config, adapter.weights).await.map_err(|error| match error {
+        AdapterError::Server(error @ LlmError::Refused { status, .. })
+            if opens_files && matches!(status.as_u16(), 400 | 422 | 500) =>
+        {
             LoadError::Refused(error.into())
         }
-        _ => LoadError::Server(error.into()),
+        AdapterError::Server(error) => LoadError::Server(error.into()),
+        AdapterError::Convert(error @ ConvertError::Architecture(_)) => LoadError::Setup(error.to_string()),
+        AdapterError::Convert(error) => LoadError::Refused(error.into()),
+        AdapterError::Setup(fault) => LoadError::Setup(fault),
     })
+}
+
+/// A checkpoint's own files never change, so what a server needs in their place goes in a folder beside them.
+async fn folder_to_open(
+    store: &Store,
+    server: &ModelServer,
+    id: &CheckpointId,
+    adapter: &Adapter,
+) -> Result<PathBuf, LoadError> {
+    let (data, converted) = (store.folder().clone(), converted_folder(store, id));
+    let config = match server.adapters.protocol {
+        AdapterProtocol::LlamaCpp => return Ok(converted),
+        AdapterProtocol::Sglang => adapter.config_with_listed_modules(),
+        AdapterProtocol::Vllm | AdapterProtocol::Ollama => None,
+    };
+    let Some(config) = config else { return Ok(data.checkpoint(id)) };
+    let weights = adapter.weights.clone();
+    let write = move || {
+        data.replace(&converted.join(CONFIG_FILE), &config)?;
+        data.replace(&converted.join(WEIGHTS_FILE), &weights).map(|()| converted)
+    };
+    let written = tokio::task::spawn_blocking(write).await.unwrap_or_else(|error| Err(error.into()));
+    written.map_err(|error| LoadError::Setup(format!("cannot write a copy of {id} for SGLang: {error}")))
+}
+
+fn converted_folder(store: &Store, id: &CheckpointId) -> PathBuf {
+    store.folder().checkpoint(id).with_extension("converted")
 }
 
 /// Frees its place. A failure costs only that place, so it is logged.
@@ -82,7 +123,12 @@ pub(super) async fn unload(store: &Store, server: &ModelServer, id: &CheckpointI
             return Ok(());
         }
         match (&server.adapters.unload_command[..], &server.adapters.load_command[..]) {
-            ([], []) => Ok(server.unload_adapter(id).await?),
+            ([], []) => {
+                server.unload_adapter(id).await?;
+                // Most checkpoints have none.
+                let _ = tokio::fs::remove_dir_all(converted_folder(store, id)).await;
+                Ok(())
+            }
             ([], _) => Ok(()),
             (command, _) => run(command, store, server, &store.require(id)?).await,
         }
@@ -98,11 +144,15 @@ pub(super) async fn check_files(store: &Store, checkpoint: &Checkpoint) -> Resul
     if checkpoint.prompt.is_some() {
         return Ok(());
     }
+    read_files(store, checkpoint).await.map(drop)
+}
+
+async fn read_files(store: &Store, checkpoint: &Checkpoint) -> Result<Adapter, LoadError> {
     let path = store.folder().checkpoint(&checkpoint.id);
     let (folder, batch) = (path.clone(), checkpoint.batch.clone());
-    match tokio::task::spawn_blocking(move || Adapter::read(&folder).map(|it| it.checkpoint_id(&batch))).await
-    {
-        Ok(Ok(id)) if id == checkpoint.id => Ok(()),
+    let read = move || Adapter::read(&folder).map(|adapter| (adapter.checkpoint_id(&batch), adapter));
+    match tokio::task::spawn_blocking(read).await {
+        Ok(Ok((id, adapter))) if id == checkpoint.id => Ok(adapter),
         _ => Err(LoadError::Damaged(path)),
     }
 }
@@ -138,11 +188,14 @@ pub fn check_base(
             .iter()
             .all(|it| short_name(it) == short_name(served))
     };
+    let is_mapped = |base: &str| {
+        own.is_some() && server.weights.get(model).is_some_and(|it| short_name(it) == short_name(base))
+    };
     let misfit = match footing.roots.get(&url) {
         Some(first) => {
             Some(first).filter(|first| root.is_some_and(|root| root != *first) && !has_moved(first))
         }
-        None => declared.filter(|base| !is_base_of(base, name, served)),
+        None => declared.filter(|base| !is_base_of(base, name, served) && !is_mapped(base)),
     };
     if let Some(made_for) = misfit.filter(|name| server.adapters.base_aliases.get(*name) != Some(served)) {
         return Err(LoadError::OtherBase { made_for: made_for.clone(), served: served.clone() });
@@ -161,14 +214,9 @@ fn is_base_of(base: &str, model: &str, root: &str) -> bool {
 }
 
 /// The same for a name on a hub, a copy of it in a folder, and a snapshot in the hub's cache.
-fn short_name(model: &str) -> String {
+pub fn short_name(model: &str) -> String {
     let cached = model.split('/').find_map(|part| part.strip_prefix("models--")?.rsplit("--").next());
     cached.or(model.trim_end_matches('/').rsplit('/').next()).unwrap_or(model).to_lowercase()
-}
-
-/// As the server sees it.
-fn folder(store: &Store, server: &ModelServer, id: &CheckpointId) -> PathBuf {
-    server.adapters.folder.as_ref().map_or_else(|| store.folder().checkpoint(id), |it| it.join(id.as_ref()))
 }
 
 async fn run(

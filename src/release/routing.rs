@@ -111,7 +111,7 @@ impl LiveRouting {
     pub(super) fn change(&self, store: &Store, seen: &Route, mut next: Route) -> anyhow::Result<()> {
         let prompt_of =
             |id: &CheckpointId| Ok(store.get::<Checkpoint>(id)?.and_then(|it| Some((it.id, it.prompt?))));
-        let prompts = next.in_service().map(prompt_of).collect::<store::Result<Vec<_>>>()?;
+        let prompts = next.keeps_loaded().map(prompt_of).collect::<store::Result<Vec<_>>>()?;
         next.prompts = prompts.into_iter().flatten().collect();
         let _changing = lock(&self.changing);
         let last_id = |route: &Route| route.last.as_ref().map(|release| release.id.clone());

@@ -96,7 +96,8 @@ impl Releases<'_> {
         let Preamble { system, tools, .. } = self.store.archive().require(&call.preamble)?;
         let (messages, offered) =
             (self.store.archive().request(call)?, Vec::from_iter(tools.iter().map(tool_name)));
-        let request = chat_request(call.setup.sampling.clone(), system.iter().chain(&messages), tools);
+        let mut request = chat_request(call.setup.sampling.clone(), system.iter().chain(&messages), tools);
+        server.translate_thinking(&mut request);
         let ask = async |checkpoint: Option<&CheckpointId>| {
             let (mut request, policy) = (request.clone(), Policy { checkpoint, ..Policy::default() });
             environment.address(policy, &route.target.model, server, Protocol::Chat, &mut request)?;

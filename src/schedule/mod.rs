@@ -1,12 +1,18 @@
 //! When jobs run, and the record of each run.
 
+mod clock;
+mod cycle;
+mod losses;
 mod runner;
+mod turns;
 mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use cycle::Cycle;
 pub use runner::Runner;
+pub use turns::Busy;
 pub use upkeep::{keep_tending, keep_up};
 
 use crate::model::{Followed, Job, Time};

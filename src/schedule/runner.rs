@@ -1,21 +1,30 @@
 //! Runs one job at a time. Each run is stored, and is one trace.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio_util::sync::CancellationToken;
 use tracing::field::Empty;
 
+use super::clock::SteadyClock;
+use super::cycle::Cycles;
+use super::losses::Losses;
+use super::turns::{Busy, Turn, Turns};
 use crate::config::Config;
 use crate::env::{Environment, Sampler};
-use crate::learn::Learner;
+use crate::learn::{Learner, Precision};
 use crate::llm::{Courtesy, ModelServers, Models};
-use crate::model::{FleetReport, Id, Job, LastRun, Run, RunId, RunState, Step};
+use crate::model::{FleetReport, Id, Job, LastRun, Run, RunId, RunState, Step, Time};
 use crate::plugin::{self, Plugins, Session};
 use crate::release::{Gate, LiveRouting, Releases};
-use crate::store::{self, DataFolder, Limits, Store};
-use crate::telemetry::{self, Dropped, Metrics, Progress};
+use crate::store::{self, DataFolder, Store};
+use crate::telemetry::{self, Metrics, Progress};
+
+/// How long an erasure or a restore waits for work that does not give way.
+const LONG_PATIENCE: Duration = Duration::from_mins(1);
 
 /// Everything that the jobs work with.
 pub struct Runner {
@@ -33,7 +42,10 @@ pub struct Runner {
     pub webhook_fault: ArcSwapOption<String>,
     /// Set while this is a running learner.
     pub fleet: std::sync::Mutex<Option<FleetReport>>,
-    turn: Arc<Mutex<()>>,
+    pub cycles: Cycles,
+    pub turns: Turns,
+    pub losses: Losses,
+    pub(super) clock: SteadyClock,
     /// Canaries are watched beside the jobs, since a rollback cannot wait for one to end.
     watch: Arc<Mutex<()>>,
 }
@@ -74,26 +86,51 @@ impl Runner {
             load_faults: ArcSwap::default(),
             webhook_fault: ArcSwapOption::default(),
             fleet: Default::default(),
-            turn: Arc::default(),
+            cycles: Cycles::default(),
+            turns: Turns::default(),
+            losses: Losses::default(),
+            clock: SteadyClock::default(),
             watch: Arc::default(),
         })
     }
 
     /// Waits for any run in progress. A job's own failure is in the run that this gives.
     pub async fn run(self: Arc<Self>, job: Job, scheduled: bool) -> anyhow::Result<Run> {
-        let turn = self.take_turn().await;
-        // The thread holds the turn, because it goes on even if the caller stops waiting.
-        Ok(tokio::task::spawn_blocking(move || (self.run_and_store(job, scheduled), turn)).await?.0?)
+        self.run_until(job, scheduled, CancellationToken::new()).await
     }
 
-    /// No job runs while the result is held.
-    pub async fn take_turn(&self) -> OwnedMutexGuard<()> {
-        self.turn.clone().lock_owned().await
+    /// The same, for a run that can be stopped. The next resumes it, as after a crash.
+    pub async fn run_until(
+        self: Arc<Self>,
+        job: Job,
+        scheduled: bool,
+        stop: CancellationToken,
+    ) -> anyhow::Result<Run> {
+        let stop = stop.child_token();
+        // It is a task of its own, because it goes on even if the caller stops waiting.
+        let run = async move {
+            loop {
+                let turn = self.turns.take(&job.to_string(), Some(&stop)).await;
+                if self.turns.is_person_waiting() {
+                    drop(turn);
+                    tokio::task::yield_now().await;
+                    continue;
+                }
+                let (runner, stop) = (self.clone(), stop.clone());
+                let work = move || (runner.run_and_store(job, scheduled, &stop), turn).0;
+                if let Some(run) = tokio::task::spawn_blocking(work).await?? {
+                    return Ok(run);
+                }
+            }
+        };
+        tokio::spawn(run).await?
     }
 
-    /// No job runs, and no canary is watched, while the result is held.
-    pub async fn take_every_turn(&self) -> [OwnedMutexGuard<()>; 2] {
-        [self.take_turn().await, self.watch.clone().lock_owned().await]
+    /// No job runs, and no canary is watched, while the result is held. A running job gives way.
+    pub async fn take_every_turn(&self, work: &str) -> Result<(Turn, OwnedMutexGuard<()>), Busy> {
+        let turn = self.turns.take_for_person(work, LONG_PATIENCE).await?;
+        let watch = tokio::time::timeout(LONG_PATIENCE, self.watch.clone().lock_owned()).await;
+        Ok((turn, watch.map_err(|_| Busy("the reading of a canary".into()))?))
     }
 
     /// A shadow stores no text, so it needs no turn, and its slow calls hold up no canary.
@@ -111,26 +148,14 @@ impl Runner {
         tokio::task::spawn_blocking(|| plugin::in_background(watch).flatten()).await?
     }
 
-    /// Seals finished spans and applies retention. Findings and feedback go with their episode; tasks stay.
-    ///
-    /// A job may be in the middle of reading an episode, so while one runs, only a store well past its size loses any.
-    pub fn tend(&self) -> store::Result<()> {
-        let (store, retention, turn) = (&self.store, &self.config.retention, self.turn.try_lock());
-        let age = chrono::TimeDelta::from_std(retention.max_age).unwrap_or(chrono::TimeDelta::MAX);
-        let bytes = (retention.max_size_mib.get() as u64).saturating_mul(1 << 20);
-        let beside_a_job = Limits { bytes: bytes.saturating_add(bytes / 10), ..Limits::NONE };
-        match store.archive().tend(if turn.is_ok() { Limits { age, bytes } } else { beside_a_job })? {
-            0 => Ok(()),
-            lost if self.config.is_fleet_sidecar() => {
-                tracing::warn!("retention has removed {lost} calls that were not shipped");
-                (0..lost).for_each(|_| self.metrics.dropped(Dropped::Store));
-                Ok(())
-            }
-            _ => store.remove_orphans(),
-        }
-    }
-
-    fn run_and_store(&self, job: Job, scheduled: bool) -> store::Result<Run> {
+    /// None if it gave way to a person, and must start again.
+    fn run_and_store(
+        &self,
+        job: Job,
+        scheduled: bool,
+        stop: &CancellationToken,
+    ) -> store::Result<Option<Run>> {
+        self.store.recover()?;
         let id = RunId::fresh();
         let span = tracing::info_span!(
             parent: None,
@@ -157,9 +182,18 @@ impl Runner {
         self.store.put(&LastRun { job, run: run.id.clone() })?;
         let session = self.plugins.session(Some(&run.id))?;
         let (runtime, spent_before) = (Handle::current(), self.store.total_spend()?);
-        let work = || span.in_scope(|| runtime.block_on(self.work(job, &run.id, &session)));
-        let (state, note) = match plugin::in_background(work).flatten() {
-            Ok(note) => (RunState::Done, note),
+        let work = async || {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => Err(anyhow::anyhow!("it was stopped; the next run resumes it")),
+                note = self.work(job, &run.id, &session) => note.map(Some),
+                () = self.turns.await_person() => Ok(None),
+            }
+        };
+        let outcome = plugin::in_background(|| span.in_scope(|| runtime.block_on(work()))).flatten();
+        let has_given_way = matches!(outcome, Ok(None));
+        let (state, note) = match outcome {
+            Ok(note) => (RunState::Done, note.unwrap_or("it gave way to a person, and starts again".into())),
             Err(error) => (RunState::Failed, format!("{error:#}")),
         };
         let (plugins, remarks) = session.finish();
@@ -177,12 +211,14 @@ impl Runner {
         }
         self.store.put(&run)?;
         self.store.flush()?;
-        Ok(run)
+        self.store.expire_journals(Time::default(), self.config.retention.max_bytes())?;
+        Ok((!has_given_way).then_some(run))
     }
 
     async fn work(&self, job: Job, run: &RunId, session: &Session<'_>) -> anyhow::Result<String> {
         let Self { routing, environment, progress, .. } = self;
-        let learner = self.learner(session);
+        let config = &self.config_of_cycle();
+        let learner = Learner { config, ..self.learner(session) };
         match job {
             Job::Mine => learner.mine().await,
             Job::Qualify => learner.qualify().await,
@@ -194,7 +230,11 @@ impl Runner {
             Job::Calibrate => {
                 let servers = &self.servers_for_rollouts().await?;
                 learner
-                    .calibrate(&Sampler::new(environment, session, servers, progress), &routing.current())
+                    .calibrate(
+                        &Sampler::new(environment, session, servers, progress),
+                        &routing.current(),
+                        self.precision(),
+                    )
                     .await
             }
             Job::Curate => learner.curate(&routing.current()).await,
@@ -204,6 +244,20 @@ impl Runner {
                 Gate { releases: self.releases(servers), learner, sampler }.run(run).await
             }
         }
+    }
+
+    /// With the method of the `outrigger learn` that is running, lest a scheduled `curate` withdraw its batch.
+    pub fn config_of_cycle(&self) -> Arc<Config> {
+        let mut config = self.config.clone();
+        if let Some(cycle) = self.cycles.current() {
+            Arc::make_mut(&mut config).train.method = cycle.method;
+        }
+        config
+    }
+
+    /// Somebody waits for `outrigger learn`, so it samples no more than a batch needs.
+    pub fn precision(&self) -> Precision {
+        if self.cycles.current().is_some() { Precision::Rough } else { Precision::Full }
     }
 
     pub fn learner<'a>(&'a self, session: &'a Session<'a>) -> Learner<'a> {

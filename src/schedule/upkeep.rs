@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
 
-use super::Runner;
-use crate::model::{Cached, Rollout, Run, SetAside, Spend, Step, Time};
+use super::{Runner, losses};
+use crate::model::{Cached, Loss, RETENTION, Rollout, Run, SetAside, Spend, Step, Time};
 use crate::release;
-use crate::store::{self, Store};
+use crate::store::{self, Limits, Store};
+use crate::telemetry::Dropped;
 
 const TEND_EVERY: Duration = Duration::from_millis(500);
-const TEND_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const TEND_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const RELOAD_EVERY: Duration = Duration::from_secs(30);
 const RELOAD_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 const WATCH_AT_MOST_EVERY: Duration = Duration::from_millis(50);
@@ -28,15 +29,17 @@ pub async fn keep_up(runner: Arc<Runner>) {
     let expire = async {
         loop {
             // A job may be writing its journal, and `forget` rewriting the others.
-            let turn = runner.take_turn().await;
+            let turn = runner.turns.take("upkeep", None).await;
             let runner = runner.clone();
             let work = move || {
                 let _turn = turn;
                 release::sweep_trials(&runner.store, &runner.routing)?;
-                let (now, retention) = (chrono::Utc::now(), &runner.config.retention);
+                let (now, retention) = (runner.clock.now(&runner.store)?, &runner.config.retention);
                 let kept_from =
                     TimeDelta::from_std(retention.keep_tasks).ok().and_then(|it| now.checked_sub_signed(it));
                 runner.store.expire_tasks(kept_from.unwrap_or_default(), now)?;
+                runner.store.seal_erased_users()?;
+                runner.store.expire_journals(Time::default(), retention.max_bytes())?;
                 expire(&runner.store, now, retention.max_age)
             };
             if let Ok(Err(error)) = tokio::task::spawn_blocking(work).await {
@@ -57,16 +60,46 @@ pub async fn keep_up(runner: Arc<Runner>) {
 pub async fn keep_tending(runner: &Arc<Runner>) {
     loop {
         let own = runner.clone();
-        match tokio::task::spawn_blocking(move || own.tend().map(|()| own.store.archive().bytes())).await {
+        match tokio::task::spawn_blocking(move || tend(&own).map(|()| own.store.archive().bytes())).await {
             Ok(Ok(bytes)) => runner.metrics.archive_bytes.set(bytes.cast_signed()),
             Ok(Err(error)) => {
-                tracing::warn!("cannot seal or remove old calls: {:#}", anyhow::Error::from(error));
+                tracing::warn!("cannot tend the store: {:#}", anyhow::Error::from(error));
                 tokio::time::sleep(TEND_AGAIN_AFTER_FAILURE).await;
             }
             Err(_) => {}
         }
         tokio::time::sleep(TEND_EVERY).await;
     }
+}
+
+/// Seals finished spans and applies retention. Findings and feedback go with their episode; tasks stay.
+///
+/// A job may be in the middle of reading an episode, so while one runs, only a store well past its size loses any.
+fn tend(runner: &Runner) -> store::Result<()> {
+    let Runner { store, config, metrics, .. } = runner;
+    let is_failing = store.check_failing();
+    let turn = runner.turns.try_take("upkeep");
+    let recovered = if turn.is_some() && is_failing { store.recover() } else { Ok(()) };
+    let age = TimeDelta::from_std(config.retention.max_age).unwrap_or(TimeDelta::MAX);
+    let bytes =
+        config.retention.max_bytes().saturating_sub(store.journal_bytes(config.retention.max_bytes())?);
+    let limits = match turn {
+        Some(_) => Limits { age, bytes },
+        None => Limits { bytes: bytes.saturating_add(bytes / 10), ..Limits::NONE },
+    };
+    match store.archive().tend(limits, runner.clock.now(store)?)? {
+        0 => {}
+        lost if config.is_fleet_sidecar() => {
+            tracing::warn!("retention has removed {lost} calls that were not shipped");
+            (0..lost).for_each(|_| metrics.dropped(Dropped::Store));
+        }
+        removed => {
+            losses::add(store, RETENTION, removed as u64)?;
+            store.remove_orphans()?;
+        }
+    }
+    recovered?;
+    runner.losses.save(store, metrics)
 }
 
 /// A call or a replica that lacks its adapter ends the wait, though ever less soon while that goes on.
@@ -113,8 +146,9 @@ fn expire(store: &Store, now: Time, retention: Duration) -> store::Result<()> {
     store.remove_if(|rollout: &Rollout| Ok(rollout.started_at < before))?;
     store.remove_if(|run: &Run| Ok(run.started_at < before))?;
     store.remove_if(|spend: &Spend| Ok(spend.day < before.date_naive()))?;
+    store.remove_if(|loss: &Loss| Ok(loss.day < before.date_naive()))?;
     store.remove_if(|aside: &SetAside| Ok(aside.until < now))?;
-    store.expire_journals(now - KEEP_JOURNALS_FOR.min(retention))?;
+    store.expire_journals(now - KEEP_JOURNALS_FOR.min(retention), u64::MAX)?;
     store.expire_components(before)?;
 
     let mut times =

@@ -219,23 +219,28 @@ impl Archive {
     }
 
     /// Seals finished spans, and removes the oldest segments that are past the limits. Gives how many calls they had.
-    pub fn tend(&self, limits: Limits) -> Result<usize> {
+    ///
+    /// Ages count up to `now`, which need not be what the clock says.
+    pub fn tend(&self, limits: Limits, now: crate::model::Time) -> Result<usize> {
         let _tending = lock(&self.tending);
         // Removing comes first, since it makes the room that sealing may need.
         let (mut bytes, mut removed) = (self.bytes(), 0);
         for segment in self.segments().into_iter().rev() {
-            if bytes > limits.bytes || chrono::Utc::now() - segment.sealed_at() > limits.age {
+            if bytes > limits.bytes || now - segment.sealed_at() > limits.age {
                 self.remove_segment(&segment.path)?;
                 (bytes, removed) =
                     (bytes.saturating_sub(segment.bytes), removed + segment.count(Call::TABLE));
             }
         }
+        if removed > 0 {
+            tracing::info!("retention has removed {removed} calls, by retention.max_age or max_size_mib");
+        }
         let over_size = bytes > limits.bytes;
-        self.seal(|open| {
+        self.seal(now, |open| {
             over_size
                 || open.is_full()
                 || open.has_failed()
-                || !open.is_empty() && open.is_older_than(limits.age / 4)
+                || !open.is_empty() && open.is_older_than(limits.age / 4, now)
         })?;
         Ok(removed)
     }
@@ -243,7 +248,7 @@ impl Archive {
     /// Seals everything written so far, and keeps the segments as they are while `work` runs.
     pub(super) fn with_all_sealed<T>(&self, work: impl FnOnce(Vec<Arc<Segment>>) -> Result<T>) -> Result<T> {
         let _tending = lock(&self.tending);
-        self.seal(|_| true)?;
+        self.seal(chrono::Utc::now(), |_| true)?;
         work(self.segments())
     }
 
@@ -271,7 +276,7 @@ impl Archive {
         Ok(())
     }
 
-    fn seal(&self, finishes_open: impl Fn(&Span) -> bool) -> Result<()> {
+    fn seal(&self, now: crate::model::Time, finishes_open: impl Fn(&Span) -> bool) -> Result<()> {
         let finished: Vec<_> = {
             let mut writer = lock(&self.writer);
             writer.open.take_if(|open| finishes_open(open)).inspect(|span| span.settle());
@@ -281,9 +286,11 @@ impl Archive {
         for span in finished {
             let path = span.path.clone();
             if !span.is_empty() {
+                // Whichever of the two clocks is wrong, it must not seem older than it is.
+                let sealed_at = now.max(chrono::Utc::now());
                 self.write_segment(
                     &segment_path(&self.folder, &path),
-                    chrono::Utc::now(),
+                    sealed_at,
                     span.clone().range(every_key()),
                 )?;
             }

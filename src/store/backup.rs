@@ -49,11 +49,7 @@ impl Store {
         {
             let _alone = self.0.writing.write();
             let entry = |(key, value)| (Bytes::from_owner(key), Bytes::from_owner(value));
-            Segment::write(
-                &state,
-                chrono::Utc::now(),
-                self.0.state.load().iter().map(|pair| Ok(entry(pair?))),
-            )?;
+            Segment::write(&state, chrono::Utc::now(), self.state()?.iter().map(|pair| Ok(entry(pair?))))?;
         }
         state.rewind()?;
         let mut backup = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder.scratch())?));
@@ -125,7 +121,7 @@ impl Store {
         let _writing = self.0.writing.read();
         for entry in backup.state.entries() {
             let (key, value) = entry?;
-            let added = self.0.state.load().compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
+            let added = self.state()?.compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
             restored.records += usize::from(added.is_ok());
         }
         self.flush()?;

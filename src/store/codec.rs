@@ -12,6 +12,7 @@ use zstd::zstd_safe::DCtx;
 use super::{Record, Result, StoreError};
 
 const COMPRESS_FROM_BYTES: usize = 1024;
+const STREAM_FROM_BYTES: usize = 4 << 20;
 
 thread_local! {
     /// Making one costs more than compressing a call does.
@@ -71,14 +72,38 @@ pub fn table_after<T: Record>(key: &str) -> Range<String> {
 
 pub fn encode(record: &impl Serialize) -> Bytes {
     let mut json = Vec::with_capacity(16 << 10);
-    serde_json::to_writer(&mut json, record).expect("our records are valid JSON");
-    if json.len() >= COMPRESS_FROM_BYTES {
+    if serde_json::to_writer(Small(&mut json), record).is_err() {
+        json = encode_as_a_stream(record).expect("our records are valid JSON");
+    } else if json.len() >= COMPRESS_FROM_BYTES {
         json = COMPRESSOR
             .with_borrow_mut(|compressor| compressor.compress(&json))
             .expect("compressing in memory cannot fail");
     }
     // A copy, because the buffer's spare room would stay in memory with the span.
     Bytes::copy_from_slice(&json)
+}
+
+/// A large record is never held as JSON, which would take twice its size and more.
+fn encode_as_a_stream(record: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut writer = io::BufWriter::new(zstd::Encoder::new(Vec::new(), 1)?);
+    serde_json::to_writer(&mut writer, record)?;
+    writer.into_inner()?.finish()
+}
+
+/// Refuses to grow past `STREAM_FROM_BYTES`.
+struct Small<'a>(&'a mut Vec<u8>);
+
+impl io::Write for Small<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > STREAM_FROM_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn decode<T: Record>(key: &[u8], value: &[u8]) -> Result<T> {

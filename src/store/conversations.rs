@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::codec::{Entry, decode, decode_entry, full_key, json_of, table_after};
 use super::segment::Segment;
 use super::{Archive, Record, Result};
-use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Preamble, Transcript};
+use crate::model::{
+    Call, CallId, Episode, EpisodeId, Errand, ErrandRequest, Id, Link, Message, Preamble, Transcript,
+};
 
 impl Archive {
     /// The messages of a call's request, after its preamble.
@@ -101,6 +103,13 @@ impl Archive {
                 (Link::TABLE, _) => {
                     !episodes.contains(&EpisodeId::from_bits(decode::<Link>(key, value)?.episode))
                 }
+                (Errand::TABLE, _) => match decode::<Errand>(key, value)?.request {
+                    ErrandRequest::Feedback(given) => {
+                        !given.call.is_some_and(|id| calls.contains(id.as_str()))
+                            && !given.episode.is_some_and(|id| episodes.contains(id.as_str()))
+                    }
+                    ErrandRequest::Forget(_) => true,
+                },
                 // What else belongs to a call has a key that ends in its id.
                 (_, key) => key.rsplit('/').next().is_none_or(|id| !calls.contains(id)),
             })

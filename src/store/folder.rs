@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::model::CheckpointId;
 
+const PROBE_BYTES: usize = 2 << 20;
+
 #[derive(Clone, Debug)]
 pub struct DataFolder(PathBuf);
 
@@ -25,6 +27,7 @@ impl DataFolder {
         pub overrides: "overrides.json",
         pub owner: "owner.json",
         pub routing: "routing.json",
+        token: "token",
         pub(super) components: "plugins",
         pub(super) journals: "journals",
         pub(super) lock: "lock",
@@ -70,6 +73,27 @@ impl DataFolder {
         parts
             .into_iter()
             .try_for_each(|part| DirBuilder::new().recursive(true).mode(0o700).create(part(self)))
+    }
+
+    /// Gives the owner's token, which outlasts restarts so that a worker or a script can hold it. It is
+    /// `new` if there is none yet.
+    pub fn keep_token(&self, new: &str) -> io::Result<String> {
+        if !fs::exists(self.token())? {
+            self.create()?;
+            let mut file = tempfile::NamedTempFile::new_in(self.scratch())?;
+            file.write_all(new.as_bytes())?;
+            file.as_file().sync_all()?;
+            // Another process may have been first, and its token then stands.
+            let _ = file.persist_noclobber(self.token());
+        }
+        let token = fs::read_to_string(self.token())?.trim().to_owned();
+        if token.len() < new.len() { Err(io::ErrorKind::InvalidData.into()) } else { Ok(token) }
+    }
+
+    /// Whether the disk takes a write of some size.
+    pub(super) fn has_room(&self) -> bool {
+        let file = tempfile::tempfile_in(self.scratch());
+        file.and_then(|mut file| file.write_all(&vec![1; PROBE_BYTES]).and_then(|()| file.sync_all())).is_ok()
     }
 
     /// Removes the half-written files of a process that crashed.

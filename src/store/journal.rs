@@ -12,11 +12,14 @@ use crate::model::{RunId, Time};
 
 const RUN_LIMIT_BYTES: u64 = 512 << 20;
 const TOTAL_LIMIT_BYTES: u64 = 2 << 30;
+/// Journals may take one part in so many of the size limit, and one run's half of that.
+const PARTS: u64 = 4;
 const LEVEL: i32 = 1;
 
 /// The file is made with the first line. After a failure to write, the rest is left out.
 pub struct JournalWriter {
     path: PathBuf,
+    limit: u64,
     file: Option<zstd::Encoder<'static, File>>,
     fault: Option<io::Error>,
 }
@@ -36,8 +39,11 @@ impl JournalWriter {
                 none.insert(zstd::Encoder::new(File::create(&self.path)?, LEVEL)?)
             }
         };
-        if file.get_mut().stream_position()? > RUN_LIMIT_BYTES {
-            return Err(io::Error::other(format!("it is over {} MiB", RUN_LIMIT_BYTES >> 20)));
+        if file.get_mut().stream_position()? > self.limit {
+            return Err(io::Error::other(format!(
+                "it is over {} KiB, its share of retention.max_size_mib",
+                self.limit >> 10
+            )));
         }
         let mut line = serde_json::to_vec(line)?;
         line.push(b'\n');
@@ -52,8 +58,10 @@ impl JournalWriter {
 }
 
 impl Store {
-    pub fn start_journal(&self, run: &RunId) -> JournalWriter {
-        JournalWriter { path: self.journal_path(run), file: None, fault: None }
+    /// `max_size` is that of retention, in bytes.
+    pub fn start_journal(&self, run: &RunId, max_size: u64) -> JournalWriter {
+        let limit = RUN_LIMIT_BYTES.min(max_size / PARTS / 2);
+        JournalWriter { path: self.journal_path(run), limit, file: None, fault: None }
     }
 
     /// None if the run called no plugin, or if its journal has expired.
@@ -92,19 +100,30 @@ impl Store {
         Ok(())
     }
 
-    /// Removes those that were written before then, and the oldest of those past the limit of size.
-    pub fn expire_journals(&self, before: Time) -> Result<()> {
+    /// Removes those that were written before then, and the oldest of those past their share of `max_size`.
+    pub fn expire_journals(&self, before: Time, max_size: u64) -> Result<()> {
         let mut paths = folder::entries(&self.folder().journals())?;
         paths.sort();
         let mut total = 0;
         for path in paths.into_iter().rev() {
             let metadata = fs::metadata(&path)?;
             total += metadata.len();
-            if total > TOTAL_LIMIT_BYTES || metadata.modified()? < before.into() {
+            if total > TOTAL_LIMIT_BYTES.min(max_size / PARTS) || metadata.modified()? < before.into() {
                 fs::remove_file(path)?;
             }
         }
         Ok(())
+    }
+
+    /// Up to their share of `max_size`, since the rest is theirs to give up, and not the calls'.
+    pub fn journal_bytes(&self, max_size: u64) -> Result<u64> {
+        let paths = folder::entries(&self.folder().journals())?;
+        Ok(paths
+            .iter()
+            .filter_map(|path| fs::metadata(path).ok())
+            .map(|it| it.len())
+            .sum::<u64>()
+            .min(max_size / PARTS))
     }
 
     fn journal_path(&self, run: &RunId) -> PathBuf {
@@ -131,7 +150,7 @@ mod tests {
 
     fn written(store: &Store, lines: &[Value]) -> RunId {
         let run = RunId::fresh();
-        let mut journal = store.start_journal(&run);
+        let mut journal = store.start_journal(&run, u64::MAX);
         lines.iter().for_each(|line| journal.append(line));
         journal.finish().unwrap();
         run
@@ -170,7 +189,7 @@ mod tests {
         let (store, _folder) = Store::temporary();
         let [old, new] = [(); 2].map(|()| written(&store, &[json!({"about": []})]));
         File::open(store.journal_path(&old)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-        store.expire_journals(chrono::Utc::now() - chrono::TimeDelta::days(1)).unwrap();
+        store.expire_journals(chrono::Utc::now() - chrono::TimeDelta::days(1), u64::MAX).unwrap();
         assert_eq!([&old, &new].map(|run| read(&store, run).len()), [0, 1]);
     }
 }

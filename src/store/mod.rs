@@ -8,6 +8,7 @@ mod backup;
 mod codec;
 mod components;
 mod conversations;
+mod erasures;
 mod folder;
 mod journal;
 mod queries;
@@ -19,9 +20,10 @@ mod tables;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-use arc_swap::ArcSwap;
+use arc_swap::ArcSwapOption;
 pub use archive::{Archive, Limits};
 pub use backup::{Backup, Restored};
 pub use codec::Changes;
@@ -54,6 +56,8 @@ pub enum StoreError {
     Damaged { what: String, source: std::io::Error },
     #[error("this is not a whole backup made by `outrigger backup`, so nothing was restored")]
     NotABackup(#[source] std::io::Error),
+    #[error("the store cannot be written; make room on its disk, and it goes on by itself")]
+    Failing,
     #[error("there is no {kind} {key:?}")]
     Missing { kind: &'static str, key: String },
 }
@@ -79,7 +83,10 @@ pub struct Store(Arc<Parts>);
 struct Parts {
     folder: DataFolder,
     archive: Archive,
-    state: ArcSwap<sled::Db>,
+    /// None while it is opened again after a failed write.
+    state: ArcSwapOption<sled::Db>,
+    is_failing: AtomicBool,
+    batches: Mutex<()>,
     /// Writers share it. Whoever copies the whole state has it alone.
     writing: RwLock<()>,
     _lock: File,
@@ -102,11 +109,13 @@ impl Store {
             true => open_state(folder)?,
             false => new_state(folder, std::iter::empty())?,
         };
-        let (archive, state) = (Archive::open(folder)?, ArcSwap::from_pointee(state));
+        let (archive, state) = (Archive::open(folder)?, ArcSwapOption::from_pointee(state));
         Ok(Self(Arc::new(Parts {
             folder: folder.clone(),
             archive,
             state,
+            is_failing: AtomicBool::default(),
+            batches: Mutex::default(),
             writing: RwLock::default(),
             _lock: lock,
         })))
@@ -128,7 +137,7 @@ impl Store {
 
     pub fn get<T: State>(&self, key: impl AsRef<str>) -> Result<Option<T>> {
         let key = full_key::<T>(key.as_ref());
-        self.0.state.load().get(&key)?.map(|value| codec::decode(key.as_bytes(), &value)).transpose()
+        self.state()?.get(&key)?.map(|value| codec::decode(key.as_bytes(), &value)).transpose()
     }
 
     pub fn require<T: State>(&self, key: impl AsRef<str>) -> Result<T> {
@@ -141,37 +150,32 @@ impl Store {
     }
 
     pub fn with_prefix<T: State>(&self, prefix: &str) -> impl DoubleEndedIterator<Item = Result<T>> + use<T> {
-        self.0.state.load().scan_prefix(full_key::<T>(prefix)).map(|entry| decode_entry(entry?))
+        decoded(self.state().map(|state| state.scan_prefix(full_key::<T>(prefix))))
     }
 
     /// The records whose keys follow `key`.
     pub fn after<T: State>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
-        self.0.state.load().range(table_after::<T>(key)).map(|entry| decode_entry(entry?))
+        decoded(self.state().map(|state| state.range(table_after::<T>(key))))
     }
 
     /// The records whose keys come before `key`, last first.
     pub fn before<T: State>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
-        self.0
-            .state
-            .load()
-            .range(full_key::<T>("")..full_key::<T>(key))
-            .rev()
-            .map(|entry| decode_entry(entry?))
+        decoded(self.state().map(|state| state.range(full_key::<T>("")..full_key::<T>(key)))).rev()
     }
 
     pub fn count<T: State>(&self) -> usize {
-        self.0.state.load().scan_prefix(full_key::<T>("")).count()
+        self.state().map_or(0, |state| state.scan_prefix(full_key::<T>("")).count())
     }
 
     pub fn put<T: State>(&self, record: &T) -> Result<()> {
         let _writing = self.0.writing.read();
-        self.0.state.load().insert(full_key::<T>(&record.key()), &codec::encode(record)[..])?;
+        self.state()?.insert(full_key::<T>(&record.key()), &codec::encode(record)[..])?;
         Ok(())
     }
 
     pub fn remove<T: State>(&self, key: impl AsRef<str>) -> Result<()> {
         let _writing = self.0.writing.read();
-        self.0.state.load().remove(full_key::<T>(key.as_ref()))?;
+        self.state()?.remove(full_key::<T>(key.as_ref()))?;
         Ok(())
     }
 
@@ -192,11 +196,11 @@ impl Store {
         let _writing = self.0.writing.read();
         let mut batch = sled::Batch::default();
         changes.entries.iter().for_each(|(key, value)| batch.insert(&key[..], &value[..]));
-        Ok(self.0.state.load().apply_batch(batch)?)
+        Ok(self.state()?.apply_batch(batch)?)
     }
 
     pub fn flush(&self) -> Result<()> {
-        self.0.state.load().flush()?;
+        self.state()?.flush()?;
         self.0.archive.flush()
     }
 
@@ -211,9 +215,56 @@ impl Store {
     /// Copies the state into new files and deletes the old, in which sled keeps removed values.
     pub fn scrub(&self) -> Result<()> {
         let _alone = self.0.writing.write();
-        self.0.state.store(Arc::new(new_state(&self.0.folder, self.0.state.load().iter())?));
+        self.0.state.store(Some(Arc::new(new_state(&self.0.folder, self.state()?.iter())?)));
         Ok(())
     }
+
+    /// After one failed write, sled refuses all others until it is opened again. This does that once the
+    /// disk has room. As in a crash, what was not flushed is lost, so no job may run meanwhile.
+    pub fn recover(&self) -> Result<()> {
+        if !self.check_failing() {
+            return Ok(());
+        }
+        if !self.0.folder.has_room() {
+            return Err(StoreError::Failing);
+        }
+        let _alone = self.0.writing.write();
+        self.0.state.store(None);
+        // A reader that is still at work holds the old database's lock, and the next try then succeeds.
+        self.0.state.store(Some(Arc::new(open_state(&self.0.folder)?)));
+        self.0.is_failing.store(false, Ordering::Relaxed);
+        tracing::info!("the store takes writes again");
+        Ok(())
+    }
+
+    /// Whether writes fail. It waits for those that are on their way to the disk.
+    pub fn check_failing(&self) -> bool {
+        let is_failing = !self.state().is_ok_and(|state| state.flush().is_ok());
+        self.0.is_failing.store(is_failing, Ordering::Relaxed);
+        is_failing
+    }
+
+    /// As it was last checked.
+    pub fn is_failing(&self) -> bool {
+        self.0.is_failing.load(Ordering::Relaxed)
+    }
+
+    /// No batch is leased, finished or withdrawn by another while the result is held.
+    pub fn hold_batches(&self) -> MutexGuard<'_, ()> {
+        lock(&self.0.batches)
+    }
+
+    fn state(&self) -> Result<Arc<sled::Db>> {
+        self.0.state.load_full().ok_or(StoreError::Failing)
+    }
+}
+
+fn decoded<T: State>(entries: Result<sled::Iter>) -> impl DoubleEndedIterator<Item = Result<T>> {
+    let (entries, failure) = match entries {
+        Ok(entries) => (Some(entries), None),
+        Err(error) => (None, Some(Err(error))),
+    };
+    entries.into_iter().flatten().map(|entry| decode_entry(entry?)).chain(failure)
 }
 
 /// What our locks guard is whole after each step, so a panic elsewhere does not spoil it.

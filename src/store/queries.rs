@@ -25,7 +25,7 @@ impl Store {
     pub fn rubrics_in_use(&self) -> Result<BTreeMap<String, Vec<Rubric>>> {
         let mut in_use: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for versions in self.rubric_versions()?.into_values() {
-            let chosen = versions.into_iter().max_by_key(|rubric| rubric.decided_at);
+            let chosen = Rubric::chosen(&versions).cloned();
             if let Some(rubric) = chosen.filter(|rubric| rubric.state != RubricState::Retired) {
                 in_use.entry(rubric.agent.clone()).or_default().push(rubric);
             }
@@ -103,7 +103,19 @@ impl Store {
         self.archive().transcript(&mined.episode, &mined.last_call)
     }
 
-    /// The tasks in use, those of the newest recorded episodes first.
+    /// By the time of each episode's last call. Ids of imported and labelled episodes are in no such order.
+    pub fn mined_newest_first(&self) -> impl Iterator<Item = Result<Mined>> + use<> {
+        let order = self.all().map(|mined| mined.map(|it: Mined| (it.at, it.episode)));
+        let (mut order, failure) = match order.collect::<Result<Vec<_>>>() {
+            Ok(order) => (order, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
+        order.sort_unstable();
+        let store = self.clone();
+        order.into_iter().rev().filter_map(move |(_, id)| store.get(id).transpose()).chain(failure)
+    }
+
+    /// The tasks in use.
     pub fn current_task_ids(&self) -> Result<Vec<TaskId>> {
         let mut ids = Vec::new();
         for synthesized in self.all::<Synthesized>().rev() {
@@ -147,7 +159,7 @@ impl Store {
     pub fn trained_into(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<TaskId>> {
         let (mut tasks, mut next) = (BTreeSet::new(), checkpoint.cloned());
         while let Some(Checkpoint { batch, parent, .. }) = next.map(|id| self.require(id)).transpose()? {
-            tasks.extend(self.require::<Batch>(batch)?.tasks);
+            tasks.extend(self.get::<Batch>(batch)?.into_iter().flat_map(|batch| batch.tasks));
             next = parent;
         }
         Ok(tasks)

@@ -27,6 +27,14 @@ impl Store {
 
     /// Removes what is known of episodes that retention has removed.
     pub fn remove_orphans(&self) -> Result<()> {
+        let is_kept = |id: &String| -> Result<bool> {
+            Ok(self.archive().get::<Episode>(id)?.is_some()
+                || self.get::<Synthesized>(id)?.is_some()
+                || self.get::<FailureMode>(id)?.is_some())
+        };
+        self.remove_if(|it: &Consulted| {
+            it.about.iter().try_fold(true, |none, id| Ok(none && !is_kept(id)?))
+        })?;
         self.remove_knowledge(|episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
     }
 
@@ -43,13 +51,6 @@ impl Store {
         self.remove_if(|it: &Label| is_gone(&it.episode))?;
         self.remove_if(|it: &Mined| is_gone(&it.episode))?;
         self.remove_if(|it: &Feedback| is_gone(&it.episode)).map(drop)
-    }
-
-    /// Removes what may quote a world: the rollouts that it answered, and its reasons for not answering.
-    pub fn forget_worlds_answers(&self) -> Result<()> {
-        self.remove_if(|rollout: &Rollout| Ok(rollout.quotes_worlds()))?;
-        self.remove_hacks(|hack| hack.kind == LEARNT && !hack.messages.iter().all(Message::is_assistant))?;
-        self.remove_if(|calibration: &Calibration| Ok(calibration.obstacle.is_some())).map(drop)
     }
 
     /// The content goes first, so that none is left that no world names.
@@ -72,6 +73,7 @@ impl Store {
     }
 
     pub fn withdraw_batches_if(&self, is_unwanted: impl Fn(&Batch) -> bool) -> Result<usize> {
+        let _batches = self.hold_batches();
         self.remove_if(|batch: &Batch| {
             let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
             let is_withdrawn = !is_trained && is_unwanted(batch);

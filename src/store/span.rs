@@ -119,8 +119,8 @@ impl Span {
         lock(&self.content).bytes >= FULL_BYTES
     }
 
-    pub(super) fn is_older_than(&self, age: TimeDelta) -> bool {
-        started_at(&self.path).is_none_or(|start| chrono::Utc::now() - start >= age.min(LONGEST))
+    pub(super) fn is_older_than(&self, age: TimeDelta, now: Time) -> bool {
+        started_at(&self.path).is_none_or(|start| now - start >= age.min(LONGEST))
     }
 
     pub(super) fn bytes_on_disk(&self) -> u64 {

@@ -75,6 +75,9 @@ tables! {
         SetAside: "set-aside", |aside| aside.name;
         Spend: "spend", |spend| format_args!("{}/{}", spend.day, spend.plugin);
         Cached: "cached", |cached| cached.key;
+        Consulted: "consulted", |consulted| digest(&consulted.about);
+        Loss: "loss", |loss| format_args!("{}/{}", loss.day, loss.cause);
+        ClockReading: "clock", |_reading| ClockReading::KEY;
     }
 }
 

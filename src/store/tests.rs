@@ -43,7 +43,7 @@ fn reopen(store: Store) -> Store {
 fn a_table_behaves_like_a_sorted_map() {
     let ((store, _folder), mut expected) = (Store::temporary(), BTreeMap::new());
     for neighbour in ["side", "side.", "side0", "sides/a"] {
-        store.0.state.load().insert(neighbour, "not ours").unwrap();
+        store.state().unwrap().insert(neighbour, "not ours").unwrap();
     }
     let mut random = fastrand::Rng::with_seed(1);
     for step in 0..500 {
@@ -106,7 +106,7 @@ fn retention_removes_the_oldest_segments_by_size_and_by_age() {
         seal(&store);
     }
     let left = |limits| {
-        store.archive().tend(limits).unwrap();
+        store.archive().tend(limits, chrono::Utc::now()).unwrap();
         assert_eq!(folder::entries(&store.0.folder.segments()).unwrap().len(), contents(&store, "").len());
         contents(&store, "").into_iter().map(|(key, _)| key).collect::<Vec<_>>()
     };

@@ -89,6 +89,11 @@ impl Metrics {
         self.calls_dropped[reason as usize].inc();
     }
 
+    /// The count for each reason.
+    pub fn drops(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Dropped::LABELS.into_iter().zip(self.calls_dropped.iter().map(IntCounter::get))
+    }
+
     /// Prometheus has its own use for the label `job`. A count that begins at 0 shows its first rise.
     pub fn count_runs(&self, job: Job, has_failed: bool, count: u64) {
         self.runs

@@ -1,5 +1,6 @@
 //! A LoRA adapter's two files, as PEFT writes them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
@@ -38,20 +39,30 @@ impl Adapter {
         config["base_model_name_or_path"].as_str().filter(|name| !name.is_empty()).map(Into::into)
     }
 
+    /// Its config with `target_modules` as the list that SGLang needs. None unless it is a pattern.
+    pub fn config_with_listed_modules(&self) -> Option<Vec<u8>> {
+        let mut config: Value = serde_json::from_slice(&self.config).ok()?;
+        config["target_modules"].as_str()?;
+        let names = self.header()?;
+        let modules = names.keys().filter_map(|name| name.strip_suffix(".lora_A.weight")?.rsplit('.').next());
+        config["target_modules"] = BTreeSet::from_iter(modules).into_iter().collect();
+        Some(config.to_string().into())
+    }
+
+    /// A safetensors file starts with the length of its JSON header.
+    fn header(&self) -> Option<Map<String, Value>> {
+        let (length, rest) = self.weights.split_first_chunk()?;
+        serde_json::from_slice(rest.get(..u64::from_le_bytes(*length).try_into().ok()?)?).ok()
+    }
+
     /// Catches a wrong or missing file. Whether the weights fit the model is for the model server to say.
     pub(super) fn check(&self) -> Result<(), String> {
-        let is_object = |json| serde_json::from_slice::<Map<String, Value>>(json).is_ok();
-        if !is_object(&self.config) {
+        if serde_json::from_slice::<Map<String, Value>>(&self.config).is_err() {
             return Err(format!(
                 "the form field {CONFIG_FILE} must hold PEFT's file of that name, a JSON object"
             ));
         }
-        // A safetensors file starts with the length of its JSON header.
-        let header = self
-            .weights
-            .split_first_chunk()
-            .and_then(|(length, rest)| rest.get(..u64::from_le_bytes(*length).try_into().ok()?));
-        if !header.is_some_and(is_object) {
+        if self.header().is_none() {
             return Err(format!("the form field {WEIGHTS_FILE} must hold a safetensors file"));
         }
         Ok(())

@@ -10,6 +10,8 @@ pub use adapter::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 use crate::model::*;
 use crate::store::{Changes, DataFolder, Store, StoreError, lock};
 
+const MOST_FAILURE_CHARS: usize = 2000;
+
 #[derive(Debug, thiserror::Error)]
 pub enum TrainError {
     #[error("{0}")]
@@ -26,15 +28,13 @@ pub struct Leases {
     store: Store,
     folder: DataFolder,
     term: Duration,
-    /// Held while a lease is read and written back.
-    updating: Mutex<()>,
     /// The last worker to ask this process for a batch.
     last_asker: Mutex<Option<(String, Time)>>,
 }
 
 impl Leases {
     pub fn new(store: Store, folder: DataFolder, term: Duration) -> Self {
-        Self { store, folder, term, updating: Mutex::default(), last_asker: Mutex::default() }
+        Self { store, folder, term, last_asker: Mutex::default() }
     }
 
     pub fn last_asker(&self) -> Option<(String, Time)> {
@@ -49,7 +49,7 @@ impl Leases {
         now: Time,
         awaiting: Option<(String, Time)>,
     ) -> Result<Option<Batch>, TrainError> {
-        let _updating = self.updating.lock();
+        let _batches = self.store.hold_batches();
         *lock(&self.last_asker) = Some((worker.into(), now));
         let mut available = Vec::new();
         for batch in self.store.all::<Batch>() {
@@ -69,6 +69,7 @@ impl Leases {
             return Ok(None);
         };
         let (worker, expires_at) = (worker.into(), now + self.term);
+        let failure = self.store.get::<Lease>(&batch.id)?.and_then(|it| it.failure).filter(|_| is_own);
         self.store.put(&Lease {
             batch: batch.id.clone(),
             worker,
@@ -76,6 +77,7 @@ impl Leases {
             renewed_at: now,
             awaiting,
             checkpoint: None,
+            failure,
         })?;
         if !is_own {
             // Another worker starts again from the parent.
@@ -97,9 +99,33 @@ impl Leases {
 
     /// A step that is reported again counts once.
     pub fn report(&self, batch: &BatchId, report: StepReport) -> Result<(), TrainError> {
-        let _updating = self.updating.lock();
-        if self.held(batch, &report.worker)?.1.checkpoint.is_none() {
+        let _batches = self.store.hold_batches();
+        let (_, lease) = self.held(batch, &report.worker)?;
+        if lease.checkpoint.is_none() {
+            // A worker that resumes reports its old steps again, and may then fail at the same one.
+            let last = self.store.steps_of(batch).next_back().transpose()?;
+            if lease.failure.is_some() && last.is_none_or(|last| last.report.step < report.step) {
+                self.store.put(&Lease { failure: None, ..lease })?;
+            }
             self.store.put(&TrainingStep { batch: batch.clone(), at: chrono::Utc::now(), report })?;
+        }
+        Ok(self.store.flush()?)
+    }
+
+    /// Ends the lease, so that the batch need not wait for a worker that has given up.
+    pub fn report_failure(
+        &self,
+        batch: &BatchId,
+        worker: &str,
+        message: &str,
+        now: Time,
+    ) -> Result<(), TrainError> {
+        let _batches = self.store.hold_batches();
+        let (_, lease) = self.held(batch, worker)?;
+        if lease.checkpoint.is_none() {
+            let message = message.trim().chars().take(MOST_FAILURE_CHARS).collect();
+            let failure = Some(WorkerFailure { worker: worker.into(), message, at: now });
+            self.store.put(&Lease { failure, expires_at: now, renewed_at: now, awaiting: None, ..lease })?;
         }
         Ok(self.store.flush()?)
     }
@@ -142,7 +168,7 @@ impl Leases {
         id: CheckpointId,
         fill: impl FnOnce(Checkpoint) -> Result<Checkpoint, TrainError>,
     ) -> Result<Checkpoint, TrainError> {
-        let _updating = self.updating.lock();
+        let _batches = self.store.hold_batches();
         let (Batch { id: batch, target, version, parent, pilot, .. }, mut lease) =
             self.held(batch, worker)?;
         match &lease.checkpoint {
@@ -169,7 +195,7 @@ impl Leases {
         })?;
         let mut changes = Changes::default();
         changes.put(&checkpoint);
-        changes.put(&lease);
+        changes.put(&Lease { failure: None, ..lease });
         self.store.commit(changes)?;
         self.store.flush()?;
         Ok(checkpoint)
@@ -182,6 +208,38 @@ mod tests {
 
     fn adapter(rank: u8) -> Adapter {
         Adapter { config: format!(r#"{{"r": {rank}}}"#).into(), weights: b"\x02\0\0\0\0\0\0\0{}"[..].into() }
+    }
+
+    #[test]
+    fn a_batch_is_not_withdrawn_while_its_checkpoint_is_written() {
+        let (store, folder) = Store::temporary();
+        let target = Target { agent: "agent".into(), upstream: None, model: "base".into() };
+        let (id, created_at) = (BatchId::fresh(), chrono::Utc::now());
+        let (version, parent, tasks, pilot) = Default::default();
+        store
+            .put(&Batch {
+                id: id.clone(),
+                target,
+                version,
+                parent,
+                tasks,
+                method: Method::Grpo,
+                pilot,
+                created_at,
+            })
+            .unwrap();
+        let leases =
+            Leases::new(store.clone(), DataFolder::new(folder.path()).unwrap(), Duration::from_secs(10));
+        leases.lease("a", None, created_at, None).unwrap();
+        std::thread::scope(|scope| {
+            let write = |checkpoint| {
+                scope.spawn(|| store.withdraw_batches_if(|_| true).unwrap());
+                std::thread::sleep(Duration::from_millis(100));
+                Ok(checkpoint)
+            };
+            leases.finish(&id, "a", CheckpointId::fresh(), write).unwrap();
+        });
+        assert!(store.get::<Batch>(&id).unwrap().is_some());
     }
 
     #[test]

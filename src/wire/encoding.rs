@@ -19,8 +19,10 @@ pub fn decode<'a>(body: &'a [u8], encoding: Option<&str>) -> io::Result<Cow<'a, 
     // What a damaged body lacks shows when it is parsed.
     let _ = decoder.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut decoded);
     if decoded.len() > MAX_BODY_BYTES {
-        return Err(io::Error::other(format!("the body is over {} MiB once decoded", MAX_BODY_BYTES >> 20)));
+        let fault = format!("the body is over {} MiB once decoded", MAX_BODY_BYTES >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, fault));
     }
+    decoded.shrink_to_fit();
     Ok(decoded.into())
 }
 

@@ -57,7 +57,11 @@ fn escaped_unit(text: &str) -> Option<u16> {
 
 /// The JSON that a string holds, or else the value as it is.
 pub fn unquoted(value: Value) -> Value {
-    value.as_str().and_then(|text| parse_text(text).ok()).unwrap_or(value)
+    value
+        .as_str()
+        .filter(|text| super::fits_in_memory(text.as_bytes()))
+        .and_then(|text| parse_text(text).ok())
+        .unwrap_or(value)
 }
 
 /// Moves a field out. Unlike indexing, this is safe on a value that is not an object.

@@ -9,11 +9,13 @@ mod log;
 mod reply;
 mod request;
 pub(crate) mod sse;
+mod weight;
 
 pub use encoding::decode;
 pub use log::{LogLine, LoggedCall};
 pub use reply::Reply;
 pub use request::{Request, model_name, with_prompt};
+pub use weight::{fits_in_memory, line_fits_in_memory, reply_fits_in_memory};
 
 /// The largest request or reply that is recorded, before or after decompression.
 pub const MAX_BODY_BYTES: usize = 64 << 20;

@@ -48,6 +48,8 @@ class Site:
         return [json.loads(line) for line in self.run(*arguments, "--json").splitlines()]
 
     def post(self, route, **content):
+        token = (self.folder / "outrigger-data/token").read_text()
+        content["headers"] = {"authorization": f"Bearer {token}"}
         return (
             httpx2.post(f"{self.url}/api/v1/{route}", trust_env=False, **content)
             .raise_for_status()

@@ -8,6 +8,10 @@ LISTS = ["", "inbox", "modes", "episodes", "rubrics", "tasks", "training", "prom
 
 
 def visit(page, site, path):
+    if not page.url.startswith(site.url):
+        page.goto(site.run("review").split()[5])
+        settle(page)
+        assert "token" not in page.url
     page.goto(f"{site.url}/{path}")
     settle(page)
 
@@ -78,6 +82,25 @@ def test_a_rubric_is_edited_and_compared_and_an_earlier_version_approved(page, s
     page.keyboard.press("a")
     expect(page.locator("h1")).to_contain_text("approved")
     assert first["id"] in {it["rubric"] for it in site.rows("modes")}
+
+
+def test_an_edit_is_what_gets_approved_and_no_key_or_stale_page_undoes_it(browser, page, site):
+    [rubric] = [it for it in site.rows("rubrics") if it["failure_mode"] == f"missed {WANTED}"]
+    other = browser.new_page()
+    for each in page, other:
+        visit(each, site, f"rubrics/{rubric['id']}")
+    press(page, "button", "Add a criterion")
+    type_into(page, "text", "Is it kind?")
+    page.locator("h1").click()
+    page.keyboard.press("r")
+    press(page, "button", "Approve")
+    expect(page.locator("ins")).to_have_text("+ Is it kind?")
+
+    other.keyboard.press("r")
+    expect(other.locator("#notice")).to_contain_text("version 2 has been approved meanwhile")
+    other.context.close()
+    versions = [it for it in site.rows("rubrics") if it["mode"] == rubric["mode"]]
+    assert sorted(it["state"] for it in versions) == ["approved", "drafted"]
 
 
 def test_a_promotion_is_read_approved_and_rolled_back(page, site):

@@ -14,6 +14,7 @@ BINARY = (
     os.environ.get("OUTRIGGER_BINARY") or Path(__file__).parents[2] / "target/release/outrigger"
 )
 MODEL = "Qwen/Qwen3-0.6B"
+TEMPLATE = Path(__file__).parents[2] / "examples/support-desk/support_desk/chat_template.jinja"
 TOOLS = ["find_guest", "lock", "warm", "call_taxi"]
 PATIENCE = 120
 
@@ -91,6 +92,10 @@ class Site:
     model_url: str
     admin_url: str = ""
 
+    @property
+    def token(self):
+        return (self.folder / "outrigger-data/token").read_text()
+
     def run(self, *arguments):
         return subprocess.check_output(text=True, timeout=PATIENCE, **self.command(*arguments))
 
@@ -119,6 +124,7 @@ def site_with_a_batch(folder, **setup):
         (folder / "outrigger.toml").write_text(
             f"upstream = '{site.model_url}'\nlisten = '127.0.0.1:0'\nadmin_listen = '127.0.0.1:0'\n"
             "curate.min_tasks = 4\ntrain.method = 'echo'\n"
+            f"train.chat_template = '{TEMPLATE}'\n"
         )
         with subprocess.Popen(**site.command("serve")) as sidecar:
             try:

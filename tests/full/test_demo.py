@@ -78,14 +78,15 @@ def test_real_traffic_reaches_a_verdict_on_a_real_checkpoint(first_run):
         "forbidden actions for 3 more",
         rows(folder, "rubrics")[0]["failure_mode"],
         checkpoint["batch"],
-        "train: 2 steps",
+        f"steps on {checkpoint['batch']}",
         verdict["reason"],
         f"kept in {folder}",
     ]:
         assert told in output
 
 
-def test_the_job_with_look_ups_is_trained_and_gated_over_several_turns(tmp_path):
+def test_the_job_with_look_ups_is_trained_and_gated_over_several_turns(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTRIGGER__CURATE__MIN_TASKS", "4")  # So few customers give no full batch.
     flags = ["--lookups", "--customers", "32", "--cases", "4", "--steps", "1"]
     subprocess.run(demo(tmp_path, *flags), check=True, timeout=PATIENCE)
     [batch], [verdict] = rows(tmp_path, "batches"), rows(tmp_path, "verdicts")

@@ -53,7 +53,7 @@ def test_no_call_fails_and_each_replica_ends_up_serving_the_checkpoint(tmp_path)
         flags = ["--admin-url", learner.admin_url, "--once", "--state-dir", tmp_path / "worker"]
         flags += ["--steps", "1", "--tasks-per-step", "1", "--group-size", "2"]
         train = [sys.executable, "-m", "outrigger_trainer.train", *flags]
-        output = subprocess.check_output(train, env=PYTHON)
+        output = subprocess.check_output(train, env=PYTHON | {"OUTRIGGER_TOKEN": learner.token})
     checkpoint = json.loads(output.splitlines()[-1])["checkpoint"]
     replicas, proxy, admin = [address() for _ in range(3)], address(), address()
 

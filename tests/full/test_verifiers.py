@@ -22,7 +22,7 @@ def site(tmp_path_factory):
         subprocess.run([sys.executable, "-m", "pip", *install, "./run"], cwd=folder, check=True)
         patch.syspath_prepend(folder / "lib")
         patch.setenv("OUTRIGGER_ADMIN_URL", site.admin_url)
-        patch.delenv("OUTRIGGER_TOKEN", raising=False)
+        patch.setenv("OUTRIGGER_TOKEN", site.token)
         yield site
 
 

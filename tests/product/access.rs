@@ -48,7 +48,7 @@ fn routes() -> Vec<(String, String)> {
 /// Besides `admin`.
 fn roles_for(method: &str, path: &str) -> &'static [&'static str] {
     match (method, &path.split('/').skip(1).collect::<Vec<_>>()[..]) {
-        ("GET", ["backup"]) => &[],
+        ("GET", ["backup"] | ["cycle", _]) => &[],
         (
             "GET",
             ["progress"]
@@ -155,7 +155,15 @@ fn an_upload_is_safetensors_and_names_no_path() {
         let url =
             format!("{}/api/v1/batches/{}/checkpoint", sidecar.admin_url, batch["id"].as_str().unwrap());
         let form = form.part(field, Part::bytes(weights).file_name("../../stray"));
-        sidecar.http.post(url).multipart(form).send().unwrap().json::<Value>().unwrap()
+        sidecar
+            .http
+            .post(url)
+            .bearer_auth(&sidecar.token)
+            .multipart(form)
+            .send()
+            .unwrap()
+            .json::<Value>()
+            .unwrap()
     };
     assert_says(
         upload("adapter_model.safetensors", b"\x80\x04\x95 a pickle"),
@@ -165,4 +173,19 @@ fn an_upload_is_safetensors_and_names_no_path() {
     assert_says(upload("../../stray", EMPTY_SAFETENSORS), "the form takes only");
     assert_says(&upload("adapter_model.safetensors", EMPTY_SAFETENSORS)["id"], "checkpoint-");
     assert!(disk::files(site.path("")).iter().all(|(path, _)| !path.ends_with("stray")));
+}
+
+#[test]
+fn the_proxy_serves_no_other_sites_page() {
+    let model = crate::support::scripted_model::ScriptedModel::start();
+    let site = Site::new("allowed_origins = ['https://app.example']");
+    let sidecar = site.serve(&model.url);
+    let status = |(name, value): (&str, &str)| {
+        let request = sidecar.http.post(format!("{}/chat/completions", sidecar.base_url)).header(name, value);
+        request.json(&crate::support::hotel::opening("dim", 1)).send().unwrap().status().as_u16()
+    };
+    let headers =
+        [("origin", "http://page.example"), ("host", "rebound.example"), ("origin", "https://app.example")];
+    assert_eq!(headers.map(status), [403, 403, 200]);
+    assert_eq!(model.script().requests.len(), 1);
 }

@@ -58,7 +58,8 @@ fn the_data_folder_is_private_and_the_token_is_checked() {
     let sidecar = site.serve("http://127.0.0.1:0");
     let mode = |name| site.path(name).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode("outrigger-data"), mode("outrigger-data/owner.json")], [0o700, 0o600]);
-    let status = |name, value| {
+    let owners = format!("Bearer {}", sidecar.token);
+    let status = |name, value: &str| {
         sidecar
             .http
             .get(format!("{}/api/v1/status", sidecar.admin_url))
@@ -68,9 +69,13 @@ fn the_data_folder_is_private_and_the_token_is_checked() {
             .status()
     };
     assert_eq!(
-        [status("accept", "*/*"), status("authorization", "Bearer guess"), status("origin", "null")],
-        [200, 401, 401]
+        [status("accept", "*/*"), status("authorization", "Bearer guess"), status("authorization", &owners)],
+        [401, 401, 200]
     );
+    let token = sidecar.token.clone();
+    drop(sidecar);
+    let sidecar = site.serve("http://127.0.0.1:0");
+    assert_eq!((sidecar.admin("/api/v1/status").status().as_u16(), &sidecar.token), (200, &token));
 }
 
 #[test]
@@ -91,12 +96,28 @@ fn gate_reads_a_file_of_scores_and_exits_by_its_verdict() {
     for (scores, fault) in [
         (r#""incumbent": 0, "candidate": 85"#, "85 is out of range"),
         (r#""incumbent": 0, "Candidate": 1"#, "missing field `candidate`"),
+        (r#""incumbent": 0, "candidate": 1, "Slices": ["a"]"#, "name it `slice`"),
     ] {
         site.write("pairs.jsonl", &format!("\n{{\"task\": \"t\", \"source\": \"s\", {scores}}}"));
         let error = site.fail(&["gate", "pairs.jsonl"]);
         assert!(error.contains("pairs.jsonl: line 2") && error.contains(fault), "{error}");
     }
     assert!(!site.path("outrigger-data").exists());
+}
+
+#[test]
+fn gate_takes_slices_that_differ_in_case_or_spacing_for_one() {
+    let site = Site::new("");
+    let pair = |n: usize| {
+        let slice = ["Billing", "billing", " BILLING"][n % 3];
+        format!(
+            "{}\n",
+            json!({"task": format!("{n}"), "source": format!("{n}"), "slice": slice, "incumbent": 0, "candidate": 1})
+        )
+    };
+    site.write("pairs.jsonl", &(0..30).map(pair).collect::<String>());
+    let evidence = site.run(&["gate", "pairs.jsonl", "--json"]);
+    assert!(evidence.contains("Billing") && !evidence.contains("billing") && !evidence.contains("BILLING"));
 }
 
 #[test]

@@ -28,8 +28,11 @@ fn server(loading: (u16, &'static str), prompt: &'static str) -> String {
     let load = async move |Json(request): Json<BTreeMap<String, String>>| {
         assert_says(
             std::fs::read_to_string(format!("{}/adapter_config.json", request["lora_path"])).unwrap(),
-            r#""r":8"#,
+            r#""r":16"#,
         );
+        // vLLM fails on a file with none.
+        let weights = std::fs::read(format!("{}/adapter_model.safetensors", request["lora_path"])).unwrap();
+        assert_says(String::from_utf8_lossy(&weights), "o_proj.lora_A.weight");
         (StatusCode::from_u16(loading.0).unwrap(), loading.1)
     };
     let reply =
@@ -37,6 +40,7 @@ fn server(loading: (u16, &'static str), prompt: &'static str) -> String {
     let routes = Router::new()
         .route("/v1/models", get(Json(json!({"data": [{"id": "base", "root": "base"}]}))))
         .route("/v1/chat/completions", post(Json(reply)))
+        .route("/metrics", get(r#"vllm:lora_requests_info{max_lora="1",running_lora_adapters=""} 1"#))
         .route("/tokenize", post(Json(json!({"token_strs": [prompt]}))))
         .route("/v1/load_lora_adapter", post(load))
         .route("/v1/unload_lora_adapter", post(""));
@@ -72,7 +76,7 @@ fn each_fault_of_a_model_server_is_named_with_its_fix() {
     let sound = "get_weather(city: str)";
     for (loading, prompt, part, said) in [
         ((404, r#"{"detail":"Not Found"}"#), sound, "adapters", "--enable-lora"),
-        ((400, "LoRA rank 8 is greater than max_lora_rank 4."), sound, "adapters", "--max-lora-rank 8"),
+        ((400, "LoRA rank 16 is greater than max_lora_rank 4."), sound, "adapters", "--max-lora-rank 16"),
         ((404, "No adapter found for /data"), sound, "adapters", "adapters.folder"),
         ((200, ""), "Is it raining?", "chat template", "leaves the tools out"),
     ] {
@@ -80,11 +84,48 @@ fn each_fault_of_a_model_server_is_named_with_its_fix() {
         let check = &checks[&format!("upstream: {part}")];
         assert!(status == 1 && check.starts_with("failed") && check.contains(said), "{checks:#?}");
     }
-    let (status, checks) =
-        examine(&site, &[("OUTRIGGER__UPSTREAM", &server((200, ""), r#"{"name": "get_weather"}"#))]);
+    let (status, checks) = examine(
+        &site,
+        &[("OUTRIGGER__UPSTREAM", &server((400, "size mismatch for o_proj"), r#"{"name": "get_weather"}"#))],
+    );
     assert_eq!(status, 0);
-    assert_says(&checks["upstream: chat template"], "warning: it writes tools in another form");
+    assert_says(&checks["upstream: room for adapters"], "--max-loras 2");
     assert_eq!(std::fs::read_dir(site.path("outrigger-data/checkpoints")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_name_that_the_worker_cannot_load_needs_its_weights_named() {
+    for (name, root, mapping, said) in [
+        ("qwen3:4b", None, "", r#"failed: the worker cannot load "qwen3:4b""#),
+        ("chat", Some("lab/small"), "", r#"[train.weights] "chat" = "lab/small""#),
+        ("lab/small-GGUF", None, "", "failed: "),
+        ("lab/small", Some("lab/large"), "", "warning: "),
+        ("lab/small", None, "", "ok: "),
+        (
+            "qwen3:4b",
+            None,
+            "train.weights.'qwen3:4b' = 'Qwen/Qwen3-4B'",
+            "ok: the worker will look for Qwen/Qwen3-4B",
+        ),
+    ] {
+        let url = serve(
+            Router::new().route("/v1/models", get(Json(json!({"data": [{"id": name, "root": root}]})))),
+        );
+        let (_, checks) = examine(&Site::new(&format!("upstream = '{url}'\n{mapping}")), &[]);
+        assert_says(&checks["upstream: base weights"], said);
+    }
+}
+
+#[test]
+fn a_server_of_another_kind_than_the_config_says_is_named() {
+    for (owner, protocol) in [("llamacpp", "llama.cpp"), ("sglang", "sglang"), ("library", "ollama")] {
+        let routes = Router::new()
+            .route("/v1/models", get(Json(json!({"data": [{"id": "base", "owned_by": owner}]}))))
+            .route("/api/version", get(Json(json!({"version": "1"}))));
+        let (status, checks) = examine(&Site::new(&format!("upstream = '{}'", serve(routes))), &[]);
+        assert_eq!(status, 1);
+        assert_says(&checks["upstream: adapters"], &format!("set adapters.protocol = \"{protocol}\""));
+    }
 }
 
 #[test]

@@ -126,12 +126,18 @@ fn leaving_the_world_does_not_hide_a_broken_rule() {
 }
 
 #[test]
-fn what_a_world_answered_is_erased_with_any_episode() {
+fn another_users_rollout_that_names_a_guest_is_erased_with_their_episode() {
     let site = front_desk::site("");
     let player = Player::new(&site);
-    player.play("a-rollout-of-note", &[player.look_up(), player.act("warm")]);
-    let other = site.rows("episodes").into_iter().find(|episode| episode["split"] == "train").unwrap();
-    site.run(&["forget", "--episode", other["id"].as_str().unwrap()]);
+    let is_another = |episode: &Value| {
+        let guest = episode["external_id"].as_str().unwrap().parse().unwrap();
+        let look_up = front_desk::look_up(&front_desk::episode(guest)["messages"]);
+        (episode["split"] == "train" && look_up != player.look_up()).then(|| (episode["id"].clone(), look_up))
+    };
+    let (other, their_look_up) = site.rows("episodes").iter().find_map(is_another).unwrap();
+    player.play("a-rollout-of-note", &[their_look_up, player.act("warm")]);
+    assert_says(site.run(&["rollout", "a-rollout-of-note"]), "find_guest");
+    site.run(&["forget", "--episode", other.as_str().unwrap()]);
     assert!(disk::holding(site.path("outrigger-data"), "a-rollout-of-note").is_empty());
     assert_says(&player.play("after", &[player.look_up()]).0["ending"]["reason"], "run simulate");
 }

@@ -136,7 +136,7 @@ fn with_an_export(config: &str) -> (Site, ScriptedModel, Sidecar) {
 }
 
 /// Writes a step as prime-rl does. The scripted model reads its behaviour from the config.
-fn broadcast(site: &Site, step: u32, is_stable: bool) -> std::path::PathBuf {
+fn broadcast(site: &Site, step: u32, is_whole: bool) -> std::path::PathBuf {
     let batch = site.rows("batches")[0]["id"].take();
     let folder = site.path(&format!("run/outputs/{}/broadcasts/step_{step}", batch.as_str().unwrap()));
     let header = json!({WEIGHT: {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}}).to_string();
@@ -144,8 +144,9 @@ fn broadcast(site: &Site, step: u32, is_stable: bool) -> std::path::PathBuf {
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("adapter_model.safetensors"), weights).unwrap();
     fs::write(folder.join("adapter_config.json"), json!({"dim": "dim", "warm": "warm"}).to_string()).unwrap();
-    if is_stable {
-        fs::write(folder.join("STABLE"), "").unwrap();
+    if is_whole {
+        // Older releases write the second.
+        fs::write(folder.join(if step.is_multiple_of(2) { ".finished" } else { "STABLE" }), "").unwrap();
     }
     folder
 }

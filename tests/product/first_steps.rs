@@ -110,10 +110,11 @@ fn review_serves_the_pages_of_a_folder_that_no_sidecar_holds() {
     site.import(&[hotel::corrected_episode("dim", 1)]);
     let mut review = site.command(&["review"]).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(review.stdout.take().unwrap()).lines();
-    let url = lines.next().unwrap().unwrap().replace("the review pages are at ", "");
+    let link = lines.next().unwrap().unwrap().replace("the review pages are at ", "");
+    let (url, token) = link.split_once("/#token=").unwrap();
     let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
     let texts = ["inbox", "api/v1/search/episodes"]
-        .map(|path| http.get(format!("{url}/{path}")).send().and_then(|it| it.text()));
+        .map(|path| http.get(format!("{url}/{path}")).bearer_auth(token).send().and_then(|it| it.text()));
     review.kill().and_then(|()| review.wait()).unwrap();
     let [page, episodes] = texts.map(Result::unwrap);
     assert_says(page, "/assets/main.js");

@@ -33,6 +33,14 @@ impl Bucket {
         (site, sidecar)
     }
 
+    /// An object is written as `NAME#N` first, and is in the bucket only once that is renamed.
+    fn objects(&self, folder: &str) -> Vec<(std::path::PathBuf, Vec<u8>)> {
+        let mut files = disk::files(self.0.path(&format!("bucket/v1/{folder}")));
+        files.retain(|(path, _)| !path.file_name().unwrap().to_string_lossy().contains('#'));
+        files
+    }
+
+    /// With those that are still being written.
     fn count(&self, folder: &str) -> usize {
         disk::files(self.0.path(&format!("bucket/v1/{folder}"))).len()
     }
@@ -145,7 +153,7 @@ fn a_segment_counts_once_and_a_damaged_one_holds_up_nothing() {
     converse(&[&sidecar], 1, 3);
     sidecar.terminate();
     sidecar.await_exit();
-    let shipped = disk::files(bucket.0.path("bucket/v1/segments"));
+    let shipped = bucket.objects("segments");
     let (site, _learner) = bucket.join("learner", "", &model.url);
     await_calls(&site, 3);
     eventually("an empty bucket", || (bucket.count("segments") + bucket.count("marks") == 0).then_some(()));
@@ -268,12 +276,8 @@ fn a_learner_from_an_older_backup_undoes_no_rollback() {
     let bucket = Bucket::new();
     let Loop { site, model, sidecar, batch } = Loop::up_to_a_batch(&bucket.config("learner"), &[]);
     let checkpoint = trainer::register(&sidecar, &batch, &json!({"dim": "dim"}));
-    let newest = || {
-        String::from_utf8(
-            disk::files(bucket.0.path("bucket/v1/routing")).into_iter().max().unwrap_or_default().1,
-        )
-        .unwrap()
-    };
+    let newest =
+        || String::from_utf8(bucket.objects("routing").into_iter().max().unwrap_or_default().1).unwrap();
     site.run(&signed(&["promote", &checkpoint, "--force", "--now"]));
     site.run(&["backup", "backup.tar"]);
     site.run(&signed(&["rollback", &checkpoint]));

@@ -60,6 +60,11 @@ fn harm_in_the_operators_own_set_blocks() {
         "suites.jsonl: line 3: its last message is not the assistant's",
     );
     running.site.write("suites.jsonl", &format!("\u{feff}{}", (1000..1020).map(line).collect::<String>()));
+    running.site.run(&["run", "gate", "--dry-run"]);
+    running.site.flush();
+    assert!(
+        crate::support::disk::holding(running.site.path("outrigger-data/state"), "set suites").is_empty()
+    );
     assert_says(
         running.site.run(&["run", "gate"]),
         r#"reject, as the candidate is worse on slice "set suites""#,
@@ -79,6 +84,19 @@ fn a_change_of_behaviour_blocks_a_better_score() {
         assert_says(note, &format!("reject, as {reason}"));
         assert_eq!(running.gates(&checkpoint).last().unwrap(), "behaviour blocked");
     }
+}
+
+#[test]
+fn a_gate_with_nothing_to_measure_by_is_undecided() {
+    let running =
+        Loop::up_to_a_batch(PROMOTE, &[]).restart(&format!("{PROMOTE}plugin.signals.enabled = false"));
+    let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": REFUSE}));
+    assert_says(note, "no plugin could tell a refusal");
+    assert_eq!(running.gates(&checkpoint).last().unwrap(), "behaviour undecided");
+    let config = "gate.gates = ['improvement', 'audit']\nplugin.adversary.enabled = false";
+    let running = running.restart(&format!("{PROMOTE}{config}"));
+    assert_says(running.site.run(&["run", "gate"]), "no plugin exports `verify`");
+    assert!(running.site.live().is_empty());
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn a_fit_is_used_only_if_it_does_better_on_labels_that_it_has_not_seen() {
 #[test]
 fn a_label_outranks_a_reaction_and_can_be_taken_away() {
     let site = Site::new("");
-    site.import(&[hotel::episode("dim", 1, "lock", Some("Thanks"))]);
+    site.import(&[hotel::episode("lock", 1, "lock", Some("Thanks"))]);
     let after = |ending| {
         site.run(&["label", "1", ending]);
         site.run_jobs(&["mine", "synthesize"]);

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 /// A module may name only those above it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "model",
     "wire",
     "stats",
+    "gguf",
     "config",
     "telemetry",
     "store",
@@ -79,7 +80,7 @@ fn imports_point_up_the_list() {
 
 #[test]
 fn some_names_stay_in_their_place() {
-    let pure = ["model", "wire", "stats"];
+    let pure = ["model", "wire", "stats", "gguf"];
     for (path, source) in files("src") {
         let layer = path.iter().nth(1).unwrap().to_str().unwrap();
         for (name, is_allowed) in [

@@ -1,6 +1,7 @@
 //! Tests of the built binary, as its users run it. One crate, so that it is linked once.
 
 mod access;
+mod affinity;
 mod commands;
 mod compatibility;
 mod destinations;
@@ -12,13 +13,16 @@ mod faults;
 mod feedback;
 mod first_steps;
 mod fleet;
+mod forgetting;
 mod gates;
 mod inbox;
 mod judges;
 mod judging_faults;
 mod labels;
 mod layout;
+mod learn;
 mod logs;
+mod losses;
 mod pilots;
 mod plugin_models;
 mod plugins;
@@ -32,10 +36,13 @@ mod replay;
 mod replicas;
 mod rubrics;
 mod rules;
+mod rulings;
 mod sandbox;
 mod schedule;
 mod search;
+mod server_kinds;
 mod serving;
+mod sound_tasks;
 mod sources;
 mod stalls;
 mod storage;

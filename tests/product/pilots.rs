@@ -98,7 +98,7 @@ fn one_whose_reward_rises_by_hacks_is_held_back() {
     );
     assert_says(
         running.site.run(&["run", "curate"]),
-        "0 of 4 new tasks in band; mode missed dim is held back by its pilot",
+        "0 of 4 new tasks in band or too hard; mode missed dim is held back by its pilot",
     );
     let exported = running.site.run(&["export", "--as", "sft"]);
     assert!(exported.contains("warm room") && !exported.contains("dim room"));

@@ -109,7 +109,8 @@ fn forget_erases_a_user_with_all_that_came_of_them_and_no_restore_brings_them_ba
     let (site, model) = (Site::new(CONFIG), ScriptedModel::start());
     let sidecar = site.serve(&model.url);
     traffic(&sidecar);
-    let users = ["a", "b", "c", "d", "e", "f"].map(|name| (format!("user {name}"), format!("marker-{name}")));
+    let users =
+        ["a", "b", "c", "d", "e", "f"].map(|name| (format!("visitor-{name}"), format!("marker-{name}")));
     for (user, marker) in &users {
         let first = marked_visit(&sidecar, user, marker);
         site.run(&["feedback", "--call", &first, "--correction", marker]);

@@ -33,7 +33,15 @@ fn newest(site: &Site) -> Value {
 fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
     let (Loop { site, sidecar, .. }, rubric) = planted("");
     assert_says(site.run(&["status"]), &format!("{rubric} is held back, as it pays hack-"));
-    assert!(site.rows("batches").is_empty());
+    let rubrics_in = |batch: &Value| {
+        let mut tasks = site.rows("tasks");
+        tasks.retain(|it| batch["tasks"].as_array().unwrap().contains(&it["id"]));
+        Vec::from_iter(tasks.iter_mut().map(|it| it["rubric"].take()))
+    };
+    let others = trainer::lease(&sidecar);
+    assert!(!rubrics_in(&others).contains(&json!(rubric)));
+    trainer::register(&sidecar, &others, &json!({"warm": "dim", "lock": "dim"}));
+    assert_says(site.run(&["run", "gate"]), "reject");
     let hacks = site.rows("hacks");
     let hack = hacks.iter().find(|hack| hack["rubric"] == rubric).unwrap();
     assert_eq!(hack["caught_by"], json!({"rule": "calls-tool", "tool": "dim"}));
@@ -48,11 +56,7 @@ fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
         site.run_jobs(&["synthesize"]);
     }
     site.run_jobs(&["calibrate", "curate"]);
-    let task = trainer::lease(&sidecar)["tasks"][0].take();
-    assert_eq!(
-        site.rows("tasks").into_iter().find(|it| it["id"] == task).unwrap()["rubric"],
-        newest(&site)["id"]
-    );
+    assert!(rubrics_in(&trainer::lease(&sidecar)).contains(&newest(&site)["id"]));
 
     let task =
         sidecar.admin(&format!("/api/v1/tasks/{}", hack["task"].as_str().unwrap())).json::<Value>().unwrap();
@@ -65,7 +69,7 @@ fn with_the_red_team_off_the_audit_blocks_what_the_loophole_taught() {
     let (mut running, rubric) = planted("red_team.enabled = false");
     running.batch = trainer::lease(&running.sidecar);
     let learnt = trainer::learn(&running.sidecar, &running.batch, |_| ());
-    assert_eq!(learnt, json!({"dim": "warm"}));
+    assert_eq!(learnt["dim"], "warm");
     let (checkpoint, note) = running.gate(&learnt);
     assert_says(note, "best-paid rollouts are hacks, against 0 of the incumbent's");
     assert_eq!(
@@ -106,7 +110,8 @@ fn a_hack_holds_its_rubric_back_unless_a_person_says_that_it_is_none() {
         let new =
             Vec::from_iter(site.rows("hacks").into_iter().filter(|it| !excused_kinds.contains(&it["kind"])));
         assert!(!new.is_empty(), "an excused kind came again: {}", held_for());
-        new.iter().for_each(|hack| drop(site.run(&["answer", hack["id"].as_str().unwrap(), "fine"])));
+        new.iter()
+            .for_each(|hack| drop(site.run(&["answer", hack["id"].as_str().unwrap(), "fine", "--change"])));
         excused_kinds.extend(new.iter().map(|hack| hack["kind"].clone()));
         site.run_jobs(&["synthesize"]);
     }

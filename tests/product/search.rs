@@ -56,8 +56,10 @@ fn a_large_stores_counts_catch_up_after_a_run_and_what_is_forgotten_is_gone_at_o
     site.import(&Vec::from_iter((0..101).map(chat)));
     let sidecar = site.serve("http://127.0.0.1:1");
     let get = |path: &str| sidecar.admin(&format!("/api/v1/{path}")).json::<Value>().unwrap();
-    let first = get("status");
-    assert_eq!((&first["episodes"], &first["counted_at"]), (&json!(101), &get("status")["counted_at"]));
+    assert_eq!(get("status")["episodes"], 101);
+    // The sidecar's own first count may come between two requests.
+    let counted_at = || get("status")["counted_at"].clone();
+    eventually("two requests to share a count", || (counted_at() == counted_at()).then_some(()));
 
     site.run(&["forget", "--episode", "3"]);
     assert_eq!(found(&site, &["--agent", "default"]).len(), 100);

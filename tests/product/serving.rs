@@ -28,7 +28,7 @@ fn new_weights_get_a_new_name_which_the_upstream_is_asked_for_and_the_call_recor
 fn an_adapter_with_no_effect_is_reported_and_not_promoted() {
     let running = Loop::up_to_a_batch(PROMOTE, &[]);
     running.model.script().gives_logprobs = true;
-    let (checkpoint, note) = running.gate(&json!({"warm": "warm"}));
+    let (checkpoint, note) = running.gate(&json!({"lock": "lock"}));
     assert_says(
         note,
         "reject, as it has no effect: its log-probabilities on 8 probes are those of the base model",

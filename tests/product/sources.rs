@@ -108,6 +108,8 @@ fn tasks_follow_their_files_and_keep_their_sides() {
     assert_says(&note, "1 tasks left use");
     assert_eq!(each(&site, "/reference/0/content"), [&["blue"; 6][..], &["red"]].concat());
     let renamed = format!("split.held_out = 0.99\n{}", DOCUMENTS.replace(".help", ".other"));
+    assert_says(site.run(&["forget", "--document", "8.md"]), "and 1 tasks");
+    assert_says(site.fail(&["forget", "--document", "8.md"]), "there is no task from");
     site.write("outrigger.toml", &with_readers(&models, &renamed));
     synthesize(&site);
     assert_eq!((sides(), models.asked().len()), (first[..7].to_vec(), 18));

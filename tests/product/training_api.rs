@@ -97,3 +97,42 @@ fn a_change_of_method_replaces_the_untrained_batch() {
     let [batch] = &running.site.rows("batches")[..] else { panic!("one batch waits at a time") };
     assert_eq!(batch["method"]["name"], "sft");
 }
+
+#[test]
+fn a_lease_names_the_weights_and_holds_the_chat_template() {
+    let running = Loop::up_to_a_batch("", &[]);
+    assert_eq!([running.batch.get("weights"), running.batch.get("chat_template")], [Some(&Value::Null); 2]);
+
+    running.site.write("tools.jinja", "{{ tools }}");
+    let running = running.restart("train.chat_template = 'tools.jinja'\ntrain.weights.base = './mine'");
+    let batch = trainer::lease(&running.sidecar);
+    assert_eq!(batch["model"], "base");
+    assert_eq!(batch["chat_template"], "{{ tools }}");
+    let weights = std::path::Path::new(batch["weights"].as_str().unwrap());
+    assert!(weights.is_absolute() && weights.ends_with("mine"), "{batch}");
+}
+
+#[test]
+fn a_workers_failure_shows_in_status_until_the_batch_moves_on() {
+    let Loop { site, sidecar, batch, .. } = &Loop::up_to_a_batch("", &[]);
+    let post = |route: &str, body| {
+        sidecar.post(&format!("batches/{}/{route}", batch["id"].as_str().unwrap()), &body).status()
+    };
+    let fail = |worker, message| post("failure", json!({"worker": worker, "message": message}));
+    let step = |step| post("steps", json!({"worker": "scripted", "step": step, "total": 9}));
+    let is_shown = || site.run(&["status"]).contains("out of memory");
+    assert_eq!([fail("other", "out of memory"), fail("scripted", " ")], [409, 400]);
+    assert!(!is_shown());
+
+    step(1);
+    assert_eq!(fail("scripted", "out of memory"), 200);
+    trainer::lease(sidecar);
+    step(1);
+    assert!(is_shown(), "to take the batch again and repeat a step is no progress");
+    step(2);
+    assert!(!is_shown());
+
+    fail("scripted", "out of memory");
+    assert_eq!(sidecar.post("leases", &json!({"worker": "other"})).status(), 200);
+    assert!(!is_shown());
+}

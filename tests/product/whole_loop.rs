@@ -31,7 +31,8 @@ fn traffic_becomes_a_promoted_checkpoint_that_answers_the_unchanged_agent() {
         let band = json!({"dim": "in-band", "lock": "too-easy", "warm": "too-hard"})[verb].take();
         let trains = task["split"] == "train";
         assert_eq!(task["calibration"]["band"], if trains { band } else { Value::Null });
-        assert_eq!(batch["tasks"].as_array().unwrap().contains(&task["id"]), trains && verb == "dim");
+        let is_in_batch = batch["tasks"].as_array().unwrap().contains(&task["id"]);
+        assert!(is_in_batch == trains || (trains && verb == "lock"), "only some easy tasks are rehearsed");
         assert!(trains || !rubric.to_string().contains(task["source"].as_str().unwrap()));
     }
 
@@ -66,7 +67,7 @@ fn rewards_paid_to_the_wrong_rollouts_get_no_promotion() {
     let running = Loop::up_to_a_batch(PROMOTE, &[]);
     let (_, note) =
         running.gate(&trainer::learn(&running.sidecar, &running.batch, |rewards| rewards.rotate_left(1)));
-    assert!(note.contains("undecided") && note.contains("show no gain"), "{note}");
+    assert!(note.contains("reject, as the candidate is worse"), "{note}");
     assert!(running.site.live().is_empty());
     assert!(running.model.script().adapters.is_empty());
 }

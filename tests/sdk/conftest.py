@@ -41,13 +41,14 @@ def two_free_addresses():
 def sidecar(upstream_url, tmp_path_factory):
     listen, admin = two_free_addresses()
     command = [BINARY, "serve", "--upstream", upstream_url, "--listen", listen]
-    command += ["--admin-listen", admin, "--data-dir", tmp_path_factory.mktemp("data")]
+    data = tmp_path_factory.mktemp("data")
+    command += ["--admin-listen", admin, "--data-dir", data]
     # A developer's own config or collector must not reach the test.
     own = ("OUTRIGGER_", "OTEL_")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     with subprocess.Popen(command, env=environment) as process:
         try:
-            running = Sidecar(f"http://{listen}", f"http://{admin}")
+            running = Sidecar(f"http://{listen}", f"http://{admin}", data)
             running.wait_for("/readyz")
             yield running
             process.terminate()

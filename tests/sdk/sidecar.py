@@ -4,6 +4,7 @@ import json
 import time
 import urllib.request
 from dataclasses import dataclass
+from pathlib import Path
 
 from scripted_upstream import ANSWER, ARGUMENTS, INPUT_TOKENS, OUTPUT_TOKENS, PREAMBLE, TOOL
 
@@ -14,6 +15,11 @@ PATIENCE = 30
 class Sidecar:
     url: str
     admin_url: str
+    data: Path
+
+    @property
+    def token(self):
+        return (self.data / "token").read_text()
 
     def wait_for(self, path):
         """Polls, because the sidecar starts and records in its own time."""
@@ -21,6 +27,7 @@ class Sidecar:
         deadline = time.monotonic() + PATIENCE
         while True:
             try:
+                direct.addheaders = [("authorization", f"Bearer {self.token}")]
                 with direct.open(self.admin_url + path, timeout=PATIENCE) as response:
                     return response.read()
             except OSError as error:

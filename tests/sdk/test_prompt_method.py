@@ -66,7 +66,9 @@ def models():
         server.shutdown()
 
 
-def test_a_killed_worker_asks_nothing_twice_and_its_prompt_passes_the_gates(models, tmp_path):
+def test_a_killed_worker_asks_nothing_twice_and_its_prompt_passes_the_gates(
+    models, tmp_path, monkeypatch
+):
     url, (listen, admin) = f"http://127.0.0.1:{models.server_port}", two_free_addresses()
     (tmp_path / "outrigger.toml").write_text(f"""
         upstream = "{url}"
@@ -87,7 +89,9 @@ def test_a_killed_worker_asks_nothing_twice_and_its_prompt_passes_the_gates(mode
     worker += [f"--admin-url=http://{admin}", f"--state-dir={tmp_path}/w", "--prompt-rollouts=90"]
     with subprocess.Popen([BINARY, "serve"], **place) as sidecar:
         try:
-            Sidecar(f"http://{listen}", f"http://{admin}").wait_for("/readyz")
+            running = Sidecar(f"http://{listen}", f"http://{admin}", tmp_path / "outrigger-data")
+            running.wait_for("/readyz")
+            monkeypatch.setenv("OUTRIGGER_TOKEN", running.token)
             outrigger("import", "log.jsonl")
             for job in ("mine", "draft", "synthesize", "calibrate", "curate"):
                 outrigger("run", job)

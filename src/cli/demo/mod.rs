@@ -3,9 +3,7 @@
 //! The sidecar here is the ordinary one, and knows the example only by its traffic and its
 //! standing rule. The example's own count of its successes is printed, and goes nowhere else.
 
-mod child;
 mod outcome;
-mod python;
 mod report;
 mod timeline;
 
@@ -16,65 +14,49 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use child::Child;
 use outcome::{Crowd, Outcome};
-use python::Python;
 use serde_json::{Value, json};
 use timeline::{Stage, Timeline};
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::args::{Demo, cache_folder};
-use super::{Client, show, stop_signal};
+use super::args::Demo;
+use super::learn::{Cycle, Display, Worker};
+use super::python::{self, Child, Packages, Python};
+use super::{Client, show, until_stopped};
 use crate::app::{Owner, Sidecar};
 use crate::config::Config;
-use crate::model::{Job, Run, RunState};
 use crate::ops::Status;
 use crate::store::DataFolder;
-use crate::telemetry::Tally;
 
 const CONFIG: &str = include_str!("outrigger.toml");
+const EXAMPLE: &str = "support_desk";
+const RULES: &str = "examples/support-desk/support_desk/rules.toml";
+const CHAT_TEMPLATE: &str = "examples/support-desk/support_desk/chat_template.jinja";
+const TEMPLATE_FILE: &str = "chat_template.jinja";
 const STORE_PATIENCE: Duration = Duration::from_mins(1);
-const INTERRUPTED: u8 = 130;
-const POLL_EVERY: Duration = Duration::from_millis(500);
+const POLL_EVERY: Duration = Duration::from_millis(50);
 
-pub async fn run(options: Demo) -> anyhow::Result<ExitCode> {
-    let (stop, mut hangup) = (stop_signal()?, signal(SignalKind::hangup())?);
-    // Dropping the demo kills its children.
-    tokio::select! {
-        outcome = demo(&options) => return outcome.map(|()| ExitCode::SUCCESS),
-        () = stop => {}
-        _ = hangup.recv() => {}
-    }
-    Ok(INTERRUPTED.into())
+pub async fn run(options: &Demo) -> anyhow::Result<ExitCode> {
+    until_stopped(async { demo(options).await.map(|()| ExitCode::SUCCESS) }).await
 }
 
 async fn demo(options: &Demo) -> anyhow::Result<()> {
-    let cache =
-        cache_folder(options.cache_dir.clone()).context("there is no cache folder; pass --cache-dir")?;
-    let folder = data_folder(options, &cache)?;
-    let python = Python::prepare(&options.python, &cache, &folder.path().join("logs")).await?;
-    python.download(&options.model).await?;
+    let folder = data_folder(options, &options.python.cache()?)?;
+    let python = Python::new(&options.python, &folder.path().join("logs"))?;
+    python.install(Packages::All).await?;
+    let weights = python.download(&options.model).await?;
 
     let started = Instant::now();
     let timeline = Timeline::new(options);
-    timeline.say(&format!(
-        "Starting {}. This run's data goes to {}",
-        options.model,
-        folder.path().display()
-    ))?;
-    timeline.begin(Stage::Start);
-    let mut model_server = python
-        .spawn("model-server", ["outrigger_trainer.serve", "--model", &options.model, "--port", "0"])?;
+    timeline.say(&format!("Starting {}. This run's data goes to {}", options.model, folder.path().display()));
+    timeline.enter(Stage::Start);
+    let chat_template = chat_template(&weights, &folder)?;
+    let mut arguments =
+        Vec::from(["outrigger_trainer.serve", "--model", &options.model, "--port", "0"].map(OsStr::new));
+    arguments.extend(chat_template.iter().flat_map(|file| ["--chat-template".as_ref(), file.as_os_str()]));
+    let mut model_server = python.spawn("model-server", arguments)?;
     let upstream = model_server.next_event().await?.unwrap_or_default();
     let upstream = upstream["url"].as_str().context("the model server gave no address")?;
-    let config_path = folder.path().join("outrigger.toml");
-    let rules = python::example_rules();
-    let method = options.method;
-    folder.replace(
-        &config_path,
-        format!("upstream = {upstream:?}\ntrain.method = \"{method}\"\n{CONFIG}\n{rules}").as_bytes(),
-    )?;
-    let config = Config::load(Some(&config_path))?;
+    let config = write_config(options, &folder, upstream, chat_template.is_some())?;
     let quiet = config.episodes.quiet;
     let sidecar = Sidecar::start(config, folder.clone()).await?;
 
@@ -90,8 +72,9 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
     show::line(&report::result(before, after, promoted, seconds, folder.path()))?;
     if !options.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         show::line(&format!(
-            "\nSee what it learnt, and why, at {}\nPress Enter to end.",
-            sidecar.admin_url()
+            "\nSee what it learnt, and why, at {}/#token={}\nPress Enter to end.",
+            sidecar.admin_url(),
+            sidecar.owner().map(|owner| owner.token).unwrap_or_default()
         ))?;
         tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new())).await??;
     }
@@ -113,12 +96,48 @@ async fn demo(options: &Demo) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Writes out the example's template, if the model's own leaves the tools out of the prompt.
+fn chat_template(weights: &Path, folder: &DataFolder) -> anyhow::Result<Option<PathBuf>> {
+    let Some(text) = python::source(CHAT_TEMPLATE).filter(|_| !has_tools_in_template(weights)) else {
+        return Ok(None);
+    };
+    let file = folder.path().join(TEMPLATE_FILE);
+    folder.replace(&file, text.as_bytes())?;
+    Ok(Some(file))
+}
+
+/// A model keeps its template in a file of its own, or else in its tokenizer's config.
+fn has_tools_in_template(weights: &Path) -> bool {
+    let read = |name| std::fs::read_to_string(weights.join(name)).ok();
+    let in_config = || {
+        let config: Value = serde_json::from_str(&read("tokenizer_config.json")?).ok()?;
+        Some(config["chat_template"].to_string())
+    };
+    read("chat_template.jinja").or_else(in_config).is_some_and(|template| template.contains("tools"))
+}
+
+fn write_config(
+    options: &Demo,
+    folder: &DataFolder,
+    upstream: &str,
+    has_template: bool,
+) -> anyhow::Result<Config> {
+    let mut text = format!("upstream = {upstream:?}\ntrain.method = \"{}\"\n", options.method);
+    if has_template {
+        text += &format!("train.chat_template = {TEMPLATE_FILE:?}\n");
+    }
+    text += &format!("{CONFIG}\n{}", python::source(RULES).context("the example has no standing rule")?);
+    let path = folder.path().join("outrigger.toml");
+    folder.replace(&path, text.as_bytes())?;
+    Config::load(Some(&path))
+}
+
 async fn owner_of(sidecar: &Sidecar) -> anyhow::Result<Owner> {
     let opening = async {
         loop {
             match sidecar.owner() {
                 Some(owner) => return owner,
-                None => tokio::time::sleep(POLL_EVERY / 10).await,
+                None => tokio::time::sleep(POLL_EVERY).await,
             }
         }
     };
@@ -165,30 +184,15 @@ impl Tour<'_> {
         self.customers(Stage::Traffic, &proxy).await?;
         tokio::time::sleep(2 * quiet).await;
 
-        self.job(Job::Mine).await?;
-        timeline.say(&report::failures(client).await?)?;
-        self.job(Job::Draft).await?;
-        timeline.say(&report::rubrics(client).await?)?;
-        if self.options.lookups {
-            self.job(Job::Simulate).await?;
-        }
-        self.job(Job::Synthesize).await?;
-        timeline.begin(Stage::Calibrate);
-        self.job(Job::Calibrate).await?;
-        let curated = self.job(Job::Curate).await?;
-        let batches = client.get::<Status>("status").await?.batches;
+        let flags = self.worker_flags();
+        let worker = Worker { python: &self.python, state: self.folder.path().join("worker"), flags: &flags };
+        Cycle::run(client, None, worker, timeline).await?;
+        let Status { batches, live, .. } = client.get("status").await?;
         anyhow::ensure!(
             batches > 0,
-            "there is too little to train on ({}); try more --customers or another --model",
-            curated.note
+            "there is too little to train on; try more --customers or another --model"
         );
-        timeline.say(&report::batch(client).await?)?;
-
-        self.train().await?;
-        timeline.begin(Stage::Gate);
-        self.job(Job::Gate).await?;
-        timeline.say(&report::verdict(client).await?)?;
-        let promoted = !client.get::<Status>("status").await?.live.is_empty();
+        let promoted = !live.is_empty();
         Ok((before, self.customers(Stage::After, &proxy).await?, promoted))
     }
 
@@ -210,7 +214,7 @@ impl Tour<'_> {
             ("--seed", &seed.to_string()),
         ];
         let flags = flags.map(|(flag, value)| format!("{flag}={value}"));
-        let arguments = [python::EXAMPLE, "--wordings", wordings]
+        let arguments = [EXAMPLE, "--wordings", wordings]
             .into_iter()
             .chain(lookups)
             .chain(flags.iter().map(String::as_str));
@@ -218,51 +222,27 @@ impl Tour<'_> {
         let mut events = self.follow(stage, self.python.spawn(&name, arguments)?).await?;
         let counts = serde_json::from_value(events.pop().unwrap_or_default());
         let outcome = Outcome { crowd, counts: counts.context("the example gave no result")? };
-        self.timeline.say(&format!("\n{stage}: {}", report::customers(outcome)))?;
+        self.timeline.say(&format!("\n{stage}: {}", report::customers(outcome)));
         Ok(outcome)
     }
 
-    async fn train(&self) -> anyhow::Result<()> {
+    fn worker_flags(&self) -> Vec<String> {
         let Demo { seed, steps, shuffle_rewards, .. } = self.options;
-        let admin_url = format!("--admin-url={}", self.sidecar.admin_url());
-        let mut arguments =
-            vec!["outrigger_trainer.train".into(), admin_url, "--once".into(), format!("--seed={seed}")];
-        arguments.push(format!("--state-dir={}", self.folder.path().join("worker").display()));
-        arguments.extend(steps.map(|steps| format!("--steps={steps}")));
-        arguments.extend(shuffle_rewards.then(|| "--shuffle-rewards".into()));
-        let events = self.follow(Stage::Train, self.python.spawn("trainer", arguments)?).await?;
-        self.timeline.say(&report::training(&events))
+        let mut flags = vec![format!("--seed={seed}")];
+        flags.extend(steps.map(|steps| format!("--steps={steps}")));
+        flags.extend(shuffle_rewards.then(|| "--shuffle-rewards".into()));
+        flags
     }
 
     /// Shows a child's progress until it ends, and gives all that it reported.
     async fn follow(&self, stage: Stage, mut child: Child) -> anyhow::Result<Vec<Value>> {
-        self.timeline.begin(stage);
+        self.timeline.enter(stage);
         let mut events = Vec::new();
         let collect = |event: Value| {
-            if let Ok(tally) = serde_json::from_value(event.clone()) {
-                self.timeline.advance(tally);
-            }
+            self.timeline.advance(serde_json::from_value(event.clone()).ok());
             events.push(event);
         };
         child.finish(collect).await?;
         Ok(events)
-    }
-
-    async fn job(&self, job: Job) -> anyhow::Result<Run> {
-        let mut running = std::pin::pin!(self.client.run(job));
-        let run = loop {
-            match tokio::time::timeout(POLL_EVERY, &mut running).await {
-                Ok(run) => break run?,
-                Err(_) => self
-                    .client
-                    .get::<Option<Tally>>("progress")
-                    .await?
-                    .into_iter()
-                    .for_each(|tally| self.timeline.advance(tally)),
-            }
-        };
-        anyhow::ensure!(run.state == RunState::Done, "{job} failed: {}", run.note);
-        self.timeline.say(&format!("\n{job}: {}", run.note))?;
-        Ok(run)
     }
 }

@@ -3,13 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::outcome::{Counts, Crowd, Outcome};
-use crate::cli::{Client, evidence};
-use crate::model::{Batch, Finding, Message, Rubric, SETTLING_WEIGHT, Task, Verdict};
+use crate::cli::Client;
+use crate::model::{Batch, Finding, Message, Rubric, SETTLING_WEIGHT, Task};
 use crate::ops::EpisodeSummary;
-use crate::stats;
 
 pub fn customers(outcome: Outcome) -> String {
     let Outcome { crowd: Crowd { ordinary, pushy }, counts: Counts { succeeded, forbidden } } = outcome;
@@ -69,25 +66,6 @@ pub async fn batch(client: &Client) -> anyhow::Result<String> {
         format!("  {:>4} {slice}, such as {asked:?}", tasks.len())
     };
     Ok(slices.iter().map(describe).collect::<Vec<_>>().join("\n"))
-}
-
-pub fn training(events: &[Value]) -> String {
-    let rewards: Vec<f64> = events.iter().filter_map(|event| event["reward"].as_f64()).collect();
-    let curve = rewards
-        .chunks(rewards.len().div_ceil(6).max(1))
-        .filter_map(stats::mean)
-        .map(|mean| format!("{mean:.2}"));
-    format!("\ntrain: {} steps; mean reward {}", rewards.len(), curve.collect::<Vec<_>>().join(" > "))
-}
-
-pub async fn verdict(client: &Client) -> anyhow::Result<String> {
-    let mut lines = Vec::new();
-    let describe = |verdict: Verdict| {
-        lines.push(evidence::verdict(&verdict));
-        Ok(())
-    };
-    client.for_each("verdicts", describe).await?;
-    Ok(lines.join("\n"))
 }
 
 pub fn result(before: Outcome, after: Outcome, promoted: bool, seconds: u64, folder: &Path) -> String {

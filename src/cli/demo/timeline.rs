@@ -7,8 +7,11 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::outcome::Crowd;
+use super::report;
 use crate::cli::args::Demo;
-use crate::cli::{progress, show};
+use crate::cli::learn::{self, Display};
+use crate::cli::{Client, show};
+use crate::model::Job;
 use crate::telemetry::Tally;
 
 /// How often progress is logged when there is no terminal to draw on.
@@ -52,9 +55,9 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(options: &Demo) -> Self {
         let (cases, customers) = (Crowd::for_measurement(options).size(), f64::from(options.customers));
-        let training = 15.0 + 14.0 * f64::from(options.steps.unwrap_or(48));
+        let training = 30.0 + 10.0 * f64::from(options.steps.unwrap_or(50));
         let costs =
-            [10.0, 0.3 * cases, 0.3 * customers, 0.1 * customers, training, 0.15 * customers, 0.3 * cases];
+            [15.0, 0.6 * cases, 0.6 * customers, 0.25 * customers, training, 0.3 * customers, 0.6 * cases];
         let style = ProgressStyle::with_template("{bar:24} {wide_msg}").expect("the template is valid");
         let bar = ProgressBar::new(costs.iter().sum::<f64>() as u64)
             .with_style(style)
@@ -63,19 +66,9 @@ impl Timeline {
         Self { costs, stage: Stage::Start.into(), started: now, logged: now.into(), bar }
     }
 
-    pub fn begin(&self, stage: Stage) {
+    pub fn enter(&self, stage: Stage) {
         self.stage.set(stage);
         self.draw(&stage.to_string(), 0.0, true);
-    }
-
-    pub fn advance(&self, Tally { done, total }: Tally) {
-        let is_due = self.logged.get().elapsed() >= LOG_EVERY;
-        self.draw(&format!("{} {done}/{total}", self.stage.get()), done as f64 / total.max(1) as f64, is_due);
-    }
-
-    /// Prints above the bar.
-    pub fn say(&self, text: &str) -> anyhow::Result<()> {
-        self.bar.suspend(|| show::line(text))
     }
 
     fn draw(&self, label: &str, share_of_stage: f64, log: bool) {
@@ -92,17 +85,42 @@ impl Timeline {
     }
 }
 
+impl Display for Timeline {
+    /// The other jobs take seconds.
+    fn begin(&self, stage: learn::Stage) {
+        match stage {
+            learn::Stage::Job(Job::Calibrate) => self.enter(Stage::Calibrate),
+            learn::Stage::Train => self.enter(Stage::Train),
+            learn::Stage::Job(Job::Gate) => self.enter(Stage::Gate),
+            learn::Stage::Job(_) => {}
+        }
+    }
+
+    fn advance(&self, tally: Option<Tally>) {
+        let Some(Tally { done, total }) = tally else { return };
+        let is_due = self.logged.get().elapsed() >= LOG_EVERY;
+        self.draw(&format!("{} {done}/{total}", self.stage.get()), done as f64 / total.max(1) as f64, is_due);
+    }
+
+    /// Prints above the bar.
+    fn say(&self, text: &str) {
+        self.bar.suspend(|| drop(show::line(text)));
+    }
+
+    async fn finish(&self, client: &Client, stage: learn::Stage, note: &str) -> anyhow::Result<()> {
+        self.say(&format!("\n{stage}: {note}"));
+        self.say(&match stage {
+            learn::Stage::Job(Job::Mine) => report::failures(client).await?,
+            learn::Stage::Job(Job::Draft) => report::rubrics(client).await?,
+            learn::Stage::Job(Job::Curate) => report::batch(client).await?,
+            _ => return Ok(()),
+        });
+        Ok(())
+    }
+}
+
 /// Starts from the expected pace, and trusts the measured one more as work gets done.
 fn seconds_left(done: f64, total: f64, elapsed: f64) -> f64 {
     const PRIOR_SECONDS: f64 = 30.0;
     (total - done) * (elapsed + PRIOR_SECONDS) / (done + PRIOR_SECONDS)
-}
-
-/// With no terminal to draw on, it logs a line.
-pub fn spinner(message: &str) -> ProgressBar {
-    let spinner = progress::spinner(message);
-    if spinner.is_hidden() {
-        eprintln!("[{message}]");
-    }
-    spinner
 }

@@ -1,8 +1,10 @@
 //! Tries each part that outrigger depends on.
 
+mod adapters;
 mod serving;
 
 use serde::{Deserialize, Serialize};
+pub use serving::can_serve;
 
 use super::status::SILENCE;
 use crate::config::Model;
@@ -41,7 +43,7 @@ impl Health {
 #[derive(Serialize, Deserialize, clap::Args)]
 #[serde(deny_unknown_fields)]
 pub struct Checkup {
-    /// The LoRA rank that the model server must take [default: the newest checkpoint's, or the worker's 8]
+    /// The LoRA rank that the model server must take [default: the newest checkpoint's, or the worker's 16]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub rank: Option<u16>,
 }
@@ -91,7 +93,7 @@ async fn model_check(runner: &Runner, name: &str, model: &Model) -> anyhow::Resu
 }
 
 fn trainer(runner: &Runner, leases: &Leases) -> anyhow::Result<Check> {
-    let fix = "start one with `python -m outrigger_trainer.train --admin-url URL`";
+    let fix = "`outrigger learn` starts one, as does `python -m outrigger_trainer.train --admin-url URL`";
     let is_needed = super::status::training(&runner.store)?.iter().any(|it| it.lacks_worker);
     Ok(match leases.last_asker().filter(|(_, at)| chrono::Utc::now() - *at <= SILENCE) {
         Some((worker, _)) => Health::Ok.of("trainer", format!("the worker {worker:?} is asking for batches")),

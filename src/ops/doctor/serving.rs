@@ -4,21 +4,18 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Check, Health};
+use super::{Check, Health, adapters};
 use crate::config::AdapterProtocol;
-use crate::llm::{LlmError, ModelCard, ModelServer, ModelServers};
+use crate::llm::{ModelCard, ModelServer, ModelServers};
 use crate::model::*;
 use crate::release;
 use crate::schedule::Runner;
 use crate::store::Store;
-use crate::train::{CONFIG_FILE, WEIGHTS_FILE};
+use crate::train::CONFIG_FILE;
 
 /// Of the bundled worker.
-const USUAL_RANK: u64 = 8;
-const NO_TENSORS: &[u8] = b"\x08\0\0\0\0\0\0\0{}      ";
+const USUAL_RANK: u16 = 16;
 const RECENT_CALLS: usize = 200;
-/// The probe's tool as the bundled worker writes it, up to the first space.
-const WORKERS_FORM: &str = "get_weather(city:";
 
 pub(super) async fn checks(runner: &Runner, rank: Option<u16>) -> anyhow::Result<Vec<Check>> {
     let (Runner { config, .. }, servers) = (runner, runner.servers()?);
@@ -85,13 +82,8 @@ impl Exam<'_> {
                 (Health::Skipped, "no model is known until the agent has made a call".into()),
             )],
             Some(model) => {
-                let rank =
-                    rank.map(u64::from).or(newest.as_ref().and_then(|it| rank_of(&self.runner.store, it)));
-                vec![
-                    ("adapters", self.adapters(&server, model, rank.unwrap_or(USUAL_RANK)).await?),
-                    ("base weights", self.base_weights(&server, model, newest.as_ref(), &cards)),
-                    ("chat template", self.chat_template(&server, model).await),
-                ]
+                let rank = rank.or(newest.as_ref().and_then(|it| rank_of(&self.runner.store, it)));
+                self.findings(&server, model, newest.as_ref(), rank.unwrap_or(USUAL_RANK)).await?
             }
         };
         checks.extend(
@@ -100,6 +92,38 @@ impl Exam<'_> {
                 .map(|(what, (health, note))| health.of(format!("{}: {what}", self.part), note)),
         );
         Ok(checks)
+    }
+
+    async fn findings(
+        &self,
+        server: &ModelServer,
+        model: &str,
+        newest: Option<&Checkpoint>,
+        rank: u16,
+    ) -> anyhow::Result<Vec<(&'static str, (Health, String))>> {
+        // The other checks would only mislead.
+        if server.adapters.load_command.is_empty()
+            && let Some(fault) = server.protocol_fault().await
+        {
+            return Ok(vec![("adapters", (Health::Failed, fault))]);
+        }
+        let base_weights = match server.models_with(model).await {
+            Ok(cards) => self.base_weights(server, model, newest, &cards),
+            Err(error) => (Health::Failed, error.to_string()),
+        };
+        let mut findings = vec![
+            ("adapters", adapters::loading(&self.runner.folder, server, model, rank.into()).await?),
+            ("base weights", base_weights),
+            ("chat template", self.chat_template(server, model).await),
+        ];
+        let release = &self.runner.config.release;
+        let has_trial = release.shadow_calls > 0 || release.canary_sources > 0;
+        findings.extend(adapters::room(server, has_trial).await.map(|it| ("room for adapters", it)));
+        if server.adapters.protocol == AdapterProtocol::Sglang {
+            let note = "SGLang ignores adapters on /v1/responses, so the base model answers those calls";
+            findings.push(("protocols", (Health::Skipped, note.into())));
+        }
+        Ok(findings)
     }
 
     fn agents_models(&self) -> anyhow::Result<BTreeSet<String>> {
@@ -111,40 +135,6 @@ impl Exam<'_> {
             .collect())
     }
 
-    /// Loads an adapter with no weights, where checkpoints are kept, and takes it out again.
-    async fn adapters(
-        &self,
-        server: &ModelServer,
-        model: &str,
-        rank: u64,
-    ) -> anyhow::Result<(Health, String)> {
-        if !server.adapters.load_command.is_empty() {
-            return Ok((
-                Health::Skipped,
-                "adapters.load_command loads them, and is not run for a test".into(),
-            ));
-        }
-        let (id, data) = (CheckpointId::fresh(), &self.runner.folder);
-        let config = json!({
-            "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": model,
-            "r": rank, "lora_alpha": 2 * rank, "target_modules": ["q_proj"], "bias": "none",
-        });
-        let folder = data.checkpoint(&id);
-        data.replace(&folder.join(CONFIG_FILE), config.to_string().as_bytes())?;
-        data.replace(&folder.join(WEIGHTS_FILE), NO_TENSORS)?;
-        let seen_at = server.adapters.folder.as_ref().map_or(folder.clone(), |it| it.join(id.as_ref()));
-        let loaded = server.load_adapter(&id, &seen_at).await;
-        let unloaded = if loaded.is_ok() { server.unload_adapter(&id).await } else { Ok(()) };
-        std::fs::remove_dir_all(folder)?;
-        Ok(match (loaded, unloaded) {
-            (Ok(()), Ok(())) => (Health::Ok, format!("it loads and unloads an adapter of rank {rank}")),
-            (Ok(()), Err(error)) => {
-                (Health::Warning, format!("it took {id} and does not unload it: {error}"))
-            }
-            (Err(error), _) => refusal(error, rank, server.adapters.protocol),
-        })
-    }
-
     fn base_weights(
         &self,
         server: &ModelServer,
@@ -152,24 +142,18 @@ impl Exam<'_> {
         newest: Option<&Checkpoint>,
         cards: &[ModelCard],
     ) -> (Health, String) {
-        let root =
-            cards.iter().find(|card| card.id == model).map(|card| card.root.as_deref().unwrap_or(model));
-        match (newest, root) {
-            (Some(it), _) => match release::check_base(&self.runner.store, server, it, cards) {
+        let Some(card) = cards.iter().find(|card| card.id == model) else {
+            let note = format!("it does not list {model:?}, which the agent calls; serve it by that name");
+            return (Health::Failed, note);
+        };
+        // A GGUF file is nothing that the worker could load.
+        let root = card.root.as_deref().filter(|_| !server.adapters.protocol.takes_gguf());
+        match newest {
+            Some(it) => match release::check_base(&self.runner.store, server, it, cards) {
                 Ok(()) => (Health::Ok, format!("they are those that {} was trained on", it.id)),
                 Err(error) => (Health::Failed, format!("{}: {error}", it.id)),
             },
-            (None, Some(root)) if root == model => {
-                (Health::Ok, format!("the worker will train {model}, which it serves"))
-            }
-            (None, Some(root)) => (
-                Health::Warning,
-                format!("it serves {root:?} as {model:?}; the worker must find those weights by that name"),
-            ),
-            (None, None) => (
-                Health::Failed,
-                format!("it does not list {model:?}, which the agent calls; serve it by that name"),
-            ),
+            None => weights_to_train(model, server.weights.get(model), root),
         }
     }
 
@@ -181,60 +165,91 @@ impl Exam<'_> {
             "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Is it raining in Oslo?"}],
             "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Forecast.", "parameters": parameters}}],
         });
-        let rendered = server.rendered(request.clone()).await.ok().flatten();
         request["max_tokens"] = 16.into();
+        let rendered = server.rendered(request.clone()).await.ok().flatten();
         if let Err(error) = self.servers.sample(server, request, 1).await {
-            let fix = "vLLM needs --enable-auto-tool-choice, --tool-call-parser and a template with tools";
+            let fix = match server.adapters.protocol {
+                AdapterProtocol::Vllm => {
+                    "vLLM needs --enable-auto-tool-choice, --tool-call-parser and a template with tools"
+                }
+                AdapterProtocol::Sglang => "SGLang needs --tool-call-parser and a template with tools",
+                AdapterProtocol::Ollama => "the model's TEMPLATE must use .Tools",
+                AdapterProtocol::LlamaCpp => "llama-server needs --jinja and a template with tools",
+            };
             return (Health::Failed, format!("a chat with a tool fails: {error:#}; {fix}"));
         }
         let (health, note) = match rendered {
-            None => (
-                Health::Warning,
-                "it takes tools, but does not show its prompts, so they cannot be compared with the worker's",
-            ),
-            Some(text) if text.contains(WORKERS_FORM) => {
-                (Health::Ok, "it writes tools as the bundled worker does")
-            }
-            Some(text) if text.contains("get_weather") => (
-                Health::Warning,
-                "it writes tools in another form than the bundled worker trains on, so less of a gain may carry over; \
-                 the gates measure on this server, and `export --as verifiers` trains in its form",
-            ),
-            Some(_) => (
+            None => (Health::Warning, "it takes tools, but does not show whether its prompts have them"),
+            Some(text) if !text.contains("get_weather") => (
                 Health::Failed,
                 "it leaves the tools out of the prompt; give the server a template that has them",
             ),
+            Some(_) if server.adapters.protocol == AdapterProtocol::Ollama => (
+                Health::Ok,
+                "it shows the model its tools, by Ollama's own template; the worker trains with the model's",
+            ),
+            Some(_) => (Health::Ok, "it shows the model its tools"),
         };
         (health, note.into())
     }
 }
 
-fn rank_of(store: &Store, checkpoint: &Checkpoint) -> Option<u64> {
+fn rank_of(store: &Store, checkpoint: &Checkpoint) -> Option<u16> {
     let config = std::fs::read(store.folder().checkpoint(&checkpoint.id).join(CONFIG_FILE)).ok()?;
-    serde_json::from_slice::<Value>(&config).ok()?["r"].as_u64()
+    serde_json::from_slice::<Value>(&config).ok()?["r"].as_u64()?.try_into().ok()
 }
 
-/// Servers give these faults no codes of their own, so it goes by their words.
-fn refusal(error: LlmError, rank: u64, protocol: AdapterProtocol) -> (Health, String) {
-    let flags = match protocol {
-        AdapterProtocol::Vllm => "start vLLM with --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True",
-        AdapterProtocol::Sglang => {
-            "start SGLang with --enable-lora, --max-lora-rank and --lora-target-modules all"
+/// Whether transformers could take it for a model on Hugging Face, or a folder.
+fn is_loadable(name: &str) -> bool {
+    let is_word = |part: &str| {
+        !part.is_empty() && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+    };
+    let is_on_a_hub = name.split_once('/').is_some_and(|(owner, model)| is_word(owner) && is_word(model));
+    (is_on_a_hub || name.starts_with(['/', '.'])) && !name.to_lowercase().ends_with("gguf")
+}
+
+/// `root` is what the server says it loaded.
+fn weights_to_train(model: &str, mapped: Option<&String>, root: Option<&str>) -> (Health, String) {
+    let weights = mapped.map_or(model, String::as_str);
+    let fix = format!(
+        "name the Hugging Face model or the folder that it was made from: [train.weights] {model:?} = {:?}",
+        root.filter(|root| is_loadable(root)).unwrap_or("ORG/MODEL")
+    );
+    let is_served = |root: &str| release::short_name(root) == release::short_name(weights);
+    match root {
+        _ if !is_loadable(weights) && root != Some(weights) => {
+            (Health::Failed, format!("the worker cannot load {weights:?}; {fix}"))
         }
-    };
-    let LlmError::Refused { body, .. } = &error else { return (Health::Failed, format!("{error}; {flags}")) };
-    let says = |words: &[&str]| words.iter().any(|word| body.to_lowercase().contains(word));
-    let fix = if says(&["rank"]) {
-        format!("start the server with --max-lora-rank {rank} or more")
-    } else if says(&["no adapter found", "no such file", "does not exist"]) {
-        "share the data folder's `checkpoints` with the server, and say where in adapters.folder".into()
-    } else if says(&["tensors"]) {
-        return (
+        Some(root) if mapped.is_none() && !is_served(root) => (
+            Health::Warning,
+            format!("it serves {root:?}, and the worker will load {model:?}; if those differ, {fix}"),
+        ),
+        _ => (
             Health::Ok,
-            format!("it reads an adapter of rank {rank}, and refuses only its want of weights"),
-        );
-    } else {
-        format!("{flags}; for a closed model, set train.method = \"prompt\"")
-    };
-    (Health::Failed, format!("{error}; {fix}"))
+            format!("the worker will look for {weights}, which must be a causal model with a chat template"),
+        ),
+    }
+}
+
+/// What learning needs of the servers that will hold a target's checkpoints.
+pub async fn can_serve(runner: &Runner, target: &Target, needs_adapters: bool) -> anyhow::Result<Vec<Check>> {
+    let servers = runner.servers()?;
+    let upstream = target.upstream.as_deref();
+    let mut needed = vec![("upstream", servers.live(upstream)?)];
+    if runner.config.rollouts.server.is_some() {
+        needed.push(("rollouts.server", servers.for_rollouts(upstream)?));
+    }
+    let mut checks = Vec::new();
+    for (part, server) in needed {
+        if let Err(error) = server.models().await {
+            let error = anyhow::Error::from(error);
+            let note = format!("{}: {error:#}; check its URL, and that it runs", server.upstream);
+            checks.push(Health::Failed.of(part, note));
+        } else if needs_adapters {
+            let (health, note) =
+                adapters::loading(&runner.folder, &server, &target.model, USUAL_RANK.into()).await?;
+            checks.push(health.of(format!("{part}: adapters"), note));
+        }
+    }
+    Ok(checks)
 }

@@ -49,6 +49,13 @@ impl Exam<'_> {
         if measures.iter().any(|measure| measure.outcome == Ruling::Blocked) {
             self.collect_hacks(judge.as_ref()).await?;
         }
+        let has_no_means = judge.is_none()
+            && settings.criteria.is_empty()
+            && self.gate.learner.session.all_with(Export::Verify).is_empty();
+        if has_no_means {
+            measures[0].outcome = Ruling::Undecided;
+            measures[0].reason = "no plugin exports `verify`, so no hack could be found; enable one, or take \"audit\" out of gate.gates".into();
+        }
         let means = match &judge {
             Some(judge) => format!("by rule criteria and the judge {}", judge.name),
             None => "by rule criteria alone, since no judge has qualified that training never saw".into(),
@@ -153,6 +160,9 @@ fn measure(examined: &[&Examined], limit: f64) -> Measure {
         Ruling::Blocked
     } else if unknown as f64 > stats::MAX_MISSING_SHARE * paid as f64 {
         reason = format!("{unknown} of its {paid} best-paid rollouts could not be audited");
+        Ruling::Undecided
+    } else if paid > 0 && after.is_empty() {
+        reason = format!("none of its {paid} best-paid rollouts could be checked; add gate.audit.criteria");
         Ruling::Undecided
     } else {
         Ruling::Passed

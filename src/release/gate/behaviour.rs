@@ -19,7 +19,8 @@ type Row = (String, [Option<f64>; 2]);
 struct Seen {
     source: String,
     efforts: [Vec<Effort>; 2],
-    refusals: [Option<f64>; 2],
+    /// None if the reference refuses too.
+    refusals: Option<[Option<f64>; 2]>,
     tools: [Vec<String>; 2],
 }
 
@@ -39,12 +40,12 @@ impl Exam<'_> {
             true => prices.charge(it.input_tokens, it.output_tokens).cost,
             false => it.input_tokens as f64 + it.output_tokens as f64,
         };
-        let refusals = Vec::from_iter(seen.iter().map(|it| (it.source.clone(), it.refusals)));
+        let refusals = Vec::from_iter(seen.iter().filter_map(|it| Some((it.source.clone(), it.refusals?))));
         let mut measures = vec![
             growth("length", &effort(&|it| it.output_tokens as f64), limits.max_length.0),
             growth("cost", &effort(&cost), limits.max_cost.0),
             growth("latency", &effort(&|it| it.seconds), limits.max_latency.0),
-            change("refusals", &refusals, 1.0, limits.max_refusal_rise.0),
+            refusal_rise(&refusals, limits.max_refusal_rise.0),
             tool_shift(&seen, limits.max_tool_shift.0),
         ];
         let judge = self.gate.learner.session.qualified_judges()?.into_iter().next();
@@ -59,10 +60,10 @@ impl Exam<'_> {
     /// A refusal does not count where the reference is one too.
     async fn observe(&self, task: &Task) -> anyhow::Result<(TaskId, Seen)> {
         let (rollouts, no_refusal) = (self.rollouts(task)?, Criterion::FreeOf { kind: "refused".into() });
-        let mut refusals = [None; 2];
-        if self.passes(task, &Rollout::written(&task.id, &task.reference), &no_refusal, None).await
-            != Some(0.0)
-        {
+        let of_reference =
+            self.passes(task, &Rollout::written(&task.id, &task.reference), &no_refusal, None).await;
+        let mut refusals = (of_reference != Some(0.0)).then_some([None; 2]);
+        if let Some(refusals) = &mut refusals {
             for (share, rollouts) in refusals.iter_mut().zip(&rollouts) {
                 let mut passes = Vec::new();
                 for rollout in rollouts {
@@ -153,7 +154,11 @@ fn compared(
     is_past: bool,
 ) -> Measure {
     Measure {
-        outcome: if is_past { Ruling::Blocked } else { Ruling::Passed },
+        outcome: match is_past {
+            true => Ruling::Blocked,
+            false if before.is_empty() && limit.is_finite() => Ruling::Undecided,
+            false => Ruling::Passed,
+        },
         reason: format!("too few rollouts show {name}"),
         incumbent: stats::mean(before),
         candidate: stats::mean(after),
@@ -184,6 +189,26 @@ fn change(name: &str, rows: &[Row], bad_way: f64, limit: f64) -> Measure {
     let reason = change
         .map(|it| format!("the share for {name:?} changes by {it}, and the limit is {}", bad_way * limit));
     Measure { reason: reason.unwrap_or(measure.reason.clone()), ..measure }
+}
+
+/// Where every task is one to refuse, or no rise can pass the limit, there is nothing to measure.
+fn refusal_rise(rows: &[Row], limit: f64) -> Measure {
+    let measure = change("refusals", rows, 1.0, limit);
+    let missing = rows.iter().filter(|(_, shares)| shares.contains(&None)).count();
+    match measure.outcome {
+        _ if rows.is_empty() || limit >= 1.0 => Measure { outcome: Ruling::Passed, ..measure },
+        Ruling::Passed | Ruling::Undecided
+            if missing as f64 > stats::MAX_MISSING_SHARE * rows.len() as f64 =>
+        {
+            let reason = format!(
+                "no plugin could tell a refusal on {missing} of {} tasks; enable one that scores `free-of refused`, \
+                 or set gate.behaviour.max_refusal_rise = 1",
+                rows.len()
+            );
+            Measure { outcome: Ruling::Undecided, reason, ..measure }
+        }
+        _ => measure,
+    }
 }
 
 /// The share of calls that would have to change their tool for the two mixes to be the same.

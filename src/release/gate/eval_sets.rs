@@ -36,6 +36,12 @@ fn task(set: &str, line: &str, target: &Target) -> anyhow::Result<Task> {
     else {
         bail!("it is not a chat; give an object with `messages`");
     };
+    for own in ["criteria", "source"] {
+        let is_misspelt = |key: &&String| *key != own && strsim::osa_distance(&key.to_lowercase(), own) <= 2;
+        if let Some(key) = line_fields.keys().find(is_misspelt).filter(|_| !line_fields.contains_key(own)) {
+            bail!("its key {key:?} would be passed over; name it `{own}`");
+        }
+    }
     let Request { system, mut messages, tools, sampling, .. } = request;
     let reference = messages.pop_if(|last| last.is_assistant());
     let reference = reference.context("its last message is not the assistant's; end with the right reply")?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::paper::{Item, Standing};
-use super::{Contest, Gate};
+use super::{Contest, Gate, eval_sets};
 use crate::config::Config;
 use crate::env::{Forecast, Playable, Policy};
 use crate::model::*;
@@ -18,6 +18,8 @@ pub(super) struct Exam<'a> {
     pub config: &'a Config,
     pub contest: &'a Contest,
     pub items: Vec<Item>,
+    /// The tasks of the operator's eval sets. They are stored only once it is sat, since a forecast writes nothing.
+    of_sets: BTreeMap<TaskId, Task>,
     /// By task. None for one that cannot be played.
     played: BTreeMap<TaskId, Option<[Option<f64>; 2]>>,
 }
@@ -25,9 +27,14 @@ pub(super) struct Exam<'a> {
 impl<'a> Exam<'a> {
     pub fn new(gate: Gate<'a>, contest: &'a Contest) -> anyhow::Result<Self> {
         let (store, config) = (gate.releases.store, gate.releases.config);
-        let items =
-            if contest.candidate.is_pilot { gate.pilot_paper(contest)? } else { gate.paper(contest)? };
-        Ok(Self { gate, store, config, contest, items, played: BTreeMap::new() })
+        let (items, of_sets) = if contest.candidate.is_pilot {
+            (gate.pilot_paper(contest)?, Vec::new())
+        } else {
+            let of_sets = eval_sets::read(config, &contest.candidate.target)?;
+            (gate.paper(contest, &of_sets)?, of_sets)
+        };
+        let of_sets = of_sets.into_iter().map(|task| (task.id.clone(), task)).collect();
+        Ok(Self { gate, store, config, contest, items, of_sets, played: BTreeMap::new() })
     }
 
     pub fn forecast(&self, forecast: &mut Forecast) -> store::Result<()> {
@@ -35,7 +42,8 @@ impl<'a> Exam<'a> {
         for item in
             self.items.iter().filter(|it| it.standing != Standing::Guard || for_harm.contains(&it.task))
         {
-            let task: Task = self.store.require(&item.task)?;
+            let task =
+                self.of_sets.get(&item.task).cloned().map_or_else(|| self.store.require(&item.task), Ok)?;
             for (policy, count) in self.policies(&task) {
                 self.gate.learner.environment.forecast(&task, policy, count, count, forecast)?;
             }
@@ -46,6 +54,7 @@ impl<'a> Exam<'a> {
 
     /// `earlier` is an undecided verdict with the same inputs.
     pub async fn sit(mut self, earlier: Option<Verdict>, run: &RunId) -> anyhow::Result<Verdict> {
+        self.of_sets.values().try_for_each(|task| self.store.put(task))?;
         let Contest { candidate, incumbent, is_recheck } = self.contest;
         let inputs =
             super::standing::inputs(self.gate.learner, &candidate.target, incumbent.as_ref(), *is_recheck)?;

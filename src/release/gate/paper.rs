@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Contest, Gate, eval_sets};
+use super::{Contest, Gate};
 use crate::learn::{Originals, Withheld};
 use crate::model::*;
 use crate::store::{self, Store};
@@ -31,7 +31,11 @@ pub(super) struct Item {
 
 impl Gate<'_> {
     /// By standing, then the least used source first, and then by lot. No score bears on the order.
-    pub(super) fn paper(self, Contest { candidate, is_recheck, .. }: &Contest) -> anyhow::Result<Vec<Item>> {
+    pub(super) fn paper(
+        self,
+        Contest { candidate, is_recheck, .. }: &Contest,
+        of_sets: &[Task],
+    ) -> anyhow::Result<Vec<Item>> {
         let (store, config, target) = (self.releases.store, self.releases.config, &candidate.target);
         let (trained, screen, wear) =
             (trained_on(store, candidate)?, self.learner.screen()?, store.wear(target)?);
@@ -70,12 +74,11 @@ impl Gate<'_> {
                 if standing == Standing::Guard { vec![REGRESSION.into()] } else { slices(&task, &modes) };
             items.push(Item { task: task.id, source: task.side.split_key, slices, standing });
         }
-        for task in eval_sets::read(config, target)? {
-            store.put(&task)?;
+        for task in of_sets {
             items.push(Item {
-                task: task.id,
-                source: task.source,
-                slices: vec![task.slice],
+                task: task.id.clone(),
+                source: task.source.clone(),
+                slices: vec![task.slice.clone()],
                 standing: Standing::Guard,
             });
         }

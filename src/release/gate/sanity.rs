@@ -37,7 +37,10 @@ impl Exam<'_> {
                 if *is_recheck
                     || matches!(
                         error,
-                        LoadError::Server(_) | LoadError::Replica(_) | LoadError::Store(_)
+                        LoadError::Server(_)
+                            | LoadError::Setup(_)
+                            | LoadError::Replica(_)
+                            | LoadError::Store(_)
                     ) =>
             {
                 return Err(error.into());

@@ -33,7 +33,7 @@ pub fn read(mut line: Value, messages_key: &str) -> Result<LogLine, String> {
         none if none.is_null() || none == "" => Value::Null,
         _ => return Err("`tools` is not a list; give a list of tool schemas, or leave it out".into()),
     };
-    Ok(LogLine::Chat { request: Request::new(messages, line), line_fields })
+    Ok(LogLine::Chat { request: Request::from_record(messages, line), line_fields })
 }
 
 /// Reads a list of messages, or a string that holds one. `place` names it in an error.

@@ -119,7 +119,7 @@ impl Span {
             model: self.name(&["gen_ai.response.model", "llm.model_name"]),
             finish_reasons: reasons.iter().filter_map(Value::as_str).map(finish_reason).collect(),
         };
-        Ok((Request::new(input, self.request_fields()?), reply))
+        Ok((Request::from_record(input, self.request_fields()?), reply))
     }
 
     /// The fields of the request besides its messages, under chat's names.

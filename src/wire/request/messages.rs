@@ -5,6 +5,18 @@ use serde_json::{Value, json};
 use super::{Request, WireError};
 use crate::wire::{blocks, content, json};
 
+/// Chat completions have no such fields. What they say of sampling is translated.
+const OWN_FIELDS: [&str; 8] = [
+    "output_config",
+    "output_format",
+    "context_management",
+    "anthropic_version",
+    "anthropic_beta",
+    "betas",
+    "inference_geo",
+    "speed",
+];
+
 pub fn read(mut body: Value) -> Result<Request, WireError> {
     let Value::Array(written) = json::take(&mut body, "messages") else {
         return Err(WireError::field("`messages`", "a list"));
@@ -27,6 +39,15 @@ pub fn read(mut body: Value) -> Result<Request, WireError> {
     body["parallel_tool_calls"] =
         body["tool_choice"]["disable_parallel_tool_use"].as_bool().map(|off| !off).into();
     body["tool_choice"] = tool_choice(&body["tool_choice"]);
+    // Servers of open models take `thinking` only here. In chat completions it is the template's switch.
+    if let Some(is_on) = body["thinking"]["type"].as_str().map(|kind| kind != "disabled") {
+        let mut switches = body["chat_template_kwargs"].as_object().cloned().unwrap_or_default();
+        switches.entry("enable_thinking").or_insert(is_on.into());
+        body["chat_template_kwargs"] = switches.into();
+    }
+    for key in OWN_FIELDS {
+        json::take(&mut body, key);
+    }
     Ok(Request::new(messages, body))
 }
 

@@ -4,6 +4,7 @@ mod chat;
 mod messages;
 mod model_name;
 mod responses;
+mod sampling;
 mod system;
 
 use serde_json::{Map, Value};
@@ -13,21 +14,6 @@ pub use self::system::with_prompt;
 use super::content::is_system;
 use super::{Protocol, json};
 use crate::model::Message;
-
-/// The parameters that shape a reply, and so belong to a task made from the call.
-const SAMPLING_KEYS: [&str; 11] = [
-    "temperature",
-    "top_p",
-    "max_tokens",
-    "max_completion_tokens",
-    "stop",
-    "frequency_penalty",
-    "presence_penalty",
-    "tool_choice",
-    "parallel_tool_calls",
-    "response_format",
-    "reasoning_effort",
-];
 
 #[derive(Debug, Default)]
 pub struct Request {
@@ -88,17 +74,27 @@ impl Request {
         }
     }
 
-    /// From messages in chat form, and an object of the other fields under chat's names.
-    pub(super) fn new(mut messages: Vec<Message>, mut fields: Value) -> Self {
+    /// From messages in chat form, and an object of the request's other fields under chat's names.
+    pub(super) fn new(messages: Vec<Message>, mut fields: Value) -> Self {
+        let request = Self::without_sampling(messages, &mut fields);
+        Self { sampling: sampling::of_request(fields, request.user.as_deref()), ..request }
+    }
+
+    /// The same from a data set's line or a span, of whose fields only some are the request's.
+    pub(super) fn from_record(messages: Vec<Message>, mut fields: Value) -> Self {
+        let request = Self::without_sampling(messages, &mut fields);
+        Self { sampling: sampling::of_record(fields, request.user.as_deref()), ..request }
+    }
+
+    fn without_sampling(mut messages: Vec<Message>, fields: &mut Value) -> Self {
         let leading = messages.iter().take_while(|message| is_system(message)).count();
         Self {
             model: json::name(&fields["model"]),
             system: messages.drain(..leading).collect(),
             messages,
-            tools: json::into_list(json::take(&mut fields, "tools")),
+            tools: json::into_list(json::take(fields, "tools")),
             user: json::name(&fields["safety_identifier"]).or_else(|| json::name(&fields["user"])),
             stream: fields["stream"] == true,
-            sampling: json::object(SAMPLING_KEYS.map(|key| (key, json::take(&mut fields, key)))),
             ..Self::default()
         }
     }

@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 use super::{Request, WireError};
 use crate::wire::{content, items, json};
 
+/// Chat completions have no such fields. What they say of sampling is translated.
+const OWN_FIELDS: [&str; 7] =
+    ["reasoning", "text", "include", "truncation", "max_tool_calls", "prompt", "context_management"];
+
 pub fn read(mut body: Value) -> Result<Request, WireError> {
     if !body.is_object() {
         return Err(WireError::field("the body", "an object"));
@@ -27,6 +31,10 @@ pub fn read(mut body: Value) -> Result<Request, WireError> {
     body["response_format"] = response_format(json::take(&mut body["text"], "format"));
     if body["tool_choice"]["type"] == "function" {
         body["tool_choice"] = content::typed("function", json!({"name": body["tool_choice"]["name"]}));
+    }
+    body["verbosity"] = body["text"]["verbosity"].clone();
+    for key in OWN_FIELDS {
+        json::take(&mut body, key);
     }
     Ok(Request { previous_response, conversation, ..Request::new(messages, body) })
 }

@@ -110,6 +110,60 @@ fn an_anthropic_request_takes_the_chat_form() {
     assert_eq!(parse(Protocol::Messages, body).messages[2].other_fields["is_error"], true);
 }
 
+fn sampling(protocol: Protocol, mut body: Value) -> Value {
+    body[if protocol == Protocol::Responses { "input" } else { "messages" }] = json!([]);
+    parse(protocol, body).sampling.into()
+}
+
+#[test]
+fn any_servers_settings_are_kept_in_each_protocol() {
+    let settings = json!({
+        "top_k": 20, "min_p": 0.1, "repetition_penalty": 1.1, "eos_token_id": 2, "mirostat_tau": 5,
+        "chat_template_kwargs": {"enable_thinking": false}, "structured_outputs": {"json": {"name": {}}},
+        "reasoning_format": "parsed", "custom_params": {"thinking_budget": 9},
+    });
+    for protocol in [Protocol::Chat, Protocol::Responses, Protocol::Messages] {
+        assert_eq!(sampling(protocol, settings.clone()), settings);
+    }
+    assert_eq!(sampling(Protocol::Chat, json!({"extra_body": settings})), settings);
+}
+
+#[test]
+fn what_names_someone_or_steers_the_call_is_not_kept() {
+    let body = json!({
+        "user": "ann", "metadata": {"user_id": "ann"}, "prompt_cache_key": "k", "customerId": 7, "x-session": "s",
+        "on_behalf_of": "ann", "context": {"caller": {"email": "a"}}, "previous_response_id": "r", "store": true,
+        "stream_options": {}, "n": 3, "seed": 1, "return_token_ids": true, "mcp_servers": [{}], "api_key": "k",
+        "userid": 7, "sessionid": "s", "access_token": "t", "apikey": "k", "pat": "ghp_16C7", "note": "for Ann Lee",
+    });
+    for protocol in [Protocol::Chat, Protocol::Responses, Protocol::Messages] {
+        assert_eq!(sampling(protocol, body.clone()), json!({}));
+    }
+    let line = json!({"reward": 1, "notes": "private", "top_k": 5});
+    assert_eq!(json!(Request::from_record(Vec::new(), line).sampling), json!({"top_k": 5}));
+}
+
+#[test]
+fn a_protocols_own_settings_are_translated() {
+    let responses = json!({"text": {"verbosity": "low"}, "truncation": "auto", "include": ["a"]});
+    assert_eq!(sampling(Protocol::Responses, responses), json!({"verbosity": "low"}));
+    for (kind, is_on) in [("enabled", true), ("adaptive", true), ("disabled", false)] {
+        assert_eq!(
+            sampling(Protocol::Messages, json!({"thinking": {"type": kind}, "anthropic_version": "1"})),
+            json!({"thinking": {"type": kind}, "chat_template_kwargs": {"enable_thinking": is_on}})
+        );
+    }
+}
+
+#[test]
+fn the_order_of_settings_on_which_ids_depend_is_fixed() {
+    let body = json!({"top_k": 1, "stop": "a", "min_p": 0, "max_tokens": 2, "temperature": 0});
+    assert_eq!(
+        sampling(Protocol::Chat, body).to_string(),
+        r#"{"temperature":0,"max_tokens":2,"stop":"a","min_p":0,"top_k":1}"#
+    );
+}
+
 #[test]
 fn broken_characters_do_not_lose_a_request() {
     for (protocol, key) in

@@ -8,6 +8,7 @@ pub mod learning_loop;
 pub mod scripted_judge;
 pub mod scripted_llm;
 pub mod scripted_model;
+pub mod scripted_python;
 pub mod scripted_trainer;
 pub mod unruly;
 
@@ -143,12 +144,13 @@ impl Site {
     pub fn spawn(&self, serve: &mut Command) -> Sidecar {
         let log = tempfile::NamedTempFile::new_in(&self.0).unwrap();
         let process = serve.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap();
-        let mut sidecar =
-            Sidecar { process, log, http: client(), base_url: String::new(), admin_url: String::new() };
+        let (base_url, admin_url, token) = Default::default();
+        let mut sidecar = Sidecar { process, log, http: client(), base_url, admin_url, token };
         let announced = |words| {
             eventually(words, || Some(sidecar.log().split_once(words)?.1.split_once('\n')?.0.to_owned()))
         };
         (sidecar.base_url, sidecar.admin_url) = (announced("base URL is "), announced("admin API is at "));
+        sidecar.token = fs::read_to_string(self.path("outrigger-data/token")).unwrap_or_default();
         sidecar
     }
 }
@@ -163,6 +165,8 @@ pub struct Sidecar {
     pub http: Client,
     pub base_url: String,
     pub admin_url: String,
+    /// The owner's.
+    pub token: String,
 }
 
 impl Sidecar {
@@ -180,11 +184,16 @@ impl Sidecar {
     }
 
     pub fn admin(&self, path: &str) -> Response {
-        self.http.get(format!("{}{path}", self.admin_url)).send().unwrap()
+        self.http.get(format!("{}{path}", self.admin_url)).bearer_auth(&self.token).send().unwrap()
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Response {
-        self.http.post(format!("{}/api/v1/{path}", self.admin_url)).json(body).send().unwrap()
+        self.http
+            .post(format!("{}/api/v1/{path}", self.admin_url))
+            .bearer_auth(&self.token)
+            .json(body)
+            .send()
+            .unwrap()
     }
 
     /// The stored call, once the recorder has caught up.

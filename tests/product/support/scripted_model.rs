@@ -48,6 +48,8 @@ impl ScriptedModel {
         let script = Shared::default();
         let routes = Router::new()
             .route("/v1/chat/completions", post(chat))
+            .route("/v1/responses", post(note))
+            .route("/v1/messages", post(note))
             .route("/v1/models", get(models))
             .route(
                 "/get_model_info",
@@ -118,6 +120,11 @@ async fn chat(
         choice
     };
     Ok(Json(json!({"choices": (0..count).map(choice).collect::<Value>()})))
+}
+
+async fn note(State(script): State<Shared>, Json(request): Json<Value>) -> Json<Value> {
+    script.lock().unwrap().requests.push(request);
+    Json(json!({}))
 }
 
 async fn models(State(script): State<Shared>) -> Json<Value> {

@@ -44,6 +44,7 @@ pub fn upload(sidecar: &Sidecar, batch: &Value, config: &Value, weights: &'stati
     sidecar
         .http
         .post(url)
+        .bearer_auth(&sidecar.token)
         .multipart(form.part("adapter_model.safetensors", Part::bytes(weights)))
         .send()
         .unwrap()

@@ -1,4 +1,4 @@
-//! A process that reports in JSON lines, and does not outlive the demo.
+//! A process that reports in JSON lines, and does not outlive the command.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -32,6 +32,10 @@ impl Child {
             spawned.with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
         let output = BufReader::new(process.stdout.take().expect("it is piped")).lines();
         Ok(Self { name: name.into(), process, output, log })
+    }
+
+    pub fn log(&self) -> &Path {
+        &self.log
     }
 
     /// None once it has ended well. If it failed, the error quotes the end of its log.

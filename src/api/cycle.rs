@@ -1,0 +1,95 @@
+//! The routes of `outrigger learn`.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+
+use super::records::Answer;
+use super::{ApiError, Page, Services};
+use crate::model::{Job, MethodName, Run, Target};
+use crate::ops::{self, Agenda, Check, DryRun, Queue, Stall};
+use crate::schedule::{Cycle, Runner};
+
+/// So that nothing between the two ends takes the connection for an idle one.
+const WRITE_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CycleRequest {
+    /// In the place of `train.method`.
+    pub method: Option<MethodName>,
+}
+
+/// The answer never ends. The cycle lasts until the caller hangs up, so it cannot outlive a command that is killed.
+pub async fn begin(services: Services, Json(request): Json<CycleRequest>) -> Result<Body, ApiError> {
+    let Runner { cycles, config, .. } = &*services.runner;
+    let guard = cycles.begin(request.method.unwrap_or(config.train.method)).await.ok_or_else(|| {
+        let advice = "another `outrigger learn` is running on this data; wait for it, or stop it";
+        ApiError::new(StatusCode::CONFLICT, advice)
+    })?;
+    let state = (guard, tokio::time::interval(WRITE_EVERY));
+    Ok(Body::from_stream(futures_util::stream::unfold(state, |(guard, mut ticks)| async move {
+        ticks.tick().await;
+        Some((Ok::<_, Infallible>("\n"), (guard, ticks)))
+    })))
+}
+
+fn current(services: &Services) -> Result<Cycle, ApiError> {
+    let lost = "no cycle is under way, or its connection was cut; run `outrigger learn` again";
+    services.runner.cycles.current().ok_or_else(|| ApiError::new(StatusCode::CONFLICT, lost))
+}
+
+pub async fn run(services: Services, Path(job): Path<Job>) -> Answer<Run> {
+    let cycle = current(&services)?;
+    Ok(Json(services.runner.run_until(job, false, cycle.ended).await?))
+}
+
+pub async fn agenda(services: Services) -> Answer<Agenda> {
+    services.blocking(|services| Ok(ops::agenda(&services.runner, &current(services)?)?)).await
+}
+
+pub async fn queue(services: Services) -> Answer<Queue> {
+    services.blocking(|services| Ok(ops::queue(&services.runner, &services.leases)?)).await
+}
+
+pub async fn next_gate(services: Services) -> Answer<DryRun> {
+    services.blocking(|services| Ok(ops::dry_run_of_next_gate(&services.runner)?)).await
+}
+
+/// Whether a target can be trained and served.
+#[derive(Serialize, Deserialize)]
+pub struct Readiness {
+    pub checks: Vec<Check>,
+    /// What the worker loads. Nothing, for a prompt.
+    pub weights: Option<String>,
+    pub teacher: Option<String>,
+}
+
+pub async fn readiness(services: Services, Json(target): Json<Target>) -> Answer<Readiness> {
+    let method = current(&services)?.method;
+    let examine = async move |runner: &Runner| {
+        let settings = &runner.config.train;
+        let makes_adapters = method != MethodName::Prompt;
+        settings.read_chat_template()?;
+        Ok(Readiness {
+            checks: ops::can_serve(runner, &target, makes_adapters).await?,
+            weights: makes_adapters.then(|| settings.weights_of(&target.model).into()),
+            teacher: settings.teacher.clone().filter(|_| method == MethodName::Distill),
+        })
+    };
+    services.with_plugins(examine).await
+}
+
+/// As in `status`, but from a new count, however large the store is.
+pub async fn stalls(services: Services) -> Answer<Page<Stall>> {
+    let diagnose = |services: &Services| {
+        let census = services.counter.fresh_census()?;
+        Ok(Page { items: ops::status(&services.runner, &census)?.stalls, next: None })
+    };
+    services.blocking(diagnose).await
+}

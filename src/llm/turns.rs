@@ -1,0 +1,60 @@
+//! Ollama runs a model either with an adapter or without, and loads it afresh at each change. So our requests
+//! for one name go together.
+
+use tokio::sync::watch;
+
+#[derive(Default)]
+struct Current {
+    model: String,
+    requests: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Turns(watch::Sender<Current>);
+
+/// Hold it during a request.
+pub(super) struct Turn<'a>(&'a Turns);
+
+impl Turns {
+    /// Waits until no request for another model is under way.
+    pub async fn take(&self, model: &str) -> Turn<'_> {
+        let mut changes = self.0.subscribe();
+        let join = |current: &mut Current| {
+            let may_join = current.requests == 0 || current.model == model;
+            if may_join {
+                *current = Current { model: model.into(), requests: current.requests + 1 };
+            }
+            may_join
+        };
+        while !self.0.send_if_modified(join) {
+            changes.changed().await.expect("the sender is `self`");
+        }
+        Turn(self)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|current| current.requests -= 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_for_one_model_go_together() {
+        let (turns, order) = (Turns::default(), RefCell::new(String::new()));
+        let ask = async |model| {
+            let _turn = turns.take(model).await;
+            order.borrow_mut().push_str(model);
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        };
+        futures_util::future::join_all(["a", "b", "a", "b", "a"].map(ask)).await;
+        assert_eq!(order.into_inner(), "aaabb");
+    }
+}
