@@ -80,7 +80,7 @@ def worker_step(folder: str, prompt: int) -> None:
 def plain_step(folder: str, prompt: int) -> None:
     torch = import_module("torch")
     peft = import_module("peft")
-    import_module("outrigger_trainer.worker")  # So that both count the same libraries.
+    import_module("outrigger_trainer.worker.training")  # So that both count the same libraries.
     device = "cuda" if torch.cuda.is_available() else "cpu"
     load = import_module("transformers").AutoModelForCausalLM.from_pretrained
     network = load(folder, dtype=torch.float32).to(device)
@@ -112,8 +112,8 @@ def peak(kind: str, folder: str, prompt: int) -> float:
 def estimate(bytes_per_token: float, narrower: int, layers: int) -> None:
     """What grows with the prompt is measured. What does not follows from the model's shape."""
     recipe = import_module("outrigger_trainer.recipe").Recipe()
-    contexts = import_module("outrigger_trainer.chat_model").CACHED_CONTEXTS
-    branches = import_module("outrigger_trainer.passes").TOKENS_PER_PASS
+    contexts = import_module("outrigger_trainer.sampling.chat_model").CACHED_CONTEXTS
+    branches = import_module("outrigger_trainer.forward.passes").TOKENS_PER_PASS
     tokens = ESTIMATED_PROMPT + branches
     # Each further layer adds only its input, which checkpointing keeps.
     per_token = bytes_per_token * narrower + (LAYERS - layers) * WIDTHS["hidden_size"] * 2
@@ -146,7 +146,7 @@ def main() -> None:
         return
 
     torch = import_module("torch")
-    chat_model = import_module("outrigger_trainer.chat_model")
+    chat_model = import_module("outrigger_trainer.sampling.chat_model")
     with tempfile.TemporaryDirectory() as folder:
         save_model(Path(folder), args.narrower, args.layers)
         is_bf16 = chat_model.suits_bf16(chat_model.training_device(), Path(folder))

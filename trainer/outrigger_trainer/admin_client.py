@@ -11,11 +11,10 @@ import httpx2
 
 from outrigger_trainer.chat_request import Json
 from outrigger_trainer.command import CommandError, Interrupted
+from outrigger_trainer.model_files import ADAPTER_FILES, WEIGHTS_FILE
 from outrigger_trainer.retries import RETRY_WAITS, TEMPORARY_STATUSES, error_text, send_with_retries
 from outrigger_trainer.waits import Waits
 
-WEIGHTS_FILE = "adapter_model.safetensors"
-ADAPTER_FILES = ("adapter_config.json", WEIGHTS_FILE)
 _NOT_FOUND = 404
 _CONFLICT = 409
 _UNAVAILABLE = 503

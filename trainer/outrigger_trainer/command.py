@@ -1,4 +1,4 @@
-"""What the commands share: JSON lines on stdout, one-line errors on stderr."""
+"""What the commands share: JSON lines on stdout, one-line errors on stderr, and flags."""
 
 import argparse
 import json
@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
 
 class CommandError(Exception):
@@ -50,3 +51,24 @@ def positive_real(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise argparse.ArgumentTypeError("must be above 0")
     return float(text)
+
+
+def add_template_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--chat-template",
+        type=Path,
+        metavar="FILE",
+        help="a Jinja template to use in place of the model's own",
+    )
+
+
+def read_template(file: Path | None) -> str | None:
+    if file is None:
+        return None
+    try:
+        text = file.read_text(encoding="utf-8")
+    except (OSError, UnicodeError) as error:
+        raise CommandError(f"cannot read {file} ({error}); fix --chat-template") from error
+    if not text.strip():
+        raise CommandError(f"{file} is empty; fix --chat-template")
+    return text

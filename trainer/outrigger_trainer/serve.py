@@ -3,8 +3,7 @@
 import argparse
 import socket
 
-from outrigger_trainer.command import CommandError, command
-from outrigger_trainer.template_file import add_template_flag, read_template
+from outrigger_trainer.command import CommandError, add_template_flag, command, read_template
 
 
 def main() -> None:
@@ -25,9 +24,9 @@ def main() -> None:
         # Imported late: torch takes seconds to load, and the port may be taken.
         import uvicorn
 
-        from outrigger_trainer.chat_model import ChatModel
-        from outrigger_trainer.engine import Engine
-        from outrigger_trainer.routes import make_app
+        from outrigger_trainer.sampling.chat_model import ChatModel
+        from outrigger_trainer.server.engine import Engine
+        from outrigger_trainer.server.http_api import make_app
 
         config = uvicorn.Config(
             make_app(Engine(ChatModel(args.model, template=template))),

@@ -7,14 +7,20 @@ from pathlib import Path
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.chat_request import MAX_CHOICES
-from outrigger_trainer.command import CommandError, command, positive, positive_real
-from outrigger_trainer.comparison import MAX_COMPARED
-from outrigger_trainer.leasing import work_forever, work_once
+from outrigger_trainer.command import (
+    CommandError,
+    add_template_flag,
+    command,
+    positive,
+    positive_real,
+    read_template,
+)
+from outrigger_trainer.process_group import Team
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.state_folder import StateFolder
-from outrigger_trainer.station import Station
-from outrigger_trainer.team import Team
-from outrigger_trainer.template_file import add_template_flag, read_template
+from outrigger_trainer.sampling.comparison import MAX_COMPARED
+from outrigger_trainer.worker.leasing import work_forever, work_once
+from outrigger_trainer.worker.state_folder import StateFolder
+from outrigger_trainer.worker.worker import Station
 
 
 def parse_arguments() -> argparse.Namespace:

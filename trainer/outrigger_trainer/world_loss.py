@@ -11,10 +11,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from outrigger_trainer.admin_client import ADAPTER_FILES
 from outrigger_trainer.chat_request import ChatRequest, Json, RequestError, describe_problems
-from outrigger_trainer.command import CommandError, command
-from outrigger_trainer.template_file import add_template_flag, read_template
+from outrigger_trainer.command import CommandError, add_template_flag, command, read_template
+from outrigger_trainer.model_files import ADAPTER_FILES
 
 
 def measure(
@@ -24,8 +23,8 @@ def measure(
     import torch
     from peft import PeftModel
 
-    from outrigger_trainer.chat_model import ChatModel, training_device
-    from outrigger_trainer.targets import distinct, tool_result_pairs
+    from outrigger_trainer.methods.supervised_pairs import distinct, tool_result_pairs
+    from outrigger_trainer.sampling.chat_model import ChatModel, training_device
 
     model = ChatModel(name, training_device(), template=template)
     pairs = []

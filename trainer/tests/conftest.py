@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fake_admin import FakeAdmin
-from outrigger_trainer.state_folder import StateFolder
+from outrigger_trainer.worker.state_folder import StateFolder
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@ import pytest
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import CommandError
-from outrigger_trainer.comparison import Comparison
+from outrigger_trainer.sampling.comparison import Comparison
 
 PASS, WRONG, BREAKS_RULE = [1, 1], [0, 1], [0, 0]
 UNKNOWN, UNKNOWN_AND_BREAKS_RULE = [None, 1], [None, 0]

@@ -10,11 +10,11 @@ import pytest
 
 from outrigger_trainer.admin_client import AdminClient, LeaseLost
 from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.heartbeat import heartbeat
-from outrigger_trainer.leasing import work_forever, work_once
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.state_folder import KEPT_SECONDS, StateFolder
-from outrigger_trainer.station import Station
+from outrigger_trainer.worker.heartbeat import heartbeat
+from outrigger_trainer.worker.leasing import work_forever, work_once
+from outrigger_trainer.worker.state_folder import KEPT_SECONDS, StateFolder
+from outrigger_trainer.worker.worker import Station
 
 BATCH = {"id": "b1", "model": "m", "parent": None, "tasks": ["t"], "method": {"name": "prompt"}}
 
@@ -37,7 +37,7 @@ def station(client, state):
 @pytest.fixture
 def method(monkeypatch):
     module = types.SimpleNamespace()
-    monkeypatch.setitem(sys.modules, "outrigger_trainer.prompt_method", module)
+    monkeypatch.setitem(sys.modules, "outrigger_trainer.methods.prompt", module)
     return module
 
 
@@ -60,7 +60,7 @@ def test_a_prompt_batch_loads_no_torch(admin, start, tmp_path):
     (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
     (tmp_path / "sitecustomize.py").write_text(
         "import sys, types\n"
-        "sys.modules['outrigger_trainer.prompt_method'] = types.SimpleNamespace(\n"
+        "sys.modules['outrigger_trainer.methods.prompt'] = types.SimpleNamespace(\n"
         "    optimise_batch=lambda admin, batch, recipe, emit: emit(n=recipe.prompt_rollouts))\n"
     )
     path = os.pathsep.join([str(tmp_path), *sys.path])

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from outrigger_trainer.task_order import task_order
+from outrigger_trainer.methods.task_order import task_order
 
 
 @pytest.mark.parametrize("seed", range(20))

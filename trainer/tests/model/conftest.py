@@ -5,9 +5,9 @@ from safetensors.torch import load
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.leasing import work_once
-from outrigger_trainer.station import Station
+from outrigger_trainer.sampling.chat_model import ChatModel
+from outrigger_trainer.worker.leasing import work_once
+from outrigger_trainer.worker.worker import Station
 
 TEMPLATE = (
     "{% if tools %}Tools:{% for it in tools %} {{ it.function.name }}{% endfor %}<end>{% endif %}"

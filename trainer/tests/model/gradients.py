@@ -2,9 +2,9 @@
 
 import torch
 
-from outrigger_trainer.grpo import make_trainer
-from outrigger_trainer.lora import trained_parameters
-from outrigger_trainer.schedule import Schedule
+from outrigger_trainer.methods.lora import trained_parameters
+from outrigger_trainer.methods.step_schedule import Schedule
+from outrigger_trainer.methods.trl_trainer import make_trainer
 
 
 def gradient(network, value):

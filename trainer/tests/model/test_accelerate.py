@@ -10,7 +10,7 @@ import pytest
 from peft import PeftModel
 from transformers import LlamaForCausalLM
 
-from outrigger_trainer.admin_client import ADAPTER_FILES
+from outrigger_trainer.model_files import ADAPTER_FILES
 from outrigger_trainer.retries import RETRY_WAITS
 
 TASKS = ["short", "long"]
@@ -27,10 +27,11 @@ from accelerate import DistributedType, PartialState
 from accelerate.state import AcceleratorState
 from torch.distributed.tensor import DTensor
 
-from outrigger_trainer import train, worker
+from outrigger_trainer import train
+from outrigger_trainer.worker import training
 
 is_fsdp = os.environ.get("ACCELERATE_USE_FSDP") == "true"
-initialise, record = AcceleratorState.__init__, worker._Training._record
+initialise, record = AcceleratorState.__init__, training._Training._record
 
 # accelerate shards only on accelerators, so it is told that these CPUs are such.
 def as_on_gpus(self, *arguments, **options):
@@ -49,7 +50,7 @@ def checked(self):
 if is_fsdp:
     AcceleratorState.__init__ = as_on_gpus
     torch._C._get_accelerator = lambda: torch.device("cpu")
-worker._Training._record = checked
+training._Training._record = checked
 train.main()
 """
 

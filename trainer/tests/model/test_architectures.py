@@ -12,13 +12,14 @@ from networks import ARCHITECTURES, WINDOW, save_network
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from outrigger_trainer import passes, prefix_cache, token_tree
-from outrigger_trainer.adapters import Adapters
-from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient
-from outrigger_trainer.chat_model import ChatModel
-from outrigger_trainer.lora import add_adapter, trained_parameters
+from outrigger_trainer.admin_client import AdminClient
+from outrigger_trainer.forward import passes, prefix_cache, token_tree
+from outrigger_trainer.methods.lora import add_adapter, trained_parameters
+from outrigger_trainer.model_files import ADAPTER_FILES
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampler import Generation
+from outrigger_trainer.sampling.chat_model import ChatModel
+from outrigger_trainer.sampling.sampler import Generation
+from outrigger_trainer.server.adapters import Adapters
 
 UNSHARED = {"gpt_oss", "granite_hybrid", "gemma2"}
 TOOL = {

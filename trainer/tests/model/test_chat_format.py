@@ -9,8 +9,8 @@ from families import FAMILIES, Vocabulary, byte_tokenizer, tokenizer_of, trl_tem
 from outrigger_trainer.chat_format import ChatFormat
 from outrigger_trainer.chat_request import ChatRequest, Message, RequestError
 from outrigger_trainer.command import CommandError
-from outrigger_trainer.replies import Reply
-from outrigger_trainer.sampler import Completion
+from outrigger_trainer.sampling.sampler import Completion
+from outrigger_trainer.server.replies import Reply
 
 ARGUMENTS = {
     "from": 'Zürich "West"\n東京 \N{GRINNING FACE}',

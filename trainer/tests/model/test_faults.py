@@ -5,9 +5,9 @@ import torch
 from gradients import idle_trainer
 
 from outrigger_trainer.admin_client import AdminClient
-from outrigger_trainer.lora import add_adapter
+from outrigger_trainer.methods.lora import add_adapter
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.sampling.collector import Rollouts
 
 RECIPE = Recipe(steps=1, group_size=3)
 GROUP = ["t"] * 3

@@ -6,14 +6,17 @@ import torch
 from gradients import total
 from transformers import AutoTokenizer, LlamaForCausalLM, Qwen3Config, Qwen3ForCausalLM
 
-from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient
+from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import CommandError
-from outrigger_trainer.lora import add_adapter, trained_parameters
-from outrigger_trainer.methods import Distill, Echo, Sft
+from outrigger_trainer.methods.distill import Distill
+from outrigger_trainer.methods.echo import Echo
+from outrigger_trainer.methods.lora import add_adapter, trained_parameters
+from outrigger_trainer.methods.sft import Sft
+from outrigger_trainer.model_files import ADAPTER_FILES
+from outrigger_trainer.process_group import Team
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollouts import Rollouts
-from outrigger_trainer.tasks import read_tasks
-from outrigger_trainer.team import Team
+from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.sampling.tasks import read_tasks
 from outrigger_trainer.world_loss import measure
 
 RECIPE = Recipe(steps=8, group_size=4, learning_rate=0.01)

@@ -9,9 +9,9 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from outrigger_trainer.prefix_cache import PrefixCache
-from outrigger_trainer.sampler import CachedSampler, Generation
-from outrigger_trainer.stock_sampler import StockSampler
+from outrigger_trainer.forward.prefix_cache import PrefixCache
+from outrigger_trainer.sampling.sampler import CachedSampler, Generation
+from outrigger_trainer.sampling.transformers_sampler import StockSampler
 
 
 @pytest.fixture

@@ -10,14 +10,15 @@ from gradients import gradient, idle_trainer, plain_logprobs, total
 from transformers import PreTrainedModel
 from trl import GRPOTrainer
 
-from outrigger_trainer import grpo
-from outrigger_trainer.adapters import Adapters
-from outrigger_trainer.admin_client import ADAPTER_FILES, AdminClient
+from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.lora import add_adapter
-from outrigger_trainer.passes import Passes
+from outrigger_trainer.forward.passes import Passes
+from outrigger_trainer.methods import trl_trainer
+from outrigger_trainer.methods.lora import add_adapter
+from outrigger_trainer.model_files import ADAPTER_FILES
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.server.adapters import Adapters
 
 RECIPE = Recipe(steps=2, group_size=4, temperature=0.7, lora_layers=2)
 TASKS = ["a", "bb", "ccc"]
@@ -100,7 +101,7 @@ def test_activation_checkpointing_changes_no_weight(train, monkeypatch):
     monkeypatch.setattr(
         PreTrainedModel, "activation_checkpointing_enable", lambda *it: calls.append(enable(*it))
     )
-    monkeypatch.setattr(grpo, "_LONGEST_UNCHECKPOINTED", 0)
+    monkeypatch.setattr(trl_trainer, "_LONGEST_UNCHECKPOINTED", 0)
     torch.testing.assert_close(train(RECIPE), kept)
     assert calls
 

@@ -9,9 +9,9 @@ from gradients import gradient, idle_trainer, total
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import Interrupted
-from outrigger_trainer.lora import add_adapter
+from outrigger_trainer.methods.lora import add_adapter
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.rollouts import Rollouts
+from outrigger_trainer.sampling.collector import Rollouts
 
 RECIPE = Recipe(steps=1, group_size=4, temperature=0.7, lora_layers=2)
 GROUP = ["t"] * 4

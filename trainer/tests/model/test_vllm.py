@@ -8,11 +8,11 @@ from statistics import mean
 import pytest
 
 from fake_admin import FakeAdmin
-from outrigger_trainer.adapters import Adapters
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampler import Generation
+from outrigger_trainer.sampling.sampler import Generation
+from outrigger_trainer.server.adapters import Adapters
 
 RECIPE = Recipe(steps=1, group_size=4)
 

@@ -1,0 +1,1 @@
+"""The training methods, and the losses, adapter and steps that they share."""

@@ -1,0 +1,1 @@
+"""Samples replies from a chat model, and plays them as rollouts in outrigger's environment."""

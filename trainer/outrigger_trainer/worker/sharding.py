@@ -1,0 +1,63 @@
+"""What differs when FSDP or DeepSpeed has spread the weights over the processes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch.distributed.fsdp import FSDPModule
+from torch.distributed.tensor import DTensor
+from trl.distributed import DistributedBackend
+from trl.models import unwrap_model_for_generation
+
+from outrigger_trainer.command import CommandError
+from outrigger_trainer.methods.lora import trained_parameters
+from outrigger_trainer.process_group import Team
+from outrigger_trainer.sampling.chat_model import ChatModel
+from outrigger_trainer.sampling.transformers_sampler import StockSampler
+
+
+def check_launch(trainer: Any) -> None:
+    if DistributedBackend(trainer.accelerator).fsdp_version == 1:
+        raise CommandError("FSDP 1 is not supported; give accelerate --fsdp_version 2")
+
+
+def whole_weights(trainer: Any) -> dict[str, Any]:
+    """A copy of the trained parameters in main memory. Every process must ask for it."""
+    parameters = trained_parameters(trainer.accelerator.unwrap_model(trainer.model))
+    with DistributedBackend(trainer.accelerator).gather_params(list(parameters.values())):
+        return {
+            name: (it.full_tensor() if isinstance(it, DTensor) else it)
+            .detach()
+            .to("cpu", copy=True)
+            for name, it in parameters.items()
+        }
+
+
+@contextmanager
+def sampling(model: ChatModel, trainer: Any, team: Team) -> Iterator[None]:
+    """Readies the model in training to be sampled from. Every process must enter and leave."""
+    sampler = model.sampler
+    model.network.eval()
+    try:
+        if team.shards_weights and isinstance(sampler, StockSampler):
+            with _in_step(sampler, trainer, team):
+                yield
+        else:
+            yield
+    finally:
+        sampler.forget()  # The loss needs the memory.
+        model.network.train()
+
+
+@contextmanager
+def _in_step(sampler: StockSampler, trainer: Any, team: Team) -> Iterator[None]:
+    with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as unwrapped:
+        sampler.network, sampler.team = unwrapped, team
+        try:
+            yield
+        finally:
+            sampler.wait_for_team()
+            # A forward pass with no backward one leaves FSDP's outermost weights gathered.
+            for module in unwrapped.modules():
+                if isinstance(module, FSDPModule):
+                    module.reshard()
