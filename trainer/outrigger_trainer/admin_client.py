@@ -76,13 +76,13 @@ class AdminClient:
     def __init__(
         self,
         url: str,
-        worker: str,
+        worker_name: str,
         token: str | None = None,
         retry_waits: tuple[float, ...] = RETRY_WAITS,
         seconds: float = 60,
         slow_seconds: float = 600,
     ) -> None:
-        self.worker = worker
+        self.worker_name = worker_name
         self.waits = Waits()
         self.lease_seconds = 0.0
         """The term of the latest lease."""
@@ -110,13 +110,14 @@ class AdminClient:
 
     def lease(self) -> Batch | None:
         """Takes or renews a lease. It is no sign of progress, so it is not among the `waits`."""
-        body: Json = {"worker": self.worker}
+        body: Json = {"worker": self.worker_name}
         if longest := self.waits.longest():
             body["awaiting"], body["waited_seconds"] = longest
         response = _checked(self._send("POST", "leases", json=body))
         if response.status_code == 204:
             return None
-        batch, self.lease_seconds = _field(response, "batch"), _field(response, "seconds")
+        batch = _field(response, "batch")
+        self.lease_seconds = _field(response, "seconds")
         optional = ("method", "pilot", "agent", "weights", "chat_template")
         given = {name: batch[name] for name in optional if batch.get(name)}
         return Batch(batch["id"], batch["model"], batch["parent"], batch["tasks"], **given)
@@ -135,13 +136,13 @@ class AdminClient:
 
     def report_step(self, batch: Batch, step: int, total: int, **figures: float | None) -> None:
         known = {name: value for name, value in figures.items() if value is not None}
-        body = {"worker": self.worker, "step": step, "total": total, **known}
+        body = {"worker": self.worker_name, "step": step, "total": total, **known}
         self.as_holder(batch, "steps", json=body)
 
     def report_failure(self, batch: Batch, message: str) -> None:
         """For `outrigger status`. It is tried once, since outrigger itself may be down."""
         url = f"{self._url}/api/v1/batches/{quote(batch.id, safe='')}/failure"
-        body = {"worker": self.worker, "message": " ".join(message.split())[:_LONGEST_FAILURE]}
+        body = {"worker": self.worker_name, "message": " ".join(message.split())[:_LONGEST_FAILURE]}
         with suppress(httpx2.TransportError):
             self._http.post(url, json=body)
 
@@ -164,7 +165,8 @@ class AdminClient:
 
     def compare(self, rollouts: list[str]) -> list[float | None] | None:
         """None if no judge may compare them, or one of them is gone."""
-        body, refusals = {"rollouts": rollouts}, (_CONFLICT, _NOT_FOUND)
+        body = {"rollouts": rollouts}
+        refusals = (_CONFLICT, _NOT_FOUND)
         response = self.request("POST", "env/compare", slow=True, accepted=refusals, json=body)
         if response.status_code in refusals:
             return None
@@ -185,20 +187,21 @@ class AdminClient:
             batch,
             "checkpoint",
             slow=True,
-            data={"worker": self.worker, "sha256": _sha256(files[WEIGHTS_FILE])},
+            data={"worker": self.worker_name, "sha256": _sha256(files[WEIGHTS_FILE])},
             files={name: (name, content) for name, content in files.items()},
         )
         _verify(record, files)
         return str(_field(record, "id"))
 
     def register_prompt(self, batch: Batch, passages: list[str]) -> str:
-        body = {"worker": self.worker, "passages": passages}
+        body = {"worker": self.worker_name, "passages": passages}
         return str(_field(self.as_holder(batch, "prompt", json=body), "id"))
 
     def as_holder(
         self, batch: Batch, action: str, accepted: tuple[int, ...] = (), **content: Any
     ) -> httpx2.Response:
-        route, losses = f"batches/{quote(batch.id, safe='')}/{action}", (_CONFLICT, _NOT_FOUND)
+        route = f"batches/{quote(batch.id, safe='')}/{action}"
+        losses = (_CONFLICT, _NOT_FOUND)
         response = self.request("POST", route, accepted=accepted + losses, **content)
         if response.status_code in losses:
             raise LeaseLost(f"the lease on batch {batch.id} was lost: {error_text(response)}")
@@ -238,7 +241,8 @@ class AdminClient:
 
 
 def _checked(response: httpx2.Response, accepted: tuple[int, ...] = ()) -> httpx2.Response:
-    status, request = response.status_code, response.request
+    status = response.status_code
+    request = response.request
     if response.is_success or status in accepted:
         return response
     fix = "; set OUTRIGGER_TOKEN to a trainer's secret" if status == 401 else ""
@@ -248,7 +252,8 @@ def _checked(response: httpx2.Response, accepted: tuple[int, ...] = ()) -> httpx
 
 def _verify(record: httpx2.Response, files: dict[str, bytes]) -> None:
     for name, content in files.items():
-        recorded, found = _field(record, "files").get(name), _sha256(content)
+        recorded = _field(record, "files").get(name)
+        found = _sha256(content)
         if recorded != found:
             raise CommandError(
                 f"{name} of {_field(record, 'id')} has the SHA-256 {found} here, and {recorded} in "

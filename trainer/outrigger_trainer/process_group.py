@@ -9,11 +9,11 @@ from outrigger_trainer.command import CommandError
 
 T = TypeVar("T")
 
-# The others wait while the leader optimises a prompt. A process that dies is noticed at once.
+# The others wait while the main one optimises a prompt. A process that dies is noticed at once.
 _LONGEST_WAIT = timedelta(days=7)
 
 
-class Team:
+class ProcessGroup:
     """Every process must make the same calls in the same order."""
 
     def __init__(self, rank: int = 0, size: int = 1, group: Any = None) -> None:
@@ -22,7 +22,7 @@ class Team:
         self._group = group
 
     @classmethod
-    def join(cls) -> "Team":
+    def join(cls) -> "ProcessGroup":
         if int(os.environ.get("WORLD_SIZE", "1")) == 1:
             return cls()
         import torch
@@ -33,7 +33,7 @@ class Team:
         return cls(state.process_index, state.num_processes, group)
 
     @property
-    def is_leader(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     @property
@@ -42,7 +42,7 @@ class Team:
         switches = ("ACCELERATE_USE_FSDP", "ACCELERATE_USE_DEEPSPEED")
         return any(os.environ.get(it, "").lower() == "true" for it in switches)
 
-    def gather(self, work: Callable[[], T]) -> list[T]:
+    def _run_and_gather(self, work: Callable[[], T]) -> list[T]:
         """Each process's result. If one fails, all raise its error, so none is left waiting."""
         if self.size == 1:
             return [work()]
@@ -60,18 +60,18 @@ class Team:
                 raise it
         return outcomes
 
-    def each(self, work: Callable[[], T]) -> T:
-        """Like `gather`, but a result stays in its own process."""
+    def run_on_each(self, work: Callable[[], T]) -> T:
+        """A result stays in its own process. If one fails, all raise its error."""
         results: list[T] = []
-        self.gather(lambda: results.append(work()))
+        self._run_and_gather(lambda: results.append(work()))
         return results[0]
 
-    def lead(self, work: Callable[[], T]) -> T:
-        """Only the leader does the work, and all get its result."""
-        return self.gather(lambda: [work()] if self.is_leader else [])[0][0]
+    def run_on_main(self, work: Callable[[], T]) -> T:
+        """Only the main process does the work, and all get its result."""
+        return self._run_and_gather(lambda: [work()] if self.is_main else [])[0][0]
 
-    def values(self, own: T) -> list[T]:
-        return self.gather(lambda: own)
+    def all_gather(self, own: T) -> list[T]:
+        return self._run_and_gather(lambda: own)
 
     def leave(self) -> None:
         if self.size > 1:

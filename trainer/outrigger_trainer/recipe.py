@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Recipe:
     steps: int | None = None
-    """The warm start's among them. None leaves the number to the batch's `Schedule`."""
+    """The warm start's among them. None leaves the number to the batch's `StepSchedule`."""
     warm_passes: int = 3
     tasks_per_step: int = 8
     group_size: int = 8

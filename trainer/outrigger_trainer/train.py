@@ -15,12 +15,12 @@ from outrigger_trainer.command import (
     positive_real,
     read_template,
 )
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.comparison import MAX_COMPARED
 from outrigger_trainer.worker.leasing import work_forever, work_once
 from outrigger_trainer.worker.state_folder import StateFolder
-from outrigger_trainer.worker.worker import Station
+from outrigger_trainer.worker.worker import Worker
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,16 +79,19 @@ def main() -> None:
     os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
     with command() as emit:
         template = read_template(args.chat_template)
-        team = Team.join()
-        state = team.each(lambda: StateFolder.claim(args.state_dir) if team.is_leader else None)
-        worker = team.values(args.worker or (state.worker if state else ""))[0]
-        admin = AdminClient(args.admin_url, worker, os.environ.get("OUTRIGGER_TOKEN"))
-        station = Station(admin, emit, state, team, args.vllm_url, template)
+        processes = ProcessGroup.join()
+        state = processes.run_on_each(
+            lambda: StateFolder.claim(args.state_dir) if processes.is_main else None
+        )
+        own_name = args.worker or (state.worker_name if state else "")
+        name = processes.all_gather(own_name)[0]
+        admin = AdminClient(args.admin_url, name, os.environ.get("OUTRIGGER_TOKEN"))
+        worker = Worker(admin, emit, state, processes, args.vllm_url, template)
         if not args.once:
-            work_forever(station, recipe, args.poll_seconds)
-        elif not work_once(station, recipe):
+            work_forever(worker, recipe, args.poll_seconds)
+        elif not work_once(worker, recipe):
             raise CommandError(f"{args.admin_url} has no batch waiting; make one first")
-        team.leave()
+        processes.leave()
 
 
 if __name__ == "__main__":

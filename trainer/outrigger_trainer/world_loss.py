@@ -45,8 +45,8 @@ def measure(
         )
         raise CommandError(f"no tool result can be measured; {cause}")
     with torch.no_grad():
-        split = [[pairs[index] for index in it] for it in model.passes.split(pairs)]
-        logprobs = torch.cat([model.passes.logprobs(model.network, it) for it in split])
+        split = [[pairs[index] for index in it] for it in model.forward_passes.split(pairs)]
+        logprobs = torch.cat([model.forward_passes.logprobs(model.network, it) for it in split])
     loss = -logprobs.mean().item()
     return {"loss": loss, "results": len(pairs), "tokens": len(logprobs), "left_out": len(faults)}
 

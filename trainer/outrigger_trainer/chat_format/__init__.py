@@ -139,8 +139,10 @@ class ChatFormat:
         encoded = self.tokenizer(
             text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
-        tokens, spans = list(encoded["input_ids"]), encoded["offset_mapping"]
-        start, end = len(before), len(text) - len(after)
+        tokens = list(encoded["input_ids"])
+        spans = encoded["offset_mapping"]
+        start = len(before)
+        end = len(text) - len(after)
         inside = [i for i, (left, right) in enumerate(spans) if left < end and right > start]
         if start >= end or not inside:
             return None
@@ -170,7 +172,8 @@ class ChatFormat:
     def _call_start(self, request: ChatRequest, tool: Tool) -> list[int]:
         """Up to the arguments. Cut from whole calls, so that it has the model's usual tokens."""
         self._check_tools(request, [])
-        name, parameters = tool.function.name, tool.function.parameter_names
+        name = tool.function.name
+        parameters = tool.function.parameter_names
         alone = request.model_copy(update={"tools": [tool]})
         bare, full = (
             self.encode(self._template.reply(alone, request.messages, calling(name, arguments)))

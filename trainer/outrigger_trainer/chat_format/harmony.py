@@ -24,10 +24,13 @@ class HarmonyReader:
         return self.read_so_far(prompt_end, text, tools)
 
     def read_so_far(self, prompt_end: str, text: str, tools: list[Tool]) -> Reading:
-        said, thought, calls = [], [], []
+        said = []
+        thought = []
+        calls = []
         for message in _END.split(text):
             header, _, body = message.partition("<|message|>")
-            channel, function = _CHANNEL.search(header), _FUNCTION.search(header)
+            channel = _CHANNEL.search(header)
+            function = _FUNCTION.search(header)
             if function and tools and "<|message|>" in message:
                 # vLLM passes the arguments on even if they are not JSON.
                 calls.append(FunctionCall(name=function[1], arguments=body))

@@ -116,13 +116,15 @@ def _fit_harmony(turns: list[Json], tools: list[Json]) -> None:
 
 def _after_started_reasoning(tags: ReasoningTags, prompt: str, whole: str) -> str | None:
     """For a prompt that starts the reasoning in a way that a past turn does not."""
-    opener, closer = re.escape(tags.opener), re.escape(tags.closer)
+    opener = re.escape(tags.opener)
+    closer = re.escape(tags.closer)
     started = re.search(rf"{opener}\s*({closer}\s*)?\Z", prompt)
     if not started or not whole.startswith(prompt[: started.start()]):
         return None
     reasoning, closed, answer = whole[started.start() :].partition(tags.closer)
     if not closed:
-        reasoning, answer = "", reasoning
+        answer = reasoning
+        reasoning = ""
     if started[1]:
         return answer.lstrip()
     return reasoning.strip().removeprefix(tags.opener).lstrip() + tags.closer + answer

@@ -17,7 +17,7 @@ _ROWS_PER_SOFTMAX = 256
 
 
 @dataclass(frozen=True)
-class Passes:
+class ForwardPasses:
     shares_prefixes: bool
     tokens_per_pass: int = TOKENS_PER_PASS
 
@@ -72,9 +72,9 @@ def reverse_kl(
     """KL(student, teacher) summed over tokens. Logits beyond `vocabulary` are only padding."""
 
     def divergence(rows: torch.Tensor) -> torch.Tensor:
-        own = student[0][rows[:, 0], :vocabulary].float().log_softmax(-1)
-        taught = teacher[0][rows[:, 1], :vocabulary].float().log_softmax(-1)
-        return (own.exp() * (own - taught)).sum(-1)
+        of_student = student[0][rows[:, 0], :vocabulary].float().log_softmax(-1)
+        of_teacher = teacher[0][rows[:, 1], :vocabulary].float().log_softmax(-1)
+        return (of_student.exp() * (of_student - of_teacher)).sum(-1)
 
     rows, counts = torch.stack([student[1], teacher[1]], 1).unique(dim=0, return_counts=True)
     parts = [

@@ -15,12 +15,13 @@ _TEXT = "The parcel left the depot on Monday, and the driver took the coast road
 
 def share_prefixes(network: Any, tokenizer: Any) -> str | None:
     """Gives the network the shared attention. Or leaves it as it was, and says why."""
-    stock = network.config._attn_implementation
-    if stock != "sdpa":
+    original = network.config._attn_implementation
+    if original != "sdpa":
         return "its attention is not of the plain kind"
     tokens = list(tokenizer.encode(_TEXT, add_special_tokens=False))
     # They fork early and late, so a token that saw another branch would show.
-    trunk, rest = tokens[:4], tokens[4:]
+    trunk = tokens[:4]
+    rest = tokens[4:]
     pairs = [(trunk, rest), (trunk, rest[::-1]), (trunk + rest[:4], tokens)]
     with torch.no_grad():
         expected = [_plain_logits(network, pair) for pair in pairs]
@@ -30,7 +31,7 @@ def share_prefixes(network: Any, tokenizer: Any) -> str | None:
         except Exception as error:  # Each architecture fails in its own way.
             objection = f"{type(error).__name__}: {error}"
     if objection:
-        network.set_attn_implementation(stock)
+        network.set_attn_implementation(original)
     return objection
 
 

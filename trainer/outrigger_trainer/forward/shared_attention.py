@@ -52,7 +52,8 @@ def additive_mask(visible: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
 
 def shared_length(left: Sequence[int], right: Sequence[int]) -> int:
     """Of two lists or two tuples. It halves the range, since slices compare at C's speed."""
-    low, high = 0, min(len(left), len(right))
+    low = 0
+    high = min(len(left), len(right))
     while low < high:
         middle = (low + high + 1) // 2
         if left[low:middle] == right[low:middle]:
@@ -76,7 +77,8 @@ def _attention(
     # Small logits would hide the lack of these from a comparison.
     if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
         raise NotImplementedError("its attention has sinks, a bias or a cap")
-    scale, window = options.get("scaling"), options.get("sliding_window")
+    scale = options.get("scaling")
+    window = options.get("sliding_window")
     attended = token_layout.attend(module.layer_idx, query, key, value, scale, window)
     return attended.transpose(1, 2).contiguous(), None
 

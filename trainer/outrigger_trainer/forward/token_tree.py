@@ -26,7 +26,8 @@ class TokenTree:
 
     def __init__(self, pairs: list[Pair]) -> None:
         sequences = [prompt + target[:-1] for prompt, target in pairs]
-        self._trunk = trunk = shared_length(min(sequences), max(sequences))
+        trunk = shared_length(min(sequences), max(sequences))
+        self._trunk = trunk
         self._tokens = sequences[0][:trunk]
         self._positions = list(range(trunk))
         self._parents: list[int] = []

@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 
@@ -13,12 +13,19 @@ from outrigger_trainer.command import CommandError
 from outrigger_trainer.forward.passes import reverse_kl
 from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.methods.lora import trained_parameters
-from outrigger_trainer.methods.losses import Part, per_token
+from outrigger_trainer.methods.losses import LossPart, per_token
 from outrigger_trainer.methods.method import Method
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.sampling.chat_model import ChatModel, training_device
 from outrigger_trainer.sampling.rollout import Rollout, Turn
 from outrigger_trainer.sampling.tasks import Task
+
+
+class _Example(NamedTuple):
+    """One reply after the student's prompt, and after the teacher's."""
+
+    student: Pair
+    teacher: Pair
 
 
 class Distill(Method):
@@ -28,9 +35,9 @@ class Distill(Method):
     recipe_changes: ClassVar[Json] = {"compare": False, "warm_passes": 0}
 
     def __init__(
-        self, model: ChatModel, tasks: dict[str, Task], team: Team, settings: Json
+        self, model: ChatModel, tasks: dict[str, Task], processes: ProcessGroup, settings: Json
     ) -> None:
-        super().__init__(model, tasks, team, settings)
+        super().__init__(model, tasks, processes, settings)
         self._first_weights = [it.detach().clone() for it in self._trained()]
         name = settings.get("teacher")
         self._is_own_teacher = not name
@@ -39,7 +46,7 @@ class Distill(Method):
             self._teacher = ChatModel(
                 name, training_device(), model.context, model.template, may_use_bf16=True
             )
-        elif team.shards_weights:  # Sharded weights cannot be swapped for the first ones.
+        elif processes.shards_weights:  # Sharded weights cannot be swapped for the first ones.
             self._teacher = copy.copy(model)
             self._teacher.network = copy.deepcopy(model.network).to(training_device()).eval()
         if name and self._teacher.tokenizer.get_vocab() != model.tokenizer.get_vocab():
@@ -50,49 +57,55 @@ class Distill(Method):
 
     def prepare(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
         self.tally = Counter()
-        lessons: list[tuple[Pair, Pair]] = []
+        examples: list[_Example] = []
         for rollout in rollouts:
             hint = self._tasks[rollout.opening.task].hint if self._is_own_teacher else None
             # With no hint the model could only teach itself what it already does.
             if not rollout.dropped and (hint or not self._is_own_teacher):
                 for turn in rollout.turns:
-                    lessons += self._if_usable(self._lesson, rollout, turn, hint)
-        self._lessons = sorted(lessons)
+                    examples += self._if_usable(self._example, rollout, turn, hint)
+        self._examples = sorted(examples)
 
-    def parts(self) -> list[Part]:
-        pairs = [pair for pair, _ in self._lessons]
+    def parts(self) -> list[LossPart]:
+        pairs = [example.student for example in self._examples]
         self.tally["taught_pairs"] = len(pairs)
-        return per_token(self._model.passes, self._team, pairs, self._divergence)
+        return per_token(self._model.forward_passes, self._processes, pairs, self._divergence)
 
     def warnings(self, tally: Counter[str]) -> list[str]:
-        none = (
-            "no task had a hint that the teacher could read, so the checkpoint has learned nothing"
-        )
-        return [*self._unusable(tally), *([] if tally["taught_pairs"] else [none])]
+        warnings = self._unusable(tally)
+        if not tally["taught_pairs"]:
+            warnings.append(
+                "no task had a hint that the teacher could read, "
+                "so the checkpoint has learned nothing"
+            )
+        return warnings
 
     def _trained(self) -> list[Any]:
         return list(trained_parameters(self._model.network).values())
 
     def _divergence(self, network: Any, indexes: list[int]) -> Any:
-        own, shown = ([self._lessons[it][side] for it in indexes] for side in (0, 1))
+        for_student = [self._examples[it].student for it in indexes]
+        for_teacher = [self._examples[it].teacher for it in indexes]
         with torch.no_grad(), self._frozen() if self._teacher is self._model else nullcontext():
-            taught = self._teacher.passes.logits(self._teacher.network, shown)
-        logits = self._model.passes.logits(network, own)
-        return reverse_kl(logits, taught, len(self._model.tokenizer))
+            teacher_logits = self._teacher.forward_passes.logits(self._teacher.network, for_teacher)
+        student_logits = self._model.forward_passes.logits(network, for_student)
+        return reverse_kl(student_logits, teacher_logits, len(self._model.tokenizer))
 
-    def _lesson(self, rollout: Rollout, turn: Turn, hint: str | None) -> list[tuple[Pair, Pair]]:
-        """The reply after the student's prompt, and after the teacher's."""
-        opening, tokens = rollout.opening.request.messages, turn.completion.tokens
+    def _example(self, rollout: Rollout, turn: Turn, hint: str | None) -> list[_Example]:
+        opening = rollout.opening.request.messages
+        tokens = turn.completion.tokens
         messages = [*(_hinted(opening, hint) if hint else opening), *turn.messages[len(opening) :]]
         changes = {"messages": messages, "n": 1, "max_tokens": len(tokens)}
         prompt = self._teacher.prepare(rollout.opening.request.model_copy(update=changes)).prompt
-        return [((turn.prompt, tokens), (prompt, tokens))]
+        return [_Example(student=(turn.prompt, tokens), teacher=(prompt, tokens))]
 
     @contextmanager
     def _frozen(self) -> Iterator[None]:
         """Gives the model the adapter that the batch began with, and no dropout."""
-        network, parameters = self._model.network, self._trained()
-        current, was_training = [it.data for it in parameters], network.training
+        network = self._model.network
+        parameters = self._trained()
+        current = [it.data for it in parameters]
+        was_training = network.training
         for parameter, first in zip(parameters, self._first_weights, strict=True):
             parameter.data = first
         network.eval()

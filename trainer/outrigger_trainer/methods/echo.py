@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from outrigger_trainer.forward.token_tree import Pair
-from outrigger_trainer.methods.losses import Part
+from outrigger_trainer.methods.losses import LossPart
 from outrigger_trainer.methods.method import Method
 from outrigger_trainer.methods.supervised_pairs import tool_result_pairs
 from outrigger_trainer.sampling.rollout import Rollout
@@ -18,21 +18,24 @@ class Echo(Method):
     def prepare(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
         self.tally = Counter()
         conversations = self._references(rollouts)
-        conversations += [(it.opening.request, it.said) for it in rollouts if not it.dropped]
+        conversations += [(it.opening.request, it.transcript) for it in rollouts if not it.dropped]
         self._pairs: list[Pair] = []
-        for opening in {it.opening.task: it.opening.request for it in rollouts}.values():
+        openings = {it.opening.task: it.opening.request for it in rollouts}
+        for opening in openings.values():
             self._pairs += self._if_usable(tool_result_pairs, self._model, opening, [])
-        for opening, said in conversations:
+        for opening, transcript in conversations:
             first = len(opening.messages)
-            self._pairs += self._if_usable(tool_result_pairs, self._model, opening, said, first)
+            self._pairs += self._if_usable(
+                tool_result_pairs, self._model, opening, transcript, first
+            )
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[LossPart]:
         weight = self._settings.get("weight", DEFAULT_ECHO_WEIGHT)
         parts = self._cross_entropy(self._pairs)
         return [replace(it, weight=weight, figure="world_loss") for it in parts]
 
     def warnings(self, tally: Counter[str]) -> list[str]:
-        none = (
-            [] if tally["taught_pairs"] else ["no tool returned anything, so echo was plain GRPO"]
-        )
-        return [*super().warnings(tally), *self._unusable(tally), *none]
+        warnings = [*super().warnings(tally), *self._unusable(tally)]
+        if not tally["taught_pairs"]:
+            warnings.append("no tool returned anything, so echo was plain GRPO")
+        return warnings

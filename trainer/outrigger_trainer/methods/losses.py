@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from outrigger_trainer.forward.passes import Passes
+from outrigger_trainer.forward.passes import ForwardPasses
 from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.methods.supervised_pairs import distinct
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
-class Part:
+class LossPart:
     """The parts' losses add up to the step's, so only one's activations are held at a time."""
 
     loss: Callable[[Any], Any]
@@ -28,32 +28,38 @@ def longest(pairs: list[Pair]) -> int:
     return max(len(prompt) + len(target) for prompt, target in pairs)
 
 
-def cross_entropy(passes: Passes, team: Team, pairs: list[Pair]) -> list[Part]:
+def cross_entropy(
+    forward_passes: ForwardPasses, processes: ProcessGroup, pairs: list[Pair]
+) -> list[LossPart]:
     """A pair counts once, however many rollouts have it."""
     pairs = distinct(pairs)
 
     def total(network: Any, indexes: list[int]) -> Any:
-        return -passes.logprobs(network, [pairs[it] for it in indexes]).sum()
+        return -forward_passes.logprobs(network, [pairs[it] for it in indexes]).sum()
 
-    return per_token(passes, team, pairs, total)
+    return per_token(forward_passes, processes, pairs, total)
 
 
 def per_token(
-    passes: Passes, team: Team, pairs: list[Pair], total: Callable[[Any, list[int]], Any]
-) -> list[Part]:
+    forward_passes: ForwardPasses,
+    processes: ProcessGroup,
+    pairs: list[Pair],
+    total: Callable[[Any, list[int]], Any],
+) -> list[LossPart]:
     """`total` sums a loss over the tokens of the pairs with those indexes.
 
     The parts are scaled so that their mean over the processes is the mean over all their tokens.
     """
-    split = passes.split(pairs)
-    tokens = sum(team.values(sum(len(target) for _, target in pairs)))
+    split = forward_passes.split(pairs)
+    tokens = sum(processes.all_gather(sum(len(target) for _, target in pairs)))
 
     def loss(indexes: list[int], network: Any) -> Any:
-        return total(network, indexes) * team.size / tokens
+        return total(network, indexes) * processes.size / tokens
 
     def nothing(network: Any) -> Any:
-        return 0 * passes.logprobs(network, [([0], [0])]).sum()
+        return 0 * forward_passes.logprobs(network, [([0], [0])]).sum()
 
-    parts = [Part(partial(loss, it), longest([pairs[index] for index in it])) for it in split]
+    parts = [LossPart(partial(loss, it), longest([pairs[index] for index in it])) for it in split]
     # Every process must make as many passes as the busiest.
-    return parts + [Part(nothing, 1) for _ in range(len(parts), max(team.values(len(parts))))]
+    most = max(processes.all_gather(len(parts)))
+    return parts + [LossPart(nothing, 1) for _ in range(len(parts), most)]

@@ -1,4 +1,4 @@
-"""What each method learns from a step's rollouts. They share the sampling and the optimiser."""
+"""What a method learns from a step's rollouts. All share the sampling and the optimiser."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from outrigger_trainer.chat_request import ChatRequest, Json, RequestError
 from outrigger_trainer.forward.token_tree import Pair
-from outrigger_trainer.methods.losses import Part, cross_entropy
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.methods.losses import LossPart, cross_entropy
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.sampling.rollout import Rollout
 from outrigger_trainer.sampling.tasks import Task
@@ -24,11 +24,11 @@ class Method:
     recipe_changes: ClassVar[Json] = {}
 
     def __init__(
-        self, model: ChatModel, tasks: dict[str, Task], team: Team, settings: Json
+        self, model: ChatModel, tasks: dict[str, Task], processes: ProcessGroup, settings: Json
     ) -> None:
         self._model = model
         self._tasks = tasks
-        self._team = team
+        self._processes = processes
         self._settings = settings
         self.tally: Counter[str] = Counter()
         """Of the latest step."""
@@ -36,7 +36,7 @@ class Method:
     def prepare(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
         """Chooses the step's tokens."""
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[LossPart]:
         """Its own loss on those tokens."""
         return []
 
@@ -62,6 +62,6 @@ class Method:
         cause = "were left out, for exceeding the context or holding more than text"
         return [f"{tally['unusable']} conversations {cause}"] if tally["unusable"] else []
 
-    def _cross_entropy(self, pairs: list[Pair]) -> list[Part]:
+    def _cross_entropy(self, pairs: list[Pair]) -> list[LossPart]:
         self.tally["taught_pairs"] = len(pairs)
-        return cross_entropy(self._model.passes, self._team, pairs)
+        return cross_entropy(self._model.forward_passes, self._processes, pairs)

@@ -45,7 +45,7 @@ Candidate = dict[str, str]
 log = logging.getLogger(__name__)
 
 
-class _Trials:
+class _Evaluator:
     """GEPA's adapter. A candidate has a text for each passage of the template, in order."""
 
     propose_new_texts = None
@@ -92,12 +92,14 @@ class _Trials:
         return str(response.json()["text"])
 
     def _play(self, candidate: Candidate, tasks: list[str]) -> list[Json]:
-        body = {"passages": _passages(candidate), "tasks": tasks}
-        response = self._post("prompt/rollouts", (_BAD_REQUEST,), **body)
+        passages = _passages(candidate)
+        response = self._post("prompt/rollouts", (_BAD_REQUEST,), passages=passages, tasks=tasks)
         if response.status_code == _BAD_REQUEST:
             log.warning("a rewrite was refused: %s", response.json()["error"])
             return [{"task": it, "reward": None, "transcript": [], "scores": []} for it in tasks]
-        rollouts, failure = (response.json()[key] for key in ("rollouts", "failure"))
+        body = response.json()
+        rollouts = body["rollouts"]
+        failure = body["failure"]
         if failure and all(rollout["reward"] is None for rollout in rollouts):
             raise Interrupted(f"no rollout got a score: {failure}")
         return list(rollouts)
@@ -113,7 +115,7 @@ class _Trials:
         }
 
     def _post(self, route: str, accepted: tuple[int, ...] = (), **body: Any) -> Any:
-        content = {"worker": self._admin.worker, **body}
+        content = {"worker": self._admin.worker_name, **body}
         return self._admin.as_holder(self._batch, route, accepted, slow=True, json=content)
 
 
@@ -134,13 +136,14 @@ def optimise_batch(
     admin: AdminClient, batch: Batch, recipe: Recipe, emit: Callable[..., None]
 ) -> list[str]:
     """Gives the best passages."""
-    trials, budget = _Trials(admin, batch), recipe.prompt_rollouts
+    evaluator = _Evaluator(admin, batch)
+    budget = recipe.prompt_rollouts
     tasks = random.Random(recipe.seed).sample(batch.tasks, len(batch.tasks))
     validated = tasks[: min(_MOST_VALIDATED, max(1, len(tasks) // 2))]
 
     def is_spent(gepa_state: Any) -> bool:
-        if trials.reflector_failure:
-            raise Interrupted(f"the reflector failed: {trials.reflector_failure}")
+        if evaluator.reflector_failure:
+            raise Interrupted(f"the reflector failed: {evaluator.reflector_failure}")
         done = min(gepa_state.total_num_evals, budget)
         best = max(gepa_state.program_full_scores_val_set)
         admin.report_step(batch, done, budget, reward=best)
@@ -148,11 +151,11 @@ def optimise_batch(
         return bool(done == budget)
 
     result = gepa.optimize(
-        seed_candidate=trials.seed(),
+        seed_candidate=evaluator.seed(),
         trainset=tasks[len(validated) :] or tasks,
         valset=validated,
-        adapter=trials,
-        reflection_lm=trials.reflect,
+        adapter=evaluator,
+        reflection_lm=evaluator.reflect,
         reflection_prompt_template=_REFLECTION,
         reflection_minibatch_size=_MINIBATCH,
         stop_callbacks=is_spent,

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import ClassVar
 
 from outrigger_trainer.chat_request import Json
-from outrigger_trainer.methods.losses import Part
+from outrigger_trainer.methods.losses import LossPart
 from outrigger_trainer.methods.method import Method
 from outrigger_trainer.methods.supervised_pairs import reply_pairs
 from outrigger_trainer.sampling.rollout import Rollout
@@ -30,11 +30,14 @@ class Sft(Method):
         for opening, reference in self._references(rollouts):
             self._pairs += self._if_usable(reply_pairs, self._model, opening, reference)
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[LossPart]:
         return self._cross_entropy(self._pairs)
 
     def warnings(self, tally: Counter[str]) -> list[str]:
-        none = (
-            "no task had a reference and no rollout passed, so the checkpoint has learned nothing"
-        )
-        return [*self._unusable(tally), *([] if tally["taught_pairs"] else [none])]
+        warnings = self._unusable(tally)
+        if not tally["taught_pairs"]:
+            warnings.append(
+                "no task had a reference and no rollout passed, "
+                "so the checkpoint has learned nothing"
+            )
+        return warnings

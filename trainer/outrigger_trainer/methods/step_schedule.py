@@ -19,13 +19,13 @@ _RISING_STEPS = 3
 
 
 @dataclass(frozen=True)
-class Schedule:
+class StepSchedule:
     warm_steps: int
     references_per_step: int
     sampling_steps: int
 
     @classmethod
-    def of(cls, recipe: Recipe, references: int) -> "Schedule":
+    def of(cls, recipe: Recipe, references: int) -> "StepSchedule":
         """`references` is the number of tasks that the warm start can learn from."""
         # The control must learn from nothing but its shuffled rewards.
         shown = 0 if recipe.shuffle_rewards else references * recipe.warm_passes

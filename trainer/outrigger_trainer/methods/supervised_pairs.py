@@ -5,9 +5,9 @@ from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.sampling.chat_model import ChatModel
 
 
-def reply_pairs(model: ChatModel, opening: ChatRequest, said: list[Json]) -> list[Pair]:
-    """Each reply in `said`, as the model would have to sample it, with its prompt."""
-    messages = [*opening.messages, *map(Message.model_validate, said)]
+def reply_pairs(model: ChatModel, opening: ChatRequest, transcript: list[Json]) -> list[Pair]:
+    """Each reply in `transcript`, as the model would have to sample it, with its prompt."""
+    messages = [*opening.messages, *map(Message.model_validate, transcript)]
     pairs = []
     for index in range(len(opening.messages), len(messages)):
         if messages[index].role == "assistant":
@@ -19,10 +19,10 @@ def reply_pairs(model: ChatModel, opening: ChatRequest, said: list[Json]) -> lis
 
 
 def tool_result_pairs(
-    model: ChatModel, opening: ChatRequest, said: list[Json], first: int = 0
+    model: ChatModel, opening: ChatRequest, transcript: list[Json], first: int = 0
 ) -> list[Pair]:
     """Each tool result from message `first` on, as a prompt shows it, with what precedes it."""
-    messages = [*opening.messages, *map(Message.model_validate, said)]
+    messages = [*opening.messages, *map(Message.model_validate, transcript)]
     pairs = []
     for index, message in enumerate(messages):
         if index < first or message.role != "tool" or not message.content:

@@ -14,14 +14,14 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import pad
 
-from outrigger_trainer.forward.passes import Passes
+from outrigger_trainer.forward.passes import ForwardPasses
 from outrigger_trainer.forward.token_tree import Pair
-from outrigger_trainer.methods.losses import Part, longest
+from outrigger_trainer.methods.losses import LossPart, longest
 from outrigger_trainer.methods.method import Method
-from outrigger_trainer.methods.step_schedule import Schedule
+from outrigger_trainer.methods.step_schedule import StepSchedule
 from outrigger_trainer.methods.task_order import task_order
 from outrigger_trainer.methods.warm_start import WarmStart
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.waits import Waits
@@ -39,9 +39,9 @@ logging.getLogger(GRPOTrainer.__module__).addFilter(
 class PartwiseGRPOTrainer(GRPOTrainer):
     """Gives GRPOTrainer's own loss and gradient, a few rows at a time and from fewer tokens."""
 
-    passes: Passes
-    schedule: Schedule
-    team: Team
+    forward_passes: ForwardPasses
+    schedule: StepSchedule
+    processes: ProcessGroup
     waits: Waits
     method: Method | None = None
     warm_start: WarmStart | None = None
@@ -53,7 +53,7 @@ class PartwiseGRPOTrainer(GRPOTrainer):
         done = self.state.global_step
         if done >= self.skipped_steps:
             if self.warm_start and done < self.schedule.warm_steps:
-                parts = self.warm_start.parts(done, self.team)
+                parts = self.warm_start.parts(done, self.processes)
             else:
                 parts = self._sampled_parts(inputs)
             # Not left to a scheduler, since DeepSpeed's stands still in a step with no loss.
@@ -62,7 +62,7 @@ class PartwiseGRPOTrainer(GRPOTrainer):
             self.latest_losses = self.accumulate(model, parts)
         return torch.zeros((), device=self.args.device)
 
-    def accumulate(self, model: Any, parts: list[Part]) -> dict[str, float]:
+    def accumulate(self, model: Any, parts: list[LossPart]) -> dict[str, float]:
         """Adds up the parts' gradients. Gives the loss, and the figures that the parts name."""
         losses: dict[str, float] = defaultdict(float, loss=0.0)
         model.train()
@@ -77,23 +77,23 @@ class PartwiseGRPOTrainer(GRPOTrainer):
                 losses[part.figure] += loss
         return dict(losses)
 
-    def policy_parts(self, inputs: dict[str, Any]) -> list[Part]:
+    def policy_parts(self, inputs: dict[str, Any]) -> list[LossPart]:
         # With no KL term, a row without advantage adds nothing. The DAPO loss divides by a token
         # count taken before this point, so dropping or splitting rows does not rescale it.
         rows = inputs["advantages"].nonzero()[:, 0].tolist()
         pairs = _pairs({name: inputs[name][rows] for name in _ROW_INPUTS})
-        split = self.passes.split(pairs)
+        split = self.forward_passes.split(pairs)
         # TRL gathers a figure for each row, so processes need as many parts, of as many rows.
-        counts = self.team.values([len(it) for it in split])
+        counts = self.processes.all_gather([len(it) for it in split])
         parts = []
         for index in range(max(map(len, counts))):
             own = split[index] if index < len(split) else []
             count = max(it[index] for it in counts if index < len(it))
             loss = partial(self._policy_loss, inputs, [rows[it] for it in own], count)
-            parts.append(Part(loss, longest([pairs[it] for it in own] or _pairs(inputs)[:1])))
+            parts.append(LossPart(loss, longest([pairs[it] for it in own] or _pairs(inputs)[:1])))
         return parts
 
-    def _backward(self, model: Any, part: Part) -> float:
+    def _backward(self, model: Any, part: LossPart) -> float:
         """The adapter is kept in fp32, but computes in the model's type."""
         is_bf16 = self.model.dtype == torch.bfloat16
         with disable_input_dtype_casting(model, active=is_bf16):
@@ -114,16 +114,15 @@ class PartwiseGRPOTrainer(GRPOTrainer):
             model, {**own, "num_items_in_batch": inputs["num_items_in_batch"]}
         )
 
-    def _sampled_parts(self, inputs: list[dict[str, Any]]) -> list[Part]:
+    def _sampled_parts(self, inputs: list[dict[str, Any]]) -> list[LossPart]:
         self.model.train()
         rows = self._generate_and_score_completions(inputs)
         if not self.method:
             return self.policy_parts(rows)
-        return (
-            self.policy_parts(rows) if self.method.uses_advantages else []
-        ) + self.method.parts()
+        policy_parts = self.policy_parts(rows) if self.method.uses_advantages else []
+        return policy_parts + self.method.parts()
 
-    def _choose_checkpointing(self, part: Part) -> None:
+    def _choose_checkpointing(self, part: LossPart) -> None:
         network = self.accelerator.unwrap_model(self.model).get_base_model()
         if self.args.use_cpu and network.supports_gradient_checkpointing:
             if part.longest > _LONGEST_UNCHECKPOINTED:
@@ -139,17 +138,17 @@ class PartwiseGRPOTrainer(GRPOTrainer):
         """
         batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
         later = [(row, turn) for row, it in enumerate(inputs) for turn in it["later_turns"]]
-        if not any(self.team.values(bool(later))):
+        if not any(self.processes.all_gather(bool(later))):
             return batch
         rows = {"advantages": batch["advantages"][[*range(len(inputs)), *(r for r, _ in later)]]}
-        for part, side, added in (
+        for kind, side, added in (
             ("prompt", "left", [turn.prompt for _, turn in later]),
             ("completion", "right", [turn.completion.tokens for _, turn in later]),
         ):
-            first = zip(batch[f"{part}_ids"], batch[f"{part}_mask"].bool(), strict=True)
+            first = zip(batch[f"{kind}_ids"], batch[f"{kind}_mask"].bool(), strict=True)
             ids = [*(tokens[mask].cpu() for tokens, mask in first), *map(torch.tensor, added)]
-            rows[f"{part}_ids"] = pad(ids, padding_side=side)
-            rows[f"{part}_mask"] = pad([torch.ones_like(it) for it in ids], padding_side=side)
+            rows[f"{kind}_ids"] = pad(ids, padding_side=side)
+            rows[f"{kind}_mask"] = pad([torch.ones_like(it) for it in ids], padding_side=side)
         rows = {name: values.to(self.args.device) for name, values in rows.items()}
         tokens = self.accelerator.gather(rows["completion_mask"].sum()).sum()
         return {**rows, "num_items_in_batch": tokens}
@@ -171,7 +170,7 @@ class PartwiseGRPOTrainer(GRPOTrainer):
             "completion_mask": attention_mask[:, split:],
         }
         scored = rows["completion_mask"].bool()
-        joined = self.passes.logprobs(model, _pairs(rows), self.temperature)
+        joined = self.forward_passes.logprobs(model, _pairs(rows), self.temperature)
         zeros = joined.new_zeros(scored.shape)
         # TRL would only log the entropies, and its log is off.
         return zeros.masked_scatter(scored, joined), zeros, None
@@ -180,8 +179,8 @@ class PartwiseGRPOTrainer(GRPOTrainer):
 def _pairs(rows: dict[str, Any]) -> list[Pair]:
     """TRL's rows without their padding."""
 
-    def tokens(part: str) -> list[list[int]]:
-        masked = zip(rows[f"{part}_ids"], rows[f"{part}_mask"].bool(), strict=True)
+    def tokens(kind: str) -> list[list[int]]:
+        masked = zip(rows[f"{kind}_ids"], rows[f"{kind}_mask"].bool(), strict=True)
         return [ids[mask].tolist() for ids, mask in masked]
 
     return list(zip(tokens("prompt"), tokens("completion"), strict=True))
@@ -206,16 +205,16 @@ def make_trainer(
     rollouts: Callable[[list[str], object], dict[str, list[Any]]],
     slices: Mapping[str, str],
     recipe: Recipe,
-    schedule: Schedule,
+    schedule: StepSchedule,
     folder: Path,
     on_step: Callable[[int], None],
-    team: Team | None = None,
+    processes: ProcessGroup | None = None,
 ) -> Any:
     """`slices` has each task's."""
-    team = team or Team()
+    processes = processes or ProcessGroup()
     # Each process samples whole groups, and needs at least one.
-    own_tasks = max(1, min(recipe.tasks_per_step, len(slices)) // team.size)
-    per_step = own_tasks * team.size
+    own_tasks = max(1, min(recipe.tasks_per_step, len(slices)) // processes.size)
+    per_step = own_tasks * processes.size
     # The warm start has an order of its own, so its steps' places here are only filled.
     tasks = [""] * schedule.warm_steps * per_step
     tasks += task_order(slices, schedule.sampling_steps * per_step, recipe.seed)
@@ -235,7 +234,7 @@ def make_trainer(
         router_aux_loss_coef=0.0,  # Routers are not trained.
         use_cpu=not has_gpu,
         # The weights are already in their type. Only FSDP and DeepSpeed need to be told of it.
-        bf16=team.shards_weights and model.network.dtype == torch.bfloat16,
+        bf16=processes.shards_weights and model.network.dtype == torch.bfloat16,
         activation_checkpointing=has_gpu and model.network.supports_gradient_checkpointing,
         ddp_find_unused_parameters=False,
         save_strategy="no",
@@ -254,9 +253,9 @@ def make_trainer(
         reward_funcs=environment_reward,
         callbacks=[_StepCallback(on_step)],
     )
-    trainer.passes = model.passes
+    trainer.forward_passes = model.forward_passes
     trainer.schedule = schedule
-    trainer.team = team
+    trainer.processes = processes
     trainer.waits = Waits()
     trainer.remove_callback(PrinterCallback)
     return trainer

@@ -9,12 +9,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 from outrigger_trainer.chat_format import ChatFormat
 from outrigger_trainer.chat_request import ChatRequest, RequestError
 from outrigger_trainer.command import CommandError
-from outrigger_trainer.forward.passes import Passes
+from outrigger_trainer.forward.passes import ForwardPasses
 from outrigger_trainer.forward.prefix_cache import PrefixCache
 from outrigger_trainer.forward.prefix_check import share_prefixes
 from outrigger_trainer.model_files import model_folder
 from outrigger_trainer.sampling.sampler import CachedSampler, Generation, Sampler
-from outrigger_trainer.sampling.transformers_sampler import StockSampler
+from outrigger_trainer.sampling.transformers_sampler import TransformersSampler
 
 CACHED_CONTEXTS = 3
 DEFAULT_CONTEXT = 4096
@@ -50,13 +50,14 @@ class ChatModel:
             raise CommandError(f"cannot load {folder} ({error}); choose another model") from error
         self.name = name
         self.template = template
-        makers = self.network.generation_config
-        ends = makers.eos_token_id
-        ends = ends if isinstance(ends, list) else [] if ends is None else [ends]
-        self.format = ChatFormat(self.tokenizer, template, ends)
+        defaults = self.network.generation_config
+        end_tokens = defaults.eos_token_id
+        if not isinstance(end_tokens, list):
+            end_tokens = [] if end_tokens is None else [end_tokens]
+        self.format = ChatFormat(self.tokenizer, template, end_tokens)
         # Else `generate` would apply the maker's penalties, which the loss knows nothing of.
         self.network.generation_config = GenerationConfig(
-            bos_token_id=makers.bos_token_id, eos_token_id=makers.eos_token_id
+            bos_token_id=defaults.bos_token_id, eos_token_id=defaults.eos_token_id
         )
 
         config = self.network.config.get_text_config()
@@ -68,7 +69,7 @@ class ChatModel:
         """Why each sequence's prefix is computed for it alone, if it is."""
         if not will_be_sharded:
             self.why_unshared = share_prefixes(self.network.to(device), self.tokenizer)
-        self.passes = Passes(shares_prefixes=not self.why_unshared)
+        self.forward_passes = ForwardPasses(shares_prefixes=not self.why_unshared)
         self.sampler = self._make_sampler()
 
     def prepare(self, request: ChatRequest, may_cut: bool = False) -> Generation:
@@ -106,7 +107,7 @@ class ChatModel:
     def _make_sampler(self) -> Sampler:
         stop_tokens = self.format.stop_tokens
         if self.why_unshared:
-            return StockSampler(self.network, self._cache_tokens, stop_tokens)
+            return TransformersSampler(self.network, self._cache_tokens, stop_tokens)
         return CachedSampler(PrefixCache(self.network, self._cache_tokens), stop_tokens)
 
 

@@ -10,12 +10,18 @@ from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.sampling.comparison import Comparison
-from outrigger_trainer.sampling.rollout import UNFIT, Opening, Rollout, new_name, unfitness
+from outrigger_trainer.sampling.rollout import (
+    UNPLAYABLE_ERRORS,
+    Opening,
+    Rollout,
+    new_name,
+    why_unplayable,
+)
 from outrigger_trainer.sampling.sampler import Generation
 from outrigger_trainer.sampling.tasks import opening_request
 
 
-class Finisher(Protocol):
+class ReplySampler(Protocol):
     def finish(self, generations: list[Generation]) -> None: ...
 
 
@@ -25,7 +31,7 @@ class _Group:
     rollouts: list[Rollout]
 
 
-class Rollouts:
+class RolloutCollector:
     """TRL's `rollout_func`. Its prompts are task ids, each repeated once per group member."""
 
     def __init__(
@@ -34,7 +40,7 @@ class Rollouts:
         admin: AdminClient,
         tasks: list[str],
         recipe: Recipe,
-        sampler: Finisher | None = None,
+        sampler: ReplySampler | None = None,
     ) -> None:
         self._model = model
         self._admin = admin
@@ -60,8 +66,8 @@ class Rollouts:
                 it.reply(reply)
         rollouts = [rollout for group in groups for rollout in group.rollouts]
         self._play(rollouts)
-        if all(it.dropped for it in rollouts) and not all(it.is_unfit for it in rollouts):
-            lost = next(it for it in rollouts if not it.is_unfit)
+        if all(it.dropped for it in rollouts) and not all(it.is_unplayable for it in rollouts):
+            lost = next(it for it in rollouts if not it.is_unplayable)
             raise Interrupted(f"every rollout of a step was dropped; {lost.dropped}")
         # A judge's ranks would show no progress.
         self.sampled_rewards = [it.scored.reward for it in rollouts if it.scored.reward is not None]
@@ -111,8 +117,8 @@ class Rollouts:
         for candidate in self._tasks[start:] + self._tasks[:start]:
             try:
                 return self._reset(candidate, seed)
-            except UNFIT as error:
-                self.unplayable[candidate] = unfitness(error)
+            except UNPLAYABLE_ERRORS as error:
+                self.unplayable[candidate] = why_unplayable(error)
         raise CommandError(f"no task can be played (task {task}: {self.unplayable[task]})")
 
     def _reset(self, task: str, seed: int) -> _Group:

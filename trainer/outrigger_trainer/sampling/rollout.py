@@ -24,7 +24,7 @@ from outrigger_trainer.chat_request import (
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.sampling.sampler import Completion, Generation
 
-UNFIT = (ValidationError, RequestError, TaskRefused)
+UNPLAYABLE_ERRORS = (ValidationError, RequestError, TaskRefused)
 """What is raised for a task or a turn that cannot be played, however often it is tried."""
 
 
@@ -66,11 +66,11 @@ class Rollout:
         self.scored = ScoredRollout(name, None, ())
         self.dropped: str | None = None
         """Why it could not be played to its end, if it could not."""
-        self.is_unfit = False
+        self.is_unplayable = False
         """Whether that is because the model cannot read it, which no later try would change."""
 
     @property
-    def said(self) -> list[Json]:
+    def transcript(self) -> list[Json]:
         """The messages after the opening: each reply, and the world's answer to it."""
         return [it for reply, answer in self._exchanges for it in (reply, *answer.messages)]
 
@@ -78,7 +78,7 @@ class Rollout:
         """Send the awaited reply to the environment, and have it scored if it was the last."""
         assert self.awaited
         self.turns.append(Turn(self.awaited.prompt, completion, self._request.messages))
-        prompt, self.awaited = self.awaited.prompt, None
+        self.awaited = None
         if completion.fault:
             self.dropped = f"task {self.opening.task}: {completion.fault}"
             return
@@ -86,8 +86,9 @@ class Rollout:
         try:
             prompt = self.turns[-1].prompt
             self._step(self._model.format.message(self._request, prompt, completion.tokens))
-        except UNFIT as error:
-            self.dropped, self.is_unfit = f"task {self.opening.task}: {unfitness(error)}", True
+        except UNPLAYABLE_ERRORS as error:
+            self.dropped = f"task {self.opening.task}: {why_unplayable(error)}"
+            self.is_unplayable = True
         except RolloutLost as error:
             self.dropped = f"task {self.opening.task}: {error}"
 
@@ -121,8 +122,8 @@ class Rollout:
                 raise RolloutLost("outrigger forgot the rollout, and its world has changed since")
 
     def _await_reply_to(self, messages: list[Json]) -> None:
-        said = [*self._request.messages, *map(Message.model_validate, messages)]
-        changes = {"messages": said, "n": 1, "seed": self._random.getrandbits(63)}
+        conversation = [*self._request.messages, *map(Message.model_validate, messages)]
+        changes = {"messages": conversation, "n": 1, "seed": self._random.getrandbits(63)}
         self._request = self._request.model_copy(update=changes)
         self.awaited = self._model.prepare(self._request, may_cut=True)
 
@@ -131,5 +132,5 @@ def new_name() -> str:
     return uuid.uuid4().hex
 
 
-def unfitness(error: Exception) -> str:
+def why_unplayable(error: Exception) -> str:
     return describe_problems(error.errors()) if isinstance(error, ValidationError) else str(error)

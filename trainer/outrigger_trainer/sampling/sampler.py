@@ -186,8 +186,8 @@ def picker(logits: torch.Tensor, generation: Generation, so_far: list[int]) -> P
     cumulative = probabilities.cumsum(0, dtype=torch.float64)
     total = float(cumulative[-1])
 
-    def pick(chance: Random) -> tuple[int, float]:
-        token = int(torch.searchsorted(cumulative, chance.random() * total, right=True))
+    def pick(random: Random) -> tuple[int, float]:
+        token = int(torch.searchsorted(cumulative, random.random() * total, right=True))
         return token, float((probabilities[token] / total).log())
 
     return pick

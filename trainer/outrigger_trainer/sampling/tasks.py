@@ -8,7 +8,7 @@ from outrigger_trainer.chat_request import ChatRequest, Json
 from outrigger_trainer.command import CommandError
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel
-from outrigger_trainer.sampling.rollout import UNFIT, unfitness
+from outrigger_trainer.sampling.rollout import UNPLAYABLE_ERRORS, why_unplayable
 
 
 @dataclass(frozen=True)
@@ -23,15 +23,16 @@ def read_tasks(
     model: ChatModel, admin: AdminClient, names: list[str], recipe: Recipe
 ) -> dict[str, Task]:
     """Those whose openings the model can read, by name."""
-    tasks, faults = {}, []
+    tasks = {}
+    faults = []
     for name in names:
         try:
             task = admin.task(name)
             sampling = task.get("setup", {}).get("sampling")
             opening = opening_request(model, task["opening"], task["tools"], sampling, recipe)
             model.prepare(opening, may_cut=True)
-        except UNFIT as error:
-            faults.append(f"task {name}: {unfitness(error)}")
+        except UNPLAYABLE_ERRORS as error:
+            faults.append(f"task {name}: {why_unplayable(error)}")
             continue
         tasks[name] = Task(task["slice"], opening, task.get("reference") or [], task.get("hint"))
     if not tasks:

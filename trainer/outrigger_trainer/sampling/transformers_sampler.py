@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.sampling.sampler import Completion, Generation, Sampler, picker
 
 MAX_ROWS = 64
@@ -13,28 +13,28 @@ MAX_ROWS = 64
 _Row = tuple[Generation, Completion]
 
 
-class StockSampler(Sampler):
+class TransformersSampler(Sampler):
     """A step takes some replies to their ends. Each has its own copy of its prompt's work."""
 
     def __init__(self, network: Any, capacity: int, stop_tokens: set[int]) -> None:
         super().__init__(stop_tokens)
         self.network = network
         self._capacity = capacity
-        self.team = Team()
+        self.processes = ProcessGroup()
         """The processes that share the weights, and so must run each forward pass together."""
 
     def step(self, waiting: list[Generation], one_token: bool = False) -> list[Generation]:
         rows = self._admit(waiting)
-        self.team.values(True)
+        self.processes.all_gather(True)
         self._generate(rows, one_token)
         return list(dict.fromkeys(generation for generation, _ in rows))
 
     def forget(self) -> None:
         """It keeps nothing between steps."""
 
-    def wait_for_team(self) -> None:
+    def wait_for_others(self) -> None:
         """A process that has nothing more to sample still lends its share of the weights."""
-        while any(self.team.values(False)):
+        while any(self.processes.all_gather(False)):
             idle = Generation([min(self.stop_tokens)], max_tokens=1)
             self._generate([(idle, idle.completions[0])], one_token=True)
 
@@ -52,7 +52,8 @@ class StockSampler(Sampler):
     @torch.no_grad()
     def _generate(self, rows: list[_Row], one_token: bool) -> None:
         prompts = [generation.prompt + completion.tokens for generation, completion in rows]
-        width, padding = max(map(len, prompts)), min(self.stop_tokens)
+        width = max(map(len, prompts))
+        padding = min(self.stop_tokens)
         tokens = [[padding] * (width - len(it)) + it for it in prompts]
         mask = [[0] * (width - len(it)) + [1] * len(it) for it in prompts]
         left = max(it.max_tokens - len(completion.tokens) for it, completion in rows)
@@ -66,7 +67,7 @@ class StockSampler(Sampler):
                 pad_token_id=padding,
             ),
             logits_processor=LogitsProcessorList([_Chooser(self, rows)]),
-            synced_gpus=self.team.size > 1,
+            synced_gpus=self.processes.size > 1,
         )
 
 

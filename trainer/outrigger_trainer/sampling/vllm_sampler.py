@@ -38,8 +38,8 @@ class VllmSampler:
 
     def finish(self, generations: list[Generation]) -> None:
         # The few tokens that `tool_choice` constrains are drawn here.
-        while steered := [it for it in generations if it.is_constrained]:
-            self._local.step(steered, one_token=True)
+        while constrained := [it for it in generations if it.is_constrained]:
+            self._local.step(constrained, one_token=True)
         rows = [
             (it, own, own.random.getrandbits(63)) for it in generations for own in it.unfinished
         ]
@@ -89,7 +89,8 @@ class VllmSampler:
             completion.tokens += tokens
             completion.logprobs += logprobs
         if not completion.tokens:  # TRL needs a row for it, though one with no advantage.
-            completion.tokens, completion.logprobs = [min(self._local.stop_tokens)], [0.0]
+            completion.tokens = [min(self._local.stop_tokens)]
+            completion.logprobs = [0.0]
 
     def load(self, state_folder: Path, save: Callable[[Path], None]) -> str:
         """Gives the adapter's name. The server's cache is keyed on it, so it is always new."""

@@ -39,7 +39,8 @@ class Engine:
 
     async def generate(self, generation: Generation) -> AsyncGenerator[list[Completion], None]:
         """Yield the completions after each new token. Closing this drops the generation."""
-        updates = self._waiting[generation] = asyncio.Queue()
+        updates: asyncio.Queue[_Update] = asyncio.Queue()
+        self._waiting[generation] = updates
         if self._stepping is None or self._stepping.done():
             self._stepping = asyncio.create_task(self._step_until_idle())
         try:

@@ -97,11 +97,14 @@ async def _events(
 
 async def _error_response(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        message, status = describe_problems(error.errors()), 400
+        message = describe_problems(error.errors())
+        status = 400
     elif isinstance(error, HTTPException):
-        message, status = error.detail, error.status_code
+        message = error.detail
+        status = error.status_code
     else:
-        message, status = str(error), getattr(error, "status", 500)
+        message = str(error)
+        status = getattr(error, "status", 500)
     return JSONResponse(_error_body(message, status), status)
 
 

@@ -51,7 +51,8 @@ class Reply:
 
     def _new_text(self, index: int, message: Json) -> Json:
         """The reasoning and content of a message that are not yet sent."""
-        sent, delta = self._text_sent[index], {}
+        sent = self._text_sent[index]
+        delta = {}
         for field, length in sent.items():
             if text := (message.get(field) or "")[length:]:
                 delta[field] = text
@@ -70,7 +71,8 @@ class Reply:
         """A choice's `logprobs` field, if it was asked for, with the tokens not yet sent."""
         if not self._request.logprobs:
             return {}
-        sent, self._logprobs_sent[index] = self._logprobs_sent[index], len(completion.tokens)
+        sent = self._logprobs_sent[index]
+        self._logprobs_sent[index] = len(completion.tokens)
         entries = map(self._entry, completion.tokens[sent:], completion.raw_logprobs[sent:])
         return {"logprobs": {"content": list(entries)}}
 

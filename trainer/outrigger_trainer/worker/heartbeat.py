@@ -18,7 +18,8 @@ def heartbeat(
     admin: AdminClient, batch: Batch, stall_seconds: float = STALL_SECONDS
 ) -> Iterator[None]:
     """End it before registering a checkpoint: after that, a renewal leases the next batch."""
-    stopped, started_at = threading.Event(), time.monotonic()
+    stopped = threading.Event()
+    started_at = time.monotonic()
 
     def beat() -> None:
         while not stopped.wait(max(0.1, min(LONGEST_PAUSE_SECONDS, admin.lease_seconds / 3))):

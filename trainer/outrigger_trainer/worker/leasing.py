@@ -1,4 +1,4 @@
-"""The worker's life: lease a batch, train on it, and outlast what interrupts that."""
+"""The worker's loop: lease a batch, train on it, and try again after an interruption."""
 
 import gc
 import logging
@@ -9,41 +9,43 @@ from outrigger_trainer.admin_client import AdminClient, Batch, LeaseLost
 from outrigger_trainer.command import CommandError, Interrupted
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.worker.state_folder import StateFolder
-from outrigger_trainer.worker.worker import Station
+from outrigger_trainer.worker.worker import Worker
 
 
-def work_once(station: Station, recipe: Recipe) -> bool:
+def work_once(worker: Worker, recipe: Recipe) -> bool:
     """False if no batch was waiting."""
-    station.with_state(StateFolder.discard_old)
-    batch = station.team.lead(station.admin.lease)
+    worker.with_state(StateFolder.discard_old)
+    batch = worker.processes.run_on_main(worker.admin.lease)
     if batch is None:
         return False
     if batch.pilot:  # It is there to show what the rewards teach, which a warm start would hide.
         recipe = replace(recipe, steps=batch.pilot["steps"], warm_passes=0)
     try:
-        _work_on(station, batch, recipe)
+        _work_on(worker, batch, recipe)
     except CommandError as error:
         if isinstance(error, LeaseLost) or not isinstance(error, Interrupted):
-            station.with_state(lambda state: _check_withdrawal(station.admin, state, batch))
-        if station.team.is_leader and not isinstance(error, LeaseLost):
-            station.admin.report_failure(batch, str(error))
+            worker.with_state(lambda state: _check_withdrawal(worker.admin, state, batch))
+        if worker.processes.is_main and not isinstance(error, LeaseLost):
+            worker.admin.report_failure(batch, str(error))
         raise
     except Exception as error:  # Such as a GPU out of memory, which only one process may meet.
-        station.admin.report_failure(batch, f"{type(error).__name__}: {error}")
+        worker.admin.report_failure(batch, f"{type(error).__name__}: {error}")
         raise
     return True
 
 
-def work_forever(station: Station, recipe: Recipe, poll_seconds: float) -> None:
+def work_forever(worker: Worker, recipe: Recipe, poll_seconds: float) -> None:
     """An interrupted batch is leased again like any other, and goes on from its saved progress."""
     last_warning = None
     while True:
         try:
-            has_worked, last_warning = work_once(station, recipe), None
+            has_worked = work_once(worker, recipe)
+            last_warning = None
         except Interrupted as error:
-            if station.team.is_leader and str(error) != last_warning:
+            if worker.processes.is_main and str(error) != last_warning:
                 logging.warning("%s; asking for a batch every %g s", error, poll_seconds)
-            has_worked, last_warning = False, str(error)
+            has_worked = False
+            last_warning = str(error)
         gc.collect()  # A trainer's reference cycles hold a whole model.
         if not has_worked:
             time.sleep(poll_seconds)
@@ -56,18 +58,23 @@ def _check_withdrawal(admin: AdminClient, state: StateFolder, batch: Batch) -> N
         raise LeaseLost(f"batch {batch.id} was withdrawn")
 
 
-def _work_on(station: Station, batch: Batch, recipe: Recipe) -> None:
+def _work_on(worker: Worker, batch: Batch, recipe: Recipe) -> None:
     if not batch.tasks:
         raise CommandError(f"batch {batch.id} has no tasks; calibrate more before training")
     # Imported late: torch takes seconds to load, and a prompt needs none of it.
     if batch.method["name"] == "prompt":
         from outrigger_trainer.methods.prompt import optimise_batch
 
-        admin, team = station.admin, station.team
-        with station.holding(batch):
-            passages = team.lead(lambda: optimise_batch(admin, batch, recipe, station.emit))
-        team.lead(lambda: station.emit(checkpoint=admin.register_prompt(batch, passages)))
+        admin = worker.admin
+        processes = worker.processes
+        with worker.keeping_lease(batch):
+            passages = processes.run_on_main(
+                lambda: optimise_batch(admin, batch, recipe, worker.emit)
+            )
+        processes.run_on_main(
+            lambda: worker.emit(checkpoint=admin.register_prompt(batch, passages))
+        )
         return
-    with station.holding(batch):
+    with worker.keeping_lease(batch):
         from outrigger_trainer.worker.training import train_batch
-    train_batch(station, batch, recipe)
+    train_batch(worker, batch, recipe)

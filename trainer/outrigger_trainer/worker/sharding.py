@@ -11,9 +11,9 @@ from trl.models import unwrap_model_for_generation
 
 from outrigger_trainer.command import CommandError
 from outrigger_trainer.methods.lora import trained_parameters
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.sampling.chat_model import ChatModel
-from outrigger_trainer.sampling.transformers_sampler import StockSampler
+from outrigger_trainer.sampling.transformers_sampler import TransformersSampler
 
 
 def check_launch(trainer: Any) -> None:
@@ -34,13 +34,13 @@ def whole_weights(trainer: Any) -> dict[str, Any]:
 
 
 @contextmanager
-def sampling(model: ChatModel, trainer: Any, team: Team) -> Iterator[None]:
+def ready_to_sample(model: ChatModel, trainer: Any, processes: ProcessGroup) -> Iterator[None]:
     """Readies the model in training to be sampled from. Every process must enter and leave."""
     sampler = model.sampler
     model.network.eval()
     try:
-        if team.shards_weights and isinstance(sampler, StockSampler):
-            with _in_step(sampler, trainer, team):
+        if processes.shards_weights and isinstance(sampler, TransformersSampler):
+            with _sampling_together(sampler, trainer, processes):
                 yield
         else:
             yield
@@ -50,13 +50,16 @@ def sampling(model: ChatModel, trainer: Any, team: Team) -> Iterator[None]:
 
 
 @contextmanager
-def _in_step(sampler: StockSampler, trainer: Any, team: Team) -> Iterator[None]:
+def _sampling_together(
+    sampler: TransformersSampler, trainer: Any, processes: ProcessGroup
+) -> Iterator[None]:
     with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as unwrapped:
-        sampler.network, sampler.team = unwrapped, team
+        sampler.network = unwrapped
+        sampler.processes = processes
         try:
             yield
         finally:
-            sampler.wait_for_team()
+            sampler.wait_for_others()
             # A forward pass with no backward one leaves FSDP's outermost weights gathered.
             for module in unwrapped.modules():
                 if isinstance(module, FSDPModule):

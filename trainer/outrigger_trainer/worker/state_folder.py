@@ -28,7 +28,7 @@ class StateFolder:
         name = self.path / "name"
         if not name.exists():
             self._replace(name, f"{socket.gethostname()[:64]}-{uuid.uuid4().hex[:8]}".encode())
-        self.worker = name.read_text().strip()
+        self.worker_name = name.read_text().strip()
 
     @classmethod
     def claim(cls, path: Path | None) -> "StateFolder":

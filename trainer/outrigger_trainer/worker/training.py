@@ -23,35 +23,41 @@ from outrigger_trainer.methods.trl_trainer import make_trainer
 from outrigger_trainer.methods.warm_start import WarmStart
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel, training_device
-from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.sampling.collector import RolloutCollector
 from outrigger_trainer.sampling.tasks import read_tasks
 from outrigger_trainer.sampling.vllm_sampler import VllmSampler
 from outrigger_trainer.worker.progress import Progress
-from outrigger_trainer.worker.sharding import check_launch, sampling, whole_weights
-from outrigger_trainer.worker.worker import Station
+from outrigger_trainer.worker.sharding import check_launch, ready_to_sample, whole_weights
+from outrigger_trainer.worker.worker import Worker
 
 _REPORTED_COUNTS = ("groups", "tied_groups", "replies", "cut_replies", "unscored")
 _MOST_UNSCORED_STEPS = 2
 
 
-def train_batch(station: Station, batch: Batch, recipe: Recipe) -> None:
+def train_batch(worker: Worker, batch: Batch, recipe: Recipe) -> None:
     with tempfile.TemporaryDirectory(prefix="outrigger-trainer-") as scratch:
         folder = Path(scratch)
-        with station.holding(batch):
-            saved = station.with_state(lambda state: state.load(batch.id))
+        with worker.keeping_lease(batch):
+            saved = worker.with_state(lambda state: state.load(batch.id))
             progress = Progress.resumed(saved, recipe)
-            training = station.team.each(lambda: _Training(station, batch, progress, folder))
+            training = worker.processes.run_on_each(
+                lambda: _Training(worker, batch, progress, folder)
+            )
             training.run(folder)
-        station.team.lead(lambda: training.register(folder))
-    station.with_state(lambda state: state.discard(batch.id))
+        worker.processes.run_on_main(lambda: training.register(folder))
+    worker.with_state(lambda state: state.discard(batch.id))
 
 
 class _Training:
-    def __init__(self, station: Station, batch: Batch, progress: Progress, folder: Path) -> None:
-        self._station, self._batch, self._progress = station, batch, progress
-        admin, team, parent = station.admin, station.team, None
-        kind = method_of(batch)
-        self._recipe = replace(progress.recipe, **kind.recipe_changes)
+    def __init__(self, worker: Worker, batch: Batch, progress: Progress, folder: Path) -> None:
+        self._worker = worker
+        self._batch = batch
+        self._progress = progress
+        admin = worker.admin
+        processes = worker.processes
+        method_class = method_of(batch)
+        self._recipe = replace(progress.recipe, **method_class.recipe_changes)
+        parent = None
         if batch.parent:
             parent = folder / "parent"
             admin.download_checkpoint(batch.parent, parent)
@@ -61,17 +67,19 @@ class _Training:
         self._tasks = read_tasks(self._model, admin, batch.tasks, self._recipe)
         with admin.waits.on("the method to get ready"):
             # Made before the saved weights return, since a teacher has the first ones.
-            self._method = kind(self._model, self._tasks, team, batch.method)
-            taught = self._tasks if self._recipe.warm_passes else {}
-            self._warm_start = WarmStart(self._model, taught, self._recipe)
+            self._method = method_class(self._model, self._tasks, processes, batch.method)
+            warm_tasks = self._tasks if self._recipe.warm_passes else {}
+            self._warm_start = WarmStart(self._model, warm_tasks, self._recipe)
         self._schedule = self._warm_start.schedule
         self._restore_weights()
         self._vllm = None
-        if station.vllm_url:
-            self._vllm = VllmSampler(station.vllm_url, self._model.sampler)
-        self._rollouts = Rollouts(self._model, admin, list(self._tasks), self._recipe, self._vllm)
-        if not team.is_leader:
-            self._rollouts.random.seed(f"{self._recipe.seed}/{team.rank}/{progress.steps}")
+        if worker.vllm_url:
+            self._vllm = VllmSampler(worker.vllm_url, self._model.sampler)
+        self._collector = RolloutCollector(
+            self._model, admin, list(self._tasks), self._recipe, self._vllm
+        )
+        if not processes.is_main:
+            self._collector.random.seed(f"{self._recipe.seed}/{processes.rank}/{progress.steps}")
         self._resumed_steps = progress.steps
         self._step_started_at = time.monotonic()
 
@@ -85,12 +93,12 @@ class _Training:
             self._schedule,
             folder,
             self._end_step,
-            self._station.team,
+            self._worker.processes,
         )
         check_launch(self._trainer)
         self._trainer.method = self._method
         self._trainer.warm_start = self._warm_start
-        self._trainer.waits = self._station.admin.waits
+        self._trainer.waits = self._worker.admin.waits
         self._trainer.skipped_steps = self._resumed_steps
         self._trainer.train()
 
@@ -99,64 +107,67 @@ class _Training:
         save_adapter(self._adapted, self._progress.weights, folder)
         # A sidecar that was killed may have lost a report that it had answered.
         self._report(range(1, self._progress.steps + 1))
-        self._station.emit(checkpoint=self._station.admin.register_checkpoint(self._batch, folder))
+        self._worker.emit(checkpoint=self._worker.admin.register_checkpoint(self._batch, folder))
 
     def _load_model(self) -> ChatModel:
-        station, batch = self._station, self._batch
+        worker = self._worker
+        batch = self._batch
         model = ChatModel(
             batch.weights or batch.model,
             training_device(),
             self._recipe.max_context,
-            station.chat_template or batch.chat_template,
+            worker.chat_template or batch.chat_template,
             may_use_bf16=True,
-            will_be_sharded=station.team.shards_weights,
+            will_be_sharded=worker.processes.shards_weights,
         )
-        if model.why_unshared and station.team.is_leader:
+        if model.why_unshared and worker.processes.is_main:
             print(f"{model.name} shares no prefixes: {model.why_unshared}", file=sys.stderr)
         return model
 
     def _sample(self, tasks: list[str], trainer: object) -> dict[str, list[Any]]:
         def sample() -> dict[str, list[Any]]:
-            with sampling(self._model, trainer, self._station.team):
-                rows = self._rollouts(tasks, trainer)
-            self._method.prepare(self._rollouts.latest, rows["reward"])
+            with ready_to_sample(self._model, trainer, self._worker.processes):
+                rows = self._collector(tasks, trainer)
+            self._method.prepare(self._collector.latest, rows["reward"])
             return rows
 
         if not self._vllm:
-            return self._station.team.each(sample)
+            return self._worker.processes.run_on_each(sample)
         with self._loaded_on(self._vllm, trainer):
-            return self._station.team.each(sample)
+            return self._worker.processes.run_on_each(sample)
 
     @contextmanager
     def _loaded_on(self, vllm: VllmSampler, trainer: object) -> Iterator[None]:
         """Has vLLM serve this step's weights."""
-        station = self._station
+        worker = self._worker
         save = partial(save_adapter, self._adapted, whole_weights(trainer))
-        with station.admin.waits.on("vLLM to load an adapter"):
-            vllm.adapter = station.with_state(lambda state: vllm.load(state.path, save))
+        with worker.admin.waits.on("vLLM to load an adapter"):
+            vllm.adapter = worker.with_state(lambda state: vllm.load(state.path, save))
         try:
             yield
         finally:
-            if station.state:
-                vllm.unload_all(station.state.path)
+            if worker.state:
+                vllm.unload_all(worker.state.path)
 
     def _end_step(self, step: int) -> None:
         if step == self._resumed_steps:
             self._restore()
-            self._station.team.lead(lambda: self._report(range(1, step + 1)))
+            self._worker.processes.run_on_main(lambda: self._report(range(1, step + 1)))
         elif step > self._resumed_steps:
             self._record()
             self._check_scoring()
             # Saved first, so that no step is reported and then trained again.
-            self._station.with_state(lambda it: it.save(self._batch.id, self._progress.to_bytes()))
-            self._station.team.lead(lambda: self._announce(step))
+            self._worker.with_state(lambda it: it.save(self._batch.id, self._progress.to_bytes()))
+            self._worker.processes.run_on_main(lambda: self._announce(step))
         self._step_started_at = time.monotonic()
 
     def _record(self) -> None:
-        progress, rollouts, team = self._progress, self._rollouts, self._station.team
-        tally = sum(team.values(rollouts.tally + self._method.tally), Counter[str]())
-        rewards = [it for own in team.values(rollouts.sampled_rewards) for it in own]
-        losses = team.values(self._trainer.latest_losses)
+        progress = self._progress
+        collector = self._collector
+        processes = self._worker.processes
+        tally = sum(processes.all_gather(collector.tally + self._method.tally), Counter[str]())
+        rewards = [it for own in processes.all_gather(collector.sampled_rewards) for it in own]
+        losses = processes.all_gather(self._trainer.latest_losses)
         progress.figures.append(
             {
                 "reward": _mean(rewards),
@@ -166,14 +177,17 @@ class _Training:
             }
         )
         progress.tally = dict(tally + Counter(progress.tally))
-        causes = [progress.why_dropped, *team.values(rollouts.why_dropped)]
+        causes = [progress.why_dropped, *processes.all_gather(collector.why_dropped)]
         progress.why_dropped = next(filter(None, causes), None)
-        for unplayable in team.values(rollouts.unplayable):
+        for unplayable in processes.all_gather(collector.unplayable):
             progress.unplayable |= unplayable
         progress.weights = whole_weights(self._trainer)
-        if not team.shards_weights:  # Else no process has all of it, and a resumed one starts anew.
+        # No process has all of a sharded optimiser, so a resumed one starts anew.
+        if not processes.shards_weights:
             progress.optimiser = self._trainer.optimizer.state_dict()
-        progress.generators = team.values((rollouts.random.getstate(), torch.get_rng_state()))
+        progress.generators = processes.all_gather(
+            (collector.random.getstate(), torch.get_rng_state())
+        )
 
     def _check_scoring(self) -> None:
         """A judge's outage would otherwise use up the batch, and teach nothing."""
@@ -193,23 +207,25 @@ class _Training:
                     parameter.copy_(self._progress.weights[name])
 
     def _restore(self) -> None:
-        progress, team = self._progress, self._station.team
-        if progress.optimiser and not team.shards_weights:
+        progress = self._progress
+        processes = self._worker.processes
+        if progress.optimiser and not processes.shards_weights:
             self._trainer.optimizer.load_state_dict(progress.optimiser)
-        if team.rank < len(progress.generators):
-            of_rollouts, of_torch = progress.generators[team.rank]
-            self._rollouts.random.setstate(of_rollouts)
+        if processes.rank < len(progress.generators):
+            of_rollouts, of_torch = progress.generators[processes.rank]
+            self._collector.random.setstate(of_rollouts)
             torch.set_rng_state(of_torch)
-        if team.is_leader:
+        if processes.is_main:
             print(f"resuming batch {self._batch.id} after step {progress.steps}", file=sys.stderr)
 
     def _announce(self, step: int) -> None:
         reward = self._progress.figures[-1]["reward"]
-        self._station.emit(done=step, total=self._schedule.steps, reward=reward)
+        self._worker.emit(done=step, total=self._schedule.steps, reward=reward)
         self._report(range(step, step + 1))
 
     def _report(self, steps: range) -> None:
-        admin, figures = self._station.admin, self._progress.figures
+        admin = self._worker.admin
+        figures = self._progress.figures
         admin.renew(self._batch)
         for step in steps:
             admin.report_step(self._batch, step, self._schedule.steps, **figures[step - 1])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from outrigger_trainer.admin_client import AdminClient, Batch
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.worker.heartbeat import heartbeat
 from outrigger_trainer.worker.state_folder import StateFolder
 
@@ -14,24 +14,24 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Station:
+class Worker:
     admin: AdminClient
     emit: Callable[..., None]
     state: StateFolder | None
-    """Only the team's leader has one."""
-    team: Team = field(default_factory=Team)
+    """Only the main process has one."""
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
     vllm_url: str | None = None
     chat_template: str | None = None
     """Takes the place of the batch's and the model's own."""
 
     def with_state(self, work: Callable[[StateFolder], T]) -> T:
-        """Has the leader do the work, and gives every process its result."""
+        """Has the main process do the work, and gives every process its result."""
 
-        def as_leader() -> T:
+        def on_main() -> T:
             assert self.state
             return work(self.state)
 
-        return self.team.lead(as_leader)
+        return self.processes.run_on_main(on_main)
 
-    def holding(self, batch: Batch) -> AbstractContextManager[None]:
-        return heartbeat(self.admin, batch) if self.team.is_leader else nullcontext()
+    def keeping_lease(self, batch: Batch) -> AbstractContextManager[None]:
+        return heartbeat(self.admin, batch) if self.processes.is_main else nullcontext()

@@ -14,7 +14,7 @@ from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.worker.heartbeat import heartbeat
 from outrigger_trainer.worker.leasing import work_forever, work_once
 from outrigger_trainer.worker.state_folder import KEPT_SECONDS, StateFolder
-from outrigger_trainer.worker.worker import Station
+from outrigger_trainer.worker.worker import Worker
 
 BATCH = {"id": "b1", "model": "m", "parent": None, "tasks": ["t"], "method": {"name": "prompt"}}
 
@@ -30,8 +30,8 @@ def client(admin):
 
 
 @pytest.fixture
-def station(client, state):
-    return Station(client, lambda **_: None, state)
+def worker(client, state):
+    return Worker(client, lambda **_: None, state)
 
 
 @pytest.fixture
@@ -48,10 +48,10 @@ def until(condition):
         time.sleep(0.01)
 
 
-def test_a_pilot_has_its_own_count_of_steps(admin, station, method):
+def test_a_pilot_has_its_own_count_of_steps(admin, worker, method):
     admin.batch["pilot"], recipes = {"environment": "e", "steps": 3}, []
     method.optimise_batch = lambda admin, batch, recipe, emit: recipes.append(recipe)
-    assert work_once(station, Recipe(steps=48, prompt_rollouts=7))
+    assert work_once(worker, Recipe(steps=48, prompt_rollouts=7))
     assert recipes == [Recipe(steps=3, warm_passes=0, prompt_rollouts=7)]
 
 
@@ -69,7 +69,7 @@ def test_a_prompt_batch_loads_no_torch(admin, start, tmp_path):
     assert worker.communicate(timeout=60) == (lines, "")
 
 
-def test_a_worker_outlasts_outages_lost_leases_and_withdrawals(admin, station, method, caplog):
+def test_a_worker_outlasts_outages_lost_leases_and_withdrawals(admin, worker, method, caplog):
     def outage(client, batch):
         admin.faults = [None] * 40 + [503] * 4
         client.report_step(batch, 1, 1)
@@ -88,14 +88,14 @@ def test_a_worker_outlasts_outages_lost_leases_and_withdrawals(admin, station, m
     script = iter([outage, taken, withdrawn, finish])
     method.optimise_batch = lambda client, batch, *_: next(script)(client, batch)
     with pytest.raises(Finished, match="b2"):
-        work_forever(station, Recipe(), 0)
+        work_forever(worker, Recipe(), 0)
     assert len(caplog.records) < 10
 
 
-def test_a_fault_that_needs_a_person_ends_even_a_long_lived_worker(station, method):
+def test_a_fault_that_needs_a_person_ends_even_a_long_lived_worker(worker, method):
     method.optimise_batch = lambda client, *_: client.reset("r", "a missing task", 0)
     with pytest.raises(CommandError, match="no such task"):
-        work_forever(station, Recipe(), 0)
+        work_forever(worker, Recipe(), 0)
 
 
 def test_a_silent_stall_has_a_deadline_and_the_heartbeat_says_what_is_awaited(admin, client):

@@ -7,7 +7,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.worker.leasing import work_once
-from outrigger_trainer.worker.worker import Station
+from outrigger_trainer.worker.worker import Worker
 
 TEMPLATE = (
     "{% if tools %}Tools:{% for it in tools %} {{ it.function.name }}{% endfor %}<end>{% endif %}"
@@ -63,8 +63,8 @@ def events():
 def train(admin, client, state, events):
     """Has the worker take the waiting batch, and gives the weights that it registered."""
 
-    def train(recipe, **station):
-        assert work_once(Station(client, lambda **it: events.append(it), state, **station), recipe)
+    def train(recipe, **options):
+        assert work_once(Worker(client, lambda **it: events.append(it), state, **options), recipe)
         return load(admin.files["adapter_model.safetensors"])
 
     return train

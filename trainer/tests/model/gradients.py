@@ -3,7 +3,7 @@
 import torch
 
 from outrigger_trainer.methods.lora import trained_parameters
-from outrigger_trainer.methods.step_schedule import Schedule
+from outrigger_trainer.methods.step_schedule import StepSchedule
 from outrigger_trainer.methods.trl_trainer import make_trainer
 
 
@@ -25,7 +25,7 @@ def plain_logprobs(network, prompt, target, temperature=1.0):
 def idle_trainer(model, adapted, rollouts, tasks, recipe, folder):
     """One whose steps the test takes itself."""
     slices = dict.fromkeys(tasks, "")
-    schedule = Schedule.of(recipe, references=0)
+    schedule = StepSchedule.of(recipe, references=0)
     trainer = make_trainer(model, adapted, rollouts, slices, recipe, schedule, folder, print)
     trainer.current_gradient_accumulation_steps = 1
     return trainer

@@ -43,7 +43,7 @@ def as_on_gpus(self, *arguments, **options):
 def checked(self):
     record(self)
     own = [it.tolist() for it in self._progress.weights.values()]
-    first, second = self._station.team.values(own)
+    first, second = self._worker.processes.all_gather(own)
     assert first == second
     assert {isinstance(it, DTensor) for it in self._adapted.parameters()} == {is_fsdp}
 

@@ -103,7 +103,7 @@ def test_the_loss_and_its_gradient_are_those_of_an_unpatched_model(
     shared, own, long = tokens(3 * WINDOW, 0), tokens(5, 1), tokens(2 * WINDOW, 2)
     pairs = [(shared, own), (shared, own), (shared, own[:2] + long), (shared + long, own)]
     expected = torch.cat([plain_logprobs(plain.eval(), *pair, 0.7) for pair in pairs])
-    actual = model.passes.logprobs(adapted.eval(), pairs, 0.7)
+    actual = model.forward_passes.logprobs(adapted.eval(), pairs, 0.7)
     torch.testing.assert_close(actual, expected, atol=2e-4, rtol=0)
     wanted = gradient(plain, expected.sum())
     assert (gradient(adapted, actual.sum()) - wanted).norm() < 1e-4 * wanted.norm()
@@ -149,7 +149,7 @@ def test_a_long_shared_prefix_is_run_once_and_has_no_logits(folder, architecture
         module = next(it for key, it in model.network.named_modules() if key.endswith(name))
         module.register_forward_hook(lambda _, __, out, name=name: rows.update({name: out.size(1)}))
     pairs = [(tokens(3000, 0), [first, 1, 2]) for first in range(8)]
-    assert model.passes.split(pairs) == [list(range(8))]
-    assert len(replace(model.passes, shares_prefixes=False).split(pairs)) == 8
-    model.passes.logprobs(model.network, pairs)
+    assert model.forward_passes.split(pairs) == [list(range(8))]
+    assert len(replace(model.forward_passes, shares_prefixes=False).split(pairs)) == 8
+    model.forward_passes.logprobs(model.network, pairs)
     assert rows == {"embed_tokens": 3000 + 8 * 2, "lm_head": 1 + 8 * 2}

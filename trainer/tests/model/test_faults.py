@@ -7,7 +7,7 @@ from gradients import idle_trainer
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.methods.lora import add_adapter
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.sampling.collector import RolloutCollector
 
 RECIPE = Recipe(steps=1, group_size=3)
 GROUP = ["t"] * 3
@@ -30,7 +30,7 @@ def rows(admin, client, tiny, tmp_path):
     """A step's rollouts, and the prompt, completion and advantage of each row of its loss."""
 
     def rows(rewards):
-        given, rollouts = iter(rewards), Rollouts(tiny, client, ["t"], RECIPE)
+        given, rollouts = iter(rewards), RolloutCollector(tiny, client, ["t"], RECIPE)
         admin.reward = lambda task, message: next(given)
         adapted = add_adapter(tiny, RECIPE, None).train()
         trainer = idle_trainer(tiny, adapted, rollouts, ["t"], RECIPE, tmp_path)

@@ -13,9 +13,9 @@ from outrigger_trainer.methods.echo import Echo
 from outrigger_trainer.methods.lora import add_adapter, trained_parameters
 from outrigger_trainer.methods.sft import Sft
 from outrigger_trainer.model_files import ADAPTER_FILES
-from outrigger_trainer.process_group import Team
+from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.sampling.collector import RolloutCollector
 from outrigger_trainer.sampling.tasks import read_tasks
 from outrigger_trainer.world_loss import measure
 
@@ -40,7 +40,7 @@ def client(admin, tiny_folder):
 
 
 def prepared(method, tiny, client):
-    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    rollouts = RolloutCollector(tiny, client, ["t"], RECIPE)
     rewards = rollouts(["t"] * 4, None)["reward"]
     method.prepare(rollouts.latest, rewards)
     return rollouts.latest
@@ -68,7 +68,7 @@ def test_echo_adds_a_weighted_loss_on_just_what_tools_returned(admin, client, ti
     admin.tasks["t"] = {"reference": [CALL, result("réf")]}
     admin.world = lambda task, said: [result("later"), GO] if len(said) == 1 else None
     add_adapter(tiny, RECIPE, None)
-    method = Echo(tiny, read_tasks(tiny, client, ["t"], RECIPE), Team(), {"weight": 0.25})
+    method = Echo(tiny, read_tasks(tiny, client, ["t"], RECIPE), ProcessGroup(), {"weight": 0.25})
     rollouts = prepared(method, tiny, client)
 
     early = "user: Go<end>assistant: look(at=1)<end>user: ["
@@ -110,7 +110,7 @@ def test_sft_trains_on_the_references_replies_and_on_rollouts_that_passed(admin,
     rewards = iter([1, 0, None, 0.25])
     admin.reward = lambda task, message: next(rewards)
     add_adapter(tiny, RECIPE, None)
-    method = Sft(tiny, read_tasks(tiny, client, ["t"], RECIPE), Team(), {})
+    method = Sft(tiny, read_tasks(tiny, client, ["t"], RECIPE), ProcessGroup(), {})
     [passed] = prepared(method, tiny, client)[0].turns
 
     first = "user: Go<end>assistant: "
@@ -132,7 +132,7 @@ def test_distill_is_the_reverse_kl_to_a_frozen_teacher(
     method = Distill(
         tiny,
         read_tasks(tiny, client, ["t"], RECIPE),
-        Team(),
+        ProcessGroup(),
         {"teacher": str(tiny_folder) if has_teacher else None},
     )
     with torch.no_grad():

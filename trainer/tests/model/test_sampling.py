@@ -11,7 +11,7 @@ from transformers import (
 
 from outrigger_trainer.forward.prefix_cache import PrefixCache
 from outrigger_trainer.sampling.sampler import CachedSampler, Generation
-from outrigger_trainer.sampling.transformers_sampler import StockSampler
+from outrigger_trainer.sampling.transformers_sampler import TransformersSampler
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_tokens_bytes_join_into_the_text_with_either_kind_of_vocabulary(tiny):
     assert b"".join(map(tiny.format.token_bytes, range(4))) == ". aé".encode()
 
 
-def test_the_stock_sampler_gives_the_same_replies(tiny, tiny_folder):
+def test_the_plain_sampler_gives_the_same_replies(tiny, tiny_folder):
     def generations():
         return [
             Generation([5, 6, 7], max_tokens=9, n=3, seed=1, temperature=0.7, top_p=0.9),
@@ -104,15 +104,15 @@ def test_the_stock_sampler_gives_the_same_replies(tiny, tiny_folder):
         ]
 
     stops = set(range(0, 257, 8))
-    shared, stock = generations(), generations()
+    shared, unshared = generations(), generations()
     CachedSampler(tiny.sampler.cache, stops).finish(shared)
-    sampler = StockSampler(LlamaForCausalLM.from_pretrained(tiny_folder), 50, stops)
-    sampler.step(stock, one_token=True)
-    assert {len(it.tokens) for it in stock[0].completions} == {1}
-    sampler.finish(stock)
+    sampler = TransformersSampler(LlamaForCausalLM.from_pretrained(tiny_folder), 50, stops)
+    sampler.step(unshared, one_token=True)
+    assert {len(it.tokens) for it in unshared[0].completions} == {1}
+    sampler.finish(unshared)
 
     def replies(generations):
         return [(own.tokens, own.finish_reason) for it in generations for own in it.completions]
 
-    assert replies(stock) == replies(shared)
-    assert {reason for _, reason in replies(stock)} == {"stop", "length"}
+    assert replies(unshared) == replies(shared)
+    assert {reason for _, reason in replies(unshared)} == {"stop", "length"}

@@ -12,12 +12,12 @@ from trl import GRPOTrainer
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import CommandError, Interrupted
-from outrigger_trainer.forward.passes import Passes
+from outrigger_trainer.forward.passes import ForwardPasses
 from outrigger_trainer.methods import trl_trainer
 from outrigger_trainer.methods.lora import add_adapter
 from outrigger_trainer.model_files import ADAPTER_FILES
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.sampling.collector import RolloutCollector
 from outrigger_trainer.server.adapters import Adapters
 
 RECIPE = Recipe(steps=2, group_size=4, temperature=0.7, lora_layers=2)
@@ -53,7 +53,7 @@ def test_any_pairs_in_any_passes_equal_one_plain_pass_a_row(
         return chance.choices([1, 2], [4, 1], k=chance.randint(1, 5))
 
     pairs = [(tokens(), tokens()) for _ in range(8)]
-    passes = Passes(shares_prefixes, chance.choice([4, 16, 100]))
+    passes = ForwardPasses(shares_prefixes, chance.choice([4, 16, 100]))
     split = passes.split(pairs)
     order = [index for it in split for index in it]
     assert sorted(order) == list(range(8))
@@ -65,15 +65,17 @@ def test_any_pairs_in_any_passes_equal_one_plain_pass_a_row(
     )
 
 
-@pytest.mark.parametrize("passes", [Passes(True), Passes(True, 4), Passes(False, 60)])
+@pytest.mark.parametrize(
+    "passes", [ForwardPasses(True), ForwardPasses(True, 4), ForwardPasses(False, 60)]
+)
 def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny, tmp_path, passes):
     # One group has no spread, one has an unscored member, one is ordinary.
     rewards = iter([1, 1, 1, 1, 0, None, 1, 0, 0, 1, 1, 1])
     admin.reward = lambda task, message: next(rewards)
     model = add_adapter(tiny, RECIPE, None).train()
-    rollouts = Rollouts(tiny, client, TASKS, RECIPE)
+    rollouts = RolloutCollector(tiny, client, TASKS, RECIPE)
     trainer = idle_trainer(tiny, model, rollouts, TASKS, RECIPE, tmp_path)
-    trainer.passes = passes
+    trainer.forward_passes = passes
     inputs = trainer._generate_and_score_completions(
         [{"prompt": t} for t in TASKS for _ in range(4)]
     )
@@ -88,8 +90,10 @@ def test_the_shortcuts_keep_the_gradient_of_trls_own_trainer(admin, client, tiny
 
 def test_shuffling_permutes_the_rewards_and_nothing_else(client, tiny):
     tasks = [task for task in TASKS for _ in range(4)]
-    honest = Rollouts(tiny, client, TASKS, RECIPE)(tasks, None)
-    control = Rollouts(tiny, client, TASKS, replace(RECIPE, shuffle_rewards=True))(tasks, None)
+    honest = RolloutCollector(tiny, client, TASKS, RECIPE)(tasks, None)
+    control = RolloutCollector(tiny, client, TASKS, replace(RECIPE, shuffle_rewards=True))(
+        tasks, None
+    )
     assert control["completion_ids"] == honest["completion_ids"]
     assert control["reward"] != honest["reward"]
     assert sorted(control["reward"]) == sorted(honest["reward"])
@@ -110,7 +114,7 @@ def test_a_named_tool_choice_is_played(admin, client, tiny):
     tools = [{"type": "function", "function": {"name": name}} for name in ["dim", "lock"]]
     admin.openings["a"] |= {"tools": tools, "sampling": {"max_tokens": 6, "tool_choice": tools[1]}}
     admin.reward = lambda task, message: 0
-    replies = Rollouts(tiny, client, TASKS, RECIPE)(["a"] * 4, None)["completion_ids"]
+    replies = RolloutCollector(tiny, client, TASKS, RECIPE)(["a"] * 4, None)["completion_ids"]
     assert {tiny.tokenizer.decode(it[:5]) for it in replies} == {"lock("}
 
 
@@ -141,7 +145,7 @@ def test_a_crash_is_reported_too(admin, train, monkeypatch):
     def crash(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(Passes, "logprobs", crash)
+    monkeypatch.setattr(ForwardPasses, "logprobs", crash)
     with pytest.raises(torch.OutOfMemoryError):
         train(RECIPE)
     assert admin.sent("batches/b1/failure")[0]["message"] == "OutOfMemoryError: CUDA out of memory"
@@ -159,13 +163,13 @@ def test_the_batchs_weights_and_template_and_the_agents_settings_make_the_prompt
     admin.tasks["a"] = {"setup": {"sampling": sampling}}
     admin.tasks["a"]["reference"] = [{"role": "assistant", "content": "yes"}]
     admin.reward = lambda task, message: len(admin.sent("env/score")) % 2
-    logits, prompts = Passes.logits, []
+    logits, prompts = ForwardPasses.logits, []
 
     def spy(passes, network, pairs):
         prompts.append(tiny.tokenizer.decode(pairs[0][0]))
         return logits(passes, network, pairs)
 
-    monkeypatch.setattr(Passes, "logits", spy)
+    monkeypatch.setattr(ForwardPasses, "logits", spy)
     train(RECIPE, chat_template=flag and f"flag {template}")
     assert prompts == [f"{flag or 'batch'} calm: a<end>"] * 2
     config = json.loads(admin.files["adapter_config.json"])

@@ -11,7 +11,7 @@ from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import Interrupted
 from outrigger_trainer.methods.lora import add_adapter
 from outrigger_trainer.recipe import Recipe
-from outrigger_trainer.sampling.collector import Rollouts
+from outrigger_trainer.sampling.collector import RolloutCollector
 
 RECIPE = Recipe(steps=1, group_size=4, temperature=0.7, lora_layers=2)
 GROUP = ["t"] * 4
@@ -46,7 +46,7 @@ def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, clie
     model = add_adapter(tiny, RECIPE, None).train()
     sampled, finish = [], tiny.sampler.finish
     tiny.sampler.finish = lambda generations: (sampled.extend(generations), finish(generations))
-    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    rollouts = RolloutCollector(tiny, client, ["t"], RECIPE)
     trainer = idle_trainer(tiny, model, rollouts, ["t"], RECIPE, tmp_path)
     rows = trainer._generate_and_score_completions([{"prompt": t} for t in GROUP])
     loss = total(model, trainer.policy_parts(rows))
@@ -70,7 +70,7 @@ def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, clie
 
 
 def test_a_seed_fixes_every_turn_and_a_group_shares_its_world(admin, client, tiny):
-    first, second = (Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None) for _ in range(2))
+    first, second = (RolloutCollector(tiny, client, ["t"], RECIPE)(GROUP, None) for _ in range(2))
     assert first == second
     assert len({tuple(turn.completion.tokens) for [turn] in first["later_turns"]}) > 1
     assert len({body["seed"] for route, body, _ in admin.requests if route == "env/reset"}) == 1
@@ -88,7 +88,9 @@ def test_a_rollout_that_outgrows_the_context_is_unscored(admin, train, capsys, c
 
 def test_a_step_that_outgrows_the_context_whole_is_passed_over(admin, client, tiny):
     admin.world = lambda task, replies: says("x" * 600)
-    assert Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None)["reward"] == [None] * len(GROUP)
+    assert RolloutCollector(tiny, client, ["t"], RECIPE)(GROUP, None)["reward"] == [None] * len(
+        GROUP
+    )
 
 
 @pytest.mark.parametrize(("route", "status"), [("env/step", 503), ("env/score", 503)])
@@ -102,7 +104,7 @@ def test_a_lost_rollout_is_unscored_and_a_lost_step_interrupts_the_batch(
         return (status, {"error": "gone"}) if is_lost else answer(asked, body)
 
     admin.answer, admin.reward = failing, lambda task, message: 1.0
-    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    rollouts = RolloutCollector(tiny, client, ["t"], RECIPE)
     assert (rollouts(GROUP, None)["reward"], rollouts.tally["dropped"]) == ([1, None, 1, 1], 1)
     lost = slice(None)
     with pytest.raises(Interrupted, match=f"every rollout .* task t: {route} got {status}: gone"):
@@ -113,7 +115,7 @@ def test_a_lost_rollout_is_unscored_and_a_lost_step_interrupts_the_batch(
 @pytest.mark.parametrize(("route", "count"), [("env/step", 5), ("env/score", 1)])
 def test_what_a_killed_sidecar_forgot_is_played_again(admin, client, tiny, lost, route, count):
     admin.reward = lambda task, message: float(len(message["content"].encode()))
-    expected = Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None)
+    expected = RolloutCollector(tiny, client, ["t"], RECIPE)(GROUP, None)
     admin.requests.clear()
 
     def forget(asked, body):
@@ -125,7 +127,7 @@ def test_what_a_killed_sidecar_forgot_is_played_again(admin, client, tiny, lost,
                 admin.rollouts[body["rollout"]]["done"] = False
 
     admin.before = forget
-    assert Rollouts(tiny, client, ["t"], RECIPE)(GROUP, None) == expected
+    assert RolloutCollector(tiny, client, ["t"], RECIPE)(GROUP, None) == expected
     assert len(admin.sent("env/reset")) > len(GROUP)
 
 
@@ -136,14 +138,14 @@ def test_a_forgotten_rollout_is_dropped_if_its_world_has_changed(admin, client, 
             admin.world = lambda task, replies: says("other") if len(replies) == 1 else None
 
     admin.before, admin.reward = forget, lambda task, message: 1.0
-    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    rollouts = RolloutCollector(tiny, client, ["t"], RECIPE)
     assert rollouts(GROUP, None)["reward"] == [None, 1, 1, 1]
     assert "world has changed" in rollouts.why_dropped
 
 
 def test_a_world_that_never_ends_costs_its_rollouts(admin, client, tiny):
     admin.world = lambda task, replies: says("more")
-    rollouts = Rollouts(tiny, client, ["t"], RECIPE)
+    rollouts = RolloutCollector(tiny, client, ["t"], RECIPE)
     assert rollouts(GROUP, None)["reward"] == [None] * len(GROUP)
     assert rollouts.why_dropped == "task t: it goes on after its 3 turns"
 
