@@ -8,6 +8,7 @@ import string
 
 import gguf
 import torch
+from gguf_common import add_shape, interleave_head_halves, write_file
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -82,7 +83,7 @@ def tiny_model(architecture, layers=2):
 
 def write_gguf(model, architecture, file):
     writer = gguf.GGUFWriter(file, architecture)
-    writer.add_block_count(model.config.num_hidden_layers)
+    add_shape(writer, SIZES | ROTARY | {"num_hidden_layers": model.config.num_hidden_layers})
     add_settings(writer, architecture)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
@@ -100,20 +101,10 @@ def write_gguf(model, architecture, file):
             known = name if name.startswith("blk.") else names.get_name(name, [".weight", ".bias"])
             assert known, name
             writer.add_tensor(known, weights.contiguous().numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_file(writer)
 
 
 def add_settings(writer, architecture):
-    writer.add_context_length(SIZES["max_position_embeddings"])
-    writer.add_embedding_length(SIZES["hidden_size"])
-    writer.add_feed_forward_length(SIZES["intermediate_size"])
-    writer.add_head_count(SIZES["num_attention_heads"])
-    writer.add_head_count_kv(SIZES["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(SIZES["rms_norm_eps"])
-    writer.add_rope_freq_base(ROTARY["rope_theta"])
     if architecture.startswith("granite"):
         writer.add_attention_scale(GRANITE["attention_multiplier"])
         writer.add_embedding_scale(1.0)
@@ -142,14 +133,7 @@ def in_gguf_layout(architecture, name, weights):
     if architecture in {"llama", "granite", "granitemoe"} and part.endswith(
         ("q_proj.weight", "k_proj.weight")
     ):
-        return [
-            (
-                name,
-                weights.reshape(-1, 2, HEAD // 2, weights.shape[1])
-                .swapaxes(1, 2)
-                .reshape(weights.shape),
-            )
-        ]
+        return [(name, interleave_head_halves(weights, len(weights) // HEAD))]
     if part == "shared_mlp.input_linear.weight":
         return zip(ffn("gate", "up", suffix=shared), weights.chunk(2), strict=True)
     if part == "shared_mlp.output_linear.weight":

@@ -10,21 +10,11 @@ from pathlib import Path
 import gguf
 import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 import numpy
+from gguf_common import add_shape, interleave_head_halves, write_file
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 
 EIGHT_BIT = gguf.GGMLQuantizationType.Q8_0
-
-
-def add_shape(writer, config):
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
 
 
 def add_tokenizer(writer, folder):
@@ -44,11 +34,10 @@ def add_weights(writer, folder, config):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for source, stored in load_file(folder / "model.safetensors").items():
-        name, weights = names.get_name(source, [".weight"]), stored.astype(numpy.float32)
+        name = names.get_name(source, [".weight"])
+        weights = stored.astype(numpy.float32)
         if heads := rotated.get(source.split(".")[-2]):
-            # llama.cpp rotates neighbouring rows, and Transformers the two halves of a head.
-            halves = weights.reshape(heads, 2, -1, weights.shape[1])
-            weights = halves.swapaxes(1, 2).reshape(weights.shape)
+            weights = interleave_head_halves(weights, heads)
         if weights.ndim == 1:
             writer.add_tensor(name, weights)
         else:
@@ -64,10 +53,7 @@ def main(model, file):
     add_shape(writer, config)
     add_tokenizer(writer, folder)
     add_weights(writer, folder, config)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_file(writer)
     unfinished.replace(file)
 
 
