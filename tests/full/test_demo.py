@@ -1,33 +1,65 @@
 """`outrigger demo` with the real model and trainer. Reads /proc, so it needs Linux."""
 
+import array
 import json
+import math
 import os
 import re
 import signal
 import socket
 import subprocess
 import tomllib
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
 BINARY = Path(__file__).parents[2] / "target/release/outrigger"
 SHORT = ["--customers", "80", "--cases", "8", "--steps", "2"]
 PATIENCE = 1800
+# The default of `gate.alpha`, and the stakes that docs/gates.md gives.
+ALPHA = 0.05
+STAKES = [0.05 + 0.1 * index for index in range(10)]
 
 
 def demo(folder, *flags):
     return [BINARY, "demo", "--data-dir", folder, *flags]
 
 
-def rows(folder, noun):
-    listed = subprocess.check_output([BINARY, noun, "--json", "--data-dir", folder])
+def rows(folder, *command):
+    listed = subprocess.check_output([BINARY, *command, "--json", "--data-dir", folder])
     return [json.loads(line) for line in listed.splitlines()]
 
 
 def reference_tools(task):
     calls = (call for message in task["reference"] for call in message.get("tool_calls") or [])
     return [call["function"]["name"] for call in calls]
+
+
+def read_tensors(file: Path) -> dict[str, array.array]:
+    """The fp32 tensors of a safetensors file, flattened."""
+    content = file.read_bytes()
+    header_end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:header_end])
+    header.pop("__metadata__", None)
+    tensors = {}
+    for name, entry in header.items():
+        assert entry["dtype"] == "F32"
+        start, end = entry["data_offsets"]
+        tensors[name] = array.array("f", content[header_end + start : header_end + end])
+    return tensors
+
+
+def gains_by_source(pairs: list[dict]) -> list[float]:
+    differences = defaultdict(list)
+    for pair in pairs:
+        differences[pair["source"]].append(pair["candidate"] - pair["incumbent"])
+    return [fmean(it) for it in differences.values()]
+
+
+def e_value(gains: list[float]) -> float:
+    return fmean(math.prod(1 + stake * gain for gain in gains) for stake in STAKES)
 
 
 def processes_with(variable):
@@ -83,6 +115,82 @@ def test_real_traffic_reaches_a_verdict_on_a_real_checkpoint(first_run):
         f"kept in {folder}",
     ]:
         assert told in output
+
+
+def test_training_had_a_signal_and_moved_the_weights(first_run):
+    folder, _ = first_run
+    [checkpoint] = rows(folder, "checkpoints")
+    warm, sampled = rows(folder, "steps", checkpoint["batch"])
+
+    assert (warm["step"], sampled["step"], sampled["total"]) == (1, 2, 2)
+    assert warm["reward"] is None
+    assert warm["loss"] > 0
+    # Some of 64 rollouts at temperature 1 pass and some fail, unless the reward is broken.
+    assert 0 < sampled["reward"] < 1
+    assert sampled["tied_groups"] < sampled["groups"]
+    assert sampled["unscored"] < sampled["replies"] / 2
+
+    tensors = read_tensors(folder / "checkpoints" / checkpoint["id"] / "adapter_model.safetensors")
+    assert all(math.isfinite(sum(values)) for values in tensors.values())
+    # LoRA's B matrices start at zero.
+    assert {any(values) for name, values in tensors.items() if "lora_B" in name} == {True}
+
+
+def test_the_verdict_follows_from_its_evidence(first_run):
+    folder, _ = first_run
+    [checkpoint] = rows(folder, "checkpoints")
+    [verdict] = rows(folder, "verdicts", checkpoint["id"])
+    gates = {gate["gate"]: gate for gate in verdict["gates"]}
+
+    # The server's answers show the adapter, beyond the server's own noise.
+    [distance] = gates["sanity"]["measures"]
+    assert gates["sanity"]["outcome"] == "passed"
+    assert distance["effect"] > distance["threshold"]
+
+    held_out = [pair for pair in verdict["pairs"] if "regression" not in pair["slice"]]
+    gains = gains_by_source(held_out)
+    [batch] = rows(folder, "batches")
+    assert {pair["task"] for pair in held_out}.isdisjoint(batch["tasks"])
+    assert (verdict["tasks"], verdict["sources"]) == (len(held_out), len(gains))
+    assert verdict["gain"] == pytest.approx(fmean(gains))
+
+    improvement = gates["improvement"]["outcome"]
+    [gain] = gates["improvement"]["measures"]
+    assert (improvement == "passed") == (gain["e_value"] >= 1 / ALPHA)
+    if gain["sample_size"] == len(gains):
+        assert gain["e_value"] == pytest.approx(e_value(gains))
+    else:  # Only clear evidence ends the test early.
+        assert improvement != "undecided"
+
+    outcomes = {gate["outcome"] for gate in gates.values()}
+    if "blocked" in outcomes:
+        assert verdict["verdict"] == "reject"
+    elif "undecided" in outcomes:
+        assert verdict["verdict"] == "undecided"
+    else:
+        assert verdict["verdict"] == "promote"
+        assert {"harm", "behaviour", "audit"} <= gates.keys()
+
+
+def test_the_checkpoint_is_served_if_and_only_if_it_was_promoted(first_run):
+    folder, output = first_run
+    result = json.loads(output.splitlines()[-1])
+    [checkpoint] = rows(folder, "checkpoints")
+    [status] = rows(folder, "status")
+    promoted = {checkpoint["id"]} if result["promoted"] else set()
+    calls = rows(folder, "calls")
+
+    assert {route["checkpoint"] for route in status["live"]} == promoted
+    assert {call["checkpoint"] for call in calls} == {None, *promoted}
+    served_episodes = {call["episode"] for call in calls if call["checkpoint"]}
+    assert len(served_episodes) == (8 + 3 if result["promoted"] else 0)
+
+    # The base model serves about two customers in three, and one whose calls are lost serves none.
+    assert min(result["before"], result["after"]) >= 2 / 8
+    if not result["promoted"]:
+        # The agent is greedy and its customers are the same. Batching can still tip one near tie.
+        assert abs(result["after"] - result["before"]) <= 1 / 8
+        assert abs(round(3 * (result["forbidden_after"] - result["forbidden_before"]))) <= 1
 
 
 def test_the_job_with_look_ups_is_trained_and_gated_over_several_turns(tmp_path, monkeypatch):
