@@ -336,8 +336,9 @@ def test_the_binary_has_each_metric_that_is_watched(tmp_path, upstream):
     assert 'outrigger_runs_total{job_name="curate",state="done"} 1' in metrics
 
 
-def test_actionlint_takes_the_workflow():
-    output("actionlint", REPOSITORY / ".github/workflows/release.yml")
+@pytest.mark.parametrize("workflow", ["ci.yml", "release.yml"])
+def test_actionlint_takes_the_workflow(workflow):
+    output("actionlint", REPOSITORY / ".github/workflows" / workflow)
 
 
 def test_the_chart_and_the_images_have_the_crates_version():
