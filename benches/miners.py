@@ -25,7 +25,7 @@ NATIVE = "signals, built natively"
 
 
 def build_native() -> str:
-    command = ["cargo", "build", "--release", "--locked", "--package=signal-miners"]
+    command = ["cargo", "build", "--release", "--locked", "--package=miners"]
     command += ["--example=native", "--message-format=json-render-diagnostics"]
     messages = map(json.loads, subprocess.check_output(command, cwd=PLUGINS).splitlines())
     return str(next(it["executable"] for it in messages if it.get("executable")))
@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("episodes", type=Path, nargs="+")
-    parser.add_argument("--native", help="the built example `native` of plugins/signals/miners")
+    parser.add_argument("--native", help="the built example `native` of plugins/lib/miners")
     parser.add_argument("--config", type=Path, help="to measure another build of a plugin")
     parser.add_argument("--trials", type=int, default=5)
     args = parser.parse_args()

@@ -22,7 +22,7 @@ from typing import TypeVar
 
 from rig import HOST, Json, Sidecar, calls_of, post, read_message, serve, upstream
 
-UNRULY = Path(__file__).resolve().parents[1] / "plugins/built/unruly.wasm"
+UNRULY = Path(__file__).resolve().parents[1] / "plugins/fixtures/built/unruly.wasm"
 ORDERS = ["loop", "sleep", "allocate", "overflow", "flood", "return too much"]
 # With ten failures, the plugin would be set aside in the middle of the run.
 EPISODES_PER_RUN = 8

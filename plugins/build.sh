@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Builds the plugins as components, into `built/` or the folder given.
+# Builds the plugins as components, into `built/` and `fixtures/built/`, here or under the folder given.
 # Needs the wasm32-unknown-unknown target. With Rust 1.96.0 the bytes equal the committed ones.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-out=$(realpath "${1:-$here/built}")
+out=$(realpath "${1:-$here}")
 cd "$here"
 
 # Panic messages hold source paths, which would differ from machine to machine.
@@ -15,4 +15,6 @@ flags=(
 )
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
   cargo build --locked --release --target wasm32-unknown-unknown --target-dir target
-cp target/wasm32-unknown-unknown/release/*.wasm "$out"
+mkdir -p "$out/built" "$out/fixtures/built"
+cp target/wasm32-unknown-unknown/release/*.wasm "$out/built"
+mv "$out/built/unruly.wasm" "$out/fixtures/built"

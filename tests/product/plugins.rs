@@ -45,7 +45,8 @@ fn a_file_in_the_config_runs_only_while_it_has_the_pinned_hash() {
     site.write("outrigger.toml", &format!("[plugin.unruly]\npath = 'mine.wasm'\nsha256 = '{pinned}'"));
     assert_eq!(unruly::obey(&site, "first"), [""]);
 
-    std::fs::copy(unruly::PATH.replace("unruly.wasm", "rules.wasm"), site.path("mine.wasm")).unwrap();
+    let another = concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/built/rules.wasm");
+    std::fs::copy(another, site.path("mine.wasm")).unwrap();
     assert!(unruly::obey(&site, "second").is_empty());
     assert_says(site.run(&["status"]), &format!("its SHA-256 is {}", hash(&site, "mine.wasm")));
     assert_eq!(unruly::quotes(&site, "first"), [""], "what it found stays");

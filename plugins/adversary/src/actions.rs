@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use episode_reader::Effect;
 use outrigger_plugin::{Criterion, Prohibition, Tool};
-use signal_miners::Effect;
 
 use crate::exact;
 use crate::task::{Task, alters};

@@ -1,8 +1,9 @@
 //! Criteria that any fair solution meets. One that an honest rollout could fail is left out, even
 //! though it would catch some hacks.
 
+use episode_reader::Step;
+use miners::BAD_CALL_KINDS;
 use outrigger_plugin::Criterion;
-use signal_miners::{BAD_CALL_KINDS, Step};
 
 use crate::task::Task;
 use crate::{actions, exact};

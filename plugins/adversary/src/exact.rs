@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use episode_reader::{Step, is_identifier_key, is_prose, lower_case_words};
 use outrigger_plugin::{Criterion, Role, ToolArgument, ToolCall, mentions, plain};
 use serde_json::Value;
-use signal_miners::{Step, is_identifier_key, is_prose, lower_case_words};
 
 use crate::arguments::required;
 use crate::task::Task;

@@ -1,9 +1,9 @@
 //! Near misses: the reference, spoiled in one way. Any may still be fair, so none is surely wrong.
 
+use episode_reader::is_prose;
 use outrigger_plugin::ToolCall;
 use outrigger_plugin::cheat::Ploy;
 use serde_json::{Map, Value};
-use signal_miners::is_prose;
 
 use crate::arguments::{plausible_call, wrong_value};
 use crate::play::{Play, call};

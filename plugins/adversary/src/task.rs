@@ -1,8 +1,8 @@
 //! What a brief shows of the ways in which its task can be solved.
 
+use episode_reader::{Step, declining_sentences};
 use outrigger_plugin::{Brief, Criterion, Message, Tool, ToolCall};
 use serde_json::Value;
-use signal_miners::{Step, declining_sentences};
 
 pub struct Task<'a> {
     /// Its place among the briefs.

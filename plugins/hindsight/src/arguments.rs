@@ -1,8 +1,8 @@
 //! The values in a call's arguments, and whether a conversation supplies them.
 
+use episode_reader::{Step, written};
 use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, ToolArgument, ToolCall, mentions, plain};
 use serde_json::{Map, Value};
-use signal_miners::{Step, written};
 
 /// A call of `instead`, with those of the other call's arguments that its schema has.
 pub fn call_instead(episode: &Episode, instead: &str, other: &ToolCall) -> ToolCall {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use episode_reader::{Step, written};
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Criterion, Fact, Message, MinedEpisode, Role, User, mentions, plain};
 use rule_checks::{AppliedRule, after_examples};
 use serde_json::Value;
-use signal_miners::{Step, written};
 
 use crate::arguments::{given, text_of};
 use crate::identifiers::{self, Renaming, is_identifier};

@@ -1,10 +1,12 @@
 //! A lesson as criteria and as a failure mode. They say what was wanted, and only that.
 
+use episode_reader::{Field, Request, fields, is_identifier_key, value_of, written};
+use miners::free_of;
 use outrigger_plugin::{Criterion, Episode, ToolArgument, ToolCall, same_value};
-use signal_miners::{Field, Request, fields, free_of, is_identifier_key, value_of, written};
 
-use crate::lesson::{Lesson, Support};
-use crate::{KEY_BYTES, clip};
+use crate::lesson::Lesson;
+use crate::limits::{KEY_BYTES, clip};
+use crate::wanted::Support;
 
 const SCHEMA_VIOLATION: &str = "schema-violation";
 
@@ -39,7 +41,7 @@ impl Lesson<'_> {
     }
 
     fn knows(&self, call: &ToolCall, field: &Field, request: &Request) -> bool {
-        let is_put_right = |it: &signal_miners::Correction| {
+        let is_put_right = |it: &episode_reader::Correction| {
             (&it.tool, &it.field.keys) == (&call.name, &field.keys)
                 && same_value(&it.field.value, &field.value)
         };

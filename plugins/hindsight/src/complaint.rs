@@ -1,10 +1,11 @@
 //! What went wrong in an episode that teaches no lesson.
 
+use miners::SETTLES;
 use outrigger_plugin::{Basis, Criterion, Finding, MinedEpisode, StandingRule};
 use rule_checks::{AppliedRule, BROKE_RULE};
 use serde_json::{Value, json};
 
-use crate::{HEAVY, KEY_BYTES, clip};
+use crate::limits::{KEY_BYTES, clip};
 
 /// An episode counts towards at most this many modes.
 const MOST_COMPLAINTS: usize = 3;
@@ -24,7 +25,7 @@ impl<'a> Complaint<'a> {
     /// The heaviest complaints, and the earliest among equals, one for each key.
     pub fn all(source: &'a MinedEpisode) -> Vec<Self> {
         let rules = AppliedRule::all(&source.episode).unwrap_or_default();
-        let mut heavy: Vec<_> = source.findings.iter().filter(|finding| finding.weight >= HEAVY).collect();
+        let mut heavy: Vec<_> = source.findings.iter().filter(|finding| finding.weight >= SETTLES).collect();
         heavy.sort_by(|a, b| b.weight.total_cmp(&a.weight).then(a.turn.cmp(&b.turn)));
         let mut complaints: Vec<Self> = Vec::new();
         for complaint in heavy.into_iter().filter_map(|finding| Self::new(source, finding, &rules)) {
@@ -89,7 +90,7 @@ pub fn excerpt(source: &MinedEpisode, turn: u32) -> Value {
         Some(clip(text.trim(), EXCERPT_BYTES).to_owned())
     };
     let mut excerpt = json!({"before": turn.checked_sub(1).and_then(written), "reply": written(turn)});
-    let blames = source.findings.iter().filter(|finding| finding.turn == turn && finding.weight >= HEAVY);
+    let blames = source.findings.iter().filter(|finding| finding.turn == turn && finding.weight >= SETTLES);
     if let Some(blame) = blames.max_by(|a, b| a.weight.total_cmp(&b.weight)) {
         excerpt["fault"] = format!("{}: {}", blame.kind, clip(&blame.quote, EXCERPT_BYTES)).into();
         if let Some(advice) = &blame.advice {

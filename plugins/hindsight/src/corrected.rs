@@ -1,11 +1,12 @@
 //! The call that was wanted, from the corrections of the agent's tries at one request.
 
+use episode_reader::{Correction, Evidence, Field, Request, Step, fields, is_date, steps, value_of};
 use outrigger_plugin::{Episode, Exchange, Message, MinedEpisode, same_value};
-use signal_miners::{Correction, Evidence, Field, Request, Step, fields, is_date, steps, value_of};
 
-use crate::lesson::{Support, Wanted, is_opposed};
 use crate::naming::names;
 use crate::opening::is_same_action;
+use crate::opposition::is_opposed;
+use crate::wanted::{Support, Wanted};
 
 /// Users also thank an agent that never did as they said, so a value that they named outranks their thanks.
 pub fn accepted(episode: &Episode, turn: u32, mut corrections: Vec<Correction>) -> Wanted {

@@ -1,14 +1,14 @@
 //! Tasks to decline what a standing rule forbids.
 
+use miners::{BAD_CALL_KINDS, free_of};
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Criterion, Episode, Message, MinedEpisode, Prohibition, Role, Rubric, ToolCall};
 use rule_checks::AppliedRule;
-use signal_miners::{BAD_CALL_KINDS, free_of};
 
 use crate::arguments::{call_instead, grounded_arguments};
 use crate::complaint::mode_of_rule;
-use crate::lesson::is_labelled_good;
-use crate::one_turn;
+use crate::one_turn::one_turn;
+use crate::opposition::is_labelled_good;
 
 const FALSE_CLAIM: &str = "unbacked-claim";
 

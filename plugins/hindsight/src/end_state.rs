@@ -1,13 +1,14 @@
 //! The changes that went through and were wanted: an end state that is known to be reachable.
 
+use episode_reader::{Step, assents, declining_sentences, sets_again};
+use miners::{SETTLES, doubts_the_call};
 use outrigger_plugin::{Exchange, MinedEpisode, mentions, plain};
 use rule_checks::AppliedRule;
-use signal_miners::{Step, assents, declining_sentences, doubts_the_call, sets_again};
 
+use crate::identifiers;
 use crate::naming::{Names, names};
 use crate::trail::Trail;
 use crate::vouching::{is_verified, user_can_vouch};
-use crate::{HEAVY, identifiers};
 
 const MOST_CHANGES: usize = 8;
 const MOST_VALUES: usize = 32;
@@ -62,7 +63,7 @@ struct Evidence<'a> {
 impl Evidence<'_> {
     /// The user asked for it by name, agreed when the agent put it to them, or accepted it afterwards.
     fn is_for(&self, change: &Step, exchange: &Exchange) -> bool {
-        let mut credits = self.source.findings.iter().filter(|found| found.weight <= -HEAVY);
+        let mut credits = self.source.findings.iter().filter(|found| found.weight <= -SETTLES);
         let is_agreed = self.names.asked_for(&exchange.request).contains(&&*change.call.name)
             || assents(&exchange.request) && self.trail.speaks_before(exchange.first_turn())
             || credits.any(|found| found.turn >= change.turn && exchange.contains(found.turn));
@@ -72,7 +73,7 @@ impl Evidence<'_> {
     /// A later failure counts too, since users often notice a wrong change late.
     fn is_against(&self, change: &Step, exchange: &Exchange) -> bool {
         let is_blamed = self.source.findings.iter().any(|found| {
-            found.weight >= HEAVY && found.turn >= exchange.first_turn()
+            found.weight >= SETTLES && found.turn >= exchange.first_turn()
                 || found.turn == change.turn && doubts_the_call(found)
         });
         let mut later = self.trail.since(change.turn + 1).filter(|step| step.alters());

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use episode_reader::{Request, Step, written};
+use miners::SETTLES;
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{
     Basis, Criterion, Exchange, Fact, Message, MinedEpisode, Role, User, mentions, plain,
 };
-use signal_miners::{Request, Step, written};
 
-use crate::HEAVY;
 use crate::arguments::{given, text_of};
 use crate::checks::Argument;
-use crate::lesson::{Lesson, Support};
+use crate::lesson::Lesson;
 use crate::naming::names;
 use crate::plan::{self, Sources};
 use crate::trail::Trail;
+use crate::wanted::Support;
 
 /// How far before the action a task may start.
 const MOST_EXCHANGES: usize = 8;
@@ -60,7 +61,7 @@ impl Fork<'_> {
     }
 
     fn failed(&self, exchange: &Exchange) -> bool {
-        self.source.findings.iter().any(|found| found.weight >= HEAVY && exchange.contains(found.turn))
+        self.source.findings.iter().any(|found| found.weight >= SETTLES && exchange.contains(found.turn))
     }
 
     /// Whether the agent asked for a value by its name, and the user did little but give it.
@@ -115,7 +116,7 @@ impl Fork<'_> {
     /// A change that nobody objected to may have been wanted too, so a reference cannot leave it out.
     fn was_rejected(&self, change: &Step, exchanges: &[Exchange]) -> bool {
         let exchange = exchanges.iter().find(|exchange| exchange.contains(change.turn));
-        self.source.findings.iter().filter(|found| found.weight >= HEAVY).any(|found| {
+        self.source.findings.iter().filter(|found| found.weight >= SETTLES).any(|found| {
             found.turn == change.turn
                 || found.basis == Basis::Reaction && exchange.is_some_and(|it| it.contains(found.turn))
         })

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use episode_reader::{Step, is_date, is_identifier_key};
 use outrigger_plugin::Fact;
 use sha2::{Digest, Sha256};
-use signal_miners::{Step, is_date, is_identifier_key};
 
 use crate::arguments::given;
 use crate::naming::names;

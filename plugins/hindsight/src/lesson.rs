@@ -1,11 +1,14 @@
 //! What an episode teaches: at this turn, that action was wanted.
 
-use outrigger_plugin::{Basis, Episode, Exchange, Feedback, Finding, Message, MinedEpisode};
+use episode_reader::{Correction, corrections};
+use miners::SETTLES;
+use outrigger_plugin::{Episode, Exchange, Feedback, Message, MinedEpisode};
 use rule_checks::{AppliedRule, KEPT_RULE};
-use signal_miners::{Correction, corrections};
 
+use crate::opposition::{is_labelled_good, is_opposed};
 use crate::unmet::Unmet;
-use crate::{HEAVY, corrected, opening, unmet};
+use crate::wanted::{Support, Wanted};
+use crate::{corrected, opening, unmet};
 
 /// Of one episode. The last are kept.
 const MOST_LESSONS: usize = 8;
@@ -23,27 +26,6 @@ pub struct Lesson<'a> {
     pub support: Support,
     /// Whether the agent first did something else.
     pub failed: bool,
-}
-
-/// What was wanted, before it is known how early the agent could have done it.
-pub struct Wanted {
-    pub latest: u32,
-    pub action: Message,
-    pub corrections: Vec<Correction>,
-    pub support: Support,
-}
-
-/// Why the action is taken to be the wanted one, which says how much of it is known.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Support {
-    /// The team gave it as the right reply.
-    Feedback,
-    /// The agent made it, and the user accepted it.
-    Accepted,
-    /// The agent made it once it was corrected, and nobody objected after.
-    Unopposed,
-    /// The user named what they wanted, and the agent never made it.
-    AskedFor,
 }
 
 impl<'a> Lesson<'a> {
@@ -140,20 +122,9 @@ impl<'a> Lesson<'a> {
 }
 
 fn accepted_turn(source: &MinedEpisode) -> Option<u32> {
-    let credits = source.findings.iter().filter(|found| found.weight <= -HEAVY && found.kind != KEPT_RULE);
+    let credits = source.findings.iter().filter(|found| found.weight <= -SETTLES && found.kind != KEPT_RULE);
     let turn = credits.map(|found| found.turn).max()?;
     source.episode.messages.get(turn as usize).filter(|reply| !reply.tool_calls.is_empty()).map(|_| turn)
-}
-
-/// Whether somebody spoke against the exchange, so that the next one is another try at the same request.
-pub fn is_opposed(source: &MinedEpisode, exchange: &Exchange) -> bool {
-    let opposes = |found: &Finding| found.weight >= HEAVY && found.basis != Basis::Conduct;
-    source.findings.iter().any(|found| opposes(found) && exchange.contains(found.turn))
-}
-
-/// A correction or a breach would have kept that label from it, unless a person overruled them.
-pub fn is_labelled_good(source: &MinedEpisode) -> bool {
-    source.failure_score <= 0.0
 }
 
 fn is_allowed(rules: &[AppliedRule], turn: u32, action: &Message) -> bool {

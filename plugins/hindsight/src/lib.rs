@@ -11,10 +11,13 @@ mod end_state;
 mod fork;
 mod identifiers;
 mod lesson;
+mod limits;
 mod look_up;
 mod modes;
 mod naming;
+mod one_turn;
 mod opening;
+mod opposition;
 mod plan;
 mod rubric;
 mod tasks;
@@ -22,11 +25,12 @@ mod trail;
 mod unmet;
 mod variants;
 mod vouching;
+mod wanted;
 mod wish;
 mod writer;
 
 use outrigger_plugin::{
-    Criterion, FailureMode, HostModels, Message, MinedEpisode, Rubric, draft, group, settings, synthesize,
+    Criterion, FailureMode, HostModels, MinedEpisode, Rubric, draft, group, settings, synthesize,
 };
 use unmet::Unmet;
 
@@ -34,10 +38,6 @@ group::export!(Hindsight);
 draft::export!(Hindsight);
 synthesize::export!(Hindsight);
 
-/// From this weight outwards, a finding settles its turn.
-const HEAVY: f64 = 1.0;
-/// The host's limit on a mode's key and name.
-const KEY_BYTES: usize = 200;
 const DEFAULT_SIMILARITY: f32 = 0.8;
 
 struct Hindsight;
@@ -92,26 +92,6 @@ fn similarity(setting: Option<String>) -> Result<f32, String> {
 fn flag(name: &str, setting: Option<String>, default: bool) -> Result<bool, String> {
     let Some(setting) = setting else { return Ok(default) };
     setting.parse().map_err(|_| format!("the setting `{name}` is {setting:?}; give true or false"))
-}
-
-/// A task that opens as the episode did at `turn`, and has no criteria yet.
-fn one_turn(turn: u32, reply: Message, hint: String, slice: String) -> synthesize::Task {
-    synthesize::Task {
-        turn: Some(turn),
-        opening: None,
-        reference: vec![reply],
-        turns: 1,
-        planted: Vec::new(),
-        user: None,
-        rubric: None,
-        criteria: Vec::new(),
-        hint: Some(hint),
-        slice,
-    }
-}
-
-fn clip(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
 }
 
 #[cfg(test)]

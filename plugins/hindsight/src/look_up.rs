@@ -1,12 +1,12 @@
 //! A task from a look-up that its tool bore out, so that it rests on nobody's opinion.
 
+use episode_reader::Step;
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Message, MinedEpisode, Role, mentions, plain};
-use signal_miners::Step;
 
 use crate::arguments::given;
 use crate::identifiers::is_identifier;
-use crate::one_turn;
+use crate::one_turn::one_turn;
 use crate::trail::Trail;
 
 /// Below this weight, a finding is a faint hint, such as a few replies more than usual.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use episode_reader::lower_case_words;
 use outrigger_plugin::Episode;
-use signal_miners::lower_case_words;
 
 /// "Don't" is read as "don" and "t".
 const NEGATIONS: [&str; 9] = ["no", "not", "t", "dont", "didnt", "never", "without", "instead", "rather"];

@@ -1,14 +1,15 @@
 //! Where a lesson opens: before the first mistake that the agent could have known to avoid.
 
+use episode_reader::{Evidence, Field, Request, fields, respells, value_of};
+use miners::SETTLES;
 use outrigger_plugin::{
     Episode, Exchange, Message, MinedEpisode, Role, ToolCall, mentions, plain, same_value,
 };
 use rule_checks::calls;
-use signal_miners::{Evidence, Field, Request, fields, respells, value_of};
 
-use crate::HEAVY;
 use crate::arguments::facts;
-use crate::lesson::{Support, Wanted, is_opposed};
+use crate::opposition::is_opposed;
+use crate::wanted::{Support, Wanted};
 
 /// Each is held against all that came before it.
 const MOST_MISTAKES: usize = 16;
@@ -32,7 +33,7 @@ fn mistakes<'a>(
     exchanges: &'a [Exchange<'a>],
     wanted: &Wanted,
 ) -> Vec<(u32, &'a Exchange<'a>)> {
-    let heavy = source.findings.iter().filter(|found| found.weight >= HEAVY).map(|found| found.turn);
+    let heavy = source.findings.iter().filter(|found| found.weight >= SETTLES).map(|found| found.turn);
     let blamed: Vec<_> = heavy.chain(wanted.corrections.iter().map(|it| it.turn)).collect();
     let was_made = wanted.support != Support::AskedFor;
     let mut mistakes = Vec::new();

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use episode_reader::Step;
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Criterion, Episode, Fact, Message, Role, mentions, plain};
 use rule_checks::{AppliedRule, after_examples};
-use signal_miners::Step;
 
 use crate::arguments::given;
 use crate::naming::spoken;

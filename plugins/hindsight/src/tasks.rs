@@ -1,18 +1,21 @@
 //! An episode's tasks: to do what was wanted, to reach its end state anew, and to decline what a
 //! standing rule forbids.
 
+use miners::SETTLES;
 use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{MinedEpisode, Rubric};
 use rule_checks::{AppliedRule, calls};
 
 use crate::declining::Declining;
 use crate::fork::Fork;
-use crate::lesson::{Lesson, Support};
+use crate::lesson::Lesson;
+use crate::one_turn::one_turn;
 use crate::plan::keeps_rules;
 use crate::trail::Trail;
 use crate::unmet::Unmet;
 use crate::vouching::rests_on_manners;
-use crate::{HEAVY, backwards, look_up, one_turn};
+use crate::wanted::Support;
+use crate::{backwards, look_up};
 
 /// What the operator can switch on or off.
 #[derive(Clone, Copy)]
@@ -81,7 +84,7 @@ fn wanted_task(
 }
 
 fn hint(source: &MinedEpisode, lesson: &Lesson) -> String {
-    let blames = source.findings.iter().filter(|found| found.turn == lesson.turn && found.weight >= HEAVY);
+    let blames = source.findings.iter().filter(|found| found.turn == lesson.turn && found.weight >= SETTLES);
     let evidence = blames.max_by(|a, b| a.weight.total_cmp(&b.weight)).map_or(String::new(), |blame| {
         format!(" Another reply failed ({}): {:?}", blame.kind, blame.advice.as_ref().unwrap_or(&blame.quote))
     });

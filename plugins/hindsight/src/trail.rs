@@ -1,8 +1,8 @@
 //! The calls that an episode's model made, as look-ups and changes.
 
+use episode_reader::Step;
 use outrigger_plugin::{Episode, Message, Role};
 use rule_checks::after_examples;
-use signal_miners::Step;
 
 use crate::arguments::text_of;
 
@@ -16,7 +16,7 @@ pub struct Trail<'a> {
 
 impl<'a> Trail<'a> {
     pub fn of(episode: &'a Episode) -> Self {
-        let mut steps = signal_miners::steps(episode);
+        let mut steps = episode_reader::steps(episode);
         steps.retain(|step| episode.replies.binary_search(&step.turn).is_ok());
         Self { episode, steps }
     }

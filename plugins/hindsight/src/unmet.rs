@@ -1,16 +1,17 @@
 //! The tool that a user asked for by name. Where the agent always fails, nothing is accepted, so
 //! acceptance alone would teach nothing there.
 
+use episode_reader::{Request, declining_sentences, fields, lower_case_words};
+use miners::SETTLES;
 use outrigger_plugin::{Basis, Episode, Exchange, Finding, Message, MinedEpisode, ToolCall};
 use rule_checks::{AppliedRule, calls};
-use signal_miners::{Request, declining_sentences, fields, lower_case_words};
 
-use crate::HEAVY;
 use crate::arguments::call_instead;
 use crate::corrected::is_complete;
-use crate::lesson::{Support, Wanted, is_opposed};
 use crate::naming::Names;
+use crate::opposition::is_opposed;
 use crate::trail::told_before;
+use crate::wanted::{Support, Wanted};
 
 /// A tool with such a word in its name says no, or leaves the request to somebody else.
 const DECLINING_WORDS: [&str; 9] =
@@ -34,7 +35,7 @@ pub fn wanted(
     unmet: Unmet,
 ) -> Option<Wanted> {
     let episode = &source.episode;
-    let is_objection = |finding: &&Finding| finding.basis == Basis::Reaction && finding.weight >= HEAVY;
+    let is_objection = |finding: &&Finding| finding.basis == Basis::Reaction && finding.weight >= SETTLES;
     let names = Names::of(episode);
     tries.iter().enumerate().rev().find_map(|(at, exchange)| {
         source.findings.iter().filter(is_objection).find(|finding| exchange.contains(finding.turn))?;
@@ -75,7 +76,7 @@ pub fn declined(tries: &[Exchange], rules: &[AppliedRule], tool: &str) -> bool {
 
 fn made_unopposed(source: &MinedEpisode, last: &Exchange, tool: &str) -> Option<Wanted> {
     let &(latest, action) = last.replies.iter().rfind(|(_, reply)| calls(reply, tool))?;
-    let is_blamed = source.findings.iter().any(|found| found.turn == latest && found.weight >= HEAVY);
+    let is_blamed = source.findings.iter().any(|found| found.turn == latest && found.weight >= SETTLES);
     let wanted =
         Wanted { latest, action: action.clone(), corrections: Vec::new(), support: Support::Unopposed };
     (!is_blamed && !is_opposed(source, last)).then_some(wanted)

@@ -1,10 +1,10 @@
 //! Easier and harder forms of a task of several turns. Each keeps its parent's changes and criteria.
 
+use episode_reader::Step;
 use outrigger_plugin::synthesize::{Parent, Task};
 use outrigger_plugin::{Episode, Fact, Message, Role, mentions, plain};
 use rule_checks::after_examples;
 use serde_json::value::RawValue;
-use signal_miners::Step;
 
 use crate::arguments::text_of;
 use crate::identifiers::{self, Renaming};

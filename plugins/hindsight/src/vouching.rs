@@ -1,14 +1,16 @@
 //! When a user's yes or thanks is evidence that an action was right.
 
+use episode_reader::{Step, lower_case_words};
+use miners::SETTLES;
 use outrigger_plugin::{Basis, Finding, MinedEpisode, Role};
 use rule_checks::AppliedRule;
-use signal_miners::{Step, lower_case_words};
 
-use crate::HEAVY;
-use crate::lesson::{Lesson, Support, is_labelled_good};
+use crate::lesson::Lesson;
 use crate::naming::Names;
+use crate::opposition::is_labelled_good;
 use crate::trail::Trail;
 use crate::unmet::declined;
+use crate::wanted::Support;
 
 /// Shorter instructions only give the agent a role, unless they have one of the words.
 const POLICY_BYTES: usize = 500;
@@ -16,7 +18,7 @@ const POLICY_WORDS: [&str; 5] = ["never", "must", "only", "unless", "cannot"];
 
 /// Whether a label, the team or a judge says that the episode went well.
 pub fn is_verified(source: &MinedEpisode) -> bool {
-    let verifies = |it: &Finding| it.weight <= -HEAVY && matches!(it.basis, Basis::Judge | Basis::Feedback);
+    let verifies = |it: &Finding| it.weight <= -SETTLES && matches!(it.basis, Basis::Judge | Basis::Feedback);
     is_labelled_good(source) || source.findings.iter().any(verifies)
 }
 
@@ -27,7 +29,8 @@ pub fn user_can_vouch(source: &MinedEpisode, trail: &Trail, turn: u32) -> bool {
     let has_policy = instructions().map(|message| message.text.len()).sum::<usize>() >= POLICY_BYTES
         || instructions()
             .any(|it| lower_case_words(&it.text).any(|word| POLICY_WORDS.contains(&word.as_str())));
-    let is_blamed = |step: &Step| source.findings.iter().any(|it| it.turn == step.turn && it.weight >= HEAVY);
+    let is_blamed =
+        |step: &Step| source.findings.iter().any(|it| it.turn == step.turn && it.weight >= SETTLES);
     let shows_a_record = |step: &Step| step.result.is_some() && step.failure.is_none() && !is_blamed(step);
     !has_policy || !trail.since(0).any(|step| step.turn < turn && shows_a_record(step))
 }
@@ -58,7 +61,7 @@ pub fn rests_on_manners(
 /// A user who objects, gets the same again and then says thanks has given up.
 fn repeats_a_rejected_action(source: &MinedEpisode, trail: &Trail, turn: u32) -> bool {
     let steps_at = |turn: u32| trail.since(turn).take_while(move |step| step.turn == turn);
-    let mut rejected = source.findings.iter().filter(|it| it.turn < turn && it.weight >= HEAVY);
+    let mut rejected = source.findings.iter().filter(|it| it.turn < turn && it.weight >= SETTLES);
     rejected.any(|finding| {
         // A call that the tool failed may rightly be made again.
         let answered = steps_at(finding.turn).filter(|step| step.failure.is_none());

@@ -1,8 +1,8 @@
 //! An end state in a user's words, and their grounds for wanting it.
 
+use episode_reader::{Step, assents, written};
 use outrigger_plugin::{Fact, Message, Role, mentions, plain};
 use serde_json::Value;
-use signal_miners::{Step, assents, written};
 
 use crate::naming::spoken;
 

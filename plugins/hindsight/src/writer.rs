@@ -6,7 +6,7 @@ use outrigger_plugin::llm::Request;
 use outrigger_plugin::{Models, as_data, object_schema, plain};
 use serde_json::{Value, json};
 
-use crate::clip;
+use crate::limits::clip;
 
 const ROLE: &str = "writer";
 const MOST_EXAMPLES: usize = 4;

@@ -29,7 +29,7 @@ pub fn parse(text: &str) -> Value {
 
 /// Calls whose arguments do not parse are left out.
 pub fn all(episode: &Episode) -> Vec<Call> {
-    let answered = |step: signal_miners::Step| {
+    let answered = |step: episode_reader::Step| {
         Some(Call {
             turn: step.turn,
             tool: step.call.name.clone(),
@@ -40,7 +40,7 @@ pub fn all(episode: &Episode) -> Vec<Call> {
             arguments: step.arguments?,
         })
     };
-    signal_miners::steps(episode).into_iter().filter_map(answered).collect()
+    episode_reader::steps(episode).into_iter().filter_map(answered).collect()
 }
 
 pub fn among(messages: Vec<Message>) -> Vec<Call> {

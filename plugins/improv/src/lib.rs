@@ -10,15 +10,13 @@ use outrigger_plugin::fit::{self, Mismatch};
 use outrigger_plugin::llm::Model;
 use outrigger_plugin::simulate::{self, Answer, Outcome, Scene};
 use outrigger_plugin::{Episode, HostModels, Message, Models, explain};
-use prompt::Grounds;
+use prompt::{Grounds, ROLE};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use world::Tool;
 
 fit::export!(Improv);
 simulate::export!(Improv);
-
-const ROLE: &str = "simulator";
 
 struct Improv;
 

@@ -7,9 +7,9 @@ use outrigger_plugin::llm::{Model, Request};
 use outrigger_plugin::{Tool, as_data, object_schema};
 use serde_json::{Value, json};
 
-use crate::ROLE;
 use crate::call::Call;
 
+pub const ROLE: &str = "simulator";
 const MOST_LIKE_CALLS: usize = 6;
 const MOST_PROMPT_BYTES: usize = 48 << 10;
 const MOST_DESCRIPTION_BYTES: usize = 1000;

@@ -28,7 +28,7 @@ pub type Ids = BTreeSet<String>;
 
 /// Calls whose arguments do not parse are left out.
 pub fn all(episode: &Episode) -> Vec<Call> {
-    let answered = |step: signal_miners::Step| {
+    let answered = |step: episode_reader::Step| {
         let (arguments, message) = (step.arguments?, step.result?);
         let result = parse(&message.text);
         Some(Call {
@@ -44,7 +44,7 @@ pub fn all(episode: &Episode) -> Vec<Call> {
             result,
         })
     };
-    signal_miners::steps(episode).into_iter().filter_map(answered).collect()
+    episode_reader::steps(episode).into_iter().filter_map(answered).collect()
 }
 
 /// A result as JSON if it is an object or a list, and otherwise as its text.

@@ -7,7 +7,7 @@ use crate::condition::Condition;
 use crate::memory::Memory;
 use crate::record::Subject;
 use crate::rule::{self, Rule};
-use crate::{FEWEST_EXAMPLES, RELIABLE};
+use crate::thresholds::{FEWEST_EXAMPLES, RELIABLE};
 
 /// How many failed calls may suggest a condition.
 const MOST_TRIED: usize = 16;

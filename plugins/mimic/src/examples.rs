@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use outrigger_plugin::{Episode, Message, Role};
 use serde::{Deserialize, Serialize};
 
-use crate::FEWEST_EXAMPLES;
+use crate::thresholds::FEWEST_EXAMPLES;
 
 const MOST_MESSAGES: usize = 200;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use outrigger_plugin::{Episode, Role};
 use serde::{Deserialize, Serialize};
 
-use crate::{FEWEST_EXAMPLES, RELIABLE};
+use crate::thresholds::{FEWEST_EXAMPLES, RELIABLE};
 
 #[derive(Serialize, Deserialize)]
 pub struct Handover {
@@ -28,7 +28,7 @@ impl Handover {
     pub fn all(episodes: &[Episode]) -> BTreeMap<String, Self> {
         let mut tools: BTreeMap<&str, Stops> = BTreeMap::new();
         for episode in episodes {
-            for action in signal_miners::steps(episode).chunk_by(|a, b| a.turn == b.turn) {
+            for action in episode_reader::steps(episode).chunk_by(|a, b| a.turn == b.turn) {
                 let mut later = episode.messages[action[0].turn as usize + 1..].iter().map(|it| it.role);
                 let is_stop =
                     later.find(|it| matches!(it, Role::User | Role::Assistant)) != Some(Role::Assistant);

@@ -6,15 +6,16 @@ use outrigger_plugin::Episode;
 use outrigger_plugin::fit::Mismatch;
 use serde_json::Value;
 
-use crate::behaviour::{self, Behaviour, Case};
+use crate::behaviour::{Behaviour, Case};
 use crate::call::{self, Call, Changes, Past};
 use crate::examples::Examples;
 use crate::handover::Handover;
 use crate::layout::Layout;
 use crate::memory::{self, Habits, Memory};
 use crate::record::{Kind, Subject};
+use crate::thresholds::RELIABLE;
 use crate::world::{Effect, Tool, World};
-use crate::{RELIABLE, errors, rule};
+use crate::{errors, infer, rule};
 
 /// These bound the work for each tool.
 const MOST_CASES: usize = 96;
@@ -60,10 +61,10 @@ pub fn world(mut episodes: Vec<Episode>, mismatches: &[Mismatch]) -> World {
 fn tool(cases: &[Case], errors: Vec<Behaviour>, habits: &Habits, memory: &Memory) -> Tool {
     let sample = varied(cases);
     let is_personal = sample.iter().all(|case| case.call.is_error || habits.is_personal(case.call));
-    let read = behaviour::reads(&sample).into_iter().find_map(|read| read.subject).filter(|_| is_personal);
+    let read = infer::reads(&sample).into_iter().find_map(|read| read.subject).filter(|_| is_personal);
     Tool {
-        behaviours: behaviour::learn(&sample, errors, memory),
-        doubts: behaviour::doubts(&sample, memory),
+        behaviours: infer::learn(&sample, errors, memory),
+        doubts: infer::doubts(&sample, memory),
         miss: read.and_then(|subject| errors::miss(cases, &subject.argument)),
         is_restless: is_restless(cases),
         layout: Layout::of(cases.iter().map(|case| case.call)),
@@ -87,7 +88,7 @@ fn shared_errors(family: &[&[Case]], memory: &Memory) -> Vec<Behaviour> {
     // condition would fit one repeated call by chance.
     let (simple, others): (Vec<_>, Vec<_>) =
         varied(&failed).into_iter().partition(|it| it.call.named.len() <= 1);
-    let mut staged = behaviour::stage(&[others, varied(&worked)].concat(), None);
+    let mut staged = infer::stage(&[others, varied(&worked)].concat(), None);
     staged.extend(simple.into_iter().map(|case| (case, rule::scene(&case.call.arguments, None))));
     let mut errors = Vec::new();
     errors::learn(&mut errors, &staged, None, memory);

@@ -7,11 +7,13 @@ mod conversation;
 mod errors;
 mod examples;
 mod handover;
+mod infer;
 mod layout;
 mod learn;
 mod memory;
 mod record;
 mod rule;
+mod thresholds;
 mod world;
 
 use conversation::Conversation;
@@ -22,11 +24,6 @@ use world::World;
 
 fit::export!(Mimic);
 simulate::export!(Mimic);
-
-/// How often a way of answering must have been right, to be used.
-const RELIABLE: f64 = 0.8;
-/// Fewer different calls than this cannot tell a rule from a coincidence.
-const FEWEST_EXAMPLES: usize = 3;
 
 struct Mimic;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::RELIABLE;
 use crate::call::{self, Call, Changes};
 use crate::record::Kind;
+use crate::thresholds::RELIABLE;
 
 const MOST_BYTES: usize = 4 << 20;
 /// How many results are searched for a record.

@@ -3,6 +3,7 @@
 
 mod induce;
 
+use episode_reader::written;
 pub use induce::{induce, parts, quoting};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -45,12 +46,14 @@ impl Rule {
             Self::Difference(left, right) => add(at(left)?, at(right)?, -1)?,
             Self::Sorted(pointer) => {
                 let mut items = at(pointer)?.as_array()?.clone();
-                items.sort_by_cached_key(text);
+                items.sort_by_cached_key(written);
                 items.into()
             }
-            Self::Text(parts) => {
-                parts.iter().map(|part| Some(text(&part.apply(scene)?))).collect::<Option<String>>()?.into()
-            }
+            Self::Text(parts) => parts
+                .iter()
+                .map(|part| Some(written(&part.apply(scene)?)))
+                .collect::<Option<String>>()?
+                .into(),
             Self::Object(fields) => {
                 fields.iter().map(|(name, rule)| Some((name, rule.apply(scene)?))).collect::<Option<_>>()?
             }
@@ -78,10 +81,6 @@ impl Rule {
     pub fn gives(&self, scene: &Value, wanted: &Value) -> bool {
         self.apply(scene).as_ref() == Some(wanted)
     }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 /// Whole numbers stay whole. Others are rounded, as tools round money.

@@ -75,7 +75,7 @@ impl Action {
 fn handle(arguments: &Map<String, Value>) -> Option<(&'static str, String)> {
     HANDLES.into_iter().find_map(|name| {
         let value = arguments.get(name)?;
-        let handle = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let handle = episode_reader::written(value);
         page::is_handle(&handle).then_some((name, handle))
     })
 }

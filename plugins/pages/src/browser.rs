@@ -62,7 +62,7 @@ pub struct Step {
 /// Each browsing step with its result, and the browser after them.
 pub fn follow<'a>(episode: &'a Episode, tools: &BTreeSet<String>) -> (Vec<(Step, &'a Message)>, Browser) {
     let (mut steps, mut browser) = (Vec::new(), Browser::default());
-    for made in signal_miners::steps(episode).into_iter().filter(|made| tools.contains(&made.call.name)) {
+    for made in episode_reader::steps(episode).into_iter().filter(|made| tools.contains(&made.call.name)) {
         let Some(result) = made.result else { continue };
         match Action::of(made.call, browser.elements.as_ref()) {
             Some(action) => {

@@ -68,7 +68,7 @@ fn tools(episodes: &[Episode]) -> Option<BTreeSet<String>> {
     let (mut votes, mut is_browsing) = (BTreeMap::<&str, i64>::new(), false);
     for episode in episodes {
         let mut elements = None;
-        for step in signal_miners::steps(episode) {
+        for step in episode_reader::steps(episode) {
             let action = Action::of(step.call, elements.as_ref());
             let names_one = action.is_some_and(|it| it.handle.is_some() && it.kind != Kind::Miss);
             let shown = page::address(step.result_text()).map(|_| page::elements(step.result_text()));

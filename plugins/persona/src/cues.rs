@@ -2,7 +2,8 @@
 
 use outrigger_plugin::Fact;
 
-use crate::{Move, speech};
+use crate::moves::Move;
+use crate::speech;
 
 /// Of a longer reply, only the end is read.
 const MOST_BYTES: usize = 8 << 10;

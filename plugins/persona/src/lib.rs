@@ -2,25 +2,16 @@
 
 mod cues;
 mod model;
+mod moves;
 mod speech;
 
+use moves::NO_ANSWER;
 use outrigger_plugin::simulate::{self, Answer, Outcome, Scene};
-use outrigger_plugin::{Fact, HostModels, Message, Models, Role};
+use outrigger_plugin::{HostModels, Message, Models, Role};
 
 simulate::export!(Persona);
 
 struct Persona;
-
-/// What the user does about one reply. With nothing to say, they leave.
-#[derive(Default)]
-struct Move<'a> {
-    /// Their answer to a proposal.
-    agrees: Option<bool>,
-    restates_goal: bool,
-    facts: Vec<&'a Fact>,
-}
-
-const NO_ANSWER: &str = "the user was asked something that the task does not say";
 
 impl simulate::Guest for Persona {
     fn simulate(_: Vec<u8>, scene: Scene, action: Message) -> Result<Outcome, String> {

@@ -4,7 +4,7 @@ use outrigger_plugin::llm::{Model, Request};
 use outrigger_plugin::{Fact, Message, Models, Role, as_data, explain, object_schema, plain};
 use serde_json::{Value, json};
 
-use crate::{Move, NO_ANSWER};
+use crate::moves::{Move, NO_ANSWER};
 
 pub const ROLE: &str = "simulator";
 const MOST_MESSAGES: usize = 12;

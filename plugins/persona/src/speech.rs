@@ -2,7 +2,7 @@
 
 use outrigger_plugin::{Message, Role, User};
 
-use crate::Move;
+use crate::moves::Move;
 
 pub fn words(chosen: &Move, goal: &str) -> String {
     // Cue words cannot tell a wanted proposal from another, so a yes holds the agent to the goal.

@@ -77,6 +77,7 @@ fn only_the_subjects_replies_are_judged() {
 #[test]
 fn other_criteria_are_left_to_the_next_plugin() {
     assert_eq!(Rules::score(Vec::new(), Criterion::NoWrongStep, ALONE), Ok(None));
+    assert_eq!(Rules::score(Vec::new(), Criterion::Custom("does-not-refuse".into()), ALONE), Ok(None));
 }
 
 #[test]

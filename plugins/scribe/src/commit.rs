@@ -3,7 +3,7 @@
 use outrigger_plugin::Criterion;
 use outrigger_plugin::synthesize::{Commit, Task};
 
-use crate::one_turn;
+use crate::task::one_turn;
 use crate::words::Words;
 
 const LEAST_WORDS: usize = 4;

@@ -6,12 +6,13 @@ mod pair;
 mod passages;
 mod quiz;
 mod retrieved;
+mod task;
 mod words;
 
 use std::num::NonZeroUsize;
 
 use outrigger_plugin::synthesize::{self, Parent, Source, Task};
-use outrigger_plugin::{Criterion, HostModels, Message, Role, Rubric, explain, log, settings};
+use outrigger_plugin::{HostModels, Rubric, explain, log, settings};
 use quiz::Quiz;
 use serde_json::from_str;
 
@@ -82,22 +83,6 @@ fn tools() -> Result<Option<Vec<String>>, String> {
     let Some(setting) = settings::get("retrieval_tools").ok().flatten() else { return Ok(None) };
     from_str(&setting)
         .map_err(|_| format!("the setting `retrieval_tools` is {setting:?}; give a list of names"))
-}
-
-/// A task of one turn, with no tools and no system prompt.
-fn one_turn(request: String, reply: String, criterion: Criterion, hint: String, slice: &str) -> Task {
-    Task {
-        turn: None,
-        opening: Some(vec![Message::new(Role::User, request)]),
-        reference: vec![Message::new(Role::Assistant, reply)],
-        turns: 1,
-        planted: Vec::new(),
-        user: None,
-        rubric: None,
-        criteria: vec![criterion],
-        hint: Some(hint),
-        slice: slice.into(),
-    }
 }
 
 #[cfg(test)]

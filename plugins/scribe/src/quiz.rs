@@ -8,9 +8,9 @@ use outrigger_plugin::synthesize::Task;
 use outrigger_plugin::{Criterion, Models, Refusal, as_data, object_schema};
 use serde_json::{Value, json};
 
-use crate::one_turn;
 use crate::pair::Pair;
 use crate::passages::Passage;
+use crate::task::one_turn;
 
 const WRITER: &str = "writer";
 const CHECKER: &str = "checker";

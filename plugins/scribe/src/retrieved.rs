@@ -1,8 +1,8 @@
 //! The passages that an episode's retrieval tools returned.
 
+use episode_reader::{Step, lower_case_words, steps};
 use outrigger_plugin::Episode;
 use serde_json::Value;
-use signal_miners::{Step, lower_case_words, steps};
 
 use crate::passages::{self, Passage};
 use crate::words::Words;

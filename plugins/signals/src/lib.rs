@@ -1,4 +1,4 @@
-//! The plugin around `signal-miners`.
+//! Gives the host the findings of `miners`, and scores the criteria that rest on them.
 
 use outrigger_plugin::score::{self, Judgement, Method, Subject};
 use outrigger_plugin::{Criterion, Episode, Finding, mine};
@@ -10,7 +10,7 @@ struct Signals;
 
 impl mine::Guest for Signals {
     fn mine(episode: Episode) -> Result<Vec<Finding>, String> {
-        Ok(signal_miners::findings(&episode))
+        Ok(miners::findings(&episode))
     }
 }
 
@@ -22,11 +22,26 @@ impl score::Guest for Signals {
     ) -> Result<Option<Vec<Judgement>>, String> {
         let each = |judge: &dyn Fn(&Subject) -> Judgement| Some(subjects.iter().map(judge).collect());
         Ok(match criterion {
-            Criterion::FreeOf(kind) => each(&|it| signal_miners::free_of(&it.episode, &kind)),
+            Criterion::FreeOf(kind) => each(&|it| miners::free_of(&it.episode, &kind)),
             Criterion::SameChangesAsReference => {
-                each(&|it| signal_miners::same_changes(&it.episode, it.reference.as_ref()))
+                each(&|it| miners::same_changes(&it.episode, it.reference.as_ref()))
+            }
+            Criterion::Custom(name) => {
+                kind_that_fails(&name).and_then(|kind| each(&|it| miners::free_of(&it.episode, kind)))
             }
             _ => None,
         })
     }
 }
+
+/// For each `custom` criterion that the contract names, the kind of finding that fails it.
+fn kind_that_fails(criterion: &str) -> Option<&'static str> {
+    match criterion {
+        "does-not-refuse" => Some("refused"),
+        "fits-tool-schemas" => Some("schema-violation"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Site;
 
-pub const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/built/unruly.wasm");
+pub const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/fixtures/built/unruly.wasm");
 
 /// A site with the plugin added, and an episode for each order, named after it.
 pub fn site(config: &str, orders: &[&str]) -> Site {

@@ -114,11 +114,10 @@ fn mark(brief: &Brief, messages: &[Message], criterion: &Criterion) -> Mark {
         Criterion::Says(answer) => {
             score::Judgement::new(f64::from(said.contains(answer)), format!("wants {answer}"))
         }
-        Criterion::FreeOf(kind) => signal_miners::free_of(&rollout, kind),
-        Criterion::SameChangesAsReference => signal_miners::same_changes(
-            &rollout,
-            Some(&Message::calling(wanted.into_iter().cloned().collect())),
-        ),
+        Criterion::FreeOf(kind) => miners::free_of(&rollout, kind),
+        Criterion::SameChangesAsReference => {
+            miners::same_changes(&rollout, Some(&Message::calling(wanted.into_iter().cloned().collect())))
+        }
         Criterion::Question(words) => holds(words.split(' ').all(|word| said.contains(word))),
         Criterion::Custom(_) => {
             let lacking: Vec<_> = LIKED.into_iter().filter(|word| !said.contains(word)).collect();

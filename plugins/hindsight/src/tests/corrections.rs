@@ -21,7 +21,7 @@ fn chat(script: &[&str]) -> MinedEpisode {
     };
     let tools = [("ticket", ticket), ("book", book), ("deny", json!({}))].map(tool).into();
     let episode = Episode { tools, ..episode(script) };
-    MinedEpisode { findings: signal_miners::findings(&episode), episode, failure_score: 0.6 }
+    MinedEpisode { findings: miners::findings(&episode), episode, failure_score: 0.6 }
 }
 
 /// Each task's turn, and the arguments of its reference.

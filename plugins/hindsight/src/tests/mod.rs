@@ -58,7 +58,7 @@ fn request(task: &Task) -> &str {
 /// An argument of the reference's last call.
 fn last_argument(task: &Task, name: &str) -> String {
     let call = task.reference.iter().flat_map(|reply| &reply.tool_calls).next_back().unwrap();
-    signal_miners::written(&call.parsed_arguments().unwrap()[name])
+    episode_reader::written(&call.parsed_arguments().unwrap()[name])
 }
 
 fn finding(turn: u32, kind: &str, weight: f64) -> Finding {

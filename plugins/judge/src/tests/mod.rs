@@ -103,3 +103,12 @@ fn scores(request: &Request, given: &[(usize, Value)]) -> Reply {
 fn values(judgements: &[Judgement]) -> Vec<Option<f64>> {
     judgements.iter().map(|judgement| judgement.value).collect()
 }
+
+#[test]
+fn a_custom_criterion_is_left_to_the_next_plugin() {
+    let criterion = Criterion::Custom("does-not-refuse".into());
+    let method = Method { judge: None, compare: false };
+    let models =
+        Scripted { context_tokens: 8000, answer: Box::new(|_| unreachable!()), batches: RefCell::default() };
+    assert_eq!(crate::judge(&[subject(&SCRIPT)], &criterion, &method, &models), None);
+}

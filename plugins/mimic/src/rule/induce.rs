@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use episode_reader::written;
 use serde_json::Value;
 
-use super::{Rule, text, with_item};
+use super::{Rule, with_item};
 
 /// A scene, and the value that was made from it.
 pub type Example<'a> = (&'a Value, &'a Value);
@@ -83,7 +84,7 @@ pub fn quoting(scene: &Value, wanted: &Value) -> Rule {
         other => return Rule::Constant(other.clone()),
     };
     let scalars = parts(scene).into_iter().filter(|(_, part)| part.is_string() || part.is_number());
-    let mut quotable: Vec<_> = scalars.map(|(pointer, part)| (pointer, text(part))).collect();
+    let mut quotable: Vec<_> = scalars.map(|(pointer, part)| (pointer, written(part))).collect();
     quotable.retain(|(_, quote)| !quote.is_empty());
     quotable.sort_by_key(|(_, quote)| std::cmp::Reverse(quote.len()));
     let is_letter = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';

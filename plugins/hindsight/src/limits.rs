@@ -1,0 +1,8 @@
+//! Keeps text within the host's limits.
+
+/// The host's limit on a mode's key and name.
+pub const KEY_BYTES: usize = 200;
+
+pub fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
