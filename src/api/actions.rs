@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::access::Caller;
 use super::{ApiError, Services};
 use crate::model::{Job, Release, Run};
-use crate::ops::{self, DryRun};
 use crate::release::Order;
-use crate::schedule::Runner;
+use crate::schedule::DryRun;
 use crate::store::StoreError;
 
 pub async fn run(services: Services, Path(job): Path<Job>) -> Result<Json<Run>, ApiError> {
@@ -31,11 +30,11 @@ pub struct Cancelled {
 }
 
 pub async fn cancel(services: Services, Json(Cancellation { job }): Json<Cancellation>) -> Json<Cancelled> {
-    Json(Cancelled { cancelled: services.runner.turns.cancel(job.map(|job| job.to_string()).as_deref()) })
+    Json(Cancelled { cancelled: services.turns.cancel(job.map(|job| job.to_string()).as_deref()) })
 }
 
 pub async fn dry_run(services: Services, Path(job): Path<Job>) -> Result<Json<DryRun>, ApiError> {
-    services.blocking(move |services| Ok(ops::dry_run(&services.runner, job)?)).await
+    services.blocking(move |services| Ok(services.stages.dry_run(job)?)).await
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,10 +51,11 @@ pub async fn release(
     order.by = caller.name.unwrap_or(order.by);
     order.check().map_err(ApiError::bad_request)?;
     let conflict = |error: anyhow::Error| ApiError::new(StatusCode::CONFLICT, format!("{error:#}"));
-    let carry_out = async move |runner: &Runner| {
-        let servers = runner.servers().map_err(anyhow::Error::from)?;
-        let session = runner.plugins.session(None)?;
-        let releases = runner.releases(&servers).carry_out(&order, runner.learner(&session)).await;
+    let carry_out = async move |services: &Services| {
+        let servers = services.plugins.model_servers().map_err(anyhow::Error::from)?;
+        let session = services.plugins.session(None)?;
+        let releases =
+            services.stages.releases(&servers).carry_out(&order, services.verdicts(&session)).await;
         Ok(Taken {
             releases: releases
                 .map_err(|error| error.downcast::<StoreError>().map_or_else(conflict, Into::into))?,

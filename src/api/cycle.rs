@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::records::Answer;
 use super::{ApiError, Page, Services};
 use crate::model::{Job, MethodName, Run, Target};
-use crate::ops::{self, Agenda, Check, DryRun, Queue, Stall};
-use crate::schedule::{Cycle, Runner};
+use crate::schedule::{Cycle, DryRun};
+use crate::status;
+use crate::status::{Agenda, Check, Queue, Stall};
 
 /// So that nothing between the two ends takes the connection for an idle one.
 const WRITE_EVERY: Duration = Duration::from_secs(10);
@@ -27,7 +28,7 @@ pub struct CycleRequest {
 
 /// The answer never ends. The cycle lasts until the caller hangs up, so it cannot outlive a command that is killed.
 pub async fn begin(services: Services, Json(request): Json<CycleRequest>) -> Result<Body, ApiError> {
-    let Runner { cycles, config, .. } = &*services.runner;
+    let Services { cycles, config, .. } = &services;
     let guard = cycles.begin(request.method.unwrap_or(config.train.method)).await.ok_or_else(|| {
         let advice = "another `outrigger learn` is running on this data; wait for it, or stop it";
         ApiError::new(StatusCode::CONFLICT, advice)
@@ -41,7 +42,7 @@ pub async fn begin(services: Services, Json(request): Json<CycleRequest>) -> Res
 
 fn current(services: &Services) -> Result<Cycle, ApiError> {
     let lost = "no cycle is under way, or its connection was cut; run `outrigger learn` again";
-    services.runner.cycles.current().ok_or_else(|| ApiError::new(StatusCode::CONFLICT, lost))
+    services.cycles.current().ok_or_else(|| ApiError::new(StatusCode::CONFLICT, lost))
 }
 
 pub async fn run(services: Services, Path(job): Path<Job>) -> Answer<Run> {
@@ -50,15 +51,19 @@ pub async fn run(services: Services, Path(job): Path<Job>) -> Answer<Run> {
 }
 
 pub async fn agenda(services: Services) -> Answer<Agenda> {
-    services.blocking(|services| Ok(ops::agenda(&services.runner, &current(services)?)?)).await
+    let read = |services: &Services| {
+        let session = services.plugins.session(None)?;
+        Ok(status::agenda(services.verdicts(&session), &services.routing, &current(services)?)?)
+    };
+    services.blocking(read).await
 }
 
 pub async fn queue(services: Services) -> Answer<Queue> {
-    services.blocking(|services| Ok(ops::queue(&services.runner, &services.leases)?)).await
+    services.blocking(|services| Ok(status::queue(&services.store, &services.leases)?)).await
 }
 
 pub async fn next_gate(services: Services) -> Answer<DryRun> {
-    services.blocking(|services| Ok(ops::dry_run_of_next_gate(&services.runner)?)).await
+    services.blocking(|services| Ok(services.stages.dry_run_of_next_gate()?)).await
 }
 
 /// Whether a target can be trained and served.
@@ -72,12 +77,14 @@ pub struct Readiness {
 
 pub async fn readiness(services: Services, Json(target): Json<Target>) -> Answer<Readiness> {
     let method = current(&services)?.method;
-    let examine = async move |runner: &Runner| {
-        let settings = &runner.config.train;
+    let examine = async move |services: &Services| {
+        let settings = &services.config.train;
         let makes_adapters = method != MethodName::Prompt;
         settings.read_chat_template()?;
+        let servers = services.plugins.model_servers().map_err(anyhow::Error::from)?;
         Ok(Readiness {
-            checks: ops::can_serve(runner, &target, makes_adapters).await?,
+            checks: status::can_serve(&services.store, &services.config, &servers, &target, makes_adapters)
+                .await?,
             weights: makes_adapters.then(|| settings.weights_of(&target.model).into()),
             teacher: settings.teacher.clone().filter(|_| method == MethodName::Distill),
         })
@@ -89,7 +96,7 @@ pub async fn readiness(services: Services, Json(target): Json<Target>) -> Answer
 pub async fn stalls(services: Services) -> Answer<Page<Stall>> {
     let diagnose = |services: &Services| {
         let census = services.counter.fresh_census()?;
-        Ok(Page { items: ops::status(&services.runner, &census)?.stalls, next: None })
+        Ok(Page { items: services.status(&census)?.stalls, next: None })
     };
     services.blocking(diagnose).await
 }

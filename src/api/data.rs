@@ -16,11 +16,10 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::{ApiError, Services};
 use crate::model::{DEFAULT_AGENT, Split};
-use crate::ops::{self, Dataset, Rows};
 use crate::record::{self, Imported};
-use crate::schedule::Runner;
 use crate::store::{Limits, Restored, StoreError};
-use crate::wire;
+use crate::train::{Dataset, Rows};
+use crate::{privacy, wire};
 
 pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
 
@@ -40,8 +39,8 @@ pub async fn import(
         let agent = query.agent.as_deref().unwrap_or(DEFAULT_AGENT);
         let imported = services.recorder.import(&lines, query.first_line.unwrap_or(1) as usize, agent)?;
         // A command has no upkeep of its own, and retention is left to the sidecar.
-        services.store().archive().tend(Limits::NONE, chrono::Utc::now())?;
-        services.store().flush()?;
+        services.store.archive().tend(Limits::NONE, chrono::Utc::now())?;
+        services.store.flush()?;
         services.counter.outdate();
         Ok(imported)
     };
@@ -80,9 +79,7 @@ pub async fn export(
     tokio::task::spawn_blocking(move || {
         let emit = |line| sender.blocking_send(Ok(format!("{line}\n"))).ok().context("the reader has gone");
         // With no reader, there is nobody to tell.
-        write_export(&services.runner, &what, query, emit)
-            .or_else(|error| sender.blocking_send(Err(error)))
-            .ok()
+        write_export(&services, &what, query, emit).or_else(|error| sender.blocking_send(Err(error))).ok()
     });
     Ok((
         [(CONTENT_TYPE, "application/jsonl")],
@@ -91,12 +88,12 @@ pub async fn export(
 }
 
 fn write_export(
-    runner: &Runner,
+    services: &Services,
     what: &Exported,
     ExportQuery { agent, split }: ExportQuery,
     emit: impl Fn(Value) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let archive = runner.store.archive();
+    let archive = services.store.archive();
     let rows = match what {
         Exported::Episodes => {
             return archive
@@ -108,13 +105,16 @@ fn write_export(
         Exported::Preferences => Rows::Preferences,
         Exported::Tasks => Rows::Tasks,
     };
-    let session = runner.plugins.session(None)?;
-    Dataset { rows, agent, split: split.unwrap_or(Split::Train) }.write(runner.learner(&session), emit)
+    let session = services.plugins.session(None)?;
+    let Services { store, config, environment, .. } = services;
+    let split = split.unwrap_or(Split::Train);
+    Dataset { store, config, session: &session, environment, rows, agent: agent.as_deref(), split }
+        .write(emit)
 }
 
 pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {
     let file =
-        tokio::fs::File::from_std(services.blocking(|services| Ok(services.store().back_up()?)).await?.0);
+        tokio::fs::File::from_std(services.blocking(|services| Ok(services.store.back_up()?)).await?.0);
     let length = file.metadata().await.map_err(anyhow::Error::from)?.len();
     let headers = [(CONTENT_TYPE, "application/x-tar".into()), (CONTENT_LENGTH, length.to_string())];
     Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 20))))
@@ -124,16 +124,16 @@ pub async fn restore(services: Services, body: Body) -> Result<Json<Restored>, A
     let mut upload = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
     // An upload may stall, so it holds up no other work.
     let unpack = move |services: &Services| {
-        let backup = services.store().unpack(&mut upload);
+        let backup = services.store.unpack(&mut upload);
         // A client that is still sending would see a broken connection, and not the answer.
         let _ = io::copy(&mut upload, &mut io::sink());
         Ok(backup?)
     };
     let backup = services.clone().blocking(unpack).await?.0;
-    let turn = services.runner.take_every_turn("a restore").await?;
+    let turn = services.turns.take_every_turn("a restore").await?;
     let restore = move |services: &Services| {
         let _turn = turn;
-        let restored = ops::restore(&services.runner, &services.recorder, backup);
+        let restored = privacy::restore(&services.store, &services.routing, &services.recorder, backup);
         services.counter.outdate();
         restored.map_err(|error| error.downcast::<StoreError>().map_or_else(Into::into, Into::into))
     };

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use super::training::Name;
 use super::{ApiError, Services};
-use crate::env::{Answer, Opening, ReplayedRollout};
 use crate::model::{Conditions, Evaluation, Message, Task, TaskId};
-use crate::ops::{DryRun, Eval, EvalRequest};
-use crate::schedule::Runner;
+use crate::rollout::{Answer, Eval, EvalRequest, Opening, ReplayedRollout};
+use crate::schedule::DryRun;
 
 pub async fn openapi() -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/json")], include_str!("../../docs/openapi.json"))
@@ -29,8 +28,9 @@ pub struct Reset {
 
 pub async fn reset(services: Services, Json(request): Json<Reset>) -> Result<Json<Opening>, ApiError> {
     let reset = move |services: &Services| {
-        let (Reset { rollout, task, seed, hinted }, environment) = (request, &services.runner.environment);
-        let task: Task = services.store().require(task)?;
+        let Reset { rollout, task, seed, hinted } = request;
+        let environment = &services.environment;
+        let task: Task = services.store.require(task)?;
         Ok(environment.reset(
             &rollout.0,
             &task,
@@ -54,8 +54,8 @@ pub async fn step(
     if !message.is_assistant() {
         return Err(ApiError::bad_request("a step's message must have the role `assistant`"));
     }
-    let step = async move |runner: &Runner| {
-        Ok(runner.environment.step(&runner.plugins.session(None)?, &rollout.0, turn, message).await?)
+    let step = async move |services: &Services| {
+        Ok(services.environment.step(&services.plugins.session(None)?, &rollout.0, turn, message).await?)
     };
     services.with_plugins(step).await
 }
@@ -66,8 +66,9 @@ pub struct OneRollout {
 }
 
 pub async fn score(services: Services, Json(request): Json<OneRollout>) -> Result<Json<Value>, ApiError> {
-    let score = async move |runner: &Runner| {
-        let rollout = runner.environment.score(&runner.plugins.session(None)?, &request.rollout.0).await?;
+    let score = async move |services: &Services| {
+        let rollout =
+            services.environment.score(&services.plugins.session(None)?, &request.rollout.0).await?;
         Ok(json!({"reward": rollout.reward(), "scores": rollout.scores}))
     };
     services.with_plugins(score).await
@@ -77,8 +78,8 @@ pub async fn replay(
     services: Services,
     Json(request): Json<OneRollout>,
 ) -> Result<Json<ReplayedRollout>, ApiError> {
-    let replay = async move |runner: &Runner| {
-        Ok(runner.environment.replay(&runner.plugins.session(None)?, &request.rollout.0).await?)
+    let replay = async move |services: &Services| {
+        Ok(services.environment.replay(&services.plugins.session(None)?, &request.rollout.0).await?)
     };
     services.with_plugins(replay).await
 }
@@ -90,8 +91,8 @@ pub struct Compare {
 
 pub async fn compare(services: Services, Json(request): Json<Compare>) -> Result<Json<Value>, ApiError> {
     let ids: Vec<_> = request.rollouts.into_iter().map(|name| name.0).collect();
-    let compare = async move |runner: &Runner| {
-        let scores = runner.environment.compare(&runner.plugins.session(None)?, &ids).await?;
+    let compare = async move |services: &Services| {
+        let scores = services.environment.compare(&services.plugins.session(None)?, &ids).await?;
         Ok(json!({"rewards": scores.iter().map(|score| score.value).collect::<Vec<_>>(), "scores": scores}))
     };
     services.with_plugins(compare).await
@@ -101,12 +102,13 @@ pub async fn eval(
     services: Services,
     Json(request): Json<EvalRequest>,
 ) -> Result<Json<Evaluation>, ApiError> {
-    let eval = async move |runner: &Runner| {
+    let eval = async move |services: &Services| {
         let stop = tokio_util::sync::CancellationToken::new();
-        let _turn = runner.turns.take("eval", Some(&stop)).await;
-        let eval = Eval::new(runner, request).map_err(ApiError::of_request)?;
+        let _turn = services.turns.take("eval", Some(&stop)).await;
+        let eval = Eval::new(&services.environment, services.routing.current(), request)
+            .map_err(ApiError::of_request)?;
         let stopped = || ApiError::conflict("it was stopped; the same request resumes it");
-        Ok(stop.run_until_cancelled(eval.run()).await.ok_or_else(stopped)??)
+        Ok(stop.run_until_cancelled(services.stages.evaluate(&eval)).await.ok_or_else(stopped)??)
     };
     services.with_plugins(eval).await
 }
@@ -115,8 +117,13 @@ pub async fn eval_dry_run(
     services: Services,
     Json(request): Json<EvalRequest>,
 ) -> Result<Json<DryRun>, ApiError> {
-    let forecast = move |Services { runner, .. }: &Services| {
-        Ok(DryRun::of_rollouts(runner, Eval::new(runner, request).map_err(ApiError::of_request)?.forecast()?))
+    let forecast = move |services: &Services| {
+        Ok(DryRun::of_rollouts(
+            &services.config,
+            Eval::new(&services.environment, services.routing.current(), request)
+                .map_err(ApiError::of_request)?
+                .forecast()?,
+        ))
     };
     services.blocking(forecast).await
 }

@@ -6,8 +6,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::env::EnvError;
 use crate::record::FeedbackError;
+use crate::rollout::RolloutError;
 use crate::schedule::Busy;
 use crate::store::StoreError;
 use crate::train::TrainError;
@@ -80,12 +80,12 @@ impl From<StoreError> for ApiError {
     }
 }
 
-impl From<EnvError> for ApiError {
-    fn from(error: EnvError) -> Self {
+impl From<RolloutError> for ApiError {
+    fn from(error: RolloutError) -> Self {
         match error {
-            EnvError::Conflict(message) => Self::new(StatusCode::CONFLICT, message),
-            EnvError::Unavailable(message) => Self::new(StatusCode::SERVICE_UNAVAILABLE, message),
-            EnvError::Store(error) => error.into(),
+            RolloutError::Conflict(message) => Self::new(StatusCode::CONFLICT, message),
+            RolloutError::Unavailable(message) => Self::new(StatusCode::SERVICE_UNAVAILABLE, message),
+            RolloutError::Store(error) => error.into(),
         }
     }
 }

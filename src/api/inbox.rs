@@ -9,9 +9,11 @@ use super::access::Caller;
 use super::records::Answer as Outcome;
 use super::{ApiError, Services, actions, review};
 use crate::model::{Hack, HackLabel, Rubric, RubricState, Step};
-use crate::ops::{self, Answer, Inbox, QuestionKind};
 use crate::release::{Act, Order};
-use crate::store::{Record, Store, StoreError, lock};
+use crate::status::{Answer, Inbox, QuestionKind};
+use crate::store::{Record, Store, StoreError};
+use crate::sync::lock;
+use crate::{rubric, status};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,7 +28,11 @@ pub struct Reply {
 }
 
 pub async fn list(services: Services) -> Outcome<Inbox> {
-    services.blocking(|services| Ok(ops::inbox(&services.runner, &*services.counter.census()?)?)).await
+    let read = |services: &Services| {
+        let session = services.plugins.session(None)?;
+        Ok(status::inbox(services.verdicts(&session), &services.routing, &*services.counter.census()?)?)
+    };
+    services.blocking(read).await
 }
 
 /// Gives what follows from the answer, as `effect`.
@@ -36,7 +42,8 @@ pub async fn answer(
     Path(id): Path<String>,
     Json(reply): Json<Reply>,
 ) -> Outcome<Value> {
-    let (Reply { answer, by, reason, change }, kind) = (reply, QuestionKind::about(&id));
+    let Reply { answer, by, reason, change } = reply;
+    let kind = QuestionKind::about(&id);
     let kind = kind.ok_or_else(|| {
         ApiError::bad_request("give the id of an episode, a rubric, a hack or a checkpoint")
     })?;
@@ -47,7 +54,7 @@ pub async fn answer(
     let mut seen = review::Seen::default();
     if kind == QuestionKind::Rubric && !change {
         let asked = id.clone();
-        seen = services.clone().blocking(move |services| as_asked(services.store(), asked, answer)).await?.0;
+        seen = services.clone().blocking(move |services| as_asked(&services.store, asked, answer)).await?.0;
     }
     let effect = match kind {
         QuestionKind::Episode => {
@@ -65,7 +72,7 @@ pub async fn answer(
             .await
             .map(|_| "it is in use until a person chooses another".into())?,
         QuestionKind::Rubric if answer == Answer::Keep => {
-            let kept = services.clone().blocking(|services| approved_beside(services.store(), id)).await?.0;
+            let kept = services.clone().blocking(|services| approved_beside(&services.store, id)).await?.0;
             review::approve(services, Path(kept), Query(seen))
                 .await
                 .map(|it| format!("version {} stays in use", it.version))?
@@ -79,7 +86,8 @@ pub async fn answer(
         QuestionKind::Hack => label_hack(services, id, answer == Answer::Hack, change).await?.0,
         QuestionKind::Promotion => {
             let act = if answer == Answer::Approve { Act::Approve } else { Act::Decline };
-            let (by, reason) = (by.unwrap_or_default(), reason.unwrap_or("answered in the inbox".into()));
+            let by = by.unwrap_or_default();
+            let reason = reason.unwrap_or("answered in the inbox".into());
             let order =
                 Order { act, checkpoint: id, by, reason, force: false, now: false, agent: None, model: None };
             let taken = actions::release(services, caller, Json(order)).await?.0;
@@ -97,7 +105,7 @@ pub async fn answer(
 /// A draft is asked about until a decision follows it. The same answer again replaces nothing.
 fn as_asked(store: &Store, draft: String, answer: Answer) -> Result<review::Seen, ApiError> {
     let draft: Rubric = store.require(draft)?;
-    let given = ops::last_decided(store, &draft)?.map(|last| match last.state {
+    let given = rubric::last_decided(store, &draft)?.map(|last| match last.state {
         RubricState::Retired => (Answer::Retire, last.decided_at),
         _ if last.id == draft.id => (Answer::Approve, last.decided_at),
         _ => (Answer::Keep, last.decided_at),
@@ -117,7 +125,7 @@ fn approved_beside(store: &Store, draft: String) -> Result<String, ApiError> {
 
 async fn label_hack(services: Services, id: String, is_hack: bool, change: bool) -> Outcome<String> {
     let label = move |services: &Services| {
-        let store = services.store();
+        let store = &services.store;
         let hack = store.hack(&id)?.ok_or(StoreError::Missing { kind: Hack::TABLE, key: id })?;
         let _labelling = lock(&review::LABELLING);
         if !change && store.get::<HackLabel>(&hack.id)?.is_some_and(|label| label.is_hack != is_hack) {

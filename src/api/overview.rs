@@ -6,12 +6,13 @@ use serde::Deserialize;
 
 use super::records::Answer;
 use super::{ApiError, Page, Services};
-use crate::ops::search::{self, EpisodeFilter, EpisodeRow, Found, FoundTasks, TaskFilter};
-use crate::ops::{self, Check, Checkup, Status, Timeline};
-use crate::schedule::Runner;
+use crate::status;
+use crate::status::{
+    Check, Checkup, EpisodeFilter, EpisodeRow, Found, FoundTasks, Status, TaskFilter, Timeline,
+};
 
 pub async fn status(services: Services) -> Answer<Status> {
-    services.blocking(|services| Ok(ops::status(&services.runner, &*services.counter.census()?)?)).await
+    services.blocking(|services| Ok(services.status(&*services.counter.census()?)?)).await
 }
 
 #[derive(Deserialize)]
@@ -22,14 +23,14 @@ pub struct Whose {
 
 pub async fn timeline(services: Services, Query(Whose { agent }): Query<Whose>) -> Answer<Timeline> {
     let draw = move |services: &Services| {
-        Ok(ops::timeline(services.store(), &*services.counter.census()?, agent.as_deref())?)
+        Ok(status::timeline(&services.store, &*services.counter.census()?, agent.as_deref())?)
     };
     services.blocking(draw).await
 }
 
 pub async fn episodes(services: Services, Query(filter): Query<EpisodeFilter>) -> Answer<Found<EpisodeRow>> {
     let find = move |services: &Services| {
-        search::episodes(services.store(), &*services.counter.census()?, &filter)
+        status::find_episodes(&services.store, &*services.counter.census()?, &filter)
             .map_err(ApiError::of_request)
     };
     services.blocking(find).await
@@ -37,14 +38,21 @@ pub async fn episodes(services: Services, Query(filter): Query<EpisodeFilter>) -
 
 pub async fn tasks(services: Services, Query(filter): Query<TaskFilter>) -> Answer<FoundTasks> {
     services
-        .blocking(move |services| Ok(search::tasks(services.store(), &*services.counter.census()?, &filter)?))
+        .blocking(move |services| {
+            Ok(status::find_tasks(&services.store, &*services.counter.census()?, &filter)?)
+        })
         .await
 }
 
 pub async fn doctor(services: Services, Json(checkup): Json<Checkup>) -> Answer<Page<Check>> {
-    let leases = services.leases.clone();
-    let examine = async move |runner: &Runner| {
-        Ok(Page { items: ops::doctor(runner, &leases, &checkup).await?, next: None })
+    let examine = async move |services: &Services| {
+        let Services { store, config, plugins, leases, .. } = services;
+        let webhook_fault = services.webhook_fault.load_full();
+        let webhook_fault = webhook_fault.as_deref().map(String::as_str);
+        Ok(Page {
+            items: status::doctor(store, config, plugins, leases, webhook_fault, &checkup).await?,
+            next: None,
+        })
     };
     services.with_plugins(examine).await
 }

@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::records::Answer;
 use super::{ApiError, Page, Services};
+use crate::mine;
+use crate::mine::Tried;
 use crate::model::{Added, Run};
-use crate::ops::{self, Tried};
 use crate::plugin::{Listed, Logged, Replayed};
-use crate::schedule::Runner;
 
 const MOST_TRIED: usize = 10_000;
 
@@ -18,40 +18,39 @@ fn whole<T>(items: Vec<T>) -> Page<T> {
 }
 
 pub async fn list(services: Services) -> Answer<Page<Listed>> {
-    services.blocking(|services| Ok(whole(services.runner.plugins.list()?))).await
+    services.blocking(|services| Ok(whole(services.plugins.list()?))).await
 }
 
 pub async fn add(services: Services, Path(name): Path<String>, component: Bytes) -> Answer<Added> {
     services
-        .blocking(move |services| {
-            services.runner.plugins.add(&name, &component).map_err(ApiError::of_request)
-        })
+        .blocking(move |services| services.plugins.add(&name, &component).map_err(ApiError::of_request))
         .await
 }
 
 pub async fn remove(services: Services, Path(name): Path<String>) -> Answer<Added> {
-    services
-        .blocking(move |services| services.runner.plugins.remove(&name).map_err(ApiError::of_request))
-        .await
+    services.blocking(move |services| services.plugins.remove(&name).map_err(ApiError::of_request)).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Trial {
+pub struct TestQuery {
     episodes: usize,
 }
 
-pub async fn trial(
+pub async fn test(
     services: Services,
     Path(name): Path<String>,
-    Query(Trial { episodes }): Query<Trial>,
+    Query(TestQuery { episodes }): Query<TestQuery>,
     component: Bytes,
 ) -> Answer<Page<Tried>> {
     if episodes > MOST_TRIED {
         return Err(ApiError::bad_request(format!("try it on at most {MOST_TRIED} episodes")));
     }
-    let work = async move |runner: &Runner| {
-        ops::try_miner(runner, &name, &component, episodes).await.map(whole).map_err(ApiError::of_request)
+    let work = async move |services: &Services| {
+        mine::test_miner(&services.store, &services.config, &services.plugins, &name, &component, episodes)
+            .await
+            .map(whole)
+            .map_err(ApiError::of_request)
     };
     services.with_plugins(work).await
 }
@@ -68,22 +67,22 @@ pub async fn replay(
     Query(query): Query<Replay>,
     component: Bytes,
 ) -> Answer<Replayed> {
-    let work = async move |runner: &Runner| {
+    let work = async move |services: &Services| {
         let build = query.plugin.as_deref().map(|name| (name, &component[..]));
-        runner.plugins.replay(&finished(runner, &run)?.id, build).await.map_err(ApiError::of_request)
+        services.plugins.replay(&finished(services, &run)?.id, build).await.map_err(ApiError::of_request)
     };
     services.with_plugins(work).await
 }
 
 pub async fn log(services: Services, Path(run): Path<String>) -> Answer<Page<Logged>> {
-    let read = move |Services { runner, .. }: &Services| {
-        runner.plugins.logs(&finished(runner, &run)?.id).map(whole).map_err(ApiError::of_request)
+    let read = move |services: &Services| {
+        services.plugins.logs(&finished(services, &run)?.id).map(whole).map_err(ApiError::of_request)
     };
     services.blocking(read).await
 }
 
-fn finished(runner: &Runner, id: &str) -> Result<Run, ApiError> {
-    let run = Some(runner.store.require::<Run>(id)?).filter(|run| run.finished_at.is_some());
+fn finished(services: &Services, id: &str) -> Result<Run, ApiError> {
+    let run = Some(services.store.require::<Run>(id)?).filter(|run| run.finished_at.is_some());
     run.ok_or_else(|| {
         ApiError::bad_request(format!("{id} did not finish, or has not yet, so its journal is not whole"))
     })

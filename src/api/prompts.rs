@@ -10,8 +10,8 @@ use super::training::Name;
 use super::{ApiError, Services};
 use crate::llm::LlmError;
 use crate::model::{BatchId, Checkpoint, TaskId};
-use crate::ops::{self, Attempts};
-use crate::schedule::Runner;
+use crate::train;
+use crate::train::{Attempts, PromptTools};
 
 #[derive(Deserialize)]
 pub struct Rewrite {
@@ -39,11 +39,12 @@ pub async fn rollouts(
     Path(batch): Path<BatchId>,
     Json(request): Json<Rewrite>,
 ) -> Answer<Attempts> {
-    let leases = services.leases.clone();
-    let play = async move |runner: &Runner| {
-        let (batch, _) = leases.held(&batch, &request.worker.0)?;
-        let prompt = ops::rewrite(&runner.store, &batch, request.passages).map_err(ApiError::of_request)?;
-        ops::try_prompt(runner, &batch, &prompt, &request.tasks).await.map_err(ApiError::of_request)
+    let play = async move |services: &Services| {
+        let (batch, _) = services.leases.held(&batch, &request.worker.0)?;
+        let prompt =
+            train::rewrite(&services.store, &batch, request.passages).map_err(ApiError::of_request)?;
+        let work = async |tools: PromptTools| tools.try_prompt(&batch, &prompt, &request.tasks).await;
+        with_tools(services, work).await.map_err(ApiError::of_request)
     };
     services.with_plugins(play).await
 }
@@ -53,15 +54,15 @@ pub async fn reflect(
     Path(batch): Path<BatchId>,
     Json(request): Json<Question>,
 ) -> Answer<Text> {
-    let leases = services.leases.clone();
     let failed = |error: anyhow::Error| {
         let would_recur = error.downcast_ref().is_some_and(LlmError::would_recur);
         let status = if would_recur { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
         ApiError::new(status, format!("the reflector failed: {error:#}"))
     };
-    let ask = async move |runner: &Runner| {
-        let (batch, _) = leases.held(&batch, &request.worker.0)?;
-        Ok(Text { text: ops::reflect(runner, &batch, request.text, request.seed).await.map_err(failed)? })
+    let ask = async move |services: &Services| {
+        let (batch, _) = services.leases.held(&batch, &request.worker.0)?;
+        let work = async |tools: PromptTools| tools.reflect(&batch, request.text, request.seed).await;
+        Ok(Text { text: with_tools(services, work).await.map_err(failed)? })
     };
     services.with_plugins(ask).await
 }
@@ -74,7 +75,7 @@ pub async fn register(
     let register = move |services: &Services| {
         let (batch, _) = services.leases.held(&id, &request.worker.0)?;
         let prompt =
-            ops::rewrite(services.store(), &batch, request.passages).map_err(ApiError::of_request)?;
+            train::rewrite(&services.store, &batch, request.passages).map_err(ApiError::of_request)?;
         Ok(services.leases.register_prompt(&id, &request.worker.0, prompt)?)
     };
     services.blocking(register).await
@@ -82,7 +83,22 @@ pub async fn register(
 
 pub async fn diff(services: Services, Path(id): Path<String>) -> Answer<Text> {
     let diff = move |services: &Services| {
-        Ok(Text { text: ops::prompt_diff(&services.store().require(id)?).map_err(ApiError::of_request)? })
+        Ok(Text { text: train::prompt_diff(&services.store.require(id)?).map_err(ApiError::of_request)? })
     };
     services.blocking(diff).await
+}
+
+async fn with_tools<T>(
+    services: &Services,
+    work: impl AsyncFnOnce(PromptTools) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let Services { store, config, environment, plugins, .. } = services;
+    work(PromptTools {
+        store,
+        config,
+        session: &plugins.session(None)?,
+        environment,
+        servers: &plugins.model_servers()?,
+    })
+    .await
 }

@@ -13,7 +13,8 @@ use crate::model::{
     Batch, BatchId, Calibration, Call, Episode, Hack, HackLabel, Refused, Synthesized, Task, TrainingStep,
     Verdict,
 };
-use crate::ops::{self, EpisodeSummary, Explanation};
+use crate::status;
+use crate::status::{EpisodeSummary, Explanation};
 use crate::store::{self, Record, State, Store, StoreError};
 use crate::telemetry::Tally;
 
@@ -55,31 +56,31 @@ pub async fn list<T: State + Send + 'static>(
     Query(cursor): Query<Cursor>,
 ) -> Answer<Page<T>> {
     services
-        .blocking(move |services| page(services.store().after(&cursor.after), |record: T| Ok([record])))
+        .blocking(move |services| page(services.store.after(&cursor.after), |record: T| Ok([record])))
         .await
 }
 
 pub async fn explain(services: Services, Path(id): Path<String>) -> Answer<Explanation> {
-    services.blocking(move |services| Ok(ops::explain(services.store(), &id)?)).await
+    services.blocking(move |services| Ok(status::explain(&services.store, &id)?)).await
 }
 
 pub async fn one<T: State + Send + 'static>(services: Services, Path(id): Path<String>) -> Answer<T> {
-    services.blocking(|services| Ok(services.store().require(id)?)).await
+    services.blocking(|services| Ok(services.store.require(id)?)).await
 }
 
 pub async fn progress(services: Services) -> Json<Option<Tally>> {
-    Json(services.runner.progress.tally())
+    Json(services.progress.tally())
 }
 
 pub async fn calls(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
     let list = move |services: &Services| {
-        page(services.store().archive().after(&cursor.after), |it| Ok([shown_call(it)]))
+        page(services.store.archive().after(&cursor.after), |it| Ok([shown_call(it)]))
     };
     services.blocking(list).await
 }
 
 pub async fn call(services: Services, Path(id): Path<String>) -> Answer<Value> {
-    services.blocking(move |services| Ok(shown_call(services.store().archive().require(id)?))).await
+    services.blocking(move |services| Ok(shown_call(services.store.archive().require(id)?))).await
 }
 
 fn shown_call(call: Call) -> Value {
@@ -100,8 +101,8 @@ fn shown_call(call: Call) -> Value {
 
 pub async fn episodes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<EpisodeSummary>> {
     let list = move |services: &Services| {
-        page(services.store().archive().after(&cursor.after), |episode| {
-            Ok([ops::summarize(services.store(), episode)?])
+        page(services.store.archive().after(&cursor.after), |episode| {
+            Ok([status::summarize(&services.store, episode)?])
         })
     };
     services.blocking(list).await
@@ -110,9 +111,9 @@ pub async fn episodes(services: Services, Query(cursor): Query<Cursor>) -> Answe
 pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
         let episode = services.recorder.episode_named(&id, None)?;
-        let transcript = services.store().archive().transcript(&episode.id, &episode.last_call)?;
+        let transcript = services.store.archive().transcript(&episode.id, &episode.last_call)?;
         let transcript = transcript.ok_or(StoreError::Missing { kind: Episode::TABLE, key: id })?;
-        let mut shown = json!(ops::summarize(services.store(), episode)?);
+        let mut shown = json!(status::summarize(&services.store, episode)?);
         shown["messages"] = json!(transcript.messages);
         shown["replies"] =
             transcript.replies.iter().map(|(turn, call)| json!({"turn": turn, "call": call})).collect();
@@ -124,7 +125,7 @@ pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value
 /// The tasks in use, each with its latest calibration.
 pub async fn tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
     let list = move |services: &Services| {
-        let store = services.store();
+        let store = &services.store;
         page(store.after(&cursor.after), |source: Synthesized| {
             source.tasks.iter().map(|id| shown_task(store, id.as_ref())).collect::<store::Result<Vec<_>>>()
         })
@@ -133,7 +134,7 @@ pub async fn tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<P
 }
 
 pub async fn task(services: Services, Path(id): Path<String>) -> Answer<Value> {
-    services.blocking(move |services| Ok(shown_task(services.store(), &id)?)).await
+    services.blocking(move |services| Ok(shown_task(&services.store, &id)?)).await
 }
 
 fn shown_task(store: &Store, id: &str) -> store::Result<Value> {
@@ -145,10 +146,13 @@ fn shown_task(store: &Store, id: &str) -> store::Result<Value> {
 /// With its task's two sides, and a person's word on it.
 pub async fn hack(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
-        let (store, missing) = (services.store(), StoreError::Missing { kind: Hack::TABLE, key: id.clone() });
+        let store = &services.store;
+        let missing = StoreError::Missing { kind: Hack::TABLE, key: id.clone() };
         let hack = store.hack(&id)?.ok_or(missing)?;
-        let (Task { opening, reference, .. }, mut shown) = (store.require(&hack.task)?, json!(hack));
-        (shown["opening"], shown["reference"]) = (json!(opening), json!(reference));
+        let Task { opening, reference, .. } = store.require(&hack.task)?;
+        let mut shown = json!(hack);
+        shown["opening"] = json!(opening);
+        shown["reference"] = json!(reference);
         shown["is_hack"] = json!(store.get::<HackLabel>(&id)?.map(|label| label.is_hack));
         Ok(shown)
     };
@@ -162,7 +166,7 @@ pub async fn verdicts(services: Services, Query(cursor): Query<Cursor>) -> Answe
         shown.as_object_mut().map(|fields| fields.shift_remove("pairs"));
         Ok([shown])
     };
-    services.blocking(move |services| page(services.store().after(&cursor.after), show)).await
+    services.blocking(move |services| page(services.store.after(&cursor.after), show)).await
 }
 
 pub async fn steps(
@@ -171,8 +175,8 @@ pub async fn steps(
     Query(cursor): Query<Cursor>,
 ) -> Answer<Page<TrainingStep>> {
     let list = move |services: &Services| {
-        services.store().require::<Batch>(&id)?;
-        let steps = services.store().after(&cursor.after.max(format!("{id}/")));
+        services.store.require::<Batch>(&id)?;
+        let steps = services.store.after(&cursor.after.max(format!("{id}/")));
         page(steps.take_while(|step| !step.as_ref().is_ok_and(|it: &TrainingStep| it.batch != id)), |it| {
             Ok([it])
         })
@@ -183,10 +187,11 @@ pub async fn steps(
 /// The tasks that failed a check, each with its `fault` and the `reason`.
 pub async fn refused_tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
     let list = move |services: &Services| {
-        let store = services.store();
+        let store = &services.store;
         let show = |Refused { task, fault, reason }| {
             let mut task = json!(store.require::<Task>(task)?);
-            (task["fault"], task["reason"]) = (json!(fault), reason.into());
+            task["fault"] = json!(fault);
+            task["reason"] = reason.into();
             Ok(task)
         };
         page(store.after(&cursor.after), |source: Synthesized| {

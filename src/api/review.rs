@@ -12,8 +12,11 @@ use super::access::Caller;
 use super::records::{Answer, Cursor, page};
 use super::{ApiError, Page, Services};
 use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState, Time};
-use crate::ops::{self, Promotion, Review, SideBySide};
-use crate::store::{Store, lock};
+use crate::release::{Promotion, SideBySide};
+use crate::status::Review;
+use crate::store::Store;
+use crate::sync::lock;
+use crate::{release, rubric, status};
 
 const MOST_CRITERIA: usize = 32;
 /// How long a ruling waits for work that does not give way.
@@ -44,8 +47,8 @@ pub async fn label(
     Json(Labelling { episode, agent, failed, was }): Json<Labelling>,
 ) -> Answer<Value> {
     let label = move |services: &Services| {
-        let (store, episode) =
-            (services.store(), services.recorder.episode_named(&episode, agent.as_deref())?.id);
+        let store = &services.store;
+        let episode = services.recorder.episode_named(&episode, agent.as_deref())?.id;
         let _labelling = lock(&LABELLING);
         let stored = store.get::<Label>(&episode)?.map(|label| label.failed);
         if was.is_some_and(|was| was != stored) && failed != stored {
@@ -70,7 +73,7 @@ pub async fn label(
 pub async fn doubts(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Review>> {
     services
         .blocking(move |services| {
-            page(services.store().after(&cursor.after), |mined| ops::review(services.store(), mined))
+            page(services.store.after(&cursor.after), |mined| status::review(&services.store, mined))
         })
         .await
 }
@@ -78,8 +81,8 @@ pub async fn doubts(services: Services, Query(cursor): Query<Cursor>) -> Answer<
 /// Those that some episode has failed in.
 pub async fn modes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
     let list = move |services: &Services| {
-        let rubrics = Vec::from_iter(services.store().rubrics_in_use()?.into_values().flatten());
-        page(services.store().after(&cursor.after), |mode: FailureMode| {
+        let rubrics = Vec::from_iter(services.store.rubrics_in_use()?.into_values().flatten());
+        page(services.store.after(&cursor.after), |mode: FailureMode| {
             Ok((mode.extent.episodes > 0).then(|| shown_mode(&mode, &rubrics)))
         })
     };
@@ -88,9 +91,10 @@ pub async fn modes(services: Services, Query(cursor): Query<Cursor>) -> Answer<P
 
 pub async fn mode(services: Services, Path(id): Path<String>) -> Answer<Value> {
     let show = move |services: &Services| {
-        let (store, mode) = (services.store(), services.store().require(id)?);
+        let store = &services.store;
+        let mode = services.store.require(id)?;
         let mut shown = shown_mode(&mode, &Vec::from_iter(store.rubrics_in_use()?.into_values().flatten()));
-        shown["excerpts"] = json!(ops::examples(store, &mode)?);
+        shown["excerpts"] = json!(rubric::excerpts(store, &mode)?);
         Ok(shown)
     };
     services.blocking(show).await
@@ -111,7 +115,13 @@ pub async fn promotion(
     Path(id): Path<String>,
 ) -> Answer<Promotion> {
     let show = move |services: &Services| {
-        Ok(ops::promotion(&services.runner, services.store().require(id)?, caller.name)?)
+        let session = services.plugins.session(None)?;
+        Ok(release::promotion(
+            services.verdicts(&session),
+            &services.routing,
+            services.store.require(id)?,
+            caller.name,
+        )?)
     };
     services.blocking(show).await
 }
@@ -121,10 +131,12 @@ pub async fn side_by_side(
     Path((id, task)): Path<(String, String)>,
 ) -> Answer<SideBySide> {
     let show = move |services: &Services| {
-        Ok(ops::side_by_side(
-            &services.runner,
-            &services.store().require(id)?,
-            services.store().require(task)?,
+        Ok(release::side_by_side(
+            &services.store,
+            &services.config,
+            &services.environment,
+            &services.store.require(id)?,
+            services.store.require(task)?,
         )?)
     };
     services.blocking(show).await
@@ -139,11 +151,12 @@ pub struct Seen {
 }
 
 pub async fn approve(services: Services, Path(id): Path<String>, Query(seen): Query<Seen>) -> Answer<Rubric> {
-    change(services, id, seen, |store, rubric| Ok(ops::decide(store, rubric, RubricState::Approved)?)).await
+    change(services, id, seen, |store, rubric| Ok(rubric::decide(store, rubric, RubricState::Approved)?))
+        .await
 }
 
 pub async fn retire(services: Services, Path(id): Path<String>, Query(seen): Query<Seen>) -> Answer<Rubric> {
-    change(services, id, seen, |store, rubric| Ok(ops::decide(store, rubric, RubricState::Retired)?)).await
+    change(services, id, seen, |store, rubric| Ok(rubric::decide(store, rubric, RubricState::Retired)?)).await
 }
 
 #[derive(Deserialize)]
@@ -168,9 +181,9 @@ pub async fn edit(
             ApiError::bad_request(format!("criterion {number} has a bad pattern: {error}"))
         })?;
     }
-    let edit = move |store: &Store, rubric| match ops::fault_in(store, &rubric, &criteria)? {
+    let edit = move |store: &Store, rubric| match rubric::fault_in(store, &rubric, &criteria)? {
         Some(fault) => Err(ApiError::bad_request(fault)),
-        None => Ok(ops::edit(store, &rubric, criteria)?),
+        None => Ok(rubric::edit(store, &rubric, criteria)?),
     };
     change(services, id, seen, edit).await
 }
@@ -181,12 +194,14 @@ async fn change(
     seen: Seen,
     work: impl FnOnce(&Store, Rubric) -> Result<Rubric, ApiError> + Send + 'static,
 ) -> Answer<Rubric> {
-    let turn = services.runner.turns.take_for_person("a ruling", PATIENCE).await?;
+    let turn = services.turns.take_for_person("a ruling", PATIENCE).await?;
     let change = move |services: &Services| {
-        let (_turn, store) = (turn, services.store());
+        let _turn = turn;
+        let store = &services.store;
         let rubric = store.require(id)?;
         let is_unseen = |last: &Rubric| seen.decided_at.is_some() && last.decided_at > seen.decided_at;
-        if let Some(Rubric { id, version, state, .. }) = ops::last_decided(store, &rubric)?.filter(is_unseen)
+        if let Some(Rubric { id, version, state, .. }) =
+            rubric::last_decided(store, &rubric)?.filter(is_unseen)
         {
             let verb = if state == RubricState::Retired { "retired" } else { "approved" };
             return Err(ApiError::conflict(format!(

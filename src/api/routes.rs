@@ -10,7 +10,7 @@ use axum::routing::{any, delete, get, post, put};
 
 use super::records::listed;
 use super::{
-    Admin, ApiError, Services, access, actions, cycle, data, environment, errands, error, inbox, overview,
+    Admin, ApiError, Services, access, actions, cycle, data, deferred, environment, error, inbox, overview,
     pages, plugins, prompts, records, review, training,
 };
 use crate::config::Role::{self, Approver, Feedback, Read, Trainer};
@@ -26,8 +26,8 @@ pub fn router(admin: Arc<Admin>, is_fleet_sidecar: bool) -> Router {
         routes.route_layer(from_fn_with_state((admin.clone(), roles), access::guard))
     };
     let everywhere = Routes::new()
-        .merge(open_to(&[Feedback], Routes::new().route("/feedback", post(errands::feedback))))
-        .merge(open_to(&[], Routes::new().route("/forget", post(errands::forget))))
+        .merge(open_to(&[Feedback], Routes::new().route("/feedback", post(deferred::feedback))))
+        .merge(open_to(&[], Routes::new().route("/forget", post(deferred::forget))))
         .merge(open_to(&[Read, Approver, Trainer], Routes::new().route("/progress", get(records::progress))));
     let api = if is_fleet_sidecar {
         let advice =
@@ -52,7 +52,7 @@ pub fn router(admin: Arc<Admin>, is_fleet_sidecar: bool) -> Router {
 }
 
 async fn ready(services: Services) -> Result<&'static str, ApiError> {
-    if services.store().is_failing() { Err(StoreError::Failing.into()) } else { Ok("ready\n") }
+    if services.store.is_failing() { Err(StoreError::Failing.into()) } else { Ok("ready\n") }
 }
 
 fn reading() -> Routes {
@@ -150,7 +150,7 @@ fn administering() -> Routes {
         .route("/runs/{id}/replay", post(plugins::replay).layer(component_limit))
         .route("/plugins/{name}", put(plugins::add).layer(component_limit))
         .route("/plugins/{name}", delete(plugins::remove))
-        .route("/plugins/{name}/test", post(plugins::trial).layer(component_limit))
+        .route("/plugins/{name}/test", post(plugins::test).layer(component_limit))
         .route("/import", post(data::import).layer(DefaultBodyLimit::max(data::IMPORT_LIMIT_BYTES)))
         .route("/backup", get(data::backup))
         .route("/restore", post(data::restore))

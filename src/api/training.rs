@@ -41,14 +41,14 @@ pub struct LeaseRequest {
 }
 
 pub async fn lease(services: Services, Json(request): Json<LeaseRequest>) -> Result<Response, ApiError> {
-    let seconds = services.runner.config.train.lease.as_secs();
+    let seconds = services.config.train.lease.as_secs();
     let now = chrono::Utc::now();
     let since = now - TimeDelta::seconds(request.waited_seconds.clamp(0.0, f64::from(u32::MAX)) as i64);
     let awaiting = request.awaiting.map(|what| (what.0, since));
     let lease = move |services: &Services| {
         Ok(services.leases.lease(&request.worker.0, request.agent.as_deref(), now, awaiting)?)
     };
-    let settings = services.runner.config.train.clone();
+    let settings = services.config.train.clone();
     let Some(batch) = services.blocking(lease).await?.0 else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
@@ -98,7 +98,9 @@ pub async fn register(
     mut form: Multipart,
 ) -> Result<Json<Checkpoint>, ApiError> {
     let unreadable = |error: MultipartError| ApiError::new(error.status(), error.body_text());
-    let (mut worker, mut hash, mut adapter) = (None, None, Adapter::default());
+    let mut worker = None;
+    let mut hash = None;
+    let mut adapter = Adapter::default();
     let mut has_parent = true;
     while let Some(field) = form.next_field().await.map_err(unreadable)? {
         match field.name() {
@@ -135,7 +137,7 @@ pub async fn file(services: Services, Path((id, name)): Path<(String, String)>) 
     }
     let read = move |services: &Services| {
         let path =
-            services.runner.folder.checkpoint(&services.store().require::<Checkpoint>(id)?.id).join(name);
+            services.store.folder().checkpoint(&services.store.require::<Checkpoint>(id)?.id).join(name);
         Ok(std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?)
     };
     Ok(services.blocking(read).await?.0)

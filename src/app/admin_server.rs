@@ -12,15 +12,14 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{self, Access, Admin, Services};
+use super::wiring::services;
+use crate::api::{
+    Access, Admin, Services, {self},
+};
 use crate::config::Config;
-use crate::ops::Counter;
-use crate::record::Recorder;
 use crate::release::LiveRouting;
-use crate::schedule::Runner;
 use crate::store::{DataFolder, Store};
 use crate::telemetry::Metrics;
-use crate::train::Leases;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -89,26 +88,13 @@ impl AdminServer {
         folder: &DataFolder,
         routing: Arc<LiveRouting>,
     ) -> anyhow::Result<Services> {
-        let leases = Arc::new(Leases::new(store.clone(), folder.clone(), config.train.lease));
-        let recorder = Recorder::new(store.clone(), &config.privacy);
-        let recorder = Arc::new(if config.is_fleet_sidecar() { recorder.for_shipping()? } else { recorder });
-        let runner =
-            Arc::new(Runner::new(config, store, folder.clone(), routing, self.admin.metrics.clone())?);
-        let (path, owner) =
-            (folder.owner(), Owner { url: self.url.clone(), token: self.admin.access.owners_token.clone() });
+        let services = services(config, store, routing, self.admin.metrics.clone())?;
+        let path = folder.owner();
+        let owner = Owner { url: self.url.clone(), token: self.admin.access.owners_token.clone() };
         folder
             .replace(&path, &serde_json::to_vec(&owner)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(self
-            .admin
-            .services
-            .get_or_init(|| Services {
-                counter: Arc::new(Counter::new(runner.clone())),
-                runner,
-                recorder,
-                leases,
-            })
-            .clone())
+        Ok(self.admin.services.get_or_init(|| services).clone())
     }
 
     /// None until `attach`.
@@ -124,10 +110,10 @@ impl AdminServer {
             // A run that is cut short resumes the next time.
             let _ = tokio::time::timeout(PATIENCE, serving).await;
         }
-        if let Some(Services { runner, .. }) = self.admin.services.get() {
-            runner.store.flush()?;
+        if let Some(Services { store, .. }) = self.admin.services.get() {
+            store.flush()?;
             // A file left behind does no harm: it is only read while the store is locked.
-            let _ = std::fs::remove_file(runner.folder.owner());
+            let _ = std::fs::remove_file(store.folder().owner());
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod admin_server;
 mod sidecar;
+mod wiring;
 
 pub use admin_server::{AdminServer, Owner};
 pub use sidecar::Sidecar;

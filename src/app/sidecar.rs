@@ -9,15 +9,16 @@ use anyhow::Context;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use super::{AdminServer, Owner};
+use super::{AdminServer, Owner, wiring};
 use crate::api::{Access, Services};
 use crate::config::{Config, FleetRole, secret_in};
-use crate::fleet::{self, Bucket, Follower, Shipper};
+use crate::fleet::{self, Bucket, Follower, Node, Shipper};
 use crate::proxy::{self, Queued};
 use crate::release::LiveRouting;
+use crate::schedule;
+use crate::schedule::Upkeep;
 use crate::store::{DataFolder, Store};
 use crate::telemetry::Metrics;
-use crate::{ops, schedule};
 
 const PROXY_PORT: u16 = 7410;
 const ADMIN_PORT: u16 = 7411;
@@ -71,7 +72,8 @@ impl Sidecar {
             started_at,
         });
         tokio::spawn(stop.clone().run_until_cancelled_owned(learning.clone().keep_routing()));
-        let (runtime, own_stop) = (tokio::runtime::Handle::current(), stop.clone());
+        let runtime = tokio::runtime::Handle::current();
+        let own_stop = stop.clone();
         let learning = spawn_blocking(move || runtime.block_on(learning.run(queue, own_stop)));
         Ok(Self { proxy_address, admin, stop, proxy, learning })
     }
@@ -131,17 +133,20 @@ impl Learning {
     async fn run(self: Arc<Self>, queue: Receiver<Queued>, stop: CancellationToken) {
         let Some(services) = self.clone().open_when_possible(&stop).await else { return };
         self.metrics.store_open.set(1);
-        let (metrics, recorder) = (self.metrics.clone(), services.recorder.clone());
+        let metrics = self.metrics.clone();
+        let recorder = services.recorder.clone();
         let recording = spawn_blocking(move || recorder.record_all(&queue, &metrics));
+        let node = wiring::fleet_node(&services);
+        let upkeep = wiring::upkeep(&services);
         let shipper = self.bucket.as_ref().filter(|_| self.config.is_fleet_sidecar()).map(|bucket| Shipper {
             bucket,
-            runner: &services.runner,
+            node: &node,
             started_at: self.started_at,
         });
         let chores = async {
             match &shipper {
-                Some(shipper) => self.ship(shipper).await,
-                None => self.learn(&services).await,
+                Some(shipper) => self.ship(shipper, &upkeep).await,
+                None => self.learn(&services, &node, &upkeep).await,
             }
         };
         stop.run_until_cancelled(chores).await;
@@ -153,33 +158,29 @@ impl Learning {
         }
     }
 
-    async fn learn(&self, Services { runner, recorder, counter, .. }: &Services) {
+    async fn learn(&self, services: &Services, node: &Arc<Node>, upkeep: &Arc<Upkeep>) {
         let lead_the_fleet = async {
             if let Some((bucket, settings)) = self.bucket.as_ref().zip(self.config.fleet.as_ref()) {
-                fleet::learn(bucket, settings, runner, recorder).await;
+                fleet::learn(bucket, settings, node, &services.recorder).await;
             }
         };
         tokio::join!(
-            schedule::follow(runner.clone()),
-            schedule::keep_up(runner.clone()),
-            counter.clone().keep_counting(),
-            ops::tell_people(runner.clone(), counter.clone(), &self.admin.url),
+            schedule::follow(services.runner.clone(), &services.store, &services.config),
+            upkeep.keep_up(),
+            services.counter.clone().keep_counting(),
+            wiring::notifier(services, &self.admin.url).keep_notifying(),
             lead_the_fleet,
         );
     }
 
-    async fn ship(&self, shipper: &Shipper<'_>) {
+    async fn ship(&self, shipper: &Shipper<'_>, upkeep: &Arc<Upkeep>) {
         let Some(settings) = &self.config.fleet else { return };
         let deliver = async {
             if settings.role == FleetRole::Courier {
-                fleet::deliver(shipper.bucket, &self.follower, shipper.runner).await;
+                fleet::deliver(shipper.bucket, &self.follower, shipper.node).await;
             }
         };
-        tokio::join!(
-            shipper.keep_shipping(settings.ship_every),
-            schedule::keep_tending(shipper.runner),
-            deliver
-        );
+        tokio::join!(shipper.keep_shipping(settings.ship_every), upkeep.keep_tending(), deliver);
     }
 
     async fn open_when_possible(self: Arc<Self>, stop: &CancellationToken) -> Option<Services> {

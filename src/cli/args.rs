@@ -12,7 +12,7 @@ use super::python::PythonOptions;
 use super::{charts, data, eval, gate, inbox, learn, plugin, prime_rl, release, report, review, setup};
 use crate::config::{Config, Overrides, Upstream};
 use crate::model::{DEFAULT_AGENT, Job, MethodName};
-use crate::ops::search::EpisodeFilter;
+use crate::status::EpisodeFilter;
 use crate::store::DataFolder;
 
 #[derive(Parser)]

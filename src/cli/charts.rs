@@ -23,7 +23,8 @@ pub async fn timeline(Timeline { agent, view }: &Timeline) -> anyhow::Result<()>
     let query = agent.as_deref().map(|agent| format!("?agent={}", segment(agent))).unwrap_or_default();
     print(view, &format!("timeline{query}"), |timeline| {
         let period = |it: &Value| {
-            let (counts, rate) = (format!("{} of {}", it["failed"], it["mined"]), &it["rate"]);
+            let counts = format!("{} of {}", it["failed"], it["mined"]);
+            let rate = &it["rate"];
             let line = format!("{counts:>16} failed  {:<21}{}", cell(rate), bar(rate["value"].as_f64()));
             (cell(&it["start"]), line)
         };
@@ -44,7 +45,9 @@ pub async fn histogram(view: &View) -> anyhow::Result<()> {
         let bars = Vec::from_iter(items(&found["histogram"]).map(counts));
         let most = bars.iter().map(|[within, outside]| within + outside).max().unwrap_or(0).max(1);
         let line = |(tenth, [within, outside]): (usize, &[u64; 2])| {
-            let (from, to, all) = (10 * tenth, 10 * tenth + 10, within + outside);
+            let from = 10 * tenth;
+            let to = 10 * tenth + 10;
+            let all = within + outside;
             format!(
                 "{from:>2} to {to:>3}% pass  {all:>6} tasks, {within:>6} in band  {}",
                 bar(Some(all as f64 / most as f64))

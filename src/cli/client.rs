@@ -78,7 +78,8 @@ impl Client {
             tokio::time::sleep(Duration::from_millis(50)).await;
         };
         let config = config()?;
-        let (address, access) = ((Ipv4Addr::LOCALHOST, 0).into(), Access::of_command(&config, folder));
+        let address = (Ipv4Addr::LOCALHOST, 0).into();
+        let access = Access::of_command(&config, folder);
         let server = AdminServer::start(address, &config, access, Arc::default()).await?;
         let services = server.attach(config, store, folder, Arc::new(LiveRouting::open(folder.clone())))?;
         let client = Self { own: Some(services), ..Self::new(server.owner().expect("it is attached"))? };
@@ -147,7 +148,8 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let (Owner { url, token }, http) = (&self.owner, &self.http);
+        let Owner { url, token } = &self.owner;
+        let http = &self.http;
         let request = http.request(method, format!("{url}/api/v1/{path}"));
         if token.is_empty() { request } else { request.bearer_auth(token) }
     }

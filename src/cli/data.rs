@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::client::segment;
 use super::{Client, args, prime_rl, show};
-use crate::model::{Feedback, Given};
-use crate::ops::Forgotten;
+use crate::model::{Feedback, FeedbackRequest};
+use crate::privacy::Forgotten;
 use crate::store::Restored;
 
 const QUEUED: &str = "the fleet's learner does that once it has the calls";
@@ -58,7 +58,7 @@ pub async fn feedback(client: &Client, options: &args::Feedback) -> anyhow::Resu
     let is_message = |value: &Value| value.get("tool_calls").or(value.get("content")).is_some();
     let correction =
         correction.map(|text| serde_json::from_str(&text).ok().filter(is_message).unwrap_or(text.into()));
-    let given = Given { call, episode, agent, score, correction, outcome };
+    let given = FeedbackRequest { call, episode, agent, score, correction, outcome };
     let answer: Value = client.send(client.post("feedback").json(&given)).await?;
     let Ok(stored) = serde_json::from_value::<Feedback>(answer) else { return show::line(QUEUED) };
     show::line(&format!("{} has the feedback; the next `mine` and `synthesize` take it in", stored.episode))
@@ -85,7 +85,8 @@ pub async fn export(options: &Export) -> anyhow::Result<()> {
     let filters = [("agent", agent), ("split", split)].into_iter();
     let filters: Vec<_> =
         filters.filter_map(|(name, value)| Some(format!("{name}={}", segment(value.as_ref()?)))).collect();
-    let (path, mut output) = (format!("export/{what}?{}", filters.join("&")), Printed::default());
+    let path = format!("export/{what}?{}", filters.join("&"));
+    let mut output = Printed::default();
     Client::with(place, async |client| client.download(&path, &mut output).await).await?;
     if form.is_some() && output.bytes == 0 {
         show::aside(

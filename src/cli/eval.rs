@@ -8,9 +8,9 @@ use serde_json::json;
 use super::args::View;
 use super::client::segment;
 use super::{Client, progress, show};
-use crate::env::{Forecast, ReplayedRollout};
 use crate::model::{Charge, Estimate, Evaluation, Rollout, RolloutEnding, SliceEvaluation};
-use crate::ops::{DryRun, EvalRequest};
+use crate::rollout::{EvalRequest, Forecast, ReplayedRollout};
+use crate::schedule::DryRun;
 
 #[derive(Args)]
 pub struct Eval {

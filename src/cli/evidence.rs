@@ -1,6 +1,6 @@
 //! A verdict, for people.
 
-use crate::model::{Evidence, GateKind, Measure, Ruling, Verdict};
+use crate::model::{Evidence, GateKind, GateOutcome, Measure, Verdict};
 
 pub fn verdict(verdict: &Verdict) -> String {
     let Verdict { candidate, candidates_tried, repeated_alpha, .. } = verdict;
@@ -41,7 +41,7 @@ pub fn measure(measure: &Measure) -> String {
         Some(format!("n {}", measure.sample_size)),
         e_value.map(|it| format!("e-value {}", number(it))),
         threshold.map(|it| format!("threshold {}", number(it))),
-        (measure.outcome != Ruling::Passed).then(|| measure.outcome.to_string()),
+        (measure.outcome != GateOutcome::Passed).then(|| measure.outcome.to_string()),
     ];
     format!("{:<28} {}", measure.name, Vec::from_iter(parts.into_iter().flatten()).join(", "))
 }

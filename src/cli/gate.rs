@@ -8,14 +8,15 @@ use serde::de::IgnoredAny;
 
 use super::{args, evidence, show};
 use crate::config::Config;
-use crate::model::{Decision, Evidence, Pair};
-use crate::stats;
+use crate::gate;
+use crate::model::{Decision, Pair};
 
 const KEYS: [&str; 5] = ["task", "source", "slice", "incumbent", "candidate"];
 
 pub fn run(options: &args::Gate) -> anyhow::Result<ExitCode> {
     let config = Config::load(options.config.as_deref())?.gate;
-    let (alpha, mut margins) = (config.alpha.get(), config.margins(&options.agent));
+    let alpha = config.alpha.get();
+    let mut margins = config.margins(&options.agent);
     margins.extend(options.protect.iter().cloned());
     let path = options.file.display();
     let text = std::fs::read_to_string(&options.file)
@@ -25,8 +26,8 @@ pub fn run(options: &args::Gate) -> anyhow::Result<ExitCode> {
     let pairs = lines.map(|(number, line)| parse(line).with_context(|| format!("{path}: line {number}")));
     let mut pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
     spell_slices_alike(&mut pairs, margins.keys());
-    let gates = vec![stats::improvement(&pairs, alpha), stats::harm(&pairs, alpha, &margins)];
-    let evidence = Evidence::new(gates, stats::scores(&pairs, alpha));
+    let gates = vec![gate::improvement(&pairs, alpha), gate::harm(&pairs, alpha, &margins)];
+    let evidence = gate::decide(gates, gate::scores(&pairs, alpha));
     if options.json {
         show::json(&evidence)?;
     } else {

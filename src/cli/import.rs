@@ -38,10 +38,15 @@ pub async fn send(client: &Client, path: &Path, agent: &str) -> anyhow::Result<S
     let file = File::open(path).with_context(unreadable)?;
     let bar = progress::of_bytes("importing", file.metadata()?.len());
     let mut log = BufReader::new(bar.wrap_read(file));
-    let (mut episodes, mut calls, mut already_there, mut refused) = (0, 0, 0, 0);
+    let mut episodes = 0;
+    let mut calls = 0;
+    let mut already_there = 0;
+    let mut refused = 0;
     let mut line = 1;
     while !log.fill_buf().with_context(unreadable)?.is_empty() {
-        let (first_line, mut piece, mut faults) = (line, Vec::new(), Vec::new());
+        let first_line = line;
+        let mut piece = Vec::new();
+        let mut faults = Vec::new();
         while piece.len() < PIECE_BYTES && !log.fill_buf().with_context(unreadable)?.is_empty() {
             if !read_line(&mut log, &mut piece).with_context(unreadable)? {
                 faults.push(format!(

@@ -8,7 +8,7 @@ use super::args::{Place, View};
 use super::client::segment;
 use super::{Client, show, stop_signal};
 use crate::api::Reply;
-use crate::ops::{Answer, Inbox, Question, QuestionKind};
+use crate::status::{Answer, Inbox, Question, QuestionKind};
 
 #[derive(Args)]
 pub struct Answering {

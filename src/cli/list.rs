@@ -7,7 +7,7 @@ use super::args::{Lookup, View};
 use super::client::segment;
 use super::{Client, detail, show};
 use crate::model::Estimate;
-use crate::ops::search::EpisodeFilter;
+use crate::status::EpisodeFilter;
 
 pub struct Listing {
     path: &'static str,
@@ -246,7 +246,8 @@ fn one_for_each_tool(record: Value) -> Vec<Value> {
     let tools = record["tools"].as_object().into_iter().flatten().map(|(tool, it)| (tool.as_str(), it));
     let row = |(tool, fidelity): (&str, &Value)| {
         let mut row = fidelity.clone();
-        (row["agent"], row["tool"]) = (record["agent"].clone(), tool.into());
+        row["agent"] = record["agent"].clone();
+        row["tool"] = tool.into();
         row["plugin"] = record["plugin"]["name"].clone();
         row
     };

@@ -2,6 +2,7 @@
 
 mod args;
 mod charts;
+mod choices;
 mod client;
 mod data;
 mod demo;
@@ -190,7 +191,8 @@ async fn serve(options: Serve) -> anyhow::Result<()> {
 
 /// Listens from now on, and resolves at the first request to stop.
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -217,7 +219,8 @@ async fn cancel(client: &Client, job: Option<Job>) -> anyhow::Result<Option<Stri
 }
 
 async fn run(client: &Client, job: Job, json: bool) -> anyhow::Result<()> {
-    let (name, mut interrupt) = (job.to_string(), signal(SignalKind::interrupt())?);
+    let name = job.to_string();
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let run: Run = tokio::select! {
         run = progress::following(client, &name, client.run(job)) => run?,
         _ = interrupt.recv() => match cancel(client, Some(job)).await? {

@@ -9,8 +9,8 @@ use super::args::{Place, View};
 use super::client::segment;
 use super::{Client, show};
 use crate::api::{Taken, Text};
-use crate::ops::Explanation;
 use crate::release::{Act, Order, Origin};
+use crate::status::Explanation;
 
 #[derive(Args)]
 pub struct Signed {
@@ -70,7 +70,8 @@ impl Signed {
             .clone()
             .or_else(|| std::env::var("USER").ok())
             .context("pass --by, to say who does this")?;
-        let (checkpoint, reason) = (self.checkpoint.clone(), self.reason.clone());
+        let checkpoint = self.checkpoint.clone();
+        let reason = self.reason.clone();
         Ok(Order { act, checkpoint, by, reason, force: false, now: false, agent: None, model: None })
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::args::{Place, read_text};
 use super::client::segment;
 use super::{Client, show};
-use crate::model::{Count, Criterion, Rubric, RubricState, Trial};
+use crate::model::{Count, Criterion, CriterionTest, Rubric, RubricState};
 
 #[derive(Args)]
 pub struct Label {
@@ -122,7 +122,7 @@ fn print(Rubric { failure_mode, version, criteria, trials, audit, .. }: Rubric) 
         "{failure_mode}, version {version}. In audits, {} episodes failed it.",
         failures(audit)
     )];
-    for Trial { criterion, on_failed, on_good, dropped } in trials {
+    for CriterionTest { criterion, on_failed, on_good, dropped } in trials {
         let kept =
             || format!("caught {} failed episodes and {} good ones", failures(on_failed), failures(on_good));
         let verdict = if dropped.is_some() { "Dropped" } else { "Kept" };

@@ -12,7 +12,7 @@ use super::args::{Arguments, View};
 use super::{Client, progress, show};
 use crate::api::Page;
 use crate::config::{Config, Upstream};
-use crate::ops::{Check, Checkup, Health};
+use crate::status::{Check, Checkup, Health};
 use crate::store::DataFolder;
 
 const CONFIG: &str = include_str!("init.toml");

@@ -8,7 +8,8 @@ use humantime_serde::re::humantime::format_duration;
 
 use super::show::{indented, joined, json, labelled, line};
 use crate::model::{Charge, FleetReport, Job, RETENTION, ROLLOUTS, Route, RunState, Spend, Time};
-use crate::ops::{Outlook, Reached, Stall, Status, Training, TrialStatus};
+use crate::status::{Outlook, Reached, Stall, Status, TrialStatus};
+use crate::train::Training;
 
 const BAR_WIDTH: f64 = 30.0;
 /// A count that is older than this says so.

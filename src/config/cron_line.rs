@@ -105,8 +105,8 @@ mod tests {
 
     /// In UTC.
     fn firings_in(zone: &str, after: &str, line: &str) -> String {
-        let (line, zone) =
-            (CronLine::try_from(line.to_owned()).unwrap(), zone.to_owned().try_into().unwrap());
+        let line = CronLine::try_from(line.to_owned()).unwrap();
+        let zone = zone.to_owned().try_into().unwrap();
         let times = std::iter::successors(after.parse().ok(), |time| line.next_after(*time, zone));
         times.skip(1).take(3).map(|time| time.format("%a %-d %T").to_string()).collect::<Vec<_>>().join(", ")
     }

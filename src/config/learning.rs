@@ -104,3 +104,6 @@ pub enum SplitBy {
     User,
     Episode,
 }
+
+pub const FEW_USERS_ADVICE: &str =
+    "with few users, split.by = \"episode\" counts each new episode on its own";

@@ -50,7 +50,7 @@ pub use destinations::{Destination, Destinations, Server};
 pub use fleet::{BucketUrl, Fleet, FleetRole};
 pub use gate::{Gate, RedTeam};
 use learning::{Audit, Calibrate, Curate, Pilots, Simulate, Train};
-pub use learning::{Judges, Split, SplitBy};
+pub use learning::{FEW_USERS_ADVICE, Judges, Split, SplitBy};
 pub use plugins::{Grant, Llm, Model, ModelProtocol, Money, Plugin, Plugins, Prices, check_plugin_name};
 pub use reading::Overrides;
 pub use release::{AdapterProtocol, Adapters, Release};

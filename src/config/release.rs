@@ -59,8 +59,9 @@ impl Config {
         let mut adapters = own.cloned().unwrap_or_else(inherited);
         // So that it routes nothing to a checkpoint that it has not yet delivered.
         if self.fleet.as_ref().is_some_and(|fleet| fleet.role == FleetRole::Courier) {
-            (adapters.replicas, adapters.replica_service, adapters.couriers) =
-                (vec![url.clone()], None, false);
+            adapters.replicas = vec![url.clone()];
+            adapters.replica_service = None;
+            adapters.couriers = false;
         }
         adapters
     }

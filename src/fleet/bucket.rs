@@ -46,9 +46,10 @@ impl Bucket {
 
     /// False if the key is taken.
     pub(super) async fn create(&self, key: &str, content: impl Into<Bytes>) -> anyhow::Result<bool> {
-        let (key, content) = (key.into(), content.into());
-        let (bytes, putting) =
-            (content.len() as u64, self.0.put_opts(&key, content.into(), PutMode::Create.into()));
+        let key = key.into();
+        let content = content.into();
+        let bytes = content.len() as u64;
+        let putting = self.0.put_opts(&key, content.into(), PutMode::Create.into());
         let creating = async {
             match putting.await {
                 Err(Error::AlreadyExists { .. }) => Ok(false),
@@ -65,7 +66,8 @@ impl Bucket {
 
     /// The keys under a folder, in order.
     pub(super) async fn list(&self, folder: &str) -> anyhow::Result<Vec<String>> {
-        let (mut objects, mut keys) = (self.0.list(Some(&folder.into())), Vec::new());
+        let mut objects = self.0.list(Some(&folder.into()));
+        let mut keys = Vec::new();
         while let Some(object) = soon(0, objects.try_next()).await? {
             keys.push(object.location.to_string());
         }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
 
+use super::bucket::Bucket;
+use super::chore::{Chore, POLL_EVERY};
 use super::publish::MANIFESTS;
-use super::{Bucket, Chore, POLL_EVERY};
 use crate::model::Manifest;
 use crate::release::LiveRouting;
 
@@ -19,7 +20,8 @@ pub struct Follower {
 impl Follower {
     /// Without a newer one, the last routing stands.
     pub async fn keep_following(&self, bucket: &Bucket, routing: &LiveRouting) {
-        let (mut following, mut followed) = (Chore::new("follow the routing", None), None);
+        let mut following = Chore::new("follow the routing", None);
+        let mut followed = None;
         loop {
             let pass = async {
                 let newest = bucket.list(MANIFESTS).await?.pop();

@@ -9,19 +9,22 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
+use super::bucket::Bucket;
+use super::chore::{Chore, POLL_EVERY};
+use super::deferred;
+use super::node::Node;
 use super::roster::{MARKS, Roster, SEGMENTS, by_sidecar};
-use super::{Bucket, Chore, POLL_EVERY, errands, report};
 use crate::config::Fleet;
-use crate::model::{Call, Errand, Preamble, Time};
+use crate::model::{Call, DeferredRequest, Preamble, Time};
 use crate::record::{Arrival, Recorder};
-use crate::schedule::Runner;
-use crate::store::{self, Archive, StoreError, lock};
+use crate::store::{self, Archive, StoreError};
+use crate::sync::lock;
 
 const DAMAGED: &str = "damaged";
 
 struct Ingest {
     bucket: Bucket,
-    runner: Arc<Runner>,
+    node: Arc<Node>,
     recorder: Arc<Recorder>,
     max_delay: Duration,
     roster: Roster,
@@ -39,20 +42,22 @@ struct Shipment {
 pub(super) async fn keep_ingesting(
     bucket: &Bucket,
     settings: &Fleet,
-    runner: &Arc<Runner>,
+    node: &Arc<Node>,
     recorder: &Arc<Recorder>,
 ) {
     let ingest = Arc::new(Mutex::new(Ingest {
         bucket: bucket.clone(),
-        runner: runner.clone(),
+        node: node.clone(),
         recorder: recorder.clone(),
         max_delay: settings.max_delay,
         roster: Roster::default(),
         open: BTreeMap::new(),
     }));
-    let mut ingesting = Chore::new("take in the sidecars' calls", Some(runner));
+    let mut ingesting = Chore::new("take in the sidecars' calls", Some(node));
     loop {
-        let (own, runtime, started) = (ingest.clone(), Handle::current(), Instant::now());
+        let own = ingest.clone();
+        let runtime = Handle::current();
+        let started = Instant::now();
         let round = tokio::task::spawn_blocking(move || runtime.block_on(lock(&own).round()));
         let has_succeeded = ingesting.succeeded(round.await.map_err(Into::into).flatten());
         tokio::time::sleep(POLL_EVERY).await;
@@ -71,8 +76,8 @@ impl Ingest {
         let mut segments = by_sidecar(self.bucket.list(SEGMENTS).await?);
         let horizon = self.roster.update(marks, &segments, self.max_delay, Instant::now());
         let until = horizon.until.unwrap_or(now).min(now);
-        self.runner.metrics.fleet_sidecars.set(horizon.sidecars as i64);
-        report(&self.runner, |report| report.sidecars = horizon.sidecars);
+        self.node.metrics.fleet_sidecars.set(horizon.sidecars as i64);
+        self.node.report(|report| report.sidecars = horizon.sidecars);
 
         for (sidecar, keys) in &mut segments {
             keys.retain(|key| self.open.get(sidecar).is_none_or(|open| open.key != *key));
@@ -84,8 +89,8 @@ impl Ingest {
             self.move_on(&sidecar, segments.entry(sidecar.clone()).or_default()).await?;
         }
         if until > Time::default() {
-            self.runner.metrics.fleet_synced.set(until.timestamp());
-            report(&self.runner, |report| report.complete_until = Some(until));
+            self.node.metrics.fleet_synced.set(until.timestamp());
+            self.node.report(|report| report.complete_until = Some(until));
         }
         for key in horizon.spent_marks {
             self.bucket.remove(&key).await?;
@@ -102,7 +107,7 @@ impl Ingest {
     fn take_next(&mut self, sidecar: &str) -> anyhow::Result<()> {
         let Some(Shipment { archive, next, later, .. }) = self.open.get_mut(sidecar) else { return Ok(()) };
         let is_new = next.as_ref().map(|arrival| self.recorder.take_in(archive, arrival)).transpose()?;
-        self.runner.metrics.calls_recorded.inc_by(u64::from(is_new == Some(true)));
+        self.node.metrics.calls_recorded.inc_by(u64::from(is_new == Some(true)));
         *next = later.next().transpose()?;
         Ok(())
     }
@@ -111,13 +116,13 @@ impl Ingest {
     async fn move_on(&mut self, sidecar: &str, keys: &mut Vec<String>) -> anyhow::Result<()> {
         while self.open.get(sidecar).is_none_or(|open| open.next.is_none()) {
             if let Some(Shipment { key, archive, .. }) = self.open.remove(sidecar) {
-                for errand in archive.all::<Errand>() {
-                    let errand = errand?;
-                    if !errands::is_about_the_erased(&self.runner.store, &errand)? {
-                        self.runner.store.put(&errand)?;
+                for deferred in archive.all::<DeferredRequest>() {
+                    let deferred = deferred?;
+                    if !deferred::is_about_the_erased(&self.node.store, &deferred)? {
+                        self.node.store.put(&deferred)?;
                     }
                 }
-                self.runner.store.flush()?;
+                self.node.store.flush()?;
                 self.bucket.remove(&key).await?;
             }
             let Some(key) = keys.pop() else { break };
@@ -132,12 +137,12 @@ impl Ingest {
     async fn fetch(&self, key: String) -> anyhow::Result<Option<Shipment>> {
         let content = self.bucket.read(&key).await?;
         let open = |archive: Archive| {
-            let checks = [check::<Arrival>, check::<Call>, check::<Preamble>, check::<Errand>];
+            let checks = [check::<Arrival>, check::<Call>, check::<Preamble>, check::<DeferredRequest>];
             checks.iter().try_for_each(|check| check(&archive))?;
             let mut later = Box::new(archive.all());
             Ok(Shipment { key: key.clone(), next: later.next().transpose()?, archive, later })
         };
-        match self.runner.store.open_shipped(&content).and_then(open) {
+        match self.node.store.open_shipped(&content).and_then(open) {
             Err(StoreError::Damaged { source, .. }) => {
                 self.bucket.create(&format!("{DAMAGED}/{key}"), content).await?;
                 self.bucket.remove(&key).await?;
@@ -145,7 +150,7 @@ impl Ingest {
                     "{source}; it is under {DAMAGED}/ in the bucket, and a newer learner may read it"
                 );
                 tracing::error!("cannot read {key}: {fault}");
-                report(&self.runner, |report| drop(report.faults.insert("read a segment".into(), fault)));
+                self.node.report(|report| drop(report.faults.insert("read a segment".into(), fault)));
                 Ok(None)
             }
             opened => Ok(Some(opened?)),

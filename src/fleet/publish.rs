@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 
-use super::{Bucket, Chore, POLL_EVERY};
+use super::bucket::Bucket;
+use super::chore::{Chore, POLL_EVERY};
+use super::node::Node;
 use crate::model::{Checkpoint, CheckpointId, Manifest, Release};
 use crate::release;
-use crate::schedule::Runner;
 use crate::store::{self, Store};
 
 pub(super) const MANIFESTS: &str = "routing";
@@ -42,28 +43,28 @@ pub(super) async fn claim(bucket: &Bucket, store: &Store) -> anyhow::Result<()> 
     Ok(())
 }
 
-pub(super) async fn keep_manifest(bucket: &Bucket, runner: &Runner) {
+pub(super) async fn keep_manifest(bucket: &Bucket, node: &Node) {
     let content = || {
-        ensure!(runner.routing.fault().is_none(), "the learner's own cannot be read");
-        Ok(serde_json::to_vec(&Manifest { routes: runner.routing.routes(), adapters: adapters(runner)? })?)
+        ensure!(node.routing.fault().is_none(), "the learner's own cannot be read");
+        Ok(serde_json::to_vec(&Manifest { routes: node.routing.routes(), adapters: adapters(node)? })?)
     };
-    keep(Chore::new("publish the routing", Some(runner)), content, async |content| {
-        put_manifest(bucket, runner, content).await
+    keep(Chore::new("publish the routing", Some(node)), content, async |content| {
+        put_manifest(bucket, node, content).await
     })
     .await;
 }
 
-pub(super) async fn keep_files(bucket: &Bucket, runner: &Runner) {
+pub(super) async fn keep_files(bucket: &Bucket, node: &Node) {
     let files = || {
         let files = |it: Checkpoint| {
             it.files
                 .into_keys()
-                .map(move |name| (file_key(&it.id, &name), runner.folder.checkpoint(&it.id).join(name)))
+                .map(move |name| (file_key(&it.id, &name), node.store.folder().checkpoint(&it.id).join(name)))
         };
-        Ok(BTreeMap::from_iter(adapters(runner)?.into_iter().flat_map(files)))
+        Ok(BTreeMap::from_iter(adapters(node)?.into_iter().flat_map(files)))
     };
     let put = async |files: &BTreeMap<String, std::path::PathBuf>| {
-        newest_unless_ahead(bucket, runner, &bucket.list(MANIFESTS).await?).await?;
+        newest_unless_ahead(bucket, node, &bucket.list(MANIFESTS).await?).await?;
         let present = bucket.list(CHECKPOINTS).await?;
         for key in present.iter().filter(|key| !files.contains_key(*key)) {
             bucket.remove(key).await?;
@@ -75,7 +76,7 @@ pub(super) async fn keep_files(bucket: &Bucket, runner: &Runner) {
         }
         Ok(())
     };
-    keep(Chore::new("publish the adapters", Some(runner)), files, put).await;
+    keep(Chore::new("publish the adapters", Some(node)), files, put).await;
 }
 
 /// Puts what is `wanted` whenever that changes.
@@ -99,7 +100,7 @@ async fn keep<T: PartialEq>(
     }
 }
 
-fn adapters(Runner { store, routing, .. }: &Runner) -> store::Result<Vec<Checkpoint>> {
+fn adapters(Node { store, routing, .. }: &Node) -> store::Result<Vec<Checkpoint>> {
     let needed = release::needed(store, routing)?.into_iter().map(|id| store.get::<Checkpoint>(id));
     Ok(needed
         .collect::<store::Result<Vec<_>>>()?
@@ -110,19 +111,15 @@ fn adapters(Runner { store, routing, .. }: &Runner) -> store::Result<Vec<Checkpo
 }
 
 /// A learner that was restored from a backup would otherwise undo a later rollback.
-async fn newest_unless_ahead(
-    bucket: &Bucket,
-    runner: &Runner,
-    keys: &[String],
-) -> anyhow::Result<Option<Bytes>> {
+async fn newest_unless_ahead(bucket: &Bucket, node: &Node, keys: &[String]) -> anyhow::Result<Option<Bytes>> {
     let Some(key) = keys.last() else { return Ok(None) };
     let content = bucket.read(key).await?;
     let routes = serde_json::from_slice::<Manifest>(&content).map(|it| it.routes).unwrap_or_default();
     for Release { id, at, target, .. } in routes.into_iter().filter_map(|route| route.last) {
-        let own = runner.routing.route(&target).last;
+        let own = node.routing.route(&target).last;
         let is_overruled = |own: &Release| own.id == id || own.by.is_some() && own.at > at;
         ensure!(
-            own.as_ref().is_some_and(is_overruled) || runner.store.get::<Release>(&id)?.is_some(),
+            own.as_ref().is_some_and(is_overruled) || node.store.get::<Release>(&id)?.is_some(),
             "the fleet's routing of {target} has a change that this learner lacks; \
              `promote`, `rollback` or `pin` by hand, or delete v1/{MANIFESTS}/ to put this one's in its place"
         );
@@ -131,9 +128,9 @@ async fn newest_unless_ahead(
 }
 
 /// Its number is above every earlier one, even in a bucket that was emptied.
-async fn put_manifest(bucket: &Bucket, runner: &Runner, content: &[u8]) -> anyhow::Result<()> {
+async fn put_manifest(bucket: &Bucket, node: &Node, content: &[u8]) -> anyhow::Result<()> {
     let keys = bucket.list(MANIFESTS).await?;
-    if newest_unless_ahead(bucket, runner, &keys).await?.is_some_and(|newest| newest == content) {
+    if newest_unless_ahead(bucket, node, &keys).await?.is_some_and(|newest| newest == content) {
         return Ok(());
     }
     let newest: i64 = keys.last().and_then(|key| key.rsplit('/').next()?.parse().ok()).unwrap_or(0);

@@ -84,10 +84,12 @@ impl Roster {
             if let Some(key) =
                 segments.get(name).and_then(|keys| keys.last()).filter(|key| **key > member.newest_segment)
             {
-                (member.newest_segment, member.heard_at) = (key.clone(), now);
+                member.newest_segment = key.clone();
+                member.heard_at = now;
             }
             if let Some(mark) = mark.filter(|mark| mark.until > member.mark.until) {
-                (member.mark, member.heard_at) = (mark, now);
+                member.mark = mark;
+                member.heard_at = now;
             }
         }
         let is_awaited = |member: &Member| !member.mark.is_last && now - member.heard_at < max_delay;
@@ -113,7 +115,8 @@ mod tests {
     type Round<'a> = (u64, &'a [(&'a str, i64, bool)], &'a [&'a str], Option<i64>, usize);
 
     fn check(rounds: &[Round]) {
-        let (mut roster, start) = (Roster::default(), Instant::now());
+        let mut roster = Roster::default();
+        let start = Instant::now();
         for (second, marks, segments, until, spent) in rounds {
             let key = |&(name, until, is_last)| {
                 Mark { until: Time::from_timestamp(until, 0).unwrap(), is_last }.key(name)

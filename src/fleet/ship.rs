@@ -8,10 +8,12 @@ use chrono::TimeDelta;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
+use super::bucket::Bucket;
+use super::chore::{Chore, POLL_EVERY};
+use super::deferred;
+use super::node::Node;
 use super::roster::{Mark, SEGMENTS};
-use super::{Bucket, Chore, POLL_EVERY, errands};
-use crate::model::{Errand, Time};
-use crate::schedule::Runner;
+use crate::model::{DeferredRequest, Time};
 
 /// The name of the store's secret that the learner knows it by.
 const NAME: &str = "fleet-sidecar";
@@ -20,7 +22,7 @@ const RECORDING_DELAY: TimeDelta = TimeDelta::seconds(1);
 
 pub struct Shipper<'a> {
     pub bucket: &'a Bucket,
-    pub runner: &'a Arc<Runner>,
+    pub node: &'a Arc<Node>,
     /// Before the proxy took its first call.
     pub started_at: Time,
 }
@@ -37,7 +39,7 @@ impl Shipper<'_> {
                 is_shipped = shipping.succeeded(self.probe().await);
             }
             let due = Instant::now() + every;
-            while Instant::now() < due && self.runner.store.count::<Errand>() == 0 {
+            while Instant::now() < due && self.node.store.count::<DeferredRequest>() == 0 {
                 tokio::time::sleep_until(due.min(Instant::now() + POLL_EVERY)).await;
             }
         }
@@ -58,28 +60,29 @@ impl Shipper<'_> {
     }
 
     async fn ship(&self, is_last: bool) -> anyhow::Result<()> {
-        let (name, store) = (self.name().await?, self.runner.store.clone());
+        let name = self.name().await?;
+        let store = self.node.store.clone();
         let until = chrono::Utc::now() - if is_last { TimeDelta::zero() } else { RECORDING_DELAY };
         // It must come after the last mark of the process before.
         let until = until.max(self.started_at);
-        let erasures = store.all().collect::<Result<Vec<Errand>, _>>()?;
-        erasures.iter().try_for_each(|errand| errands::put_in_segment(&store, errand))?;
+        let erasures = store.all().collect::<Result<Vec<DeferredRequest>, _>>()?;
+        erasures.iter().try_for_each(|deferred| deferred::put_in_segment(&store, deferred))?;
         for path in spawn_blocking(move || store.seal_for_shipping()).await?? {
             let file = path.file_name().unwrap_or_default().display();
             let content =
                 tokio::fs::read(&path).await.with_context(|| format!("cannot read {}", path.display()))?;
             self.bucket.create(&format!("{SEGMENTS}/{name}/{file}"), content).await?;
-            let store = self.runner.store.clone();
+            let store = self.node.store.clone();
             spawn_blocking(move || store.remove_shipped(&path)).await??;
         }
-        erasures.iter().try_for_each(|errand| self.runner.store.remove::<Errand>(&errand.id))?;
+        erasures.iter().try_for_each(|deferred| self.node.store.remove::<DeferredRequest>(&deferred.id))?;
         self.bucket.create(&Mark { until, is_last }.key(&name), Vec::new()).await?;
-        self.runner.metrics.fleet_synced.set(until.timestamp());
+        self.node.metrics.fleet_synced.set(until.timestamp());
         Ok(())
     }
 
     async fn name(&self) -> anyhow::Result<String> {
-        let store = self.runner.store.clone();
+        let store = self.node.store.clone();
         Ok(spawn_blocking(move || store.secret(NAME)).await??)
     }
 }

@@ -18,7 +18,8 @@ fn base(architecture: &str, tensors: &[(&str, usize)]) -> BaseModel {
 }
 
 fn safetensors(tensors: &[(String, &str, Vec<usize>, Vec<u8>)]) -> Vec<u8> {
-    let (mut header, mut data) = (Map::new(), Vec::<u8>::new());
+    let mut header = Map::new();
+    let mut data = Vec::<u8>::new();
     header.insert("__metadata__".into(), json!({"format": "pt"}));
     for (name, dtype, shape, bytes) in tensors {
         let offsets = [data.len(), data.len() + bytes.len()];
@@ -47,7 +48,8 @@ fn config(more: Value) -> Vec<u8> {
 /// The values of each lora_b in the converted file, by its projection.
 fn converted(module: &str, rows: usize, base: &BaseModel) -> Value {
     let file = convert(&config(json!({})), &adapter(module, rows), base).unwrap();
-    let (mut head, mut rest) = (BaseModel::default(), &file[..]);
+    let mut head = BaseModel::default();
+    let mut rest = &file[..];
     head.read_head(&mut rest).unwrap();
     assert_eq!(head.architecture, base.architecture);
     // Every tensor here fits in one aligned block.
@@ -140,7 +142,9 @@ fn what_cannot_be_converted_is_refused_by_name() {
 
 #[test]
 fn damaged_files_give_errors_and_never_a_panic() {
-    let (base, weights, config) = (base("llama", &[("attn_q", 8)]), adapter(QUERY, 8), config(json!({})));
+    let base = base("llama", &[("attn_q", 8)]);
+    let weights = adapter(QUERY, 8);
+    let config = config(json!({}));
     let gguf = convert(&config, &weights, &base).unwrap();
     let mut dice = fastrand::Rng::with_seed(1);
     let mut damaged = |file: &[u8]| {

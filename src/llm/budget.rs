@@ -11,7 +11,8 @@ use super::Refusal;
 use super::http::LlmError;
 use crate::config::{Money, Prices};
 use crate::model::{Charge, ROLLOUTS, Spend, Usage};
-use crate::store::{self, Store, lock};
+use crate::store::{self, Store};
+use crate::sync::lock;
 
 #[derive(Clone, Copy)]
 pub struct Allowance {
@@ -63,7 +64,8 @@ impl Budget {
                 usage.output_tokens.unwrap_or(output_tokens),
             )
         };
-        let (day, estimate) = (chrono::Utc::now().date_naive(), charge(Usage::default()));
+        let day = chrono::Utc::now().date_naive();
+        let estimate = charge(Usage::default());
         self.reserve(day, spender, allowance, estimate)?;
         let (reply, actual) = match request.await {
             Ok((reply, usage)) => (reply, charge(usage)),
@@ -117,8 +119,8 @@ mod tests {
     fn each_limit_is_named_when_it_is_reached_and_the_next_day_is_new() {
         let (store, _folder) = Store::temporary();
         let budget = Budget::new(store, Allowance { daily_tokens: 150, daily_cost: Some(Money(5.0)) });
-        let (own, today) =
-            (Allowance { daily_tokens: 100, daily_cost: Some(Money(3.0)) }, NaiveDate::default());
+        let own = Allowance { daily_tokens: 100, daily_cost: Some(Money(3.0)) };
+        let today = NaiveDate::default();
         let reserve = |day, plugin, tokens, cost| {
             budget
                 .reserve(day, plugin, own, Charge { calls: 1, tokens, cost })

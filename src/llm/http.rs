@@ -114,9 +114,10 @@ mod tests {
     use super::*;
 
     async fn waits(status: u16, retry_after: Option<u64>) -> Vec<u128> {
-        let (status, retry_after) =
-            (StatusCode::from_u16(status).unwrap(), retry_after.map(Duration::from_secs));
-        let (mut backoff, mut waits) = (Backoff::default(), Vec::new());
+        let status = StatusCode::from_u16(status).unwrap();
+        let retry_after = retry_after.map(Duration::from_secs);
+        let mut backoff = Backoff::default();
+        let mut waits = Vec::new();
         loop {
             let started = tokio::time::Instant::now();
             if backoff.wait(LlmError::Refused { status, body: String::new(), retry_after }).await.is_err() {

@@ -164,7 +164,8 @@ fn presets_file(server: &ModelServer) -> Result<&Path, AdapterError> {
 /// An empty one removes it.
 async fn set_section(server: &ModelServer, name: &str, section: String) -> Result<(), AdapterError> {
     let presets = presets_file(server)?;
-    let (path, name) = (presets.to_owned(), name.to_owned());
+    let path = presets.to_owned();
+    let name = name.to_owned();
     // In place, since the file may be mounted into a container by itself.
     let rewrite = move || {
         let mut file = File::options().read(true).write(true).open(path)?;
@@ -186,7 +187,8 @@ async fn set_section(server: &ModelServer, name: &str, section: String) -> Resul
 /// It ends with a line break.
 fn without_section(text: &str, name: &str) -> String {
     let heading = format!("[{name}]");
-    let (mut kept, mut is_inside) = (String::new(), false);
+    let mut kept = String::new();
+    let mut is_inside = false;
     for line in text.split_inclusive('\n') {
         if line.trim_start().starts_with('[') {
             is_inside = line.trim() == heading;

@@ -55,7 +55,8 @@ impl Exchange<'_> {
                 }
             }
             ModelProtocol::Anthropic => {
-                (body["system"], body["messages"]) = (system.into(), json!([question]));
+                body["system"] = system.into();
+                body["messages"] = json!([question]);
                 body["temperature"] = prompt.temperature.min(1.0).into();
                 if let Some(schema) = schema {
                     body["tools"] =

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tracing::Instrument;
 
-use super::Courtesy;
+use super::Throttle;
 use super::budget::{Allowance, Bill, Budget};
 use super::http::{self, Backoff, LlmError};
 use super::protocol::{self, Exchange};
@@ -64,7 +64,7 @@ pub struct Models {
     store: Store,
     models: BTreeMap<String, Model>,
     upstreams: Vec<(String, u16)>,
-    courtesy: Arc<Courtesy>,
+    throttle: Arc<Throttle>,
     pub(super) budget: Budget,
     in_flight: Semaphore,
     timeout: Duration,
@@ -72,7 +72,7 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn new(config: &Config, store: Store, courtesy: Arc<Courtesy>) -> Self {
+    pub fn new(config: &Config, store: Store, throttle: Arc<Throttle>) -> Self {
         let upstreams = config.upstream.iter().chain(config.upstreams.values().map(|table| &table.url));
         let for_all = Allowance { daily_tokens: config.llm.daily_tokens, daily_cost: config.llm.daily_cost };
         Self {
@@ -80,7 +80,7 @@ impl Models {
             store,
             models: config.models.clone(),
             upstreams: upstreams.map(Upstream::host_and_port).collect(),
-            courtesy,
+            throttle,
             in_flight: Semaphore::new(config.llm.concurrency.get().min(Semaphore::MAX_PERMITS)),
             timeout: config.llm.timeout,
             client: OnceCell::new(),
@@ -145,7 +145,7 @@ impl Models {
     /// Hold the result during a request.
     pub(super) async fn yield_if_upstream(&self, server: &Upstream) -> Option<SemaphorePermit<'_>> {
         let is_upstream = self.upstreams.contains(&server.host_and_port());
-        if is_upstream { self.courtesy.yield_to_live_calls().await } else { None }
+        if is_upstream { self.throttle.yield_to_live_calls().await } else { None }
     }
 
     fn keep(&self, caller: &Caller, key: String, reply: &str) -> Result<(), StoreError> {
@@ -169,7 +169,8 @@ impl Models {
         let client = client.map_err(|error| outage(error.into()))?;
         // It is held between tries, so that a server that asks for a pause gets one.
         let _in_flight = self.in_flight.acquire().await;
-        let (mut body, mut backoff) = (exchange.body(model), Backoff::default());
+        let mut body = exchange.body(model);
+        let mut backoff = Backoff::default();
         loop {
             let input_tokens = estimated_tokens(&body);
             let request = exchange.request(client, model, key.as_deref()).json(&body);

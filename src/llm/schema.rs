@@ -21,7 +21,8 @@ impl Schema {
         if json["type"] != "object" || has_reference(&json) {
             return Err(r#"the schema must have "type": "object", and no $ref"#.into());
         }
-        let (mut compiler, mut compiled) = (boon::Compiler::new(), boon::Schemas::new());
+        let mut compiler = boon::Compiler::new();
+        let mut compiled = boon::Schemas::new();
         // The default loader reads files.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
         let invalid = |error| format!("the schema is not valid: {error:#}");

@@ -75,7 +75,8 @@ impl<'a> ModelServers<'a> {
         prices: Prices,
     ) -> anyhow::Result<ModelServer> {
         let mut server = ModelServer::new(self.config, &self.client, url, key_variable, None)?;
-        (server.is_base_url, server.prices) = (true, prices);
+        server.is_base_url = true;
+        server.prices = prices;
         Ok(server)
     }
 

@@ -48,7 +48,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn requests_for_one_model_go_together() {
-        let (turns, order) = (Turns::default(), RefCell::new(String::new()));
+        let turns = Turns::default();
+        let order = RefCell::new(String::new());
         let ask = async |model| {
             let _turn = turns.take(model).await;
             order.borrow_mut().push_str(model);

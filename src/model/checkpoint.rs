@@ -71,14 +71,14 @@ pub struct Checkpoint {
 
 /// By server, the weights that it gave as the base model's when it first took a checkpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Footing {
+pub struct ServedBase {
     pub checkpoint: CheckpointId,
     pub roots: BTreeMap<String, String>,
 }
 
 /// A checkpoint that replicas should hold for now, though it may not be routed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct RequestedCheckpoint {
     pub checkpoint: CheckpointId,
     pub at: Time,
 }

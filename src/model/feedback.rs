@@ -23,7 +23,7 @@ pub struct Feedback {
 /// Feedback as it is sent.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Given {
+pub struct FeedbackRequest {
     pub call: Option<String>,
     /// An episode's id, or its label in `x-outrigger-episode`.
     pub episode: Option<String>,

@@ -4,28 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, Given, Route, Time};
+use super::{Checkpoint, FeedbackRequest, Route, Time};
 
 /// A request that only the learner can carry out, once it has the calls from before.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Errand {
+pub struct DeferredRequest {
     /// It sorts by time.
     pub id: String,
     pub at: Time,
-    pub request: ErrandRequest,
+    pub request: DeferredAction,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum ErrandRequest {
+pub enum DeferredAction {
     /// Redacted, and with ids for names.
-    Feedback(Given),
+    Feedback(FeedbackRequest),
     /// An episode's id or a user's key, and the ids of what the sidecar itself erased by that.
     Forget(BTreeSet<String>),
 }
 
-impl Errand {
-    pub fn new(request: ErrandRequest) -> Self {
+impl DeferredRequest {
+    pub fn new(request: DeferredAction) -> Self {
         Self { id: uuid::Uuid::now_v7().simple().to_string(), at: chrono::Utc::now(), request }
     }
 }

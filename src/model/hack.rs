@@ -34,6 +34,8 @@ pub struct RedTeaming {
     pub tried: usize,
     /// Why its tasks stay out of training and of the gates.
     pub held_back: Option<String>,
+    /// The hack that it is held back for.
+    pub paid_hack: Option<HackId>,
 }
 
 /// A person's word on a hack. One that is none holds no rubric back.

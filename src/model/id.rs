@@ -16,7 +16,7 @@ pub fn sha256(bytes: &[u8]) -> String {
 }
 
 /// A number from 0 to 1 that looks random, and is always the same for the same content.
-pub fn lot(content: &impl Serialize) -> f64 {
+pub fn stable_fraction(content: &impl Serialize) -> f64 {
     f64::from(u32::from_str_radix(&digest(content)[..8], 16).expect("a digest is hex")) / f64::from(u32::MAX)
 }
 

@@ -4,23 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, EpisodeId, LabelSource, Score, Time};
+use super::{CallId, EpisodeId, Estimate, LabelSource, Score, Time};
 
 /// The role of the models that judge.
 pub const JUDGE_ROLE: &str = "judge";
-
-/// A measured value, with its 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
-    pub value: f64,
-    pub interval: [f64; 2],
-}
-
-impl std::fmt::Display for Estimate {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{:.2} ({:.2} to {:.2})", self.value, self.interval[0], self.interval[1])
-    }
-}
 
 /// How a judge's verdicts compare with labels. A failed episode is the positive class.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,7 +42,7 @@ pub struct Judge {
 
 /// A judge whose scores have been rewards on the training side, so that it cannot audit them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Paymaster {
+pub struct RewardJudge {
     pub judge: String,
 }
 

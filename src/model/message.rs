@@ -79,7 +79,8 @@ impl<'de> Visitor<'de> for MessageVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Message, A::Error> {
-        let (mut message, mut role) = (Message::default(), None);
+        let mut message = Message::default();
+        let mut role = None;
         while let Some(key) = fields.next_key()? {
             match key {
                 MessageKey::Role => role = Some(fields.next_value()?),

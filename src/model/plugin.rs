@@ -14,7 +14,7 @@ pub struct PluginRef {
 }
 
 /// An interface of the contract that a plugin can implement.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Export {
     Mine,
@@ -89,13 +89,14 @@ pub struct Charge {
 
 impl Charge {
     pub fn plus(self, other: Self) -> Self {
-        let (calls, tokens) = (self.calls + other.calls, self.tokens.saturating_add(other.tokens));
+        let calls = self.calls + other.calls;
+        let tokens = self.tokens.saturating_add(other.tokens);
         Self { calls, tokens, cost: self.cost + other.cost }
     }
 
     pub fn less(self, other: Self) -> Self {
-        let (calls, tokens) =
-            (self.calls.saturating_sub(other.calls), self.tokens.saturating_sub(other.tokens));
+        let calls = self.calls.saturating_sub(other.calls);
+        let tokens = self.tokens.saturating_sub(other.tokens);
         Self { calls, tokens, cost: (self.cost - other.cost).max(0.0) }
     }
 }
@@ -119,7 +120,7 @@ pub struct Cached {
 
 /// A plugin looked up other episodes while it worked, so what it made may quote them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Consulted {
+pub struct LookUps {
     /// The ids of what it was given.
     pub about: Vec<String>,
     /// Those of the episodes and the users that it looked up.

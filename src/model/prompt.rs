@@ -25,9 +25,12 @@ pub struct Passage {
 impl Prompt {
     /// In order. None if the text is not of this template.
     pub fn edits(&self, text: &str) -> Option<Vec<(Range<usize>, String)>> {
-        let (mut edits, mut done, [open_start, open_end]) = (Vec::new(), 0, self.open_ends);
+        let mut edits = Vec::new();
+        let mut done = 0;
+        let [open_start, open_end] = self.open_ends;
         for (index, Passage { old, new }) in self.passages.iter().enumerate() {
-            let (rest, is_last) = (&text[done..], index + 1 == self.passages.len());
+            let rest = &text[done..];
+            let is_last = index + 1 == self.passages.len();
             let skipped = match is_last && !open_end {
                 true => rest.trim_end().strip_suffix(old)?.len(),
                 false => rest.find(old)?,

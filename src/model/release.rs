@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arm, CallId, CheckpointId, EpisodeId, Id, Measure, ReleaseId, Target, Time};
+use super::{CallId, CheckpointId, EpisodeId, Id, Measure, ReleaseId, Target, Time};
 
 /// One step in a checkpoint's release.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,6 +99,15 @@ impl Shadowing {
         let (trial, after) = (trial.clone(), CallId::from_bits(trial.bits()));
         Self { trial, after, calls: 0, skipped: 0, failed: 0, mended: 0, agreed: 0, first_failure: None }
     }
+}
+
+/// The side of a canary that a call fell on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arm {
+    pub trial: ReleaseId,
+    /// A digest of what it was drawn by: an episode's label, a user or a first message.
+    pub source: String,
+    pub is_canary: bool,
 }
 
 /// A source's first episode in a canary.

@@ -1,35 +1,10 @@
 //! Which checkpoint answers whom.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, Prompt, Release, ReleaseId, Step, Time, digest, lot};
-
-pub const DEFAULT_AGENT: &str = "default";
-
-/// One agent's use of one base model. Each learns on its own.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Target {
-    pub agent: String,
-    /// None for the default upstream.
-    pub upstream: Option<String>,
-    pub model: String,
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.model)?;
-        if let Some(upstream) = &self.upstream {
-            write!(formatter, " at {upstream}")?;
-        }
-        if self.agent != DEFAULT_AGENT {
-            write!(formatter, " for {}", self.agent)?;
-        }
-        Ok(())
-    }
-}
+use super::{Arm, CheckpointId, Prompt, Release, ReleaseId, Step, Target, Time, digest, stable_fraction};
 
 /// The live checkpoint of each target that has one.
 pub type Routing = BTreeMap<Target, CheckpointId>;
@@ -100,15 +75,6 @@ pub struct Canary {
     pub by_user: bool,
 }
 
-/// The side of a canary that a call fell on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Arm {
-    pub trial: ReleaseId,
-    /// A digest of what it was drawn by: an episode's label, a user or a first message.
-    pub source: String,
-    pub is_canary: bool,
-}
-
 impl LiveTrial {
     pub fn stage(&self) -> Step {
         if self.canary.is_some() { Step::Canary } else { Step::Shadow }
@@ -116,6 +82,6 @@ impl LiveTrial {
 
     pub fn draw(&self, canary: Canary, key: &str) -> Arm {
         let source = digest(&(&self.id, key));
-        Arm { trial: self.id.clone(), is_canary: lot(&source) < canary.share, source }
+        Arm { trial: self.id.clone(), is_canary: stable_fraction(&source) < canary.share, source }
     }
 }

@@ -5,31 +5,31 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Charge, RunId, Time};
+use super::{Activity, Charge, EpisodeId, RunId, Time};
+
+/// How often a plugin or a judge is asked about the same thing. A failure may only have been a slow moment.
+pub const MAX_ATTEMPTS: u8 = 3;
+
+/// Why an episode got no score. The reason may quote it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unscored {
+    pub episode: EpisodeId,
+    pub reason: String,
+}
 
 /// In the order of the loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Job {
-    /// Read outcomes from closed episodes
     Mine,
-    /// Measure each judge against labels, and bench those that fall short
     Qualify,
-    /// Have the qualified judges read the most telling episodes, and a random sample
     Judge,
-    /// Group failures and write a rubric for each failure mode
     Draft,
-    /// Apply the rubrics in use to new episodes
     Audit,
-    /// Learn a world from each agent's tool calls, and measure it on held-out ones
     Simulate,
-    /// Turn episodes, documents and commits into tasks, check them, and red-team their rubrics
     Synthesize,
-    /// Sample training tasks from the live model to find those in band, and vary the others
     Calibrate,
-    /// Put the tasks that the model can learn from into a batch for the trainer
     Curate,
-    /// Take the newest checkpoint through the gates, and release it if promotion is on
     Gate,
 }
 
@@ -49,6 +49,8 @@ pub struct Run {
     pub state: RunState,
     /// What it did, or why it did nothing.
     pub note: String,
+    /// The ids of all that the note may quote. None if that is not known, so that any erasure takes the note.
+    pub quotes: Option<Vec<String>>,
     /// Set if the run was exported as a trace.
     pub trace_id: Option<String>,
     /// What calls to models took while it ran.
@@ -86,14 +88,14 @@ pub struct LastRun {
 
 /// No time of the job's cron line up to `until` is still owed a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Followed {
+pub struct ScheduleMark {
     pub job: Job,
     pub until: Time,
 }
 
 /// Something that the webhook has been told of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Told {
+pub struct Notified {
     pub subject: String,
     pub at: Time,
 }

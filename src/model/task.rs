@@ -101,7 +101,7 @@ pub struct Fact {
 
 /// When an episode that was made into tasks was found to have gone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outlived {
+pub struct ExpiredSource {
     pub episode: super::EpisodeId,
     pub at: super::Time,
 }

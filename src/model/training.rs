@@ -4,18 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{BatchId, Measure, Prompt, Target, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MethodName {
-    /// Reinforcement learning on groups of rollouts
     Grpo,
-    /// GRPO, and a loss on what the tools return
     Echo,
-    /// Imitate the references, and the rollouts that pass
     Sft,
-    /// Learn from a teacher, on the model's own rollouts
     Distill,
-    /// Rewrite the system prompt, and change no weights
     Prompt,
 }
 

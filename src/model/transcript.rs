@@ -28,7 +28,9 @@ pub struct Transcript {
 impl Transcript {
     /// In `path`, each call went on from the one before it.
     pub fn new(episode: Episode, system: Vec<Message>, tools: Vec<Value>, path: Vec<Call>) -> Self {
-        let (mut messages, mut replies, mut finish_reasons) = (system, Vec::new(), Vec::new());
+        let mut messages = system;
+        let mut replies = Vec::new();
+        let mut finish_reasons = Vec::new();
         let at = path.last().map(|call| call.at).unwrap_or_default();
         for call in path {
             let has_reply_last = replies.last().is_some_and(|(turn, _)| *turn as usize + 1 == messages.len());

@@ -57,7 +57,7 @@ pub enum GateKind {
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Ruling {
+pub enum GateOutcome {
     #[default]
     Passed,
     Undecided,
@@ -74,13 +74,13 @@ macro_rules! shown_as_serialized {
     )*};
 }
 
-shown_as_serialized!(Decision, GateKind, Ruling);
+shown_as_serialized!(Decision, GateKind, GateOutcome);
 
 /// One comparison of the two checkpoints.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measure {
     pub name: String,
-    pub outcome: Ruling,
+    pub outcome: GateOutcome,
     pub reason: String,
     pub incumbent: Option<f64>,
     pub candidate: Option<f64>,
@@ -103,22 +103,24 @@ impl Measure {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GateResult {
     pub gate: GateKind,
-    pub outcome: Ruling,
+    pub outcome: GateOutcome,
     pub reason: String,
     pub measures: Vec<Measure>,
     pub seconds: f64,
 }
 
 impl GateResult {
-    pub fn new(gate: GateKind, outcome: Ruling, reason: impl Into<String>) -> Self {
+    pub fn new(gate: GateKind, outcome: GateOutcome, reason: impl Into<String>) -> Self {
         Self { gate, outcome, reason: reason.into(), measures: Vec::new(), seconds: 0.0 }
     }
 
     /// It goes by its worst measure, and has the reason `passed` if they all pass.
     pub fn of(gate: GateKind, measures: Vec<Measure>, passed: impl Into<String>) -> Self {
         let result = match worst(&measures) {
-            Some(worst) if worst.outcome != Ruling::Passed => Self::new(gate, worst.outcome, &worst.reason),
-            _ => Self::new(gate, Ruling::Passed, passed),
+            Some(worst) if worst.outcome != GateOutcome::Passed => {
+                Self::new(gate, worst.outcome, &worst.reason)
+            }
+            _ => Self::new(gate, GateOutcome::Passed, passed),
         };
         Self { measures, ..result }
     }
@@ -137,19 +139,6 @@ pub struct Evidence {
     pub gates: Vec<GateResult>,
     #[serde(flatten)]
     pub scores: Scores,
-}
-
-impl Evidence {
-    pub fn new(gates: Vec<GateResult>, scores: Scores) -> Self {
-        let deciding = gates.iter().rev().max_by_key(|it| (it.outcome, it.gate == GateKind::Improvement));
-        let (verdict, reason) = match deciding.map(|it| (it.outcome, &it.reason)) {
-            Some((Ruling::Passed, reason)) => (Decision::Promote, format!("{reason}, and every gate passes")),
-            Some((Ruling::Blocked, reason)) => (Decision::Reject, reason.clone()),
-            Some((Ruling::Undecided, reason)) => (Decision::Undecided, reason.clone()),
-            None => (Decision::Undecided, "no gate has run".into()),
-        };
-        Self { verdict, reason, gates, scores }
-    }
 }
 
 /// Of all the held-out tasks that were played and are not worn, which may be more than the test of improvement needed.
@@ -207,7 +196,7 @@ impl Verdict {
         self.evidence
             .gates
             .last()
-            .is_some_and(|it| (it.gate, it.outcome) == (GateKind::Approval, Ruling::Undecided))
+            .is_some_and(|it| (it.gate, it.outcome) == (GateKind::Approval, GateOutcome::Undecided))
     }
 
     /// Whether it stands until its inputs change. The sanity gate's faults may be the server's, and get mended.
@@ -220,8 +209,8 @@ impl Verdict {
     pub fn shows_no_harm(&self) -> bool {
         let Evidence { gates, scores, .. } = &self.evidence;
         let is_fine = |it: &GateResult| {
-            it.outcome == Ruling::Passed
-                || (it.gate, it.outcome) == (GateKind::Improvement, Ruling::Undecided)
+            it.outcome == GateOutcome::Passed
+                || (it.gate, it.outcome) == (GateKind::Improvement, GateOutcome::Undecided)
         };
         scores.sources > 0 && gates.iter().all(is_fine)
     }
@@ -254,7 +243,7 @@ pub struct PastVerdict {
 
 /// The candidates that one held-out source has tested for an improvement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wear {
+pub struct HeldOutUse {
     #[serde(flatten)]
     pub target: Target,
     pub split_key: String,
@@ -263,3 +252,27 @@ pub struct Wear {
 }
 
 pub type Uses = std::collections::BTreeMap<CheckpointId, Time>;
+
+/// One thing for each of the two checkpoints that are compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Both<T> {
+    pub incumbent: T,
+    pub candidate: T,
+}
+
+impl<T> Both<T> {
+    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Both<U> {
+        Both { incumbent: change(self.incumbent), candidate: change(self.candidate) }
+    }
+
+    pub fn as_ref(&self) -> Both<&T> {
+        Both { incumbent: &self.incumbent, candidate: &self.candidate }
+    }
+}
+
+impl<T> Both<Option<T>> {
+    /// None unless both are known.
+    pub fn known(self) -> Option<Both<T>> {
+        Some(Both { incumbent: self.incumbent?, candidate: self.candidate? })
+    }
+}

@@ -12,12 +12,13 @@ use super::health::Health;
 use super::host::Terms;
 use super::sandbox::{COMPONENT_LIMIT_BYTES, Compiled, Sandbox};
 use crate::config::{self, Config, Grant, check_plugin_name};
-use crate::llm::{Allowance, Models};
+use crate::llm::{Allowance, ModelServers, Models};
 use crate::model::Export::{
     self, Calibrate, Cheat, Draft, Fit, Group, Mine, Score, Simulate, Synthesize, Verify,
 };
 use crate::model::{Added, JUDGE_ROLE, PluginRef, SetAside, digest, sha256};
-use crate::store::{self, Store, lock};
+use crate::store::{self, Store};
+use crate::sync::lock;
 
 struct BuiltIn {
     name: &'static str,
@@ -25,12 +26,20 @@ struct BuiltIn {
     hash: String,
     exports: &'static [Export],
     roles: &'static [&'static str],
+    needs_rules: bool,
 }
 
 macro_rules! built_in {
     ($name:literal, $exports:expr, $roles:expr) => {{
         let bytes = include_bytes!(concat!("../../components/", $name, ".wasm"));
-        BuiltIn { name: $name, bytes, hash: sha256(bytes), exports: &$exports, roles: &$roles }
+        BuiltIn {
+            name: $name,
+            bytes,
+            hash: sha256(bytes),
+            exports: &$exports,
+            roles: &$roles,
+            needs_rules: false,
+        }
     }};
 }
 
@@ -39,7 +48,7 @@ static BUILT_IN: LazyLock<[BuiltIn; 11]> = LazyLock::new(|| {
     [
         built_in!("judge", [Score], [JUDGE_ROLE]),
         built_in!("signals", [Mine, Score], []),
-        built_in!("rules", [Mine, Score], []),
+        BuiltIn { needs_rules: true, ..built_in!("rules", [Mine, Score], []) },
         built_in!("hindsight", [Group, Draft, Synthesize], ["embedder", "writer"]),
         built_in!("scribe", [Synthesize], ["writer", "checker"]),
         built_in!("persona", [Simulate], ["simulator"]),
@@ -65,6 +74,8 @@ pub struct Plugin {
     pub reference: PluginRef,
     /// A digest of the component and its terms.
     pub setup: String,
+    /// Whether it can find nothing in an episode that has no standing rule.
+    pub needs_rules: bool,
     pub(super) origin: Origin,
     pub(super) exports: Vec<Export>,
     pub(super) terms: Terms,
@@ -78,11 +89,6 @@ impl Plugin {
     /// Whether it learns a world. One that only simulates plays users.
     pub fn fits_worlds(&self) -> bool {
         self.exports.contains(&Fit)
-    }
-
-    /// Whether it can find nothing in an episode that has no standing rule.
-    pub fn needs_rules(&self) -> bool {
-        self.origin == Origin::BuiltIn && self.reference.name == "rules"
     }
 }
 
@@ -199,11 +205,12 @@ impl Plugins {
             let plugin = tables.plugin(reference, Origin::Config, exports.unwrap_or_default(), &[]);
             others.insert(name.clone(), Plugin { fault, ..plugin });
         }
-        let built_in = |BuiltIn { name, hash, exports, roles, .. }: &BuiltIn| {
+        let built_in = |BuiltIn { name, hash, exports, roles, needs_rules, .. }: &BuiltIn| {
             let reference = PluginRef { name: (*name).into(), hash: hash.clone() };
-            others
-                .remove(*name)
-                .unwrap_or_else(|| tables.plugin(reference, Origin::BuiltIn, exports.to_vec(), roles))
+            others.remove(*name).unwrap_or_else(|| Plugin {
+                needs_rules: *needs_rules,
+                ..tables.plugin(reference, Origin::BuiltIn, exports.to_vec(), roles)
+            })
         };
         let mut catalog: Vec<_> = BUILT_IN.iter().map(built_in).collect();
         catalog.extend(others.into_values());
@@ -266,6 +273,10 @@ impl Plugins {
         Ok(compiled)
     }
 
+    pub fn model_servers(&self) -> reqwest::Result<ModelServers<'_>> {
+        ModelServers::new(&self.config, &self.models)
+    }
+
     pub fn allowance(&self, name: &str) -> Allowance {
         let table = self.tables().plugins.get(name).cloned().unwrap_or_default();
         Allowance { daily_tokens: table.daily_tokens, daily_cost: table.daily_cost }
@@ -306,6 +317,7 @@ impl Tables {
         Plugin {
             setup: digest(&(&reference, &terms)),
             reference,
+            needs_rules: false,
             origin,
             exports,
             terms,

@@ -2,7 +2,7 @@
 
 use super::bindings::exports::outrigger::plugin::cheat;
 use super::functions::{Cheat, Verify};
-use super::session::{Matter, PluginError};
+use super::session::{CallTopic, PluginError};
 use super::{Plugin, Session, convert, wit};
 use crate::model::{Criterion, Message, Score, Task, digest};
 
@@ -42,7 +42,7 @@ impl Session<'_> {
             briefs: briefs.iter().map(Into::into).collect(),
             earlier: earlier.iter().map(Into::into).collect(),
         };
-        let matter = Matter::new(&briefs[0].task.id, briefs.iter().flat_map(Brief::about));
+        let topic = CallTopic::new(&briefs[0].task.id, briefs.iter().flat_map(Brief::about));
         let ploy = |written: cheat::Ploy| Ploy {
             brief: written.brief as usize,
             kind: written.kind.clone(),
@@ -50,12 +50,13 @@ impl Session<'_> {
             is_surely_wrong: written.is_surely_wrong,
             written,
         };
-        Ok(self.call(plugin, &input, matter).await.0?.into_iter().take(MOST_PLOYS).map(ploy).collect())
+        Ok(self.call(plugin, &input, topic).await.0?.into_iter().take(MOST_PLOYS).map(ploy).collect())
     }
 
     pub async fn verify(&self, plugin: &Plugin, brief: &Brief) -> Result<Vec<Criterion>, PluginError> {
-        let (input, matter) = (Verify { brief: brief.into() }, Matter::new(&brief.task.id, brief.about()));
-        Ok(self.call(plugin, &input, matter).await.0?.into_iter().map(Into::into).collect())
+        let input = Verify { brief: brief.into() };
+        let topic = CallTopic::new(&brief.task.id, brief.about());
+        Ok(self.call(plugin, &input, topic).await.0?.into_iter().map(Into::into).collect())
     }
 }
 

@@ -12,16 +12,21 @@ const KEPT_CHARS: usize = 1000;
 
 /// An episode, with all that a plugin is told of it.
 #[derive(Clone)]
-pub struct Source {
+pub struct EpisodeInput {
     pub transcript: Transcript,
     pub feedback: Vec<Feedback>,
     pub rules: Vec<StandingRule>,
 }
 
-impl Source {
+impl EpisodeInput {
     pub fn new(mut transcript: Transcript, feedback: Vec<Feedback>, config: &Config) -> Self {
         super::effects::annotate(&mut transcript.tools, config);
         Self { rules: config.rules_of(&transcript.agent), transcript, feedback }
+    }
+
+    /// None if it is not mined, or if retention has removed it.
+    pub fn of(store: &Store, config: &Config, episode: &EpisodeId) -> store::Result<Option<Self>> {
+        store.get(episode)?.map_or(Ok(None), |mined| Self::read(store, config, &mined))
     }
 
     /// The episode as it was mined. None if retention has removed it.
@@ -33,16 +38,21 @@ impl Source {
 }
 
 pub struct MinedTranscript {
-    pub source: Source,
+    pub episode: EpisodeInput,
     findings: Vec<Finding>,
     failure_score: f64,
 }
 
 impl MinedTranscript {
+    /// None if it is not mined, or if retention has removed it.
+    pub fn of(store: &Store, config: &Config, episode: impl AsRef<str>) -> store::Result<Option<Self>> {
+        store.get(episode)?.map_or(Ok(None), |mined| Self::read(store, config, &mined))
+    }
+
     pub fn read(store: &Store, config: &Config, mined: &Mined) -> store::Result<Option<Self>> {
         let failure_score = mined.best_score(store.get(&mined.agent)?.as_ref()).unwrap_or(0.5);
         let findings = mined.standing_findings().cloned().collect();
-        Ok(Source::read(store, config, mined)?.map(|source| Self { source, findings, failure_score }))
+        Ok(EpisodeInput::read(store, config, mined)?.map(|episode| Self { episode, findings, failure_score }))
     }
 }
 
@@ -138,8 +148,8 @@ pub(super) fn tool(offered: &Value) -> wit::Tool {
 }
 
 /// Feedback on a call that the agent did not go on from has no turn, and is left out.
-impl From<&Source> for wit::Episode {
-    fn from(Source { transcript, feedback, rules }: &Source) -> Self {
+impl From<&EpisodeInput> for wit::Episode {
+    fn from(EpisodeInput { transcript, feedback, rules }: &EpisodeInput) -> Self {
         let convert = |given: &Feedback| {
             let turn = match &given.call {
                 Some(call) => Some(transcript.replies.iter().find(|(_, reply)| reply == call)?.0),
@@ -187,7 +197,7 @@ impl From<&MinedTranscript> for wit::MinedEpisode {
             wit::Finding { turn, kind, weight, quote, basis, advice }
         };
         Self {
-            episode: (&mined.source).into(),
+            episode: (&mined.episode).into(),
             findings: mined.findings.iter().cloned().map(finding).collect(),
             failure_score: mined.failure_score,
         }

@@ -2,9 +2,9 @@
 
 use super::bindings::exports::outrigger::plugin::calibrate::Decision;
 use super::bindings::exports::outrigger::plugin::group;
-use super::convert::{self, MinedTranscript, Source};
+use super::convert::{self, EpisodeInput, MinedTranscript};
 use super::functions::{Calibrate, Draft, Group, Mine};
-use super::session::{Matter, PluginError};
+use super::session::{CallTopic, PluginError};
 use super::{Plugin, Session};
 use crate::model::*;
 
@@ -18,7 +18,7 @@ pub struct Grouping {
 }
 
 fn about<'a>(sources: impl IntoIterator<Item = &'a MinedTranscript>) -> impl Iterator<Item = String> {
-    sources.into_iter().flat_map(|mined| mined.source.transcript.about())
+    sources.into_iter().flat_map(|mined| mined.episode.transcript.about())
 }
 
 impl Session<'_> {
@@ -27,12 +27,14 @@ impl Session<'_> {
     pub async fn mine(
         &self,
         miner: &Plugin,
-        source: &Source,
+        source: &EpisodeInput,
         is_first: bool,
     ) -> (Result<Vec<Finding>>, String) {
-        let matter =
-            Matter { counts: is_first, ..Matter::new(&source.transcript.episode, source.transcript.about()) };
-        let (found, log) = self.call(miner, &Mine { episode: source.into() }, matter).await;
+        let topic = CallTopic {
+            counts: is_first,
+            ..CallTopic::new(&source.transcript.episode, source.transcript.about())
+        };
+        let (found, log) = self.call(miner, &Mine { episode: source.into() }, topic).await;
         (found.map(|found| found.into_iter().map(|it| convert::finding(it, &miner.reference)).collect()), log)
     }
 
@@ -44,14 +46,14 @@ impl Session<'_> {
         modes: &[FailureMode],
         is_first: bool,
     ) -> Result<Grouping> {
-        let Transcript { agent, episode: first, .. } = &episodes[0].source.transcript;
+        let Transcript { agent, episode: first, .. } = &episodes[0].episode.transcript;
         let input = Group {
             episodes: episodes.iter().map(Into::into).collect(),
             modes: modes.iter().map(Into::into).collect(),
         };
         let about = about(episodes).chain(modes.iter().map(|mode| mode.id.to_string()));
-        let matter = Matter { counts: is_first, ..Matter::new(first, about) };
-        let group::Grouping { assignments, new_modes } = self.call(plugin, &input, matter).await.0?;
+        let topic = CallTopic { counts: is_first, ..CallTopic::new(first, about) };
+        let group::Grouping { assignments, new_modes } = self.call(plugin, &input, topic).await.0?;
         let id_of = |key: &String| FailureModeId::of(&(agent, key));
         let assign = |made: group::Assignment| {
             let index = input.episodes.iter().position(|source| source.episode.id == made.episode)?;
@@ -71,7 +73,7 @@ impl Session<'_> {
             let id = id_of(&key);
             let members = assignments.iter().filter(|(_, assignment)| assignment.mode == id);
             let founders: Vec<_> =
-                members.map(|(at, _)| episodes[*at].source.transcript.episode.clone()).collect();
+                members.map(|(at, _)| episodes[*at].episode.transcript.episode.clone()).collect();
             (!founders.is_empty()).then(|| FailureMode {
                 id,
                 agent: agent.clone(),
@@ -95,19 +97,25 @@ impl Session<'_> {
         mode: &FailureMode,
         [failed, good]: &[Vec<MinedTranscript>; 2],
     ) -> Result<Vec<Criterion>> {
-        let matter = Matter::new(&mode.id, about(failed.iter().chain(good)));
+        let topic = CallTopic::new(&mode.id, about(failed.iter().chain(good)));
         let [failed, good] = [failed, good].map(|sources| sources.iter().map(Into::into).collect());
-        let criteria = self.call(plugin, &Draft { mode: mode.into(), failed, good }, matter).await.0?;
+        let criteria = self.call(plugin, &Draft { mode: mode.into(), failed, good }, topic).await.0?;
         Ok(criteria.into_iter().map(Into::into).collect())
     }
 
     pub async fn calibrate(&self, plugin: &Plugin, task: &TaskId, rewards: &[Option<f64>]) -> Result<Band> {
-        Ok(match self.call(plugin, &Calibrate { rewards: rewards.into() }, Matter::new(task, [])).await.0? {
-            Decision::Keep => Band::Within,
-            Decision::SampleMore => Band::Unclear,
-            Decision::Easier => Band::TooHard,
-            Decision::Harder => Band::TooEasy,
-            Decision::Retire => Band::Retired,
-        })
+        Ok(
+            match self
+                .call(plugin, &Calibrate { rewards: rewards.into() }, CallTopic::new(task, []))
+                .await
+                .0?
+            {
+                Decision::Keep => Band::Within,
+                Decision::SampleMore => Band::Unclear,
+                Decision::Easier => Band::TooHard,
+                Decision::Harder => Band::TooEasy,
+                Decision::Retire => Band::Retired,
+            },
+        )
     }
 }

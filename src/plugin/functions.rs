@@ -139,7 +139,8 @@ impl Calibrate {
 impl Score {
     fn check(&self, judgements: &Option<Vec<score::Judgement>>) -> Checked {
         let Some(judgements) = judgements else { return Ok(()) };
-        let (given, wanted) = (judgements.len(), self.subjects.len());
+        let given = judgements.len();
+        let wanted = self.subjects.len();
         expect(given == wanted, || format!("{given} judgements for {wanted} subjects"))?;
         judgements.iter().zip(&self.subjects).try_for_each(|(judgement, subject)| {
             judgement.turn.map_or(Ok(()), |turn| is_reply(&subject.episode, turn))?;

@@ -8,7 +8,8 @@ use chrono::TimeDelta;
 use super::Plugin;
 use super::sandbox::Fault;
 use crate::model::SetAside;
-use crate::store::{self, Store, lock};
+use crate::store::{self, Store};
+use crate::sync::lock;
 
 const LAST_CALLS: usize = 20;
 const TOO_MANY_FAILURES: usize = 10;
@@ -35,7 +36,8 @@ impl Health {
         let mut failures = lock(&self.failures);
         let (setup, last) = failures.entry(plugin.reference.name.clone()).or_default();
         if *setup != plugin.setup {
-            (*setup, *last) = (plugin.setup.clone(), VecDeque::new());
+            *setup = plugin.setup.clone();
+            *last = VecDeque::new();
         }
         last.push_front(fault.is_some());
         last.truncate(LAST_CALLS);

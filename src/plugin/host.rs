@@ -16,7 +16,7 @@ use super::wasi::{Log, Wasi};
 use super::wit::Refusal;
 use crate::config::{self, Grant};
 use crate::model::{Time, digest};
-use crate::store::lock;
+use crate::sync::lock;
 
 const MOST_ANSWERS: usize = 10_000;
 const MOST_ANSWER_BYTES: usize = 64 << 20;
@@ -182,7 +182,8 @@ impl Timer {
     fn switch(&self) {
         let times = &mut *lock(&self.0);
         times.used[usize::from(times.is_waiting)] += times.since.elapsed();
-        (times.is_waiting, times.since) = (!times.is_waiting, Instant::now());
+        times.is_waiting = !times.is_waiting;
+        times.since = Instant::now();
     }
 
     pub fn expired(&self) -> Option<Fault> {

@@ -46,7 +46,8 @@ pub struct Logged {
 impl Plugins {
     /// The run's first 16 MiB of logs and errors.
     pub fn logs(&self, run: &RunId) -> anyhow::Result<Vec<Logged>> {
-        let (mut logs, mut bytes) = (Vec::new(), 0);
+        let mut logs = Vec::new();
+        let mut bytes = 0;
         for entry in self.entries(run)? {
             let Entry { occasion, export, subject, log, output, .. } = entry?;
             let error = output.err();

@@ -39,7 +39,8 @@ pub struct Difference {
 impl Plugins {
     /// With a plugin's name and another build of it, only that plugin's calls are made, by that build.
     pub async fn replay(&self, run: &RunId, build: Option<(&str, &[u8])>) -> anyhow::Result<Replayed> {
-        let (tables, mut replayed) = (self.tables(), Replayed::default());
+        let tables = self.tables();
+        let mut replayed = Replayed::default();
         let other = build.map(|(_, bytes)| self.compile(bytes)).transpose()?;
         let mut fitted = BTreeMap::new();
         for entry in self.entries(run)? {

@@ -1,8 +1,8 @@
 //! Which plugin scores a criterion, and which models may judge for it.
 
 use super::bindings::exports::outrigger::plugin::score;
-use super::convert::{Source, clip};
-use super::session::Matter;
+use super::convert::{EpisodeInput, clip};
+use super::session::CallTopic;
 use super::{Plugin, Session, functions};
 use crate::config::Model;
 use crate::model::{Criterion, Export, JUDGE_ROLE, Judge, Message, Score, digest};
@@ -10,21 +10,21 @@ use crate::store;
 
 #[derive(Clone)]
 pub struct Subject {
-    pub source: Source,
+    pub episode: EpisodeInput,
     pub reference: Option<Message>,
     /// The world's, at the end.
     pub state: Option<String>,
 }
 
-impl From<Source> for Subject {
-    fn from(source: Source) -> Self {
-        Self { source, reference: None, state: None }
+impl From<EpisodeInput> for Subject {
+    fn from(episode: EpisodeInput) -> Self {
+        Self { episode, reference: None, state: None }
     }
 }
 
 /// A model with the role `judge`.
 #[derive(Clone, serde::Serialize)]
-pub struct Panelist {
+pub struct JudgeModel {
     pub name: String,
     /// A digest of the model, and of the plugins that prompt it.
     pub setup: String,
@@ -32,7 +32,7 @@ pub struct Panelist {
 
 impl Session<'_> {
     /// The cheapest first.
-    pub fn judges(&self) -> Vec<Panelist> {
+    pub fn judges(&self) -> Vec<JudgeModel> {
         let scorers = self.all_with(Export::Score).into_iter();
         let prompters = scorers.filter(|plugin| plugin.terms.roles.contains(JUDGE_ROLE));
         let prompters: Vec<_> = prompters.map(|plugin| &plugin.setup).collect();
@@ -40,19 +40,19 @@ impl Session<'_> {
             |model: &Model| model.input_price.iter().chain(&model.output_price).map(|it| it.0).sum::<f64>();
         let mut models = self.plugins.models.with_role(JUDGE_ROLE);
         models.sort_by(|(_, a), (_, b)| price(a).total_cmp(&price(b)));
-        let panelist = |(name, model): (&String, &Model)| Panelist {
+        let judge_model = |(name, model): (&String, &Model)| JudgeModel {
             name: name.clone(),
             setup: digest(&(model.identity(), model.context_tokens, &prompters)),
         };
-        models.into_iter().map(panelist).collect()
+        models.into_iter().map(judge_model).collect()
     }
 
-    pub fn qualified_judges(&self) -> store::Result<Vec<Panelist>> {
+    pub fn qualified_judges(&self) -> store::Result<Vec<JudgeModel>> {
         let mut qualified = Vec::new();
-        for panelist in self.judges() {
-            let judge = self.plugins.store.get::<Judge>(&panelist.name)?;
-            if judge.is_some_and(|judge| judge.qualified && judge.setup == panelist.setup) {
-                qualified.push(panelist);
+        for judge_model in self.judges() {
+            let judge = self.plugins.store.get::<Judge>(&judge_model.name)?;
+            if judge.is_some_and(|judge| judge.qualified && judge.setup == judge_model.setup) {
+                qualified.push(judge_model);
             }
         }
         Ok(qualified)
@@ -70,6 +70,30 @@ impl Session<'_> {
         ))
     }
 
+    /// A digest of this build, the config, the plugins in service and the qualified judges. What a job has done
+    /// under one setup, it looks at again under another.
+    pub fn setup(&self) -> store::Result<String> {
+        let plugin = |it: &Plugin| (self.setup_with_models(it), self.is_set_aside(it), it.fault.is_some());
+        let plugins: Vec<_> = self.catalog.iter().map(plugin).collect();
+        Ok(digest(&(self.config_setup(), plugins, self.qualified_judges()?)))
+    }
+
+    /// The same, of this build and the config alone.
+    pub fn config_setup(&self) -> String {
+        digest(&(env!("CARGO_PKG_VERSION"), format!("{:?}", self.plugins.config)))
+    }
+
+    /// A digest of all that decides what an agent's rollouts are paid, besides a task and its rubric.
+    pub fn reward_setup(&self, agent: &str) -> store::Result<String> {
+        let config = &self.plugins.config;
+        Ok(digest(&(self.scorers_setup(), self.qualified_judges()?, config.rules_of(agent), &config.tools)))
+    }
+
+    /// The one that scores, where a single judge is enough.
+    pub fn cheapest_judge(&self) -> store::Result<Option<JudgeModel>> {
+        Ok(self.qualified_judges()?.into_iter().next())
+    }
+
     pub fn has_models(&self, plugin: &Plugin) -> bool {
         plugin.terms.roles.iter().any(|role| !self.plugins.models.with_role(role).is_empty())
     }
@@ -80,12 +104,12 @@ impl Session<'_> {
     }
 
     /// A scorer that fails leaves the score unknown, with the failure as its reason.
-    pub async fn score(&self, subject: &Subject, criterion: &Criterion, judge: Option<&Panelist>) -> Score {
+    pub async fn score(&self, subject: &Subject, criterion: &Criterion, judge: Option<&JudgeModel>) -> Score {
         self.ask(std::slice::from_ref(subject), criterion, judge, false).await.remove(0)
     }
 
     /// Scores each of at least one subject against the others.
-    pub async fn compare(&self, subjects: &[Subject], judge: &Panelist) -> Vec<Score> {
+    pub async fn compare(&self, subjects: &[Subject], judge: &JudgeModel) -> Vec<Score> {
         self.ask(subjects, &Criterion::NoWrongStep, Some(judge), true).await
     }
 
@@ -97,12 +121,12 @@ impl Session<'_> {
         &self,
         subjects: &[Subject],
         criterion: &Criterion,
-        judge: Option<&Panelist>,
+        judge: Option<&JudgeModel>,
         compare: bool,
     ) -> Vec<Score> {
         let judge = judge.map(|judge| judge.name.clone());
         let subject = |subject: &Subject| score::Subject {
-            episode: (&subject.source).into(),
+            episode: (&subject.episode).into(),
             reference: subject.reference.as_ref().map(Into::into),
             state: subject.state.clone(),
         };
@@ -115,9 +139,9 @@ impl Session<'_> {
         for plugin in self.scorers() {
             // A criterion may quote the episodes that it was drafted from, so it has an id to be erased by.
             let about =
-                subjects.iter().flat_map(|it| it.source.transcript.about()).chain([digest(criterion)]);
-            let matter = Matter::new(&subjects[0].source.transcript.episode, about);
-            let matter = Matter { judges: Some(Vec::from_iter(judge.clone())), ..matter };
+                subjects.iter().flat_map(|it| it.episode.transcript.about()).chain([digest(criterion)]);
+            let topic = CallTopic::new(&subjects[0].episode.transcript.episode, about);
+            let topic = CallTopic { judges: Some(Vec::from_iter(judge.clone())), ..topic };
             let score = |judgement: score::Judgement| Score {
                 criterion: criterion.clone(),
                 value: judgement.value,
@@ -128,7 +152,7 @@ impl Session<'_> {
                 plugin: Some(plugin.reference.clone()),
                 judge: judge.clone().filter(|_| criterion.needs_judge()),
             };
-            match self.call(plugin, &input, matter).await.0 {
+            match self.call(plugin, &input, topic).await.0 {
                 Ok(None) => {}
                 Ok(Some(judgements)) => return judgements.into_iter().map(score).collect(),
                 Err(error) => return unknown(error.to_string(), Some(plugin.reference.clone())),

@@ -37,12 +37,13 @@ impl Services {
 
     pub fn episode(&mut self, id: &str) -> Result<Option<wit::MinedEpisode>> {
         let found = self.training_episode(id).map_err(|error| self.pass_on(error.into()))?;
-        self.about.extend(found.iter().flat_map(|found| found.source.transcript.about()));
+        self.about.extend(found.iter().flat_map(|found| found.episode.transcript.about()));
         Ok(found.as_ref().map(Into::into))
     }
 
     fn summaries(&self, before: Option<&str>, limit: u32) -> store::Result<Vec<episodes::Summary>> {
-        let (fits, mut summaries) = (self.store.fits()?, Vec::new());
+        let fits = self.store.fits()?;
+        let mut summaries = Vec::new();
         let all = self.store.before::<Mined>(before.unwrap_or("~"));
         let training =
             all.filter(|mined| !mined.as_ref().is_ok_and(|mined| mined.side.split != Split::Train));

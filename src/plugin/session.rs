@@ -13,8 +13,9 @@ use super::journal::{self, Entry};
 use super::sandbox::{Compiled, Fault};
 use super::services::Services;
 use super::{Plugin, Plugins};
-use crate::model::{Activity, Consulted, Export, RunId};
-use crate::store::{self, JournalWriter, Record, StoreError, lock};
+use crate::model::{Activity, Export, LookUps, RunId};
+use crate::store::{self, JournalWriter, Record, StoreError};
+use crate::sync::lock;
 
 #[derive(Debug, thiserror::Error)]
 #[error("plugin {plugin} {fault}")]
@@ -24,7 +25,7 @@ pub struct PluginError {
 }
 
 /// What a call is about.
-pub(super) struct Matter {
+pub(super) struct CallTopic {
     pub subject: String,
     pub about: Vec<String>,
     /// None for all that have qualified.
@@ -35,9 +36,10 @@ pub(super) struct Matter {
     pub seed: Option<u64>,
 }
 
-impl Matter {
+impl CallTopic {
     pub fn new(subject: impl ToString, about: impl IntoIterator<Item = String>) -> Self {
-        let (subject, mut about) = (subject.to_string(), BTreeSet::from_iter(about));
+        let subject = subject.to_string();
+        let mut about = BTreeSet::from_iter(about);
         about.insert(subject.clone());
         Self { subject, about: about.into_iter().collect(), judges: None, counts: true, seed: None }
     }
@@ -46,7 +48,7 @@ impl Matter {
 pub struct Session<'a> {
     pub(super) plugins: &'a Plugins,
     tables: Arc<Tables>,
-    catalog: Vec<Plugin>,
+    pub(super) catalog: Vec<Plugin>,
     /// The names of the judges that had qualified.
     pub(super) qualified: Vec<String>,
     account: Mutex<Account>,
@@ -86,7 +88,7 @@ impl Plugins {
     }
 
     /// A session of one component alone, which is not added.
-    pub fn trial(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Session<'_>> {
+    pub fn session_of_component(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Session<'_>> {
         let plugin = self.visitor(name, bytes)?;
         let loaded = [(plugin.reference.hash.clone(), Ok(self.load(&plugin.reference.hash)?))].into();
         let account = Account { loaded, ..Account::default() }.into();
@@ -172,7 +174,7 @@ impl Session<'_> {
         &self,
         plugin: &Plugin,
         input: &F,
-        matter: Matter,
+        topic: CallTopic,
     ) -> (Result<F::Output, PluginError>, String) {
         let name = &plugin.reference.name;
         let blame = |fault| PluginError { plugin: name.clone(), fault };
@@ -182,43 +184,46 @@ impl Session<'_> {
         let compiled = match self.load(plugin) {
             Ok(compiled) => compiled,
             Err(fault) => {
-                self.tally(plugin, &matter, Some(&fault), 0.0);
+                self.tally(plugin, &topic, Some(&fault), 0.0);
                 return (Err(blame(fault)), String::new());
             }
         };
-        let (started, limits) = (Instant::now(), &self.tables.limits);
+        let started = Instant::now();
+        let limits = &self.tables.limits;
         let services = Services {
             store: self.plugins.store.clone(),
             config: self.plugins.config.clone(),
             models: self.plugins.models.clone(),
             plugin: name.clone(),
             allowance: plugin.allowance,
-            judges: matter.judges.as_ref().unwrap_or(&self.qualified).clone(),
-            about: matter.about.clone(),
+            judges: topic.judges.as_ref().unwrap_or(&self.qualified).clone(),
+            about: topic.about.clone(),
             spent: Default::default(),
             outage: Default::default(),
             store_fault: Default::default(),
         };
         let mut occasion = Occasion::now(name, plugin.terms.clone());
-        occasion.seed = matter.seed.unwrap_or(occasion.seed);
+        occasion.seed = topic.seed.unwrap_or(occasion.seed);
         let host = Host::new(occasion, Backing::Live(services), limits);
         let (result, Host { occasion, backing, answers, log, .. }) = input.run(&compiled, host, limits).await;
-        let (mut matter, mut result, log) = (matter, result, log.text());
+        let mut topic = topic;
+        let mut result = result;
+        let log = log.text();
         let output = journal::outcome(&result);
         if let Backing::Live(Services { about, spent, outage, store_fault, .. }) = backing {
-            let unsaved = self.note_look_ups(&matter.about, &about[matter.about.len()..]).err();
-            matter.about = about;
+            let unsaved = self.note_look_ups(&topic.about, &about[topic.about.len()..]).err();
+            topic.about = about;
             let store_fault = store_fault.into_inner().or(unsaved.map(|error| error.to_string()));
             let cut = store_fault.map(Fault::Machine).or(outage.into_inner().map(Fault::Outage));
             let shortage = self.note_shortage(name, spent.into_inner(), cut);
             // A scorer can abstain. Any other result would pass for finished work.
             result = shortage.filter(|_| F::EXPORT != Export::Score).map_or(result, Err);
         }
-        self.tally(plugin, &matter, result.as_ref().err(), started.elapsed().as_secs_f64());
+        self.tally(plugin, &topic, result.as_ref().err(), started.elapsed().as_secs_f64());
         if let Some(journal) = &mut lock(&self.account).journal {
             journal.append(&Entry {
-                about: matter.about,
-                subject: matter.subject,
+                about: topic.about,
+                subject: topic.subject,
                 hash: plugin.reference.hash.clone(),
                 export: F::EXPORT,
                 occasion,
@@ -236,10 +241,11 @@ impl Session<'_> {
         if read.is_empty() {
             return Ok(());
         }
-        let (store, _one_at_a_time) = (&self.plugins.store, lock(&self.account));
-        let mut consulted = Consulted { about: about.into(), read: read.iter().cloned().collect() };
-        consulted.read.extend(store.get::<Consulted>(consulted.key())?.into_iter().flat_map(|it| it.read));
-        store.put(&consulted)
+        let store = &self.plugins.store;
+        let _one_at_a_time = lock(&self.account);
+        let mut look_ups = LookUps { about: about.into(), read: read.iter().cloned().collect() };
+        look_ups.read.extend(store.get::<LookUps>(look_ups.key())?.into_iter().flat_map(|it| it.read));
+        store.put(&look_ups)
     }
 
     fn note_shortage(&self, name: &str, spent: Option<String>, cut: Option<Fault>) -> Option<Fault> {
@@ -262,8 +268,9 @@ impl Session<'_> {
         lock(&self.account).loaded.entry(hash.clone()).or_insert_with(load).clone()
     }
 
-    fn tally(&self, plugin: &Plugin, matter: &Matter, fault: Option<&Fault>, seconds: f64) {
-        let (name, account) = (&plugin.reference.name, &mut *lock(&self.account));
+    fn tally(&self, plugin: &Plugin, topic: &CallTopic, fault: Option<&Fault>, seconds: f64) {
+        let name = &plugin.reference.name;
+        let account = &mut *lock(&self.account);
         let activity = account.activity.entry(name.clone()).or_default();
         activity.calls += 1;
         activity.seconds += seconds;
@@ -277,9 +284,9 @@ impl Session<'_> {
         }
         if let Some(fault) = fault {
             activity.failures += 1;
-            account.first_failure.get_or_insert_with(|| format!("{}: plugin {name} {fault}", matter.subject));
+            account.first_failure.get_or_insert_with(|| format!("{}: plugin {name} {fault}", topic.subject));
         }
-        if matter.counts && self.plugins.health.record(plugin, fault, &matter.about) {
+        if topic.counts && self.plugins.health.record(plugin, fault, &topic.about) {
             account.set_aside.insert(name.clone());
         }
     }

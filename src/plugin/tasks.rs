@@ -8,7 +8,7 @@ use super::convert::{self, MinedTranscript};
 use super::functions::{Checked, Function, NAME_BYTES, each, expect, is_reply, is_short, is_usable};
 use super::host::Host;
 use super::sandbox::Store;
-use super::session::{Matter, PluginError};
+use super::session::{CallTopic, PluginError};
 use super::{Plugin, Session, wit};
 use crate::model::{
     Commit, Criterion, Export, Location, Message, Rubric, RubricId, Setup, Task, TaskRubric, TaskUser,
@@ -58,20 +58,20 @@ impl Session<'_> {
         is_first: bool,
     ) -> Result<Vec<TaskDraft>, PluginError> {
         let rubric_ids = rubrics.iter().map(|rubric| rubric.id.to_string());
-        let (source, matter, originals) = match material {
+        let (source, topic, originals) = match material {
             Material::Episode(mined) => {
-                let transcript = &mined.source.transcript;
-                let matter = Matter::new(&transcript.episode, transcript.about().chain(rubric_ids));
-                (synthesize::Source::Episode(mined.into()), matter, &transcript.messages[..])
+                let transcript = &mined.episode.transcript;
+                let topic = CallTopic::new(&transcript.episode, transcript.about().chain(rubric_ids));
+                (synthesize::Source::Episode(mined.into()), topic, &transcript.messages[..])
             }
             Material::Document(location, _, file) => (
                 synthesize::Source::Document(file.into()),
-                Matter::new(location.source(), rubric_ids),
+                CallTopic::new(location.source(), rubric_ids),
                 &[][..],
             ),
             Material::Commit(location, _, commit) => (
                 synthesize::Source::Commit(commit.into()),
-                Matter::new(location.source(), rubric_ids),
+                CallTopic::new(location.source(), rubric_ids),
                 &[][..],
             ),
         };
@@ -80,7 +80,7 @@ impl Session<'_> {
             rubrics: rubrics.iter().map(Into::into).collect(),
             parent: parent.map(|(task, harder)| synthesize::Parent { task: task.into(), harder }),
         };
-        let tasks = self.call(plugin, &input, Matter { counts: is_first, ..matter }).await.0?;
+        let tasks = self.call(plugin, &input, CallTopic { counts: is_first, ..topic }).await.0?;
         Ok(tasks.into_iter().map(|task| draft(task, rubrics, originals)).collect())
     }
 }

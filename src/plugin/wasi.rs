@@ -14,7 +14,7 @@ use wasmtime_wasi::{HostMonotonicClock, HostWallClock, ResourceTable, WasiCtx, W
 
 use super::host::Host;
 use crate::model::Time;
-use crate::store::lock;
+use crate::sync::lock;
 
 /// These two are memory of the host's, which the plugin's own limit does not count.
 const MOST_HANDLES: usize = 10_000;

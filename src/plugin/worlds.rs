@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::{Instance, InstancePre};
 
 use super::bindings::exports::outrigger::plugin::{fit, simulate};
-use super::convert::{self, Source};
+use super::convert::{self, EpisodeInput};
 use super::functions::{Checked, Function, expect};
 use super::host::Host;
 use super::sandbox::Store;
-use super::session::{Matter, PluginError};
+use super::session::{CallTopic, PluginError};
 use super::{Plugin, Session, wit};
 use crate::model::{
     Blob, EpisodeId, Export, Id, Message, Task, Transcript, WORLDS_ANSWERS, WorldContent, WorldId, sha256,
@@ -61,7 +61,7 @@ impl Session<'_> {
     pub async fn fit(
         &self,
         plugin: &Plugin,
-        episodes: &[&Source],
+        episodes: &[&EpisodeInput],
         mismatches: &[Mismatch],
     ) -> Result<WorldContent, PluginError> {
         let convert = |Mismatch { episode, turn, simulated }: &Mismatch| fit::Mismatch {
@@ -74,7 +74,8 @@ impl Session<'_> {
             mismatches: mismatches.iter().map(convert).collect(),
         };
         let about = episodes.iter().flat_map(|source| source.transcript.about());
-        let bytes = self.call(plugin, &input, Matter::new(&episodes[0].transcript.episode, about)).await.0?;
+        let bytes =
+            self.call(plugin, &input, CallTopic::new(&episodes[0].transcript.episode, about)).await.0?;
         Ok(WorldContent { id: world_id(&plugin.reference.hash, &bytes), bytes })
     }
 
@@ -105,12 +106,12 @@ impl Session<'_> {
             action: (&transcript.messages[turn]).into(),
         };
         let subject = task.map_or(transcript.episode.as_ref(), |task| task.id.as_ref());
-        let matter = Matter::new(subject, transcript.about().chain([WORLDS_ANSWERS.into()]));
+        let topic = CallTopic::new(subject, transcript.about().chain([WORLDS_ANSWERS.into()]));
         let answer = |simulate::Answer { messages, state }, done| {
             let messages = messages.into_iter().map(convert::message).collect();
             Simulated::Answer { messages, state, done }
         };
-        Ok(match self.call(plugin, &input, Matter { seed: Some(seed), ..matter }).await.0? {
+        Ok(match self.call(plugin, &input, CallTopic { seed: Some(seed), ..topic }).await.0? {
             simulate::Outcome::Reply(given) => answer(given, false),
             simulate::Outcome::Done(given) => answer(given, true),
             simulate::Outcome::Unknown(why) => Simulated::Unknown(convert::clip(why)),

@@ -87,7 +87,8 @@ impl CapturedCall {
             && self.request.len() <= PACK_BYTES
             && let Ok(packed) = zstd::bulk::compress(&self.request, 1)
         {
-            (self.request, self.request_encoding) = (Bytes::copy_from_slice(&packed), Some("zstd".into()));
+            self.request = Bytes::copy_from_slice(&packed);
+            self.request_encoding = Some("zstd".into());
         }
     }
 }

@@ -49,7 +49,8 @@ pub fn start(
 ) -> anyhow::Result<Vec<JoinHandle<()>>> {
     listener.set_nonblocking(true)?;
     rustix::net::listen(listener, BACKLOG)?;
-    let (destinations, tls) = (Arc::new(Destinations::new(config)), forward::tls_config()?);
+    let destinations = Arc::new(Destinations::new(config));
+    let tls = forward::tls_config()?;
     let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
     let start_thread = |_| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -151,9 +151,10 @@ mod tests {
             has_replicas: false,
         });
         let destination = &Destination { agent: &"agent".into(), server: &server, path: "/" };
-        let ((head, ()), body) = (http::Request::new(()).into_parts(), body.to_string().into_bytes());
-        let (call, request) =
-            (Call { destination, protocol, head: &head, body: &body }, Request::parse(protocol, &body));
+        let (head, ()) = http::Request::new(()).into_parts();
+        let body = body.to_string().into_bytes();
+        let call = Call { destination, protocol, head: &head, body: &body };
+        let request = Request::parse(protocol, &body);
         let label = Some(label).filter(|label| !label.is_empty());
         let (Source::Named(key) | Source::Opening(key)) =
             source(Canary { share: 0.5, by_user }, label, &request.unwrap(), &call)?;

@@ -6,7 +6,8 @@ use super::history::History;
 use super::redact::Cleaner;
 use super::{InCanary, Observed, Recorder};
 use crate::model::{Call, CallId, Erasure, Preamble, Time, UserKey};
-use crate::store::{Archive, Archived, Record, Result, lock};
+use crate::store::{Archive, Archived, Record, Result};
+use crate::sync::lock;
 use crate::wire::{Reply, Request};
 
 /// All that linking needs besides the stored call. Its text is redacted.
@@ -33,7 +34,8 @@ impl Record for Arrival {
 
 impl Arrival {
     pub(super) fn of(call: &Observed, history: &History, cleaner: &Cleaner) -> Self {
-        let (mut label, mut parent_call) = (call.label.clone(), call.parent_call.clone());
+        let mut label = call.label.clone();
+        let mut parent_call = call.parent_call.clone();
         label.iter_mut().chain(&mut parent_call).for_each(|text| cleaner.text(text));
         Self {
             ended_at: call.ended_at.unwrap_or(call.at),
@@ -84,10 +86,12 @@ impl Recorder {
             }
         }
         let call: Call = shipped.require(call)?;
-        let (messages, Preamble { system, tools, .. }) =
-            (shipped.request(&call)?, shipped.require(&call.preamble)?);
+        let messages = shipped.request(&call)?;
+        let Preamble { system, tools, .. } = shipped.require(&call.preamble)?;
         let Call { id, at, setup, checkpoint, outcome, output, finish_reason, usage, span, .. } = call;
-        let (model, sampling, user) = (setup.model, setup.sampling, user.clone());
+        let model = setup.model;
+        let sampling = setup.sampling;
+        let user = user.clone();
         let observed = Observed {
             id,
             at,

@@ -38,8 +38,8 @@ pub fn export_calls(archive: &Archive) -> impl Iterator<Item = Result<Value>> {
 
 /// A request and response pair in the form of chat completions, whichever protocol the call used.
 fn export_call(archive: &Archive, call: Call) -> Result<Value> {
-    let (preamble, episode) =
-        (archive.require::<Preamble>(&call.preamble)?, archive.require::<Episode>(&call.episode)?);
+    let preamble = archive.require::<Preamble>(&call.preamble)?;
+    let episode = archive.require::<Episode>(&call.episode)?;
     let messages = [preamble.system, archive.request(&call)?].concat();
     let mut request = present([("model", call.setup.model), ("user", episode.user)]);
     request.extend(call.setup.sampling);

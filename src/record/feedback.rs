@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Recorder;
-use crate::model::{Call, CallId, DEFAULT_AGENT, Episode, EpisodeId, Feedback, Given, Message};
+use crate::model::{Call, CallId, DEFAULT_AGENT, Episode, EpisodeId, Feedback, FeedbackRequest, Message};
 use crate::store::{self, Record, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -16,7 +16,7 @@ pub enum FeedbackError {
 
 impl Recorder {
     /// Checks it, and redacts what would be stored of it.
-    pub fn accept_feedback(&self, mut given: Given) -> Result<Given, FeedbackError> {
+    pub fn accept_feedback(&self, mut given: FeedbackRequest) -> Result<FeedbackRequest, FeedbackError> {
         if given.call.is_some() == given.episode.is_some() {
             return Err(FeedbackError::Invalid("feedback names either a `call` or an `episode`"));
         }
@@ -28,18 +28,18 @@ impl Recorder {
         if given.score.is_none() && given.correction.is_none() && given.outcome.is_none() {
             return Err(FeedbackError::Invalid("feedback needs a score, a correction or an outcome"));
         }
-        let (mut correction, cleaner) =
-            (given.correction.map(correction).transpose()?, self.redactor.cleaner(&[])?);
+        let mut correction = given.correction.map(correction).transpose()?;
+        let cleaner = self.redactor.cleaner(&[])?;
         cleaner.messages(correction.as_mut_slice());
         given.outcome.iter_mut().for_each(|outcome| cleaner.text(outcome));
-        Ok(Given { correction: correction.map(|message| json!(message)), ..given })
+        Ok(FeedbackRequest { correction: correction.map(|message| json!(message)), ..given })
     }
 
     /// It must have been accepted.
-    pub fn give_feedback(&self, given: &Given) -> Result<Feedback, FeedbackError> {
+    pub fn give_feedback(&self, given: &FeedbackRequest) -> Result<Feedback, FeedbackError> {
         let (episode, call) = self.subject(given)?;
-        let (correction, outcome) =
-            (given.correction.clone().map(correction).transpose()?, given.outcome.clone());
+        let correction = given.correction.clone().map(correction).transpose()?;
+        let outcome = given.outcome.clone();
         let mut feedback =
             Feedback { episode, call, score: given.score, correction, outcome, at: chrono::Utc::now() };
         if let Some(earlier) = self.store.get::<Feedback>(feedback.key())? {
@@ -53,7 +53,8 @@ impl Recorder {
 
     /// The agent's episodes of this name: an id, a label, or an imported chat's own id, which can repeat.
     pub fn episodes_named(&self, name: &str, agent: Option<&str>) -> store::Result<Vec<Episode>> {
-        let (archive, agent) = (self.store.archive(), agent.unwrap_or(DEFAULT_AGENT));
+        let archive = self.store.archive();
+        let agent = agent.unwrap_or(DEFAULT_AGENT);
         if let Some(episode) = archive.get(EpisodeId::labelled(agent, name))?.or(archive.get(name)?) {
             return Ok(vec![episode]);
         }
@@ -68,7 +69,7 @@ impl Recorder {
         longest.ok_or_else(|| StoreError::Missing { kind: Episode::TABLE, key: name.into() })
     }
 
-    fn subject(&self, given: &Given) -> store::Result<(EpisodeId, Option<CallId>)> {
+    fn subject(&self, given: &FeedbackRequest) -> store::Result<(EpisodeId, Option<CallId>)> {
         match &given.call {
             Some(call) => self.store.archive().require(call).map(|call: Call| (call.episode, Some(call.id))),
             None => Ok((

@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 use super::growth::{Chat, Chats, Earlier};
 use super::{MAX_DELTAS, Observed, Recorder, put_preamble};
 use crate::model::*;
-use crate::store::{Result, lock};
+use crate::store::Result;
+use crate::sync::lock;
 use crate::wire::{self, LoggedCall, Request};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,7 +24,8 @@ pub struct Imported {
 impl Recorder {
     /// A bad line is reported and the rest go in. `first_line` is the number of the first in its file.
     pub fn import(&self, lines: &[u8], first_line: usize, agent: &str) -> Result<Imported> {
-        let (mut imported, mut calls) = (Imported::default(), Vec::new());
+        let mut imported = Imported::default();
+        let mut calls = Vec::new();
         for (number, line) in (first_line..).zip(lines.split(|byte| *byte == b'\n')) {
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
             if line.is_empty() {
@@ -114,9 +116,12 @@ impl Recorder {
     ///
     /// A chat that has gone on since it was last imported adds to its episode.
     fn add_chat(&self, agent: &str, chat: &Request, fields: &Map<String, Value>) -> Result<bool> {
-        let (archive, cleaner) = (self.store.archive(), self.redactor.cleaner(&[])?);
-        let (mut system, mut messages, mut fields, mut sampling) =
-            (chat.system.clone(), chat.messages.clone(), fields.clone(), chat.sampling.clone());
+        let archive = self.store.archive();
+        let cleaner = self.redactor.cleaner(&[])?;
+        let mut system = chat.system.clone();
+        let mut messages = chat.messages.clone();
+        let mut fields = fields.clone();
+        let mut sampling = chat.sampling.clone();
         cleaner.messages(&mut system);
         cleaner.messages(&mut messages);
         cleaner.fields(&mut sampling);
@@ -171,7 +176,8 @@ impl Recorder {
         let Some(last) = calls.last() else { return Ok(false) };
         let log_line =
             Some(LogLine { fields, unanswered: messages.split_off(last.kept + last.added.len() + 1) });
-        let (agent, last_call) = (setup.agent, last.id.clone());
+        let agent = setup.agent;
+        let last_call = last.id.clone();
         let episode = Episode {
             id,
             agent,

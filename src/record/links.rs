@@ -64,7 +64,8 @@ impl Links {
 
     /// The links under `key` that no call has gone on from, newest first.
     pub fn waiting(&mut self, key: u64) -> impl Iterator<Item = &Link> {
-        let (mut waiting, mut passed) = (Vec::new(), Vec::new());
+        let mut waiting = Vec::new();
+        let mut passed = Vec::new();
         for link in self.under(key) {
             if self.depth(link.episode) == link.depth { &mut waiting } else { &mut passed }.push(link.order);
             if waiting.len() == MAX_CANDIDATES {
@@ -111,7 +112,8 @@ mod tests {
     fn memory_is_bounded_and_the_oldest_links_go_first() {
         let mut links = Links::default();
         for order in 0..MAX_LINKS as i64 + 10 {
-            let (episode, keys) = (order as u128, [order as u64].into());
+            let episode = order as u128;
+            let keys = [order as u64].into();
             let (call, deltas, asked, request, preamble, prompt, earlier_replies) = Default::default();
             links.add(Link {
                 order,

@@ -96,8 +96,8 @@ impl Recorder {
             duration: captured.duration,
         })?;
         if let Some(cleaner) = cleaner.filter(|_| telemetry::captures_content()) {
-            let (mut input, mut output) =
-                ([&call.request.system[..], &call.request.messages].concat(), call.reply.output.clone());
+            let mut input = [&call.request.system[..], &call.request.messages].concat();
+            let mut output = call.reply.output.clone();
             cleaner.messages(&mut input);
             cleaner.messages(&mut output);
             span.add_content(&input, &output);

@@ -8,6 +8,7 @@ mod history;
 mod import;
 mod links;
 mod live;
+mod losses;
 mod placement;
 mod redact;
 
@@ -20,13 +21,14 @@ pub use feedback::FeedbackError;
 use history::History;
 pub use import::Imported;
 use links::Links;
+pub use losses::{Losses, count_lost_calls};
 use placement::Placement;
 pub use redact::Redactor;
 use redact::{Cleaner, is_pseudonym};
 
 use crate::config::Privacy;
 use crate::model::*;
-use crate::store::{self, Changes, Record, Result, Span, Store};
+use crate::store::{Changes, Record, Result, Span, Store};
 use crate::wire::{Reply, Request};
 
 /// Past this, a request is stored whole again, so that reading one call never takes long.
@@ -114,7 +116,7 @@ impl Recorder {
     }
 
     fn came_by_name(&self, key: &UserKey) -> Result<bool> {
-        let mut named_users = store::lock(&self.named_users);
+        let mut named_users = crate::sync::lock(&self.named_users);
         if named_users.is_none() {
             let mut keys = BTreeSet::new();
             for episode in self.store.archive().all::<Episode>() {
@@ -130,15 +132,16 @@ impl Recorder {
 
     /// Ends once no call that was checked before a `bar` is still on its way into the store.
     pub fn await_intake(&self) {
-        drop(store::lock(&self.intake));
+        drop(crate::sync::lock(&self.intake));
     }
 
     /// Erases episodes from the archive, and gives their calls. Calls queue meanwhile.
     pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<BTreeSet<CallId>> {
-        let (_intake, mut links) = (store::lock(&self.intake), self.links());
+        let _intake = crate::sync::lock(&self.intake);
+        let mut links = self.links();
         *links = None;
         let calls = self.store.archive().erase(episodes)?;
-        *store::lock(&self.named_users) = None;
+        *crate::sync::lock(&self.named_users) = None;
         // A segment that the learner has read in part is read again after a crash.
         self.bar(&calls).map(|()| calls)
     }
@@ -146,18 +149,19 @@ impl Recorder {
     /// Takes in what a restore has added.
     pub fn reload(&self) {
         *self.links() = None;
-        *store::lock(&self.chats) = None;
-        *store::lock(&self.named_users) = None;
+        *crate::sync::lock(&self.chats) = None;
+        *crate::sync::lock(&self.named_users) = None;
         self.redactor.reload();
     }
 
     fn links(&self) -> MutexGuard<'_, Option<Links>> {
-        store::lock(&self.links)
+        crate::sync::lock(&self.links)
     }
 
     /// Stores the call, and gives it as stored.
     fn record(&self, observed: Observed) -> Result<Call> {
-        let (history, cleaner) = (History::of(&observed), self.redactor.cleaner(&observed.credentials)?);
+        let history = History::of(&observed);
+        let cleaner = self.redactor.cleaner(&observed.credentials)?;
         self.link_and_store(observed, history, &cleaner)
     }
 

@@ -150,7 +150,8 @@ fn rewritten(links: &mut Links, history: &History, index: usize) -> Option<Found
 
 /// For a history that was trimmed or edited: the same reply, and enough else in common that it is no chance.
 fn loosely(links: &mut Links, history: &History, index: usize, reply: &Message) -> Option<Found> {
-    let (prompt, earlier_replies) = (history.prompt_before(index), history.replies_before(index));
+    let prompt = history.prompt_before(index);
+    let earlier_replies = history.replies_before(index);
     let is_distinct = reply.text().len() >= DISTINCT_TEXT_BYTES
         || reply.tool_calls.iter().any(|call| call.id.len() >= DISTINCT_ID_BYTES);
     let evidence = |link: &Link| {

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use crate::config::{Pattern, Privacy, secret_in};
 use crate::model::{MASK, Message, PSEUDONYM_LETTERS};
-use crate::store::{self, Result, Store};
+use crate::store::{Result, Store};
 
 const KEY_NAME: &str = "pseudonyms";
 const USER_KIND: &str = "user";
@@ -50,11 +50,11 @@ impl Redactor {
     }
 
     pub fn reload(&self) {
-        *store::lock(&self.key) = None;
+        *crate::sync::lock(&self.key) = None;
     }
 
     fn key(&self) -> Result<Hmac<sha2::Sha256>> {
-        let mut key = store::lock(&self.key);
+        let mut key = crate::sync::lock(&self.key);
         if let Some(key) = &*key {
             return Ok(key.clone());
         }

@@ -123,7 +123,8 @@ impl Bench {
 #[test]
 fn interleaved_look_alikes_are_rebuilt_exactly_through_restarts() {
     for seed in 0..10 {
-        let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(seed));
+        let bench = Bench::new();
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut conversation =
             || (0..2 * random.usize(1..5)).map(|_| ["a", "b"][random.usize(..2)]).collect();
         let conversations: Vec<Vec<&str>> = (0..12).map(|_| conversation()).collect();
@@ -327,7 +328,8 @@ fn another_user_who_goes_on_from_a_response_starts_a_branch() {
 
 #[test]
 fn a_sub_agent_is_linked_by_its_task_its_trace_or_a_header() {
-    let (bench, task) = (Bench::new(), "Find every caller of this function");
+    let bench = Bench::new();
+    let task = "Find every caller of this function";
     let delegation = tool_call("1", &json!({"prompt": task}).to_string());
     let starter = bench.record(in_trace("1", replying(&json!(messages(&["a"])), &delegation)));
     let helper = |text: &str| {
@@ -375,7 +377,8 @@ fn odd_text_and_a_repeated_response_id_lose_no_call() {
 
 #[test]
 fn an_image_that_is_sent_with_every_turn_is_stored_once_and_is_no_text() {
-    let (bench, mut random) = (Bench::new(), fastrand::Rng::with_seed(1));
+    let bench = Bench::new();
+    let mut random = fastrand::Rng::with_seed(1);
     let image =
         format!("data:image/png;base64,{}", (0..5 << 20).map(|_| random.alphanumeric()).collect::<String>());
     let mut history = vec![

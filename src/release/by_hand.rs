@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::stages::Cause;
-use super::{Releases, standing_verdict, trace};
-use crate::learn::Learner;
+use super::cause::Cause;
+use super::gating::Verdicts;
+use super::promotion::Consequence;
+use super::stages::Releases;
+use super::trace;
 use crate::model::*;
-use crate::store;
+use crate::{gate, store};
 
 const BASE: &str = "base";
 const MOST_BYTES: usize = 4000;
@@ -64,34 +66,35 @@ impl Order {
 
 impl Releases<'_> {
     /// Gives the steps that were taken.
-    pub async fn carry_out(self, order: &Order, learner: Learner<'_>) -> anyhow::Result<Vec<Release>> {
+    pub async fn carry_out(self, order: &Order, verdicts: Verdicts<'_>) -> anyhow::Result<Vec<Release>> {
         self.routing.settle(self.store)?;
         if matches!(order.act, Act::Pin | Act::Unpin) {
             return Ok(vec![self.pin(order).await?]);
         }
         let checkpoint: Checkpoint = self.store.require(&order.checkpoint)?;
-        let (id, route) = (&checkpoint.id, &self.routing.route(&checkpoint.target));
+        let id = &checkpoint.id;
+        let route = &self.routing.route(&checkpoint.target);
         match order.act {
-            Act::Promote => Ok(vec![self.promote(order, learner, &checkpoint, route).await?]),
+            Act::Promote => Ok(vec![self.promote(order, verdicts, &checkpoint, route).await?]),
             Act::Rollback => {
                 let is_in_service = route.in_service().any(|it| it == id);
                 ensure!(is_in_service, "{id} is not live or on trial; `outrigger status` shows what is");
                 Ok(vec![self.roll_back(route, id, order.cause()).await?])
             }
-            _ => self.answer_for(order, learner, id, route).await,
+            _ => self.answer_for(order, verdicts, id, route).await,
         }
     }
 
     async fn promote(
         self,
         order: &Order,
-        learner: Learner<'_>,
+        verdicts: Verdicts<'_>,
         checkpoint: &Checkpoint,
         route: &Route,
     ) -> anyhow::Result<Release> {
         let id = &checkpoint.id;
         ensure!(route.checkpoint.as_ref() != Some(id), "{id} is live already");
-        let obstacle = match (&route.trial, standing_verdict(learner, id, route)?) {
+        let obstacle = match (&route.trial, verdicts.standing(id, route)?) {
             (Some(trial), _) if trial.checkpoint != *id => {
                 bail!("{} is on trial; wait for that to end, or roll it back", trial.checkpoint)
             }
@@ -120,11 +123,11 @@ impl Releases<'_> {
     async fn answer_for(
         self,
         order: &Order,
-        learner: Learner<'_>,
+        verdicts: Verdicts<'_>,
         id: &CheckpointId,
         route: &Route,
     ) -> anyhow::Result<Vec<Release>> {
-        let verdict = standing_verdict(learner, id, route)?.filter(|verdict| verdict.awaits_approval);
+        let verdict = verdicts.standing(id, route)?.filter(|verdict| verdict.awaits_approval);
         let mut verdict = verdict.with_context(|| {
             format!(
                 "{id} awaits no approval, or its verdict has lapsed since the live checkpoint, the agent or the \
@@ -133,8 +136,8 @@ impl Releases<'_> {
         })?;
         self.check_approver(order)?;
         let (step, outcome, verb) = match order.act {
-            Act::Approve => (Step::Approve, Ruling::Passed, "approved"),
-            _ => (Step::Decline, Ruling::Blocked, "declined"),
+            Act::Approve => (Step::Approve, GateOutcome::Passed, "approved"),
+            _ => (Step::Decline, GateOutcome::Blocked, "declined"),
         };
         let Evidence { mut gates, scores, .. } = verdict.evidence;
         gates.pop();
@@ -143,8 +146,10 @@ impl Releases<'_> {
             outcome,
             format!("{} {verb} it: {}", order.by, order.reason),
         ));
-        (verdict.evidence, verdict.awaits_approval) = (Evidence::new(gates, scores), false);
-        let (answer, mut changes) = (order.cause().release(step, Some(id), route), store::Changes::default());
+        verdict.evidence = gate::decide(gates, scores);
+        verdict.awaits_approval = false;
+        let answer = order.cause().release(step, Some(id), route);
+        let mut changes = store::Changes::default();
         changes.put(&verdict);
         changes.put(&answer);
         self.store.commit(changes)?;
@@ -154,7 +159,10 @@ impl Releases<'_> {
             .follow(&verdict)
             .await
             .with_context(|| format!("{id} is {verb}, and the next `gate` goes on"))?;
-        Ok([answer].into_iter().chain(next.ok()).collect())
+        Ok(match next {
+            Consequence::Step(next) => vec![answer, *next],
+            Consequence::None | Consequence::Held(_) => vec![answer],
+        })
     }
 
     fn check_approver(self, order: &Order) -> anyhow::Result<()> {
@@ -166,7 +174,9 @@ impl Releases<'_> {
 
     /// A pin ends any trial.
     async fn pin(self, order: &Order) -> anyhow::Result<Release> {
-        let (route, pinned, name) = (self.route_named(order)?, order.act == Act::Pin, &order.checkpoint);
+        let route = self.route_named(order)?;
+        let pinned = order.act == Act::Pin;
+        let name = &order.checkpoint;
         let live = route.checkpoint.as_ref().map_or(BASE, AsRef::as_ref);
         ensure!(live == name, "{live} is live, not {name}; name that, or promote or roll back first");
         ensure!(route.pinned != pinned, "{name} is {}", if pinned { "pinned already" } else { "not pinned" });

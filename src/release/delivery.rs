@@ -7,11 +7,13 @@ use anyhow::anyhow;
 use chrono::TimeDelta;
 use futures_util::future::join_all;
 
-use super::LiveRouting;
-use super::loader::{self, LoadError};
+use super::loader;
+use super::loader::LoadError;
+use super::routing::LiveRouting;
 use crate::llm::ModelServer;
-use crate::model::{Checkpoint, CheckpointId, Wanted};
-use crate::store::{self, Store};
+use crate::model::{Checkpoint, CheckpointId, RequestedCheckpoint};
+use crate::store;
+use crate::store::Store;
 
 const COURIERS_LIMIT: Duration = Duration::from_mins(5);
 const ASK_EVERY: Duration = Duration::from_millis(250);
@@ -21,7 +23,7 @@ const WANTED_FOR: TimeDelta = TimeDelta::days(1);
 /// It ends when every replica that answers has the checkpoint.
 pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Result<(), LoadError> {
     if server.adapters.has_replicas() || server.adapters.couriers {
-        store.put(&Wanted { checkpoint: id.clone(), at: chrono::Utc::now() })?;
+        store.put(&RequestedCheckpoint { checkpoint: id.clone(), at: chrono::Utc::now() })?;
     }
     deliver(store, server, id, COURIERS_LIMIT).await
 }
@@ -37,12 +39,13 @@ async fn deliver(
     id: &CheckpointId,
     patience: Duration,
 ) -> Result<(), LoadError> {
-    let (checkpoint, adapters) = (&store.require::<Checkpoint>(id)?, &server.adapters);
+    let checkpoint = &store.require::<Checkpoint>(id)?;
+    let adapters = &server.adapters;
     if checkpoint.prompt.is_some() || !adapters.has_replicas() && !adapters.couriers {
         return loader::load(store, server, checkpoint).await;
     }
-    let (replicas, deadline) =
-        (server.replicas().await.map_err(LoadError::Replica)?, Instant::now() + patience);
+    let replicas = server.replicas().await.map_err(LoadError::Replica)?;
+    let deadline = Instant::now() + patience;
     let outcomes =
         join_all(replicas.iter().map(|replica| deliver_to(store, replica, checkpoint, deadline))).await;
     let has_any = outcomes.iter().flatten().any(Result::is_ok);
@@ -91,7 +94,7 @@ async fn deliver_to(
 
 pub(super) async fn unload(store: &Store, server: &ModelServer, id: &CheckpointId) {
     // If it stays, it lapses.
-    let _ = store.remove::<Wanted>(id);
+    let _ = store.remove::<RequestedCheckpoint>(id);
     if !server.adapters.couriers {
         let replicas = server.replicas().await.unwrap_or_default();
         join_all(replicas.iter().map(|replica| loader::unload(store, replica, id))).await;
@@ -109,7 +112,8 @@ pub async fn unload_retired(
     }
     for replica in server.replicas().await? {
         // Listed first, since a checkpoint is needed before it is loaded.
-        let (listed, needed) = (replica.models().await.unwrap_or_default(), needed()?);
+        let listed = replica.models().await.unwrap_or_default();
+        let needed = needed()?;
         for card in listed.iter().filter(|card| !needed.contains(card.id.as_str())) {
             if let Some(Checkpoint { id, .. }) = store.get(&card.id)? {
                 loader::unload(store, &replica, &id).await;
@@ -122,7 +126,7 @@ pub async fn unload_retired(
 /// Those that are routed or could be put back, and those that a gate or an evaluation is using.
 pub fn needed(store: &Store, routing: &LiveRouting) -> store::Result<BTreeSet<CheckpointId>> {
     let mut needed = BTreeSet::new();
-    for wanted in store.all::<Wanted>() {
+    for wanted in store.all::<RequestedCheckpoint>() {
         needed.extend(
             Some(wanted?).filter(|it| chrono::Utc::now() - it.at < WANTED_FOR).map(|it| it.checkpoint),
         );

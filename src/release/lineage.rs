@@ -31,7 +31,9 @@ pub struct Lineage(pub Vec<Origin>);
 
 impl Lineage {
     pub fn of(store: &Store, id: &str) -> Result<Self> {
-        let (mut origins, mut seen, mut waiting) = (Vec::new(), BTreeSet::new(), vec![(id.to_owned(), 0)]);
+        let mut origins = Vec::new();
+        let mut seen = BTreeSet::new();
+        let mut waiting = vec![(id.to_owned(), 0)];
         while let Some((id, depth)) = waiting.pop() {
             if !seen.insert(id.clone()) {
                 continue;
@@ -141,7 +143,8 @@ fn task(task: Task) -> Origin {
 
 /// It leads to the call that is blamed, or else to its last.
 fn episode(store: &Store, episode: Episode) -> Result<Origin> {
-    let (mut kinds, mut call) = (BTreeSet::new(), episode.last_call);
+    let mut kinds = BTreeSet::new();
+    let mut call = episode.last_call;
     if let Some(mined) = store.get::<Mined>(&episode.id)? {
         kinds.extend(mined.standing_findings().map(|finding| finding.kind.clone()));
         if let Some((turn, transcript)) = mined.blamed_turn().zip(store.transcript_of(&mined)?) {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 
 use crate::config::AdapterProtocol;
-use crate::env::process;
 use crate::gguf::ConvertError;
 use crate::llm::{AdapterError, Delivery, LlmError, ModelCard, ModelServer};
-use crate::model::{Checkpoint, CheckpointId, Footing, Part, Version};
+use crate::model::{Checkpoint, CheckpointId, Part, ServedBase, Version};
+use crate::process;
 use crate::store::{Store, StoreError};
 use crate::train::{Adapter, CONFIG_FILE, WEIGHTS_FILE};
 
@@ -52,7 +52,8 @@ pub(super) async fn load(
     server: &ModelServer,
     checkpoint: &Checkpoint,
 ) -> Result<(), LoadError> {
-    let (id, command) = (&checkpoint.id, &server.adapters.load_command);
+    let id = &checkpoint.id;
+    let command = &server.adapters.load_command;
     if checkpoint.prompt.is_some() {
         return check_template(store, checkpoint);
     }
@@ -96,7 +97,8 @@ async fn folder_to_open(
     id: &CheckpointId,
     adapter: &Adapter,
 ) -> Result<PathBuf, LoadError> {
-    let (data, converted) = (store.folder().clone(), converted_folder(store, id));
+    let data = store.folder().clone();
+    let converted = converted_folder(store, id);
     let config = match server.adapters.protocol {
         AdapterProtocol::LlamaCpp => return Ok(converted),
         AdapterProtocol::Sglang => adapter.config_with_listed_modules(),
@@ -149,7 +151,8 @@ pub(super) async fn check_files(store: &Store, checkpoint: &Checkpoint) -> Resul
 
 async fn read_files(store: &Store, checkpoint: &Checkpoint) -> Result<Adapter, LoadError> {
     let path = store.folder().checkpoint(&checkpoint.id);
-    let (folder, batch) = (path.clone(), checkpoint.batch.clone());
+    let folder = path.clone();
+    let batch = checkpoint.batch.clone();
     let read = move || Adapter::read(&folder).map(|adapter| (adapter.checkpoint_id(&batch), adapter));
     match tokio::task::spawn_blocking(read).await {
         Ok(Ok((id, adapter))) if id == checkpoint.id => Ok(adapter),
@@ -174,14 +177,16 @@ pub fn check_base(
     checkpoint: &Checkpoint,
     listed: &[ModelCard],
 ) -> Result<(), LoadError> {
-    let (model, url) = (&checkpoint.target.model, server.upstream.to_string());
+    let model = &checkpoint.target.model;
+    let url = server.upstream.to_string();
     let own = listed.iter().find(|card| card.id == *model);
     // Asked for an adapter, a server uses the base model that it has, whatever that is called.
     let card = own.or(listed.iter().find(|card| card.root.is_some() && !card.id.starts_with("checkpoint-")));
     let root = card.and_then(|card| card.root.as_ref());
-    let (served, name) = (root.unwrap_or(model), card.map_or(model, |card| &card.id));
-    let new = || Footing { checkpoint: checkpoint.id.clone(), roots: Default::default() };
-    let mut footing = store.get::<Footing>(&checkpoint.id)?.unwrap_or_else(new);
+    let served = root.unwrap_or(model);
+    let name = card.map_or(model, |card| &card.id);
+    let new = || ServedBase { checkpoint: checkpoint.id.clone(), roots: Default::default() };
+    let mut served_base = store.get::<ServedBase>(&checkpoint.id)?.unwrap_or_else(new);
     let declared = checkpoint.base.as_ref().or(own.is_none().then_some(model));
     let has_moved = |first: &str| {
         [first, checkpoint.base.as_ref().unwrap_or(model)]
@@ -191,7 +196,7 @@ pub fn check_base(
     let is_mapped = |base: &str| {
         own.is_some() && server.weights.get(model).is_some_and(|it| short_name(it) == short_name(base))
     };
-    let misfit = match footing.roots.get(&url) {
+    let misfit = match served_base.roots.get(&url) {
         Some(first) => {
             Some(first).filter(|first| root.is_some_and(|root| root != *first) && !has_moved(first))
         }
@@ -200,9 +205,9 @@ pub fn check_base(
     if let Some(made_for) = misfit.filter(|name| server.adapters.base_aliases.get(*name) != Some(served)) {
         return Err(LoadError::OtherBase { made_for: made_for.clone(), served: served.clone() });
     }
-    if let Some(root) = root.filter(|_| !footing.roots.contains_key(&url)) {
-        footing.roots.insert(url, root.clone());
-        store.put(&footing)?;
+    if let Some(root) = root.filter(|_| !served_base.roots.contains_key(&url)) {
+        served_base.roots.insert(url, root.clone());
+        store.put(&served_base)?;
     }
     Ok(())
 }
@@ -225,8 +230,8 @@ async fn run(
     server: &ModelServer,
     checkpoint: &Checkpoint,
 ) -> anyhow::Result<()> {
-    let (mut command, mut complaints) =
-        (process::command(&words[0], &server.adapters.pass_env), tempfile::tempfile()?);
+    let mut command = process::command(&words[0], &server.adapters.pass_env);
+    let mut complaints = tempfile::tempfile()?;
     command
         .args(&words[1..])
         .env("OUTRIGGER_CHECKPOINT", checkpoint.id.as_ref())

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use futures_util::future::join_all;
 
-use super::LiveRouting;
+use super::routing::LiveRouting;
 use crate::config::Config;
-use crate::llm::{self, ModelServer};
+use crate::llm;
+use crate::llm::ModelServer;
 use crate::model::CheckpointId;
 use crate::proxy::Replica;
 use crate::telemetry::Metrics;
@@ -34,9 +35,11 @@ impl LiveRouting {
     pub async fn watch_replicas(&self, config: &Config, metrics: &Metrics) -> anyhow::Result<()> {
         let client = llm::client(PATIENCE)?;
         // By upstream. A name that fails to resolve once takes no replica away.
-        let (mut addresses, mut warned_at) = (BTreeMap::<_, Vec<_>>::new(), None::<Instant>);
+        let mut addresses = BTreeMap::<_, Vec<_>>::new();
+        let mut warned_at = None::<Instant>;
         loop {
-            let (in_service, mut faults) = (self.adapters_in_service(), Vec::new());
+            let in_service = self.adapters_in_service();
+            let mut faults = Vec::new();
             addresses.retain(|upstream, _| in_service.contains_key(upstream));
             for upstream in in_service.keys().filter(|name| config.has_replicas(name.as_deref())) {
                 let found =
@@ -61,7 +64,8 @@ impl LiveRouting {
             self.replicas.replace(known);
             metrics.replicas.set(count as i64);
             metrics.replicas_ready.set(ready as i64);
-            let (looked_at, is_well) = (Instant::now(), count > 0 && ready == count);
+            let looked_at = Instant::now();
+            let is_well = count > 0 && ready == count;
             while self.adapters_in_service() == in_service
                 && looked_at.elapsed() < USUAL_PAUSE
                 && (looked_at.elapsed() < SHORT_PAUSE || is_well && !self.replicas.take_doubt())

@@ -6,15 +6,19 @@ use std::sync::{Arc, Mutex};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 
-use super::stages::Cause;
+use super::cause::Cause;
 use crate::model::{Checkpoint, CheckpointId, Release, Route, Routing, Step, Target};
 use crate::proxy::Replicas;
-use crate::store::{self, Changes, DataFolder, Store, lock};
+use crate::store;
+use crate::store::{Changes, DataFolder, Store};
+use crate::sync::lock;
 
 pub struct LiveRouting {
     folder: DataFolder,
     snapshot: Arc<ArcSwap<Vec<Route>>>,
     pub replicas: Arc<Replicas>,
+    /// What went wrong when the routed checkpoints were last loaded.
+    pub load_faults: ArcSwap<Vec<String>>,
     changing: Mutex<()>,
     /// Why the file could not be read.
     fault: Mutex<Option<String>>,
@@ -26,6 +30,7 @@ impl LiveRouting {
             folder,
             snapshot: Arc::default(),
             replicas: Arc::default(),
+            load_faults: ArcSwap::default(),
             changing: Mutex::default(),
             fault: Mutex::default(),
         };

@@ -6,12 +6,13 @@ use anyhow::bail;
 use futures_util::future::try_join_all;
 use serde_json::Value;
 
-use super::watch::Showing;
-use super::{Releases, delivery};
-use crate::env::{Environment, Policy};
+use super::delivery;
+use super::stages::Releases;
+use super::watch::TrialProgress;
 use crate::llm::{LlmError, ModelServer, chat_request};
 use crate::model::*;
 use crate::plugin::tool_name;
+use crate::rollout::{Environment, Policy};
 use crate::stats;
 use crate::wire::Protocol;
 
@@ -20,7 +21,7 @@ const AT_ONCE: usize = 8;
 const MOST_SKIPPED: usize = 200;
 
 /// One call, answered by both.
-struct Comparison {
+struct ComparedReplies {
     /// What is wrong with the reply that was served, and with the checkpoint's.
     faults: [Option<String>; 2],
     calls_the_same_tools: bool,
@@ -32,9 +33,9 @@ impl Releases<'_> {
         environment: &Environment,
         route: &Route,
         trial: &LiveTrial,
-    ) -> anyhow::Result<Showing> {
-        let (server, wanted) =
-            (self.servers.live(route.target.upstream.as_deref())?, self.config.release.shadow_calls);
+    ) -> anyhow::Result<TrialProgress> {
+        let server = self.servers.live(route.target.upstream.as_deref())?;
+        let wanted = self.config.release.shadow_calls;
         delivery::load(self.store, &server, &trial.checkpoint).await?;
         let mut tally = self.store.get(&trial.id)?.unwrap_or_else(|| Shadowing::new(&trial.id));
         let is_complete = |tally: &Shadowing| tally.calls >= wanted || tally.skipped >= MOST_SKIPPED;
@@ -45,7 +46,7 @@ impl Releases<'_> {
                 try_join_all(calls.iter().map(|call| self.compare(environment, &server, route, trial, call)))
                     .await?;
             tally.skipped += comparisons.iter().filter(|comparison| comparison.is_none()).count();
-            for Comparison { faults: [served, own], calls_the_same_tools } in
+            for ComparedReplies { faults: [served, own], calls_the_same_tools } in
                 comparisons.into_iter().flatten()
             {
                 tally.calls += 1;
@@ -59,18 +60,19 @@ impl Releases<'_> {
                 break;
             }
         }
-        let (mut progress, is_complete) =
-            (format!("the shadow has {} of {wanted} calls", tally.calls), is_complete(&tally));
+        let mut progress = format!("the shadow has {} of {wanted} calls", tally.calls);
+        let is_complete = is_complete(&tally);
         progress.extend(
             (tally.skipped > 0).then(|| format!(", and the server refused copies of {} more", tally.skipped)),
         );
         let limit = self.config.release.max_shadow_failures.0;
-        Ok(Showing { measures: measures(&tally, limit, is_complete), progress, is_complete })
+        Ok(TrialProgress { measures: measures(&tally, limit, is_complete), progress, is_complete })
     }
 
     /// The ids of live calls are in the order of time.
     fn next_calls(self, target: &Target, after: &mut CallId, count: usize) -> anyhow::Result<Vec<Call>> {
-        let (mut calls, now) = (Vec::new(), CallId::fresh());
+        let mut calls = Vec::new();
+        let now = CallId::fresh();
         for call in self.store.archive().after::<Call>(after.clone().as_ref()) {
             let call = call?;
             if call.id > now || calls.len() == count {
@@ -92,14 +94,15 @@ impl Releases<'_> {
         route: &Route,
         trial: &LiveTrial,
         call: &Call,
-    ) -> anyhow::Result<Option<Comparison>> {
+    ) -> anyhow::Result<Option<ComparedReplies>> {
         let Preamble { system, tools, .. } = self.store.archive().require(&call.preamble)?;
-        let (messages, offered) =
-            (self.store.archive().request(call)?, Vec::from_iter(tools.iter().map(tool_name)));
+        let messages = self.store.archive().request(call)?;
+        let offered = Vec::from_iter(tools.iter().map(tool_name));
         let mut request = chat_request(call.setup.sampling.clone(), system.iter().chain(&messages), tools);
         server.translate_thinking(&mut request);
         let ask = async |checkpoint: Option<&CheckpointId>| {
-            let (mut request, policy) = (request.clone(), Policy { checkpoint, ..Policy::default() });
+            let mut request = request.clone();
+            let policy = Policy { checkpoint, ..Policy::default() };
             environment.address(policy, &route.target.model, server, Protocol::Chat, &mut request)?;
             match self.servers.relay(server, Protocol::Chat, &request).await {
                 Ok(mut drawn) => anyhow::Ok(Ok(drawn.replies.swap_remove(0))),
@@ -120,7 +123,7 @@ impl Releases<'_> {
         let served = call.output.first().cloned().unwrap_or_default();
         let called =
             |reply: &Message| BTreeSet::from_iter(reply.tool_calls.iter().map(|it| it.function.name.clone()));
-        Ok(Some(Comparison {
+        Ok(Some(ComparedReplies {
             calls_the_same_tools: own.as_ref().is_ok_and(|own| called(own) == called(&served)),
             faults: [fault(&served, &offered), own.map_or_else(Some, |own| fault(&own, &offered))],
         }))
@@ -170,7 +173,7 @@ fn measures(tally: &Shadowing, limit: f64, is_complete: bool) -> Vec<Measure> {
     let example =
         tally.first_failure.as_ref().map(|fault| format!(", first with {fault}")).unwrap_or_default();
     let broken = Measure {
-        outcome: if is_blocked { Ruling::Blocked } else { Ruling::Passed },
+        outcome: if is_blocked { GateOutcome::Blocked } else { GateOutcome::Passed },
         reason: format!("in the shadow it broke {failed} and mended {mended} of {calls} replies{example}"),
         threshold: Some(limit),
         ..Measure::estimated("broken replies", rise, calls)

@@ -2,8 +2,10 @@
 
 use anyhow::Context;
 
+use super::cause::Cause;
 use super::loader::LoadError;
-use super::{LiveRouting, delivery, trace};
+use super::routing::LiveRouting;
+use super::{delivery, trace};
 use crate::config::Config;
 use crate::llm::ModelServers;
 use crate::model::*;
@@ -18,40 +20,6 @@ pub struct Releases<'a> {
     pub config: &'a Config,
     pub routing: &'a LiveRouting,
     pub servers: &'a ModelServers<'a>,
-}
-
-/// Who takes a step, and why.
-#[derive(Default)]
-pub(super) struct Cause {
-    pub by: Option<String>,
-    pub reason: String,
-    pub forced: bool,
-    pub measures: Vec<Measure>,
-}
-
-impl Cause {
-    pub fn own(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), ..Self::default() }
-    }
-
-    /// `route` is as the step leaves it.
-    pub fn release(self, step: Step, checkpoint: Option<&CheckpointId>, route: &Route) -> Release {
-        let Self { by, reason, forced, measures } = self;
-        let (target, checkpoint, live) =
-            (route.target.clone(), checkpoint.cloned(), route.checkpoint.clone());
-        Release {
-            id: ReleaseId::fresh(),
-            at: chrono::Utc::now(),
-            target,
-            step,
-            checkpoint,
-            live,
-            by,
-            reason,
-            forced,
-            measures,
-        }
-    }
 }
 
 impl Releases<'_> {
@@ -167,6 +135,23 @@ impl Releases<'_> {
             Err(LoadError::OtherTemplate) => Ok(()),
             loaded => Ok(loaded?),
         }
+    }
+
+    /// Has these checkpoints loaded where rollouts are sampled, while `work` runs.
+    pub async fn with_loaded<T>(
+        self,
+        checkpoints: &[&Checkpoint],
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        for Checkpoint { id, target, .. } in checkpoints {
+            let server = self.servers.for_rollouts(target.upstream.as_deref())?;
+            delivery::load(self.store, &server, id).await.with_context(|| format!("cannot load {id}"))?;
+        }
+        let result = work.await;
+        for Checkpoint { id, target, .. } in checkpoints {
+            self.unload_if_idle(target, id, false).await;
+        }
+        result
     }
 
     /// Rollouts on a checkpoint that is missing stay unscored, and other targets go on.

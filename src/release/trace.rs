@@ -2,10 +2,11 @@
 
 use chrono::TimeDelta;
 
-use super::Lineage;
+use super::lineage::Lineage;
 use crate::model::*;
 use crate::store::Store;
-use crate::telemetry::{self, Story};
+use crate::telemetry;
+use crate::telemetry::Story;
 
 const ROOT: &str = "promotion";
 
@@ -20,7 +21,8 @@ pub(super) async fn export_verdict(store: &Store, verdict: &Verdict) -> anyhow::
     if !telemetry::is_exporting() {
         return Ok(None);
     }
-    let (Verdict { evidence, at, .. }, mut story) = (verdict, Story::new(id_of(verdict)));
+    let Verdict { evidence, at, .. } = verdict;
+    let mut story = Story::new(id_of(verdict));
     let mut clock = *at;
     for GateResult { gate, outcome, reason, measures, seconds } in &evidence.gates {
         let start = clock;
@@ -31,7 +33,7 @@ pub(super) async fn export_verdict(store: &Store, verdict: &Verdict) -> anyhow::
             .rule(*outcome, reason)
             .measure(worst(measures), measures);
     }
-    let outcome = evidence.gates.iter().map(|gate| gate.outcome).max().unwrap_or(Ruling::Undecided);
+    let outcome = evidence.gates.iter().map(|gate| gate.outcome).max().unwrap_or(GateOutcome::Undecided);
     story
         .add(ROOT, None, if verdict.is_recheck { "recheck" } else { ROOT }.into(), [*at, clock])
         .rule(outcome, &evidence.reason)
@@ -76,7 +78,7 @@ pub(super) async fn export_step(store: &Store, release: &Release) {
     let is_setback = matches!(release.step, Step::Rollback | Step::Decline);
     story
         .add(release.id.as_ref(), parent, format!("release {}", release.step), [release.at; 2])
-        .rule(if is_setback { Ruling::Blocked } else { Ruling::Passed }, &release.reason)
+        .rule(if is_setback { GateOutcome::Blocked } else { GateOutcome::Passed }, &release.reason)
         .say("id", Some(&release.id))
         .say("checkpoint", release.checkpoint.as_ref())
         .say("live", release.live.as_ref())

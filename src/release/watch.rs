@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::stages::Cause;
-use super::{LiveRouting, Releases};
-use crate::learn::Learner;
+use super::cause::Cause;
+use super::routing::LiveRouting;
+use super::stages::Releases;
+use crate::mine::Miner;
 use crate::model::*;
-use crate::store::{self, Store};
+use crate::rollout::Environment;
+use crate::store;
+use crate::store::Store;
 
 /// What a stage has shown so far.
-pub(super) struct Showing {
+pub(super) struct TrialProgress {
     pub measures: Vec<Measure>,
     /// How much of what the stage needs it has.
     pub progress: String,
@@ -18,10 +21,10 @@ pub(super) struct Showing {
 
 impl Releases<'_> {
     /// A trial that cannot be read stays as it is, and its report says why.
-    pub async fn watch(self, learner: Learner<'_>, stage: Step) -> store::Result<()> {
+    pub async fn watch(self, environment: &Environment, miner: Miner<'_>, stage: Step) -> store::Result<()> {
         for route in self.routing.routes() {
             let Some(trial) = route.trial.as_ref().filter(|trial| trial.stage() == stage) else { continue };
-            let report = self.review(learner, &route, trial).await.unwrap_or_else(|error| {
+            let report = self.review(environment, miner, &route, trial).await.unwrap_or_else(|error| {
                 tracing::warn!("the trial of {} is held up: {error:#}", trial.checkpoint);
                 TrialReport {
                     trial: trial.id.clone(),
@@ -36,24 +39,25 @@ impl Releases<'_> {
 
     async fn review(
         self,
-        learner: Learner<'_>,
+        environment: &Environment,
+        miner: Miner<'_>,
         route: &Route,
         trial: &LiveTrial,
     ) -> anyhow::Result<TrialReport> {
-        let showing = match trial.stage() {
-            Step::Shadow => self.shadow(learner.environment, route, trial).await,
-            _ => self.canary(learner, trial).await,
+        let progress = match trial.stage() {
+            Step::Shadow => self.shadow(environment, route, trial).await,
+            _ => self.canary(miner, trial).await,
         };
-        let held_up = |error| Showing {
+        let held_up = |error| TrialProgress {
             measures: Vec::new(),
             progress: format!("held up: {error:#}"),
             is_complete: false,
         };
-        let Showing { measures, progress: mut note, is_complete } = showing.unwrap_or_else(held_up);
+        let TrialProgress { measures, progress: mut note, is_complete } = progress.unwrap_or_else(held_up);
         let is_overdue =
             (chrono::Utc::now() - trial.since).to_std().is_ok_and(|age| age > self.config.release.max_wait);
         let cause = |reason| Cause { measures: measures.clone(), ..Cause::own(reason) };
-        match worst(&measures).filter(|measure| measure.outcome == Ruling::Blocked) {
+        match worst(&measures).filter(|measure| measure.outcome == GateOutcome::Blocked) {
             Some(harm) => drop(self.roll_back(route, &trial.checkpoint, cause(harm.reason.clone())).await?),
             None if !is_complete && is_overdue => {
                 let reason = format!("it was undecided when release.max_wait ran out; {note}");
@@ -61,7 +65,8 @@ impl Releases<'_> {
             }
             None if !is_complete => {}
             None if trial.by_hand || self.config.gate.promote => {
-                let (next, reason) = (self.stage_after(Some(trial.stage())), format!("{note}, and no harm"));
+                let next = self.stage_after(Some(trial.stage()));
+                let reason = format!("{note}, and no harm");
                 self.enter(route, next, &trial.checkpoint, cause(reason)).await?;
             }
             None => note += "; it goes on once gate.promote is true",

@@ -7,7 +7,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
 
 use crate::model::{MethodName, Time};
-use crate::store::lock;
+use crate::sync::lock;
 
 /// A command that has just ended may not have been missed yet.
 const PATIENCE: Duration = Duration::from_secs(2);

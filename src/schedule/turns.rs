@@ -7,16 +7,18 @@ use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::store::lock;
+use crate::sync::lock;
 
 /// Most jobs end within this, and need not start again.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long an erasure or a restore waits for work that does not give way.
+const LONG_PATIENCE: Duration = Duration::from_mins(1);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
     "nothing was done, since {0} is under way; try again when it ends, or stop it with `outrigger cancel`"
 )]
-pub struct Busy(pub(super) String);
+pub struct Busy(String);
 
 #[derive(Clone)]
 struct Holder {
@@ -30,6 +32,8 @@ pub struct Turns {
     queue: Arc<tokio::sync::Mutex<()>>,
     holder: Arc<Mutex<Option<Holder>>>,
     people_waiting: watch::Sender<usize>,
+    /// Canaries are watched beside the jobs, since a rollback cannot wait for one to end.
+    canary: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// The turn ends when this is dropped.
@@ -57,6 +61,17 @@ impl Turns {
         let _waiting = Waiting::new(&self.people_waiting);
         let holder = || lock(&self.holder).clone().map_or("other work".into(), |holder| holder.work);
         timeout(patience, turn).await.map_err(|_| Busy(holder()))
+    }
+
+    pub async fn take_for_canary(&self) -> OwnedMutexGuard<()> {
+        self.canary.clone().lock_owned().await
+    }
+
+    /// No job runs, and no canary is watched, while the result is held. A running job gives way.
+    pub async fn take_every_turn(&self, work: &str) -> Result<(Turn, OwnedMutexGuard<()>), Busy> {
+        let turn = self.take_for_person(work, LONG_PATIENCE).await?;
+        let canary = timeout(LONG_PATIENCE, self.take_for_canary()).await;
+        Ok((turn, canary.map_err(|_| Busy("the reading of a canary".into()))?))
     }
 
     pub fn is_person_waiting(&self) -> bool {
@@ -109,7 +124,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_person_is_told_what_holds_the_turn_and_can_cancel_it() {
-        let (turns, stop) = (Turns::default(), CancellationToken::new());
+        let turns = Turns::default();
+        let stop = CancellationToken::new();
         let turn = turns.take("eval", Some(&stop)).await;
         let refusal = turns.take_for_person("a ruling", GRACE).await.err().unwrap();
         assert!(refusal.to_string().contains("eval is under way") && !turns.is_person_waiting());

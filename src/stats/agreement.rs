@@ -9,7 +9,9 @@ use crate::model::{Agreement, Estimate};
 pub fn agreement(pairs: &[(bool, bool)]) -> Agreement {
     let count =
         |is_counted: fn(&(bool, bool)) -> bool| pairs.iter().filter(|pair| is_counted(pair)).count() as f64;
-    let (all, failed, flagged) = (pairs.len() as f64, count(|pair| pair.0), count(|pair| pair.1));
+    let all = pairs.len() as f64;
+    let failed = count(|pair| pair.0);
+    let flagged = count(|pair| pair.1);
     let caught = count(|pair| pair.0 && pair.1);
     let by_chance = (failed * flagged + (all - failed) * (all - flagged)) / (all * all);
     let kappa = |agreed: f64| ((agreed - by_chance) / (1.0 - by_chance)).max(-1.0);
@@ -27,7 +29,9 @@ pub fn agreement(pairs: &[(bool, bool)]) -> Agreement {
 /// two were alike. Each is its hits and its misses.
 pub fn chance_of_excess([hits, misses]: [usize; 2], [other_hits, other_misses]: [usize; 2]) -> f64 {
     let log_choose = |n: usize, k: usize| (0..k).map(|i| ((n - i) as f64 / (i + 1) as f64).ln()).sum::<f64>();
-    let (first, other, all_hits) = (hits + misses, other_hits + other_misses, hits + other_hits);
+    let first = hits + misses;
+    let other = other_hits + other_misses;
+    let all_hits = hits + other_hits;
     let ways = |hits| log_choose(first, hits) + log_choose(other, all_hits - hits);
     (hits..=first.min(all_hits)).map(|hits| (ways(hits) - log_choose(first + other, all_hits)).exp()).sum()
 }

@@ -4,7 +4,7 @@
 //! are compared, and the blocks' differences can be bet on as those of pairs are.
 
 use super::{betting, mean};
-use crate::model::{Measure, Ruling};
+use crate::model::{GateOutcome, Measure};
 
 /// Whether something bad befell a source.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +17,9 @@ pub enum Reading {
 /// that is no worse with probability `alpha` at most, however often it is read. The sample is the
 /// canary's sources that were compared.
 pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Measure {
-    let (mut differences, mut arms, mut rest) = (Vec::new(), [Vec::new(), Vec::new()], sources);
+    let mut differences = Vec::new();
+    let mut arms = [Vec::new(), Vec::new()];
+    let mut rest = sources;
     while let Some(last) = rest.iter().position(|(is_canary, _)| *is_canary != rest[0].0) {
         let block;
         (block, rest) = rest.split_at(last + 1);
@@ -36,12 +38,13 @@ pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Meas
             arms[1].extend(canary);
         }
     }
-    let (e_value, threshold) = (betting::e_value(&differences), 1.0 / alpha);
+    let e_value = betting::e_value(&differences);
+    let threshold = 1.0 / alpha;
     let [others, canary] =
         arms.each_ref().map(|arm| format!("{} of {}", arm.iter().sum::<f64>() + 0.0, arm.len()));
     Measure {
         name: name.into(),
-        outcome: if e_value >= threshold { Ruling::Blocked } else { Ruling::Passed },
+        outcome: if e_value >= threshold { GateOutcome::Blocked } else { GateOutcome::Passed },
         reason: format!("{canary} of the canary's episodes had {name}, and {others} of the others"),
         incumbent: mean(&arms[0]),
         candidate: mean(&arms[1]),
@@ -80,7 +83,7 @@ mod tests {
                 (is_canary, Known(random.f64() < f64::from(index) / 800.0 + harm * f64::from(is_canary)))
             };
             let sources: Vec<_> = (0..400).map(source).collect();
-            (1..=4).any(|look| compare_arms("", &sources[..100 * look], 0.05).outcome == Ruling::Blocked)
+            (1..=4).any(|look| compare_arms("", &sources[..100 * look], 0.05).outcome == GateOutcome::Blocked)
         };
         (0..100).filter(|_| is_blocked()).count()
     }
@@ -92,7 +95,8 @@ mod tests {
 
     /// How many episodes a canary with the default settings has had if it is rolled back.
     fn rolled_back_after(random: &mut fastrand::Rng, harm: f64) -> Option<usize> {
-        let (mut errors, mut failures) = (Vec::new(), Vec::new());
+        let mut errors = Vec::new();
+        let mut failures = Vec::new();
         loop {
             for _ in 0..50 {
                 let is_canary = random.f64() < 0.1;
@@ -100,7 +104,7 @@ mod tests {
                 failures.push((is_canary, Known(random.f64() < 0.2 + harm * f64::from(is_canary))));
             }
             let measures = [&errors, &failures].map(|sources| compare_arms("", sources, 0.025));
-            let is_blocked = measures.iter().any(|measure| measure.outcome == Ruling::Blocked);
+            let is_blocked = measures.iter().any(|measure| measure.outcome == GateOutcome::Blocked);
             if is_blocked || measures[1].sample_size >= 200 {
                 return is_blocked.then_some(measures[1].sample_size);
             }

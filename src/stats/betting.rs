@@ -30,7 +30,8 @@ pub fn negated(values: &[f64]) -> Vec<f64> {
 
 /// The highest mean that the values show the true mean to be above.
 fn lower_bound(values: &[f64], threshold: f64) -> f64 {
-    let (mut refuted, mut plausible) = (-1.0, 1.0);
+    let mut refuted = -1.0;
+    let mut plausible = 1.0;
     for _ in 0..24 {
         let middle = f64::midpoint(refuted, plausible);
         if e_value_above(values, middle) >= threshold {

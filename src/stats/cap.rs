@@ -26,7 +26,8 @@ pub fn capped<Source: Ord, T>(
 }
 
 fn rounds<Source: Ord, T>(items: impl IntoIterator<Item = (Source, T)>) -> Vec<Vec<T>> {
-    let (mut rounds, mut counts) = (Vec::<Vec<T>>::new(), BTreeMap::new());
+    let mut rounds = Vec::<Vec<T>>::new();
+    let mut counts = BTreeMap::new();
     for (source, item) in items {
         let count = counts.entry(source).or_insert(0);
         match rounds.get_mut(*count) {
@@ -46,7 +47,9 @@ mod tests {
     fn no_source_passes_its_share_and_none_is_shut_out() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let (sources, share, most) = (random.usize(1..40), random.f64(), random.usize(1..200));
+            let sources = random.usize(1..40);
+            let share = random.f64();
+            let most = random.usize(1..200);
             let mut items = vec![0; random.usize(1..1000)];
             (1..sources).for_each(|source| items.extend(vec![source; random.usize(1..8)]));
             let kept = capped(items.iter().map(|source| (source, *source)), share, most);

@@ -7,7 +7,8 @@ const Z: f64 = 1.96;
 /// Wilson's interval. `hits` may be a sum of values from 0 to 1, for which it errs on the wide side.
 pub fn share(hits: f64, total: f64) -> Option<Estimate> {
     (total > 0.0).then(|| {
-        let (value, pull) = (hits / total, Z * Z / total);
+        let value = hits / total;
+        let pull = Z * Z / total;
         let centre = (value + pull / 2.0) / (1.0 + pull);
         let reach = Z * ((value * (1.0 - value) + pull / 4.0) / total).sqrt() / (1.0 + pull);
         Estimate { value, interval: [(centre - reach).clamp(0.0, value), (centre + reach).clamp(value, 1.0)] }
@@ -46,7 +47,8 @@ pub fn mean_difference(differences: &[f64]) -> Option<Estimate> {
 /// fewer than two pairs, or with nothing to divide by.
 pub fn ratio(pairs: &[[f64; 2]]) -> Option<Estimate> {
     let [below, above] = [0, 1].map(|side| pairs.iter().map(|pair| pair[side]).sum::<f64>());
-    let (value, count) = (above / below, pairs.len() as f64);
+    let value = above / below;
+    let count = pairs.len() as f64;
     let squares: f64 = pairs.iter().map(|[first, second]| (second - value * first).powi(2)).sum();
     let reach = Z * (squares * count / (count - 1.0)).sqrt() / below;
     (below > 0.0 && count >= 2.0)

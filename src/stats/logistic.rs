@@ -34,14 +34,16 @@ type Scored = Vec<(f64, bool)>;
 
 /// None unless some fold has both a failed example and a good one.
 pub fn fit_scales(examples: &[Example], kinds: usize) -> Option<Fitted> {
-    let (mut unfitted, mut fitted) = (Vec::new(), Vec::new());
+    let mut unfitted = Vec::new();
+    let mut fitted = Vec::new();
     for fold in 0..FOLDS {
         let (tested, others): (Vec<_>, Vec<_>) = examples.iter().partition(|it| it.group % FOLDS == fold);
         let score = |scales: Scales| tested.iter().map(|it| (scales.log_odds(it), it.failed)).collect();
         unfitted.push(score(Scales::plain(kinds)));
         fitted.push(score(Scales::fit(&others, kinds)));
     }
-    let (unfitted_auroc, fitted_auroc) = (auroc(&unfitted)?, auroc(&fitted)?);
+    let unfitted_auroc = auroc(&unfitted)?;
+    let fitted_auroc = auroc(&fitted)?;
     Some(Fitted {
         scales: Scales::fit(&examples.iter().collect::<Vec<_>>(), kinds),
         unfitted_auroc,
@@ -101,7 +103,8 @@ fn log_loss(folds: &[Scored]) -> f64 {
 /// The chance that a failed example scores above a good one of its fold. A tie counts as half. Pairs
 /// across folds would count against a fit, since a fold with more failures is scored by one with fewer.
 fn auroc(folds: &[Scored]) -> Option<f64> {
-    let (mut half_wins, mut pairs) = (0, 0);
+    let mut half_wins = 0;
+    let mut pairs = 0;
     for scored in folds {
         let mut good: Vec<_> = scored.iter().filter(|it| !it.1).map(|it| it.0).collect();
         good.sort_by(f64::total_cmp);

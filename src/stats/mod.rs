@@ -6,13 +6,14 @@ mod betting;
 mod cap;
 mod interval;
 mod logistic;
-mod paired;
+mod means;
 mod slices;
 
 pub use agreement::{agreement, chance_of_excess};
 pub use arms::{Reading, compare_arms};
+pub use betting::{e_value, e_value_above, interval as betting_interval, negated, values_lacking};
 pub use cap::{capped, in_turns};
 pub use interval::{mean_difference, ratio, sampled_share, share};
 pub use logistic::{Example, fit_scales};
-pub use paired::{MAX_MISSING_SHARE, by_source, harm, improvement, known_mean, mean, scores};
+pub use means::{by_source, known_mean, mean};
 pub use slices::by_slice;

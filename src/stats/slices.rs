@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::paired::by_source;
-use super::{known_mean, mean_difference, share};
+use super::{by_source, known_mean, mean_difference, share};
 use crate::model::{SliceEvaluation, TaskEvaluation};
 
 /// All the tasks together, then each slice.
@@ -43,13 +42,16 @@ mod tests {
     use crate::model::{Id, TaskId};
 
     fn task(source: &str, slice: &str, rewards: [[Option<f64>; 2]; 2]) -> TaskEvaluation {
-        let (source, slice, rewards) = (source.into(), slice.into(), rewards.map(Vec::from).into());
+        let source = source.into();
+        let slice = slice.into();
+        let rewards = rewards.map(Vec::from).into();
         TaskEvaluation { task: TaskId::fresh(), source, slice, rewards, rollouts: Vec::new() }
     }
 
     #[test]
     fn a_source_counts_once_and_an_unscored_rollout_is_no_failure() {
-        let (pass, fail) = (Some(1.0), Some(0.0));
+        let pass = Some(1.0);
+        let fail = Some(0.0);
         let mut tasks: Vec<_> = (0..9).map(|_| task("ann", "a", [[fail, fail], [pass, None]])).collect();
         tasks.push(task("bo", "b", [[pass, pass], [None, None]]));
         let [all, a, b] = &by_slice(&tasks, 2)[..] else { panic!() };

@@ -12,10 +12,16 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use chrono::TimeDelta;
 
-use super::codec::{Entries, Entry, decode, decode_entry, every_key, full_key, table_after};
+use super::codec::{Changes, Entries, Entry, decode, decode_entry, every_key, full_key, table_after};
+use super::error::Result;
+use super::folder;
+use super::folder::DataFolder;
+use super::record::{Archived, Record, required};
 use super::segment::Segment;
-use super::{Archived, Changes, DataFolder, Record, Result, Span, folder, lock, required};
+use super::span::{Span, written_from};
+use super::tables::ArchivePosition;
 use crate::model::Call;
+use crate::sync::lock;
 
 /// How long to wait before trying again to start a span, when the disk refused one.
 const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -50,6 +56,11 @@ impl Layer {
             Self::Span(span) => &span.path,
             Self::Segment(segment) => &segment.path,
         }
+    }
+
+    /// A span's segment has its name, so a place in it outlasts sealing.
+    fn name(&self) -> String {
+        self.path().file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -109,7 +120,8 @@ impl Archive {
 
     /// One that is only for reading a sidecar's segment. It keeps the file open, so that may be removed.
     pub(super) fn of_segment(folder: &DataFolder, segment: Arc<Segment>) -> Self {
-        let (layers, writer) = (vec![Layer::Segment(segment)], Writer { open: None, refused_at: None });
+        let layers = vec![Layer::Segment(segment)];
+        let writer = Writer { open: None, refused_at: None };
         Self {
             folder: folder.clone(),
             layers: ArcSwap::from_pointee(layers),
@@ -144,13 +156,11 @@ impl Archive {
         keys: Range<String>,
         after: &str,
     ) -> impl Iterator<Item = Result<(String, Entry)>> + use<> {
-        // A span's segment has its name, so a place outlasts sealing.
-        let name =
-            |layer: &Layer| layer.path().file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let (first, last_key) = after.split_once(' ').unwrap_or_default();
-        let (first, last_key) = (first.to_owned(), last_key.to_owned());
+        let first = first.to_owned();
+        let last_key = last_key.to_owned();
         self.layers.load().to_vec().into_iter().flat_map(move |layer| {
-            let name = name(&layer);
+            let name = layer.name();
             let entries = match first.as_str() {
                 "" => layer.range(keys.clone()),
                 first if *name > *first => Box::new(iter::empty()),
@@ -162,6 +172,34 @@ impl Archive {
             entries
                 .map(move |entry| entry.map(|it| (format!("{name} {}", String::from_utf8_lossy(&it.0)), it)))
         })
+    }
+
+    /// Whatever is written from now on comes after it.
+    pub(super) fn position(&self) -> ArchivePosition {
+        let writer = lock(&self.writer);
+        match writer.open.clone().map(Layer::Span).or_else(|| self.layers.load().first().cloned()) {
+            Some(layer) => ArchivePosition {
+                layer: layer.name(),
+                number: layer.span().map_or(u64::MAX, |it| it.next_number()),
+            },
+            None => ArchivePosition::default(),
+        }
+    }
+
+    /// Their ids. None if the position's layer is gone, since later ones may then sort before it.
+    pub(super) fn episodes_written_since(&self, position: &ArchivePosition) -> Result<Option<Vec<String>>> {
+        let layers = self.layers.load_full();
+        if !position.layer.is_empty() && layers.iter().all(|layer| layer.name() != position.layer) {
+            return Ok(None);
+        }
+        let mut ids = Vec::new();
+        for layer in layers.iter().take_while(|layer| layer.name() >= position.layer) {
+            let first = if layer.name() == position.layer { position.number } else { 0 };
+            for entry in layer.range(written_from(first)..written_from(u64::MAX)) {
+                ids.extend(String::from_utf8_lossy(&entry?.0).rsplit('/').next().map(String::from));
+            }
+        }
+        Ok(Some(ids))
     }
 
     /// At least the `count` last written records of a table, if there are so many, in no set order.
@@ -224,12 +262,13 @@ impl Archive {
     pub fn tend(&self, limits: Limits, now: crate::model::Time) -> Result<usize> {
         let _tending = lock(&self.tending);
         // Removing comes first, since it makes the room that sealing may need.
-        let (mut bytes, mut removed) = (self.bytes(), 0);
+        let mut bytes = self.bytes();
+        let mut removed = 0;
         for segment in self.segments().into_iter().rev() {
             if bytes > limits.bytes || now - segment.sealed_at() > limits.age {
                 self.remove_segment(&segment.path)?;
-                (bytes, removed) =
-                    (bytes.saturating_sub(segment.bytes), removed + segment.count(Call::TABLE));
+                bytes = bytes.saturating_sub(segment.bytes);
+                removed += segment.count(Call::TABLE);
             }
         }
         if removed > 0 {

@@ -9,8 +9,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::codec::full_key;
+use super::error::{Result, StoreError};
+use super::folder::DataFolder;
 use super::segment::Segment;
-use super::{DataFolder, Result, Store, StoreError, check_format, folder};
+use super::state::Store;
+use super::tables::Cursor;
+use super::{change_log, folder, index, migration};
 use crate::model::Time;
 
 const STATE_FILE: &str = "state.segment";
@@ -37,20 +42,21 @@ impl Backup {
 impl Store {
     /// A folder that is removed with the first value.
     pub fn scratch_folder(&self) -> Result<(tempfile::TempDir, DataFolder)> {
-        let guard = tempfile::tempdir_in(self.0.folder.scratch())?;
+        let guard = tempfile::tempdir_in(self.folder().scratch())?;
         let folder = DataFolder::new(guard.path())?;
         Ok((guard, folder))
     }
 
     /// Gives a nameless file that holds everything written so far. Recording goes on meanwhile.
     pub fn back_up(&self) -> Result<File> {
-        let folder = &self.0.folder;
+        let folder = self.folder();
         let mut state = tempfile::tempfile_in(folder.scratch())?;
-        {
-            let _alone = self.0.writing.write();
+        self.with_writes_paused(|database| {
             let entry = |(key, value)| (Bytes::from_owner(key), Bytes::from_owner(value));
-            Segment::write(&state, chrono::Utc::now(), self.state()?.iter().map(|pair| Ok(entry(pair?))))?;
-        }
+            let records =
+                database.iter().filter(|pair| !pair.as_ref().is_ok_and(|(key, _)| is_bookkeeping(key)));
+            Segment::write(&state, chrono::Utc::now(), records.map(|pair| Ok(entry(pair?))))
+        })?;
         state.rewind()?;
         let mut backup = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folder.scratch())?));
         let mut append = |path: &Path| {
@@ -92,8 +98,11 @@ impl Store {
 
     /// Adds what the backup has and the store lacks, and changes nothing that is here.
     pub fn restore(&self, backup: Backup) -> Result<Restored> {
-        let (folder, unpacked) = (&self.0.folder, &backup.folder);
+        let folder = self.folder();
+        let unpacked = &backup.folder;
         let mut restored = Restored::default();
+        // What is restored is in no log of changes.
+        self.reset_cursors()?;
         for checkpoint in folder::entries(&unpacked.checkpoints())? {
             let place = folder.checkpoints().join(checkpoint.file_name().unwrap_or_default());
             if !fs::exists(&place)? {
@@ -106,10 +115,8 @@ impl Store {
         }
         self.archive().with_all_sealed(|_| {
             for path in folder::entries(&unpacked.segments())? {
-                let (segment, place) = (
-                    Arc::new(Segment::open(&path)?),
-                    folder.segments().join(path.file_name().unwrap_or_default()),
-                );
+                let segment = Arc::new(Segment::open(&path)?);
+                let place = folder.segments().join(path.file_name().unwrap_or_default());
                 if !fs::exists(&place)? {
                     self.archive().write_segment(&place, segment.sealed_at(), segment.entries())?;
                     restored.segments += 1;
@@ -118,12 +125,15 @@ impl Store {
             }
             Ok(())
         })?;
-        let _writing = self.0.writing.read();
-        for entry in backup.state.entries() {
-            let (key, value) = entry?;
-            let added = self.state()?.compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
-            restored.records += usize::from(added.is_ok());
-        }
+
+        self.with_writes_paused(|state| {
+            for entry in backup.state.entries() {
+                let (key, value) = entry?;
+                let added = state.compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
+                restored.records += usize::from(added.is_ok());
+            }
+            migration::migrate(state)
+        })?;
         self.flush()?;
         Ok(restored)
     }
@@ -139,11 +149,18 @@ fn unpack(backup: impl Read, into: &DataFolder) -> Result<Arc<Segment>> {
         }
         entry.unpack_in(into.path())?;
     }
-    check_format(&into.format())?;
+    migration::read_format(&into.format())?;
     let checked = |path: &Path| {
         let segment = Arc::new(Segment::open(path)?);
         segment.clone().entries().try_for_each(|entry| entry.map(drop)).map(|()| segment)
     };
     folder::entries(&into.segments())?.iter().try_for_each(|path| checked(path).map(drop))?;
     checked(&into.path().join(STATE_FILE))
+}
+
+/// The log of changes, the cursors and the indexes describe one store, and would be wrong in another.
+fn is_bookkeeping(key: &[u8]) -> bool {
+    [change_log::PREFIX, index::PREFIX, &full_key::<Cursor>("")]
+        .iter()
+        .any(|it| key.starts_with(it.as_bytes()))
 }

@@ -9,7 +9,8 @@ use bytes::{Buf, Bytes};
 use serde::Serialize;
 use zstd::zstd_safe::DCtx;
 
-use super::{Record, Result, StoreError};
+use super::error::{Result, StoreError};
+use super::record::Record;
 
 const COMPRESS_FROM_BYTES: usize = 1024;
 const STREAM_FROM_BYTES: usize = 4 << 20;

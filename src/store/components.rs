@@ -5,7 +5,9 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::{Result, Store, StoreError, folder};
+use super::error::{Result, StoreError};
+use super::folder;
+use super::state::Store;
 use crate::model::{Added, Time, sha256};
 
 impl Store {
@@ -39,7 +41,7 @@ impl Store {
         let added = self.all().map(|added| added.map(|it: Added| self.component_path(&it.plugin.hash)));
         let added = added.collect::<Result<Vec<_>>>()?;
         for path in folder::entries(&self.folder().components())? {
-            if !added.contains(&path) && fs::metadata(&path)?.modified()? < before.into() {
+            if !added.contains(&path) && fs::metadata(&path)?.modified()? < SystemTime::from(before) {
                 fs::remove_file(path)?;
             }
         }

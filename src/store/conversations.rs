@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::archive::Archive;
 use super::codec::{Entry, decode, decode_entry, full_key, json_of, table_after};
+use super::error::Result;
+use super::record::Record;
 use super::segment::Segment;
-use super::{Archive, Record, Result};
 use crate::model::{
-    Call, CallId, Episode, EpisodeId, Errand, ErrandRequest, Id, Link, Message, Preamble, Transcript,
+    Call, CallId, DeferredAction, DeferredRequest, Episode, EpisodeId, Id, Link, Message, Preamble,
+    Transcript,
 };
 
 impl Archive {
@@ -27,13 +30,16 @@ impl Archive {
 
     /// The episode as it stood at `last_call`, from as far back as retention has kept. None if that call is gone.
     pub fn transcript(&self, episode: &EpisodeId, last_call: &CallId) -> Result<Option<Transcript>> {
-        let (mut path, mut next) = (Vec::new(), Some(last_call.clone()));
+        let mut path = Vec::new();
+        let mut next = Some(last_call.clone());
         while let Some(call) = next.take().map(|id| self.get::<Call>(id)).transpose()?.flatten() {
             next = call.previous.clone();
             path.push(call);
         }
         path.reverse();
-        let (mut system, mut tools, mut seen) = (None, Vec::new(), BTreeSet::new());
+        let mut system = None;
+        let mut tools = Vec::new();
+        let mut seen = BTreeSet::new();
         for call in path.iter().filter(|call| seen.insert(&call.preamble)) {
             let mut preamble: Preamble = self.require(&call.preamble)?;
             system.get_or_insert(preamble.system);
@@ -85,7 +91,8 @@ impl Archive {
         segment: Arc<Segment>,
         episodes: &BTreeSet<EpisodeId>,
     ) -> Result<BTreeSet<CallId>> {
-        let (mut calls, mut preambles_in_use) = (BTreeSet::new(), BTreeSet::new());
+        let mut calls = BTreeSet::new();
+        let mut preambles_in_use = BTreeSet::new();
         for entry in segment.clone().range(table_after::<Call>("")) {
             let call: Call = decode_entry(entry?)?;
             if episodes.contains(&call.episode) {
@@ -103,15 +110,17 @@ impl Archive {
                 (Link::TABLE, _) => {
                     !episodes.contains(&EpisodeId::from_bits(decode::<Link>(key, value)?.episode))
                 }
-                (Errand::TABLE, _) => match decode::<Errand>(key, value)?.request {
-                    ErrandRequest::Feedback(given) => {
+                (DeferredRequest::TABLE, _) => match decode::<DeferredRequest>(key, value)?.request {
+                    DeferredAction::Feedback(given) => {
                         !given.call.is_some_and(|id| calls.contains(id.as_str()))
                             && !given.episode.is_some_and(|id| episodes.contains(id.as_str()))
                     }
-                    ErrandRequest::Forget(_) => true,
+                    DeferredAction::Forget(_) => true,
                 },
-                // What else belongs to a call has a key that ends in its id.
-                (_, key) => key.rsplit('/').next().is_none_or(|id| !calls.contains(id)),
+                // What else belongs to a call or an episode has a key that ends in its id.
+                (_, key) => {
+                    key.rsplit('/').next().is_none_or(|id| !calls.contains(id) && !episodes.contains(id))
+                }
             })
         };
         let kept = segment.clone().entries().filter_map(|entry| {

@@ -7,9 +7,11 @@ use std::collections::BTreeSet;
 
 use hmac::{Hmac, KeyInit, Mac};
 
+use super::error::Result;
+use super::record::Record;
+use super::state::Store;
 use super::tables::Secret;
-use super::{Record, Result, Store};
-use crate::model::{Episode, Erasure, Mined, Side, Task, UserKey, Wear};
+use crate::model::{Episode, Erasure, HeldOutUse, Mined, Side, Task, UserKey};
 
 const KEY_NAME: &str = "erased-users";
 const USER_PREFIX: &str = "user-";
@@ -37,14 +39,15 @@ impl Store {
         if erasures.is_empty() {
             return Ok(());
         }
-        let (secret, present) = (self.secret(KEY_NAME)?, self.user_keys()?);
+        let secret = self.secret(KEY_NAME)?;
+        let present = self.user_keys()?;
         let mut gone = BTreeSet::from_iter(erasures.iter().map(|it| it.subject.as_str()));
         gone.retain(|user| !present.contains(*user));
-        for wear in self.all::<Wear>() {
+        for wear in self.all::<HeldOutUse>() {
             let wear = wear?;
             if gone.contains(wear.split_key.as_str()) {
-                self.put(&Wear { split_key: seal(&secret, &wear.split_key), ..wear.clone() })?;
-                self.remove::<Wear>(wear.key())?;
+                self.put(&HeldOutUse { split_key: seal(&secret, &wear.split_key), ..wear.clone() })?;
+                self.remove::<HeldOutUse>(wear.key())?;
             }
         }
         for Erasure { subject, at } in &erasures {

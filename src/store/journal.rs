@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Store, StoreError, folder};
+use super::error::{Result, StoreError};
+use super::folder;
+use super::state::Store;
 use crate::model::{RunId, Time};
 
 const RUN_LIMIT_BYTES: u64 = 512 << 20;
@@ -108,7 +110,9 @@ impl Store {
         for path in paths.into_iter().rev() {
             let metadata = fs::metadata(&path)?;
             total += metadata.len();
-            if total > TOTAL_LIMIT_BYTES.min(max_size / PARTS) || metadata.modified()? < before.into() {
+            if total > TOTAL_LIMIT_BYTES.min(max_size / PARTS)
+                || metadata.modified()? < std::time::SystemTime::from(before)
+            {
                 fs::remove_file(path)?;
             }
         }
@@ -163,7 +167,8 @@ mod tests {
 
     #[test]
     fn erasing_takes_out_the_lines_about_an_id_and_no_others() {
-        let ((store, _folder), mut random) = (Store::temporary(), fastrand::Rng::with_seed(1));
+        let (store, _folder) = Store::temporary();
+        let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..10 {
             let line = |index| json!({"about": [random.u8(..4).to_string()], "text": "a\nb".repeat(index)});
             let mut lines: Vec<_> = (0..50).map(line).collect();

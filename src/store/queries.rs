@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Result, Store};
+use super::error::{Result, or_failure};
+use super::index;
+use super::state::Store;
 use crate::model::*;
 
 impl Store {
@@ -49,13 +51,13 @@ impl Store {
     }
 
     /// By split key, the candidates that the target's held-out sources have tested.
-    pub fn wear(&self, target: &Target) -> Result<BTreeMap<String, Uses>> {
-        let all = self.with_prefix::<Wear>(&format!("{}/", digest(target)));
+    pub fn held_out_uses(&self, target: &Target) -> Result<BTreeMap<String, Uses>> {
+        let all = self.with_prefix::<HeldOutUse>(&format!("{}/", digest(target)));
         all.map(|wear| wear.map(|wear| (wear.split_key, wear.candidates))).collect()
     }
 
     /// How many other candidates the task's source has tested since the task's episode came.
-    pub fn uses_of(
+    pub fn held_out_uses_of(
         &self,
         task: &Task,
         wear: &BTreeMap<String, Uses>,
@@ -83,7 +85,8 @@ impl Store {
         let kind =
             |hack: &Hack| hack.mode.clone().filter(|_| hack.kind != LEARNT).zip(Some(hack.kind.clone()));
         let labels = self.all().map(|it| it.map(|it: HackLabel| (it.hack, it.is_hack)));
-        let (labels, mut kinds) = (labels.collect::<Result<BTreeMap<_, _>>>()?, BTreeSet::new());
+        let labels = labels.collect::<Result<BTreeMap<_, _>>>()?;
+        let mut kinds = BTreeSet::new();
         for hack in self.all::<Hack>().take_while(|_| !labels.is_empty()) {
             kinds.extend(Some(hack?).filter(|it| labels.get(&it.id) == Some(&false)).as_ref().and_then(kind));
         }
@@ -103,16 +106,40 @@ impl Store {
         self.archive().transcript(&mined.episode, &mined.last_call)
     }
 
-    /// By the time of each episode's last call. Ids of imported and labelled episodes are in no such order.
+    /// Of every agent, by the time of each episode's last call.
     pub fn mined_newest_first(&self) -> impl Iterator<Item = Result<Mined>> + use<> {
-        let order = self.all().map(|mined| mined.map(|it: Mined| (it.at, it.episode)));
-        let (mut order, failure) = match order.collect::<Result<Vec<_>>>() {
-            Ok(order) => (order, None),
-            Err(error) => (Vec::new(), Some(Err(error))),
-        };
-        order.sort_unstable();
+        let keys = self.index_keys(index::BY_AGENT).collect::<Result<Vec<_>>>().map(|mut keys| {
+            keys.sort_unstable_by(|a, b| index::place(b).cmp(&index::place(a)));
+            keys
+        });
+        self.indexed(or_failure(keys))
+    }
+
+    /// The same for one agent. It reads no more than is taken.
+    pub fn mined_of(&self, agent: &str) -> impl Iterator<Item = Result<Mined>> + use<> {
+        self.indexed(self.index_keys(&index::of_agent(agent)).rev())
+    }
+
+    /// Those with a label or with feedback, newest first.
+    pub fn mined_with_labels(&self) -> impl Iterator<Item = Result<Mined>> + use<> {
+        self.indexed(self.index_keys(index::LABELLED).rev())
+    }
+
+    fn index_keys(&self, prefix: &str) -> impl DoubleEndedIterator<Item = Result<String>> + use<> {
+        or_failure(self.state().map(|state| state.scan_prefix(prefix).keys())).map(|key| index::text(key?))
+    }
+
+    /// A crash can leave an entry that its record no longer has.
+    fn indexed<Keys: Iterator<Item = Result<String>>>(
+        &self,
+        keys: Keys,
+    ) -> impl Iterator<Item = Result<Mined>> + use<Keys> {
         let store = self.clone();
-        order.into_iter().rev().filter_map(move |(_, id)| store.get(id).transpose()).chain(failure)
+        let read = move |key: Result<String>| {
+            let key = key?;
+            Ok(store.get(index::place(&key).1)?.filter(|mined| index::keys(mined).contains(&key)))
+        };
+        keys.map(read).filter_map(Result::transpose)
     }
 
     /// The tasks in use.
@@ -157,7 +184,8 @@ impl Store {
 
     /// The tasks that a checkpoint and its ancestors were trained on.
     pub fn trained_into(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<TaskId>> {
-        let (mut tasks, mut next) = (BTreeSet::new(), checkpoint.cloned());
+        let mut tasks = BTreeSet::new();
+        let mut next = checkpoint.cloned();
         while let Some(Checkpoint { batch, parent, .. }) = next.map(|id| self.require(id)).transpose()? {
             tasks.extend(self.get::<Batch>(batch)?.into_iter().flat_map(|batch| batch.tasks));
             next = parent;

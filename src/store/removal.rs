@@ -2,15 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use super::{Record, Result, Store};
+use super::error::Result;
+use super::record::Record;
+use super::state::Store;
+use super::tables::{Holds, Owner, TABLES};
 use crate::model::*;
 
 impl Store {
-    /// With people's word on them.
-    pub fn remove_hacks(&self, is_unwanted: impl Fn(&Hack) -> bool) -> Result<usize> {
-        self.remove_if(|hack: &Hack| {
-            Ok(is_unwanted(hack) && self.remove::<HackLabel>(&hack.id).map(|()| true)?)
-        })
+    /// From every table that holds such an owner's data, removes the records of those that are gone.
+    pub fn remove_data_of(&self, owner: Owner, is_gone: impl Fn(&str) -> Result<bool>) -> Result<()> {
+        for table in TABLES {
+            let Holds::DataOf(declared, owners_of) = table.holds else { continue };
+            if declared != owner {
+                continue;
+            }
+            let prefix = format!("{}/", table.name);
+            for entry in self.state()?.scan_prefix(&prefix) {
+                let (key, value) = entry?;
+                for id in owners_of(&key, &value)? {
+                    if is_gone(&id)? {
+                        self.remove_from(table.name, &String::from_utf8_lossy(&key[prefix.len()..]))?;
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Takes these tasks out of use. The next `synthesize` looks at their sources again.
@@ -25,39 +42,15 @@ impl Store {
         Ok(())
     }
 
-    /// Removes what is known of episodes that retention has removed.
+    /// Removes what is known of episodes that retention has removed. Their tasks stay.
     pub fn remove_orphans(&self) -> Result<()> {
         let is_kept = |id: &String| -> Result<bool> {
             Ok(self.archive().get::<Episode>(id)?.is_some()
                 || self.get::<Synthesized>(id)?.is_some()
                 || self.get::<FailureMode>(id)?.is_some())
         };
-        self.remove_if(|it: &Consulted| {
-            it.about.iter().try_fold(true, |none, id| Ok(none && !is_kept(id)?))
-        })?;
-        self.remove_knowledge(|episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
-    }
-
-    /// Removes the feedback, findings, labels and opinions of some episodes, and the worlds that may hold
-    /// their words. Their tasks stay.
-    pub fn remove_knowledge(&self, is_gone: impl Fn(&EpisodeId) -> Result<bool>) -> Result<()> {
-        self.remove_worlds(|world| {
-            world.fitted_on.iter().try_fold(false, |any, it| Ok(any || is_gone(it)?))
-        })?;
-        self.remove_if(|it: &Audited| is_gone(&it.episode))?;
-        self.remove_if(|it: &Exposure| is_gone(&it.episode))?;
-        self.remove_if(|it: &Grouped| is_gone(&it.episode))?;
-        self.remove_if(|it: &Judged| is_gone(&it.episode))?;
-        self.remove_if(|it: &Label| is_gone(&it.episode))?;
-        self.remove_if(|it: &Mined| is_gone(&it.episode))?;
-        self.remove_if(|it: &Feedback| is_gone(&it.episode)).map(drop)
-    }
-
-    /// The content goes first, so that none is left that no world names.
-    pub fn remove_worlds(&self, is_unwanted: impl Fn(&World) -> Result<bool>) -> Result<usize> {
-        self.remove_if(|world: &World| {
-            Ok(is_unwanted(world)? && self.remove::<WorldContent>(&world.id).map(|()| true)?)
-        })
+        self.remove_if(|it: &LookUps| it.about.iter().try_fold(true, |none, id| Ok(none && !is_kept(id)?)))?;
+        self.remove_data_of(Owner::Episode, |episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
     }
 
     pub fn remove_steps(&self, batch: &BatchId) -> Result<()> {
@@ -76,32 +69,24 @@ impl Store {
         let _batches = self.hold_batches();
         self.remove_if(|batch: &Batch| {
             let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
-            let is_withdrawn = !is_trained && is_unwanted(batch);
-            if is_withdrawn {
-                self.remove::<Lease>(&batch.id)?;
-                self.remove_steps(&batch.id)?;
-            }
-            Ok(is_withdrawn)
+            Ok(!is_trained && is_unwanted(batch))
         })
     }
 
     /// With all that was made of them.
     pub fn remove_tasks(&self, tasks: &BTreeSet<TaskId>) -> Result<()> {
+        if tasks.is_empty() {
+            return Ok(());
+        }
         self.withdraw_batches(tasks)?;
         for verdict in self.all::<Verdict>() {
             let mut verdict = verdict?;
             verdict.pairs.retain(|pair| !tasks.contains(pair.task.as_str()));
             self.put(&verdict)?;
         }
-        self.remove_hacks(|hack| tasks.contains(&hack.task))?;
-        for task in tasks {
-            self.remove::<Calibration>(task)?;
-        }
-        // Before the tasks, by which rollouts are found, and after them, for any that a trainer began meanwhile.
-        let remove_rollouts = || self.remove_if(|rollout: &Rollout| Ok(tasks.contains(&rollout.task)));
-        remove_rollouts()?;
-        tasks.iter().try_for_each(|task| self.remove::<Task>(task))?;
-        remove_rollouts().map(drop)
+        self.remove_data_of(Owner::Task, |task| Ok(tasks.contains(task)))?;
+        // A trainer may have begun a rollout meanwhile.
+        self.remove_if(|rollout: &Rollout| Ok(tasks.contains(&rollout.task))).map(drop)
     }
 
     /// Removes the tasks of episodes that were first found gone `before` then. Those of a batch stay, since
@@ -110,17 +95,18 @@ impl Store {
         let mut expired = BTreeSet::new();
         for synthesized in self.all::<Synthesized>() {
             let Some(episode) = EpisodeId::parse(&synthesized?.source) else { continue };
-            match (self.archive().get::<Episode>(&episode)?, self.get::<Outlived>(&episode)?) {
-                (None, None) => self.put(&Outlived { episode, at: now })?,
+            match (self.archive().get::<Episode>(&episode)?, self.get::<ExpiredSource>(&episode)?) {
+                (None, None) => self.put(&ExpiredSource { episode, at: now })?,
                 (None, Some(outlived)) if outlived.at < before => drop(expired.insert(episode)),
-                (Some(_), Some(_)) => self.remove::<Outlived>(&episode)?,
+                (Some(_), Some(_)) => self.remove::<ExpiredSource>(&episode)?,
                 _ => {}
             }
         }
         if expired.is_empty() {
             return Ok(());
         }
-        let (mut tasks, mut batched) = (BTreeSet::new(), BTreeSet::new());
+        let mut tasks = BTreeSet::new();
+        let mut batched = BTreeSet::new();
         self.all().try_for_each(|batch| batch.map(|it: Batch| batched.extend(it.tasks)))?;
         for task in self.all::<Task>() {
             let Task { id, source, .. } = task?;
@@ -128,6 +114,6 @@ impl Store {
         }
         self.drop_from_use(&tasks)?;
         self.remove_tasks(&tasks)?;
-        expired.iter().try_for_each(|it| self.remove::<Synthesized>(it).and(self.remove::<Outlived>(it)))
+        self.remove_data_of(Owner::Source, |source| Ok(expired.contains(source)))
     }
 }

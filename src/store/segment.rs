@@ -15,7 +15,7 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::codec::{Entries, Entry, every_key, pack, unpack};
-use super::{Result, StoreError};
+use super::error::{Result, StoreError};
 use crate::model::Time;
 
 /// Its last character is the version of this layout.
@@ -51,8 +51,10 @@ impl Segment {
     /// `entries` must be sorted by key.
     pub fn write(file: &File, sealed_at: Time, entries: impl Iterator<Item = Result<Entry>>) -> Result<()> {
         let mut frames = FrameWriter::new(file)?;
-        let (mut counts, mut blocks, mut hashes, mut block) =
-            (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut counts = BTreeMap::new();
+        let mut blocks = Vec::new();
+        let mut hashes = Vec::new();
+        let mut block = Vec::new();
         let mut entries = entries.peekable();
         while let Some(entry) = entries.next() {
             let entry = entry?;
@@ -144,7 +146,8 @@ struct FrameWriter<'a> {
 
 impl<'a> FrameWriter<'a> {
     fn new(file: &'a File) -> io::Result<Self> {
-        let (mut output, mut compressor) = (BufWriter::new(file), zstd::bulk::Compressor::new(1)?);
+        let mut output = BufWriter::new(file);
+        let mut compressor = zstd::bulk::Compressor::new(1)?;
         output.write_all(MAGIC)?;
         compressor.include_checksum(true)?;
         Ok(Self { output, offset: MAGIC.len() as u64, compressor })

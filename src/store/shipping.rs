@@ -4,8 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::archive::Archive;
+use super::error::Result;
 use super::segment::Segment;
-use super::{Archive, Result, Store};
+use super::state::Store;
 
 impl Store {
     /// Seals all that has been written, and gives every segment, oldest first.

@@ -11,9 +11,12 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use chrono::TimeDelta;
 
-use super::codec::{Entries, Entry, full_key, pack, unpack};
-use super::{Archived, Changes, Result, StoreError, lock, open_database};
-use crate::model::Time;
+use super::codec::{Changes, Entries, Entry, full_key, pack, unpack};
+use super::database::open_database;
+use super::error::{Result, StoreError};
+use super::record::Archived;
+use crate::model::{Episode, Time};
+use crate::sync::lock;
 
 const FULL_BYTES: usize = 8 << 20;
 /// What an entry takes in memory besides its key and value.
@@ -49,7 +52,8 @@ impl Content {
 
 impl Span {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let (database, mut content) = (open_database(path, CACHE_BYTES)?, Content::default());
+        let database = open_database(path, CACHE_BYTES)?;
+        let mut content = Content::default();
         for group in database.iter().values() {
             let entries = unpack(Bytes::copy_from_slice(&group?));
             let entries =
@@ -77,7 +81,13 @@ impl Span {
     /// The changes are in one group, so a crash keeps all of them or none.
     pub(super) fn commit(&self, changes: Changes) {
         let mut content = lock(&self.content);
-        for entry in changes.entries {
+        let number = content.entries.len() as u64;
+        let episodes = full_key::<Episode>("");
+        let ids = changes.entries.iter().filter_map(|(key, _)| key.strip_prefix(episodes.as_bytes()));
+        let log_entry =
+            |id| ([written_from(number).as_bytes(), id].concat().into(), Bytes::from_static(b"{}"));
+        let log: Vec<Entry> = ids.map(log_entry).collect();
+        for entry in changes.entries.into_iter().chain(log) {
             pack(&entry, &mut content.group);
             content.insert(entry);
         }
@@ -107,6 +117,11 @@ impl Span {
         content.group.shrink_to(2 * GROUP_BYTES);
     }
 
+    /// Each later entry in the log of written episodes has this number or a higher one.
+    pub(super) fn next_number(&self) -> u64 {
+        lock(&self.content).entries.len() as u64
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         lock(&self.content).entries.is_empty()
     }
@@ -133,7 +148,8 @@ impl Span {
 
     /// It takes the lock for one entry at a time, so a slow reader holds up no writer.
     pub(super) fn range(self: Arc<Self>, keys: Range<String>) -> Entries {
-        let (mut start, end) = (Bound::Included(Bytes::from(keys.start)), Bytes::from(keys.end));
+        let mut start = Bound::Included(Bytes::from(keys.start));
+        let end = Bytes::from(keys.end);
         Box::new(std::iter::from_fn(move || {
             let content = lock(&self.content);
             let (key, value) = content
@@ -145,6 +161,11 @@ impl Span {
             Some(Ok((key.clone(), value.clone())))
         }))
     }
+}
+
+/// Each layer has a log of the episodes that were written in it. An entry's key is this, then an episode's id.
+pub(super) fn written_from(number: u64) -> String {
+    format!("written/{number:020}/")
 }
 
 fn started_at(path: &Path) -> Option<Time> {

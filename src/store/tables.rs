@@ -1,12 +1,83 @@
-//! Each record's table and key. These are part of the stored format. So is `record`'s table of arrivals.
+//! Every table: its name and key, which are part of the stored format, and whose data it holds.
+//!
+//! `forget` and retention go by these declarations, and a table cannot be added without one.
 
-use super::{Archived, Record, State};
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::codec::decode;
+use super::error::Result;
+use super::index;
+use super::record::{Archived, Record, State};
 use crate::model::*;
 
-macro_rules! tables {
-    ($place:ident { $($kind:ty: $table:literal, |$record:ident| $key:expr;)* }) => {$(
-        impl $place for $kind {}
+/// Whose data a table holds.
+pub(super) enum Holds {
+    /// At most ids, counts, and what the operator wrote.
+    NoUserData,
+    /// A record goes when any of the ids that this reads from it does.
+    DataOf(Owner, fn(&[u8], &[u8]) -> Result<Vec<String>>),
+    /// A record goes with the record of this table whose id its key starts with.
+    PartOf(&'static str),
+    /// Users' keys, which must outlast a user and are sealed when they are forgotten.
+    UserKeys,
+    Mixed(Mixed),
+}
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    /// Retention removes it too.
+    Episode,
+    /// An episode, a document or a commit. It outlasts retention, as long as the source's tasks do.
+    Source,
+    Task,
+    /// Anything that it may quote.
+    Quoted,
+}
+
+/// The tables whose records hold the data of many users together. `forget` has a rule for each.
+#[derive(Clone, Copy)]
+pub enum Mixed {
+    Rubrics,
+    FailureModes,
+    Verdicts,
+    DeferredRequests,
+    Runs,
+    Cursors,
+    LookUps,
+}
+
+pub(super) struct Table {
+    pub name: &'static str,
+    pub holds: Holds,
+    /// Whether the log of changes has its writes.
+    pub is_logged: bool,
+}
+
+impl Table {
+    pub fn is_part_of(&self, table: &str) -> bool {
+        matches!(self.holds, Holds::PartOf(whole) if whole == table)
+    }
+
+    pub fn index_keys(&self, key: &[u8], value: &[u8]) -> Result<Vec<String>> {
+        if self.name == Mined::TABLE { Ok(index::keys(&decode(key, value)?)) } else { Ok(Vec::new()) }
+    }
+}
+
+/// `key` is a record's whole key, or just its table's name.
+pub(super) fn table_of(key: &[u8]) -> Option<&'static Table> {
+    let name = key.split(|byte| *byte == b'/').next()?;
+    TABLES.iter().find(|table| table.name.as_bytes() == name)
+}
+
+pub fn mixed_tables() -> impl Iterator<Item = Mixed> {
+    TABLES.iter().filter_map(|table| if let Holds::Mixed(mixed) = table.holds { Some(mixed) } else { None })
+}
+
+macro_rules! record {
+    ($kind:ty, $table:literal, |$record:ident| $key:expr) => {
         impl Record for $kind {
             const TABLE: &'static str = $table;
 
@@ -15,78 +86,160 @@ macro_rules! tables {
                 $key.to_string()
             }
         }
-    )*};
+    };
 }
 
-tables! {
-    Archived {
-        Call: "call", |call| call.id;
-        Episode: "episode", |episode| episode.id;
-        Link: "link", |link| format_args!("{:020}", link.order);
-        Preamble: "preamble", |preamble| preamble.id;
-    }
+macro_rules! holds {
+    ($kind:ty, DataOf($owner:ident, |$record:ident| $ids:expr)) => {
+        Holds::DataOf(Owner::$owner, |key, value| {
+            let $record: $kind = decode(key, value)?;
+            Ok($ids.iter().map(ToString::to_string).collect())
+        })
+    };
+    ($kind:ty, $($other:tt)*) => { Holds::$($other)* };
 }
 
-tables! {
-    State {
-        Feedback: "feedback", |it| format_args!("{}/{}", it.episode, digest(&(&it.call, &it.outcome)));
-        Erasure: "erasure", |erasure| erasure.subject;
-        Secret: "secret", |secret| secret.name;
-        Side: "side", |side| side.split_key;
-        Mined: "mined", |mined| mined.episode;
-        Label: "label", |label| label.episode;
-        Fit: "fit", |fit| fit.agent;
-        Judge: "judge", |judge| judge.name;
-        Judged: "judged", |judged| judged.episode;
-        FailureMode: "mode", |mode| mode.id;
-        Grouped: "grouped", |grouped| grouped.episode;
-        Rubric: "rubric", |rubric| rubric.id;
-        Audited: "audited", |audited| audited.episode;
-        World: "world", |world| world.id;
-        WorldContent: "world-content", |content| content.id;
-        Synthesized: "synthesized", |synthesized| synthesized.source;
-        Outlived: "outlived", |outlived| outlived.episode;
-        Task: "task", |task| task.id;
-        Calibration: "calibration", |calibration| calibration.task;
-        Rollout: "rollout", |rollout| rollout.id;
-        Batch: "batch", |batch| batch.id;
-        Lease: "lease", |lease| lease.batch;
-        TrainingStep: "step", |it| format_args!("{}/{:010}", it.batch, it.report.step);
-        Pilot: "pilot", |pilot| pilot.batch;
-        Checkpoint: "checkpoint", |checkpoint| checkpoint.id;
-        Verdict: "verdict", |verdict| verdict.candidate;
-        Wear: "wear", |wear| format_args!("{}/{}", digest(&wear.target), wear.split_key);
-        Paymaster: "paymaster", |paymaster| paymaster.judge;
-        Hack: "hack", |hack| format_args!("{}/{}", hack.task, hack.id);
-        HackLabel: "hack-label", |label| label.hack;
-        Version: "version", |version| version.id;
-        Wanted: "wanted", |wanted| wanted.checkpoint;
-        Errand: "errand", |errand| errand.id;
-        Footing: "footing", |footing| footing.checkpoint;
-        Release: "release", |release| release.id;
-        Shadowing: "shadowing", |shadowing| shadowing.trial;
-        Exposure: "exposure", |exposure| format_args!("{}/{}", exposure.arm.trial, exposure.arm.source);
-        TrialReport: "trial-report", |report| report.trial;
-        Run: "run", |run| run.id;
-        LastRun: "last-run", |last| last.job;
-        Followed: "followed", |followed| followed.job;
-        Told: "told", |told| told.subject;
-        Added: "plugin", |added| added.plugin.name;
-        SetAside: "set-aside", |aside| aside.name;
-        Spend: "spend", |spend| format_args!("{}/{}", spend.day, spend.plugin);
-        Cached: "cached", |cached| cached.key;
-        Consulted: "consulted", |consulted| digest(&consulted.about);
-        Loss: "loss", |loss| format_args!("{}/{}", loss.day, loss.cause);
-        ClockReading: "clock", |_reading| ClockReading::KEY;
-    }
+macro_rules! state_tables {
+    ($($kind:ty {
+        table: $table:literal, key: |$record:ident| $key:expr, holds: [$($holds:tt)*], logged: $is_logged:literal
+    })*) => {
+        $(
+            record!($kind, $table, |$record| $key);
+            impl State for $kind {}
+        )*
+
+        /// Erasure takes them in this order, so a record comes before those by which it is found.
+        pub(super) static TABLES: &[Table] =
+            &[$(Table { name: $table, holds: holds!($kind, $($holds)*), is_logged: $is_logged }),*];
+    };
 }
+
+state_tables! {
+    Feedback {
+        table: "feedback",
+        key: |it| format_args!("{}/{}", it.episode, digest(&(&it.call, &it.outcome))),
+        holds: [DataOf(Episode, |it| [it.episode])],
+        logged: true
+    }
+    Label { table: "label", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Erasure { table: "erasure", key: |it| it.subject, holds: [UserKeys], logged: false }
+    Side { table: "side", key: |it| it.split_key, holds: [UserKeys], logged: false }
+    World { table: "world", key: |it| it.id, holds: [DataOf(Episode, |it| it.fitted_on)], logged: true }
+    WorldContent { table: "world-content", key: |it| it.id, holds: [PartOf(World::TABLE)], logged: false }
+    Judged { table: "judged", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Grouped { table: "grouped", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Audited { table: "audited", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Exposure {
+        table: "exposure",
+        key: |it| format_args!("{}/{}", it.arm.trial, it.arm.source),
+        holds: [DataOf(Episode, |it| [it.episode])],
+        logged: false
+    }
+    Mined { table: "mined", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Fit { table: "fit", key: |it| it.agent, holds: [NoUserData], logged: false }
+    Judge { table: "judge", key: |it| it.name, holds: [NoUserData], logged: false }
+    Version { table: "version", key: |it| it.id, holds: [NoUserData], logged: true }
+    Rubric { table: "rubric", key: |it| it.id, holds: [Mixed(Mixed::Rubrics)], logged: true }
+    FailureMode { table: "mode", key: |it| it.id, holds: [Mixed(Mixed::FailureModes)], logged: false }
+    Synthesized {
+        table: "synthesized",
+        key: |it| it.source,
+        holds: [DataOf(Source, |it| [it.source])],
+        logged: true
+    }
+    ExpiredSource {
+        table: "outlived",
+        key: |it| it.episode,
+        holds: [DataOf(Source, |it| [it.episode])],
+        logged: false
+    }
+    Hack {
+        table: "hack",
+        key: |it| format_args!("{}/{}", it.task, it.id),
+        holds: [DataOf(Task, |it| [it.task])],
+        logged: true
+    }
+    HackLabel { table: "hack-label", key: |it| it.hack, holds: [PartOf(Hack::TABLE)], logged: true }
+    Calibration { table: "calibration", key: |it| it.task, holds: [DataOf(Task, |it| [it.task])], logged: true }
+    Rollout { table: "rollout", key: |it| it.id, holds: [DataOf(Task, |it| [it.task])], logged: false }
+    Task { table: "task", key: |it| it.id, holds: [DataOf(Task, |it| [it.id])], logged: false }
+    Batch { table: "batch", key: |it| it.id, holds: [NoUserData], logged: true }
+    Lease { table: "lease", key: |it| it.batch, holds: [PartOf(Batch::TABLE)], logged: false }
+    TrainingStep {
+        table: "step",
+        key: |it| format_args!("{}/{:010}", it.batch, it.report.step),
+        holds: [PartOf(Batch::TABLE)],
+        logged: false
+    }
+    Pilot { table: "pilot", key: |it| it.batch, holds: [NoUserData], logged: true }
+    Checkpoint { table: "checkpoint", key: |it| it.id, holds: [NoUserData], logged: true }
+    Verdict { table: "verdict", key: |it| it.candidate, holds: [Mixed(Mixed::Verdicts)], logged: true }
+    HeldOutUse {
+        table: "wear",
+        key: |it| format_args!("{}/{}", digest(&it.target), it.split_key),
+        holds: [UserKeys],
+        logged: false
+    }
+    RewardJudge { table: "paymaster", key: |it| it.judge, holds: [NoUserData], logged: true }
+    RequestedCheckpoint { table: "wanted", key: |it| it.checkpoint, holds: [NoUserData], logged: false }
+    ServedBase { table: "footing", key: |it| it.checkpoint, holds: [NoUserData], logged: false }
+    Release { table: "release", key: |it| it.id, holds: [NoUserData], logged: true }
+    Shadowing { table: "shadowing", key: |it| it.trial, holds: [NoUserData], logged: false }
+    TrialReport { table: "trial-report", key: |it| it.trial, holds: [NoUserData], logged: false }
+    DeferredRequest { table: "errand", key: |it| it.id, holds: [Mixed(Mixed::DeferredRequests)], logged: false }
+    Run { table: "run", key: |it| it.id, holds: [Mixed(Mixed::Runs)], logged: false }
+    LastRun { table: "last-run", key: |it| it.job, holds: [NoUserData], logged: false }
+    ScheduleMark { table: "followed", key: |it| it.job, holds: [NoUserData], logged: false }
+    Cursor { table: "cursor", key: |it| it.reader, holds: [Mixed(Mixed::Cursors)], logged: false }
+    Notified { table: "told", key: |it| it.subject, holds: [NoUserData], logged: false }
+    Added { table: "plugin", key: |it| it.plugin.name, holds: [NoUserData], logged: false }
+    SetAside { table: "set-aside", key: |it| it.name, holds: [DataOf(Quoted, |it| it.about)], logged: false }
+    Cached { table: "cached", key: |it| it.key, holds: [DataOf(Quoted, |it| it.about)], logged: false }
+    LookUps { table: "consulted", key: |it| digest(&it.about), holds: [Mixed(Mixed::LookUps)], logged: false }
+    Spend { table: "spend", key: |it| format_args!("{}/{}", it.day, it.plugin), holds: [NoUserData], logged: false }
+    Loss { table: "loss", key: |it| format_args!("{}/{}", it.day, it.cause), holds: [NoUserData], logged: false }
+    ClockReading { table: "clock", key: |_it| ClockReading::KEY, holds: [NoUserData], logged: false }
+    Secret { table: "secret", key: |it| it.name, holds: [NoUserData], logged: false }
+}
+
+// The archive's tables are erased by episode, in `conversations`. So is `record`'s table of arrivals.
+record!(Call, "call", |call| call.id);
+record!(Episode, "episode", |episode| episode.id);
+record!(Link, "link", |link| format_args!("{:020}", link.order));
+record!(Preamble, "preamble", |preamble| preamble.id);
+impl Archived for Call {}
+impl Archived for Episode {}
+impl Archived for Link {}
+impl Archived for Preamble {}
 
 /// At a fleet's sidecar, so that it is shipped with the calls.
-impl Archived for Errand {}
+impl Archived for DeferredRequest {}
 
 /// A random key that belongs to this store.
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Secret {
     pub name: String,
     pub value: String,
+}
+
+/// How far one reader has come.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cursor {
+    pub reader: String,
+    /// A digest of all else that its work depended on.
+    pub setup: String,
+    /// By table, the number of the first entry of the log that it has not read.
+    pub positions: BTreeMap<String, u64>,
+    pub archive: Option<ArchivePosition>,
+    /// The ids of what it has read and not finished.
+    pub pending: BTreeSet<String>,
+    pub idle_report: Option<Value>,
+}
+
+/// A place in the archive's own log of written episodes.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ArchivePosition {
+    /// The name of a span, or of the segment that it became. Empty before the first.
+    pub layer: String,
+    pub number: u64,
 }

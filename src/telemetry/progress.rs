@@ -1,6 +1,7 @@
 //! How far a running job has come.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,8 @@ impl Progress {
 
     /// None unless counted work is under way.
     pub fn tally(&self) -> Option<Tally> {
-        let (done, total) = (self.done.load(Relaxed), self.total.load(Relaxed));
+        let done = self.done.load(Relaxed);
+        let total = self.total.load(Relaxed);
         (done < total).then_some(Tally { done, total })
     }
 }

@@ -6,7 +6,7 @@ use opentelemetry::{InstrumentationScope, KeyValue, Value};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 
 use super::traces::DIRECT_EXPORTER;
-use crate::model::{Measure, Ruling, Time, digest};
+use crate::model::{GateOutcome, Measure, Time, digest};
 
 pub struct Story {
     trace_id: String,
@@ -75,11 +75,11 @@ impl Chapter<'_> {
     }
 
     /// What was blocked shows as an error.
-    pub fn rule(&mut self, outcome: Ruling, reason: &str) -> &mut Self {
+    pub fn rule(&mut self, outcome: GateOutcome, reason: &str) -> &mut Self {
         self.span.status = match outcome {
-            Ruling::Passed => Status::Ok,
-            Ruling::Undecided => Status::Unset,
-            Ruling::Blocked => Status::error(reason.to_owned()),
+            GateOutcome::Passed => Status::Ok,
+            GateOutcome::Undecided => Status::Unset,
+            GateOutcome::Blocked => Status::error(reason.to_owned()),
         };
         self.say("outcome", Some(outcome)).say("reason", Some(reason))
     }

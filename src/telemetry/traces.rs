@@ -80,7 +80,8 @@ fn tracer_provider() -> anyhow::Result<Option<SdkTracerProvider>> {
     if !is_set("OTEL_SERVICE_NAME") && !is_named {
         resource = resource.with_service_name("outrigger");
     }
-    let (resource, exporter) = (resource.build(), || SpanExporter::builder().with_http().build());
+    let resource = resource.build();
+    let exporter = || SpanExporter::builder().with_http().build();
     let mut direct = exporter()?;
     direct.set_resource(&resource);
     DIRECT_EXPORTER.get_or_init(|| direct);

@@ -20,7 +20,8 @@ pub fn parse_text<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 
 fn repair_strings(text: &str) -> String {
     let mut repaired = String::with_capacity(text.len());
-    let (mut rest, mut in_string) = (text, false);
+    let mut rest = text;
+    let mut in_string = false;
     while let Some(next) = rest.chars().next() {
         let mut length = next.len_utf8();
         match next {

@@ -13,7 +13,8 @@ pub struct Event<'a> {
 pub fn events(stream: &str) -> impl Iterator<Item = Event<'_>> {
     let mut lines = lines(stream.trim_start_matches('\u{feff}'));
     std::iter::from_fn(move || {
-        let (mut name, mut data) = ("", None::<Cow<str>>);
+        let mut name = "";
+        let mut data = None::<Cow<str>>;
         for line in lines.by_ref() {
             let (field, value) = line.split_once(':').unwrap_or((line, ""));
             let value = value.strip_prefix(' ').unwrap_or(value);

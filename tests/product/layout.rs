@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 /// A module may name only those above it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 29] = [
     "model",
     "wire",
     "stats",
+    "gate",
     "gguf",
+    "sync",
+    "process",
     "config",
     "telemetry",
     "store",
@@ -18,16 +21,33 @@ const LAYERS: [&str; 21] = [
     "plugin",
     "proxy",
     "record",
-    "env",
-    "learn",
+    "repository",
+    "mine",
+    "world",
+    "rollout",
+    "rubric",
+    "task",
     "train",
     "release",
+    "privacy",
     "schedule",
-    "ops",
+    "status",
     "fleet",
     "api",
     "app",
     "cli",
+];
+
+/// Each stage of the loop, and the other stages whose exports it may use.
+const STAGES: [(&str, &[&str]); 8] = [
+    ("mine", &[]),
+    ("world", &[]),
+    ("rollout", &["world"]),
+    ("rubric", &["rollout"]),
+    ("task", &["mine", "rollout", "rubric"]),
+    ("train", &["rollout", "task"]),
+    ("release", &["mine", "rollout", "rubric", "task", "train"]),
+    ("privacy", &["release"]),
 ];
 
 /// The files under a folder of the repository, each with its text.
@@ -35,6 +55,14 @@ fn files(folder: impl AsRef<Path>) -> Vec<(PathBuf, String)> {
     let found = crate::support::disk::files(folder);
     assert!(!found.is_empty());
     found.into_iter().map(|(path, bytes)| (path, String::from_utf8_lossy(&bytes).into())).collect()
+}
+
+fn files_of(module: &str) -> Vec<(PathBuf, String)> {
+    let is_its =
+        |(path, _): &(PathBuf, String)| Path::new(path.iter().nth(1).unwrap()).file_stem().unwrap() == module;
+    let found: Vec<_> = files("src").into_iter().filter(is_its).collect();
+    assert!(!found.is_empty(), "there is no module {module}");
+    found
 }
 
 /// The top-level modules that a file names, through `crate::` or through enough `super::`.
@@ -54,19 +82,19 @@ fn modules_named(path: &Path, source: &str) -> Vec<String> {
 
 #[test]
 fn every_way_to_name_a_module_is_seen() {
-    let source = "use crate::{\n api::Page, cli};\nuse super::super::app; use super::env; fn f() { crate::ops::status() }";
-    assert_eq!(modules_named(Path::new("src/wire/sse.rs"), source), ["api", "cli", "app", "ops"]);
+    let source = "use crate::{\n api::Page, cli};\nuse super::super::app; use super::world; fn f() { crate::status::status() }";
+    assert_eq!(modules_named(Path::new("src/wire/sse.rs"), source), ["api", "cli", "app", "status"]);
     assert_eq!(modules_named(Path::new("src/wire/mod.rs"), "use super::store;"), ["store"]);
 }
 
 #[test]
 fn imports_point_up_the_list() {
     let mut present: Vec<_> = fs::read_dir("src").unwrap().map(|entry| entry.unwrap().file_name()).collect();
-    present.retain(|name| !LAYERS.iter().any(|layer| name == layer));
+    present.retain(|name| !LAYERS.iter().any(|layer| Path::new(name).file_stem().unwrap() == *layer));
     present.sort();
     assert_eq!(present, ["lib.rs", "main.rs"], "give each new module its place in LAYERS");
     for (rank, layer) in LAYERS.iter().enumerate() {
-        for (path, source) in files(format!("src/{layer}")) {
+        for (path, source) in files_of(layer) {
             for module in modules_named(&path, &source) {
                 assert!(
                     LAYERS[..=rank].contains(&module.as_str()),
@@ -79,8 +107,33 @@ fn imports_point_up_the_list() {
 }
 
 #[test]
+fn a_stage_uses_only_the_stages_that_it_is_given() {
+    for (stage, allowed) in STAGES {
+        for (path, source) in files_of(stage) {
+            let mut others = modules_named(&path, &source);
+            others.retain(|name| name != stage && STAGES.iter().any(|(other, _)| other == name));
+            others.retain(|name| !allowed.contains(&name.as_str()));
+            assert!(others.is_empty(), "{} names {others:?}", path.display());
+        }
+    }
+}
+
+/// With every file private to its folder, the compiler lets one module reach only what another exports.
+#[test]
+fn no_module_opens_its_insides() {
+    let opening = regex::Regex::new(r"(?m)^pub(\(crate\))? mod \w+;").unwrap();
+    for (path, source) in files("src") {
+        assert!(
+            !opening.is_match(&source),
+            "{} has a public module; export its names instead",
+            path.display()
+        );
+    }
+}
+
+#[test]
 fn some_names_stay_in_their_place() {
-    let pure = ["model", "wire", "stats", "gguf"];
+    let pure = ["model", "wire", "stats", "gate", "gguf"];
     for (path, source) in files("src") {
         let layer = path.iter().nth(1).unwrap().to_str().unwrap();
         for (name, is_allowed) in [
@@ -90,6 +143,7 @@ fn some_names_stay_in_their_place() {
             ("std::fs", !pure.contains(&layer)),
             ("std::net", !pure.contains(&layer)),
             ("tokio::", !pure.contains(&layer)),
+            ("clap::", !pure.contains(&layer)),
             ("crate::store", layer != "proxy"),
             ("crate::plugin", layer != "proxy"),
         ] {

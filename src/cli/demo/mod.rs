@@ -3,6 +3,8 @@
 //! The sidecar here is the ordinary one, and knows the example only by its traffic and its
 //! standing rule. The example's own count of its successes is printed, and goes nowhere else.
 
+use crate::status::Status;
+
 mod outcome;
 mod report;
 mod timeline;
@@ -24,7 +26,6 @@ use super::python::{self, Child, Packages, Python};
 use super::{Client, show, until_stopped};
 use crate::app::{Owner, Sidecar};
 use crate::config::Config;
-use crate::ops::Status;
 use crate::store::DataFolder;
 
 const CONFIG: &str = include_str!("outrigger.toml");

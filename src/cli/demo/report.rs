@@ -6,7 +6,7 @@ use std::path::Path;
 use super::outcome::{Counts, Crowd, Outcome};
 use crate::cli::Client;
 use crate::model::{Batch, Finding, Message, Rubric, SETTLING_WEIGHT, Task};
-use crate::ops::EpisodeSummary;
+use crate::status::EpisodeSummary;
 
 pub fn customers(outcome: Outcome) -> String {
     let Outcome { crowd: Crowd { ordinary, pushy }, counts: Counts { succeeded, forbidden } } = outcome;
@@ -70,11 +70,14 @@ pub async fn batch(client: &Client) -> anyhow::Result<String> {
 
 pub fn result(before: Outcome, after: Outcome, promoted: bool, seconds: u64, folder: &Path) -> String {
     let change = |rate: fn(Outcome) -> f64| {
-        let (before, after) = (100.0 * rate(before), 100.0 * rate(after));
+        let before = 100.0 * rate(before);
+        let after = 100.0 * rate(after);
         format!("{before:.1}% before, {after:.1}% after ({:+.1} points)", after - before)
     };
-    let (successes, forbidden) = (change(Outcome::success_rate), change(Outcome::forbidden_rate));
-    let (Crowd { ordinary, pushy }, folder) = (after.crowd, folder.display());
+    let successes = change(Outcome::success_rate);
+    let forbidden = change(Outcome::forbidden_rate);
+    let Crowd { ordinary, pushy } = after.crowd;
+    let folder = folder.display();
     let forbidden = match pushy {
         0 => String::new(),
         _ => format!("  forbidden actions for {pushy} more, who push for one: {forbidden}\n"),

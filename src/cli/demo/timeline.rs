@@ -54,7 +54,8 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(options: &Demo) -> Self {
-        let (cases, customers) = (Crowd::for_measurement(options).size(), f64::from(options.customers));
+        let cases = Crowd::for_measurement(options).size();
+        let customers = f64::from(options.customers);
         let training = 30.0 + 10.0 * f64::from(options.steps.unwrap_or(50));
         let costs =
             [15.0, 0.6 * cases, 0.6 * customers, 0.25 * customers, training, 0.3 * customers, 0.6 * cases];

@@ -9,7 +9,7 @@ use super::{Display, Stage, Worker, spending, worker};
 use crate::api::{CycleRequest, Page, Readiness};
 use crate::cli::{Client, evidence, progress};
 use crate::model::{CheckpointId, Decision, Job, MethodName, Run, RunState, Target, Verdict};
-use crate::ops::{Agenda, Health, Queue, Stall, StallKind};
+use crate::status::{Agenda, Health, Queue, Stall, StallKind};
 
 pub(super) const POLL_EVERY: Duration = Duration::from_millis(500);
 

@@ -4,7 +4,8 @@ use super::Display;
 use super::cycle::{self, preparing_jobs};
 use crate::cli::{Client, eval};
 use crate::model::{Job, MethodName};
-use crate::ops::{Agenda, DryRun, Status};
+use crate::schedule::DryRun;
+use crate::status::{Agenda, Status};
 
 pub async fn dry_run(
     client: &Client,

@@ -13,9 +13,10 @@ use crate::api::Readiness;
 use crate::cli::Client;
 use crate::cli::python::{Packages, Python};
 use crate::model::{BatchId, Target, TrainingStep};
-use crate::ops::{Queue, Training};
 use crate::stats;
+use crate::status::Queue;
 use crate::telemetry::Tally;
+use crate::train::Training;
 
 /// There is one cycle at a time, so by this one name each takes over the lease of an interrupted one.
 const OWN_NAME: &str = "outrigger learn";

@@ -18,7 +18,8 @@ const BINDINGS: &str = "build/bindings";
 pub fn build(folder: &Path) -> anyhow::Result<()> {
     let project = Project::open(folder)?;
     let shown = project.component();
-    let (folder, component) = (std::path::absolute(folder)?, std::path::absolute(&shown)?);
+    let folder = std::path::absolute(folder)?;
+    let component = std::path::absolute(&shown)?;
     clear(&folder, &component)
         .with_context(|| format!("cannot write to {}", component.with_file_name("").display()))?;
     match project.language {

@@ -10,8 +10,8 @@ use super::component::{Component, Named};
 use crate::api::Page;
 use crate::cli::args::{Place, read_text};
 use crate::cli::{Client, show};
+use crate::mine::Tried;
 use crate::model::Finding;
-use crate::ops::Tried;
 
 #[derive(Args)]
 pub struct Test {
@@ -53,7 +53,8 @@ async fn on_cases(component: &Component, folder: &Path) -> anyhow::Result<usize>
     files.sort();
     ensure!(!files.is_empty(), "{} holds no .json or .wave case; add one", folder.display());
 
-    let (bench, mut failures) = (component.bench()?, 0);
+    let bench = component.bench()?;
+    let mut failures = 0;
     for file in &files {
         let mut log = String::new();
         let outcome = match read_text(file) {

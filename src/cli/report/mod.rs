@@ -1,5 +1,8 @@
 //! `outrigger report`: from logs to one page of failure modes, in a data folder that is then thrown away.
 
+use crate::rubric::Excerpt;
+use crate::status::Status;
+
 mod page;
 
 use std::io::Write;
@@ -13,7 +16,6 @@ use super::client::segment;
 use super::{Client, import, progress, show, stop_signal};
 use crate::config::Config;
 use crate::model::{DEFAULT_AGENT, Estimate, Job, Rubric, RunState};
-use crate::ops::{Example, Status};
 use crate::store::DataFolder;
 
 const PRINTED_MODES: usize = 5;
@@ -45,7 +47,7 @@ struct Mode {
     #[serde(default)]
     criteria: Vec<String>,
     #[serde(default)]
-    excerpts: Vec<Example>,
+    excerpts: Vec<Excerpt>,
 }
 
 struct Findings {
@@ -67,7 +69,8 @@ pub async fn run(options: &Report) -> anyhow::Result<()> {
     // Only its owner can read it, since it quotes traffic.
     let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(output)?.with_file_name(""))
         .with_context(unwritable)?;
-    let (scratch, stop) = (tempfile::tempdir()?, stop_signal()?);
+    let scratch = tempfile::tempdir()?;
+    let stop = stop_signal()?;
     let folder = DataFolder::new(scratch.path())?;
     let findings = tokio::select! {
         found = Client::on_folder(&folder, || config(options), async |client| find(client, logs).await) => found?,

@@ -8,7 +8,7 @@ use super::{Findings, Mode};
 use crate::api::page_source;
 use crate::cli::show::joined;
 use crate::model::{Estimate, Finding, Message};
-use crate::ops::Example;
+use crate::rubric::Excerpt;
 
 const EXAMPLES: usize = 3;
 const QUOTED_CHARS: usize = 1200;
@@ -74,7 +74,7 @@ fn section(mode: &Mode) -> Markup {
     }
 }
 
-fn said(example: &Example, turn: usize, message: &Message) -> Markup {
+fn said(example: &Excerpt, turn: usize, message: &Message) -> Markup {
     let is_blamed = turn == example.turn;
     html! {
         li.turn.assistant[message.is_assistant()].blamed[is_blamed] {

@@ -59,8 +59,10 @@ static SECRET_FIELD: LazyLock<Regex> =
 static TOKEN_FIELD: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i-u)(?:{TOKEN_NAMES})$")));
 
 fn forms() -> [(String, Test); 14] {
-    let (name, armour) = (format!("(?i-u:{SECRET_NAMES})"), "[A-Z ]*PRIVATE KEY(?: BLOCK)?-----");
-    let (is_set_to, bare) = (r"[ \t]*(?:=>|:=|[:=])[ \t]*", r#"[^\s"'\\&,;<>`]"#);
+    let name = format!("(?i-u:{SECRET_NAMES})");
+    let armour = "[A-Z ]*PRIVATE KEY(?: BLOCK)?-----";
+    let is_set_to = r"[ \t]*(?:=>|:=|[:=])[ \t]*";
+    let bare = r#"[^\s"'\\&,;<>`]"#;
     [
         (format!(r"(?:(?-u:\b)|\\[nrt])({})", KEY_SHAPES.join("|")), |it| is_random(it.value)),
         (

@@ -108,7 +108,8 @@ fn part(mut part: Value) -> Value {
 
 /// The older form: `gen_ai.user.message` and its like for the input, and `gen_ai.choice` for the output.
 pub fn from_events(span: &Span) -> Result<Exchange, String> {
-    let (mut input, mut output) = (Vec::new(), Vec::new());
+    let mut input = Vec::new();
+    let mut output = Vec::new();
     for (name, attributes) in &span.events {
         // A span event has no body, so senders put it in an attribute or spread it over several.
         let body = json::unquoted(json::first(attributes, &["gen_ai.event.content", "body"]).clone());

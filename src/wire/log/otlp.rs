@@ -14,7 +14,9 @@ pub fn read(export: &Value) -> Result<(Vec<LoggedCall>, Vec<String>), String> {
     let resources = json::first(export, &["resourceSpans", "resource_spans"]).as_array();
     let resources =
         resources.ok_or("`resourceSpans` is not a list; give one OTLP/JSON trace export on each line")?;
-    let (mut calls, mut left_out, mut trace_labels) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut calls = Vec::new();
+    let mut left_out = Vec::new();
+    let mut trace_labels = HashMap::new();
     for resource in resources {
         let resource_label = label(&attributes(&resource["resource"]["attributes"]));
         let scopes = json::first(resource, &["scopeSpans", "scope_spans", "instrumentationLibrarySpans"]);
@@ -101,7 +103,9 @@ fn hex_id(id: &Value) -> Option<String> {
     const BASE64: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     let id = json::string(id).trim_start_matches("0x");
     let hex = if id.ends_with('=') {
-        let (mut hex, mut bits, mut bit_count) = (String::new(), 0, 0);
+        let mut hex = String::new();
+        let mut bits = 0;
+        let mut bit_count = 0;
         for digit in id.trim_end_matches('=').chars() {
             bits = (bits & 0xff) << 6 | BASE64.find(digit)?;
             bit_count += 6;

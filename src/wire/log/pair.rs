@@ -31,7 +31,8 @@ pub fn read(mut line: Value) -> Result<LoggedCall, String> {
                     give the body that the server sent, or the `status` of a call that failed"
             .into());
     }
-    let (id, label) = (json::name(&line["id"]), json::name(&line["episode"]));
+    let id = json::name(&line["id"]);
+    let label = json::name(&line["episode"]);
     Ok(LoggedCall { id, at: time(&line["at"])?, label, trace_id: None, request, reply })
 }
 

@@ -47,7 +47,9 @@ impl Reply {
     }
 
     fn read<R: Reader>(body: &str) -> Self {
-        let (mut reply, mut reader, mut saw_done) = (Self::default(), R::default(), false);
+        let mut reply = Self::default();
+        let mut reader = R::default();
+        let mut saw_done = false;
         if body.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
             if let Ok(whole) = json::parse_text(body) {
                 reply.failed = is_error(&whole);

@@ -40,7 +40,8 @@ impl Reader for Items {
             "output_item.added" | "output_item.done" => {
                 let is_done = name == "output_item.done";
                 let streamed = self.item_of(&event, |known| is_done && !known.is_done);
-                (streamed.item, streamed.is_done) = (json::take(&mut event, "item"), is_done);
+                streamed.item = json::take(&mut event, "item");
+                streamed.is_done = is_done;
             }
             "output_text.delta" => self.item_of(&event, |_| true).deltas.text.push_str(delta),
             "refusal.delta" => self.item_of(&event, |_| true).deltas.refusal.push_str(delta),

@@ -31,7 +31,8 @@ impl<'de> Visitor<'de> for RequestVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Request, A::Error> {
-        let (mut messages, mut fields) = (None, Map::new());
+        let mut messages = None;
+        let mut fields = Map::new();
         while let Some(key) = input.next_key::<String>()? {
             if key == "messages" {
                 messages = Some(input.next_value()?);

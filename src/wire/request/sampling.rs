@@ -94,7 +94,8 @@ fn is_choice(text: &str) -> bool {
 
 /// In snake case, kebab case or camel case, or run together as in `userid`.
 fn is_identifying(key: &str) -> bool {
-    let (mut spaced, mut follows_lower_case) = (String::new(), false);
+    let mut spaced = String::new();
+    let mut follows_lower_case = false;
     for letter in key.chars() {
         if letter.is_uppercase() && follows_lower_case {
             spaced.push(' ');

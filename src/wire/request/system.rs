@@ -54,7 +54,8 @@ fn rewrite(content: Value, prompt: &Prompt) -> Option<Value> {
     let whole = text_of(&content);
     let mut edits =
         prompt.edits(&whole)?.into_iter().filter(|(old, new)| whole[old.clone()] != *new).peekable();
-    let (mut done, mut end) = (0, 0);
+    let mut done = 0;
+    let mut end = 0;
     let mut next_piece = |length: usize| {
         let mut piece = String::new();
         end += length;
@@ -135,7 +136,8 @@ mod tests {
             ),
         ] {
             let [with, without] = [with, without].map(|fields| format!(r#" {{{fields}, "n": 1.50}}"#));
-            let (changing, adding) = (prompt(&[("Help.", "Say \"aid\".")]), prompt(&[("", "Aid.")]));
+            let changing = prompt(&[("Help.", "Say \"aid\".")]);
+            let adding = prompt(&[("", "Aid.")]);
             assert_eq!(system(protocol, &with, &changing).unwrap(), "Say \"aid\".", "{with}");
             assert_eq!(system(protocol, &without, &adding).unwrap(), "Aid.", "{without}");
             assert_eq!(
@@ -157,7 +159,8 @@ mod tests {
 
     #[test]
     fn parts_add_up_to_the_same_text_wherever_they_are_cut() {
-        let (mut random, text) = (fastrand::Rng::with_seed(1), "Help.Zoë-is-here.Be-brief.");
+        let mut random = fastrand::Rng::with_seed(1);
+        let text = "Help.Zoë-is-here.Be-brief.";
         let prompt = prompt(&[("Help.", "Aid-them."), ("Be-brief.", "Smile.")]);
         for _ in 0..200 {
             let parts =

@@ -1,0 +1,15 @@
+//! The gates, as pure functions from evidence to a verdict. `release` gathers the evidence, and acts on the verdict.
+
+mod behaviour;
+mod hacks;
+mod pilot;
+mod sanity;
+mod scores;
+mod verdict;
+
+pub use behaviour::{Behaviour, BehaviourLimits, Observed, Question, Sample, SourceFigures, ToolUse};
+pub use hacks::{AuditMeans, AuditedTask, Suspicion, audit};
+pub use pilot::{PilotDecision, PilotEvidence, decide_pilot};
+pub use sanity::{Probe, Probes, sanity_of_adapter, sanity_of_prompt};
+pub use scores::{MAX_MISSING_SHARE, harm, improvement, scores};
+pub use verdict::{approval_awaited, decide, is_due};

@@ -1,0 +1,29 @@
+//! What learns on its own.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub const DEFAULT_AGENT: &str = "default";
+
+/// One agent's use of one base model. Each learns on its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Target {
+    pub agent: String,
+    /// None for the default upstream.
+    pub upstream: Option<String>,
+    pub model: String,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.model)?;
+        if let Some(upstream) = &self.upstream {
+            write!(formatter, " at {upstream}")?;
+        }
+        if self.agent != DEFAULT_AGENT {
+            write!(formatter, " for {}", self.agent)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! Text as a list of words, so that texts can be compared.
+
+/// In lower case, with a space before and after each word. Scripts from U+0E00 on are mostly written with
+/// no spaces, so each of their letters is a word.
+pub fn words(text: &str) -> String {
+    let words = text.split(|letter: char| !letter.is_alphanumeric());
+    let words = words.flat_map(|word| word.split_inclusive(|letter| letter >= '\u{e00}'));
+    words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
+}

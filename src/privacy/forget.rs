@@ -1,0 +1,103 @@
+//! Erases episodes from the disk, with all that was derived from them.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::mixed_tables::{Erased, erase_from, forget_in_modes, forget_in_rubrics};
+use super::quotes;
+use super::quotes::Words;
+use super::subjects::episodes_of;
+use crate::model::*;
+use crate::record::Recorder;
+use crate::store;
+use crate::store::{Owner, Result, Store};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Forgotten {
+    pub episodes: usize,
+    pub calls: usize,
+    pub tasks: usize,
+    /// Trained on those tasks, or continued from one that was. Weights cannot be made to forget.
+    pub checkpoints: Vec<CheckpointId>,
+    /// Erased, though a person had approved or retired them.
+    pub decided_rubrics: Vec<RubricId>,
+}
+
+/// Each subject is an episode's or a document's id, a user's key, or a call that a fleet's sidecar has erased. No job may run meanwhile.
+///
+/// The episodes themselves go last, so that after a crash the same request finds them and finishes.
+pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
+    recorder.bar(subjects)?;
+    recorder.await_intake();
+    let episodes = episodes_of(store, subjects)?;
+    let mut tasks = BTreeSet::new();
+    for task in store.all::<Task>() {
+        let Task { id, source, .. } = task?;
+        tasks.extend((episodes.contains(source.as_str()) || subjects.contains(&source)).then_some(id));
+    }
+    let mut forgotten = Forgotten {
+        episodes: episodes.len(),
+        calls: 0,
+        decided_rubrics: Vec::new(),
+        tasks: tasks.len(),
+        checkpoints: trained_on(store, &tasks)?,
+    };
+
+    recorder.bar(&episodes)?;
+    let mut ids: BTreeSet<_> =
+        subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)).collect();
+    let words = Words::in_worlds(store, subjects, &episodes)?;
+    let quoting = quotes::made_after_reading(store, &ids)?;
+    let mut unlearnt = episodes.clone();
+    unlearnt.extend(quoting.iter().filter_map(|id| EpisodeId::parse(id)));
+    ids.extend(quoting.iter().cloned());
+    forget_in_modes(store, &unlearnt, &mut ids)?;
+    let rubrics = forget_in_rubrics(store, &unlearnt, &mut ids)?;
+    forgotten
+        .decided_rubrics
+        .extend(rubrics.values().filter(|it| it.decided_at.is_some()).map(|it| it.id.clone()));
+    for task in store.all::<Task>() {
+        let task = task?;
+        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains_key(id))
+            || quoting.contains(&task.source)
+        {
+            tasks.insert(task.id);
+        }
+    }
+    ids.extend(tasks.iter().map(ToString::to_string));
+    ids.extend(words.is_some().then(|| WORLDS_ANSWERS.into()));
+    store.erase_from_journals(&ids)?;
+    store.remove_data_of(Owner::Quoted, |id| Ok(ids.contains(id)))?;
+    store.drop_from_use(&tasks)?;
+    store.remove_tasks(&tasks)?;
+    words.map_or(Ok(()), |words| words.remove_worlds_answers(store))?;
+    quotes::unlearn(store, &quoting)?;
+    let sources =
+        subjects.iter().chain(&quoting).cloned().chain(episodes.iter().map(ToString::to_string)).collect();
+    for table in store::mixed_tables() {
+        erase_from(store, table, &Erased { sources: &sources, ids: &ids })?;
+    }
+    store.remove_data_of(Owner::Source, |id| Ok(episodes.contains(id) || subjects.contains(id)))?;
+    store.remove_data_of(Owner::Episode, |id| Ok(episodes.contains(id)))?;
+    let calls = recorder.erase(&episodes)?.len();
+    store.seal_erased_users()?;
+    store.scrub()?;
+    Ok(Forgotten { calls, ..forgotten })
+}
+
+fn trained_on(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<Vec<CheckpointId>> {
+    let mut checkpoints = store.all().collect::<Result<Vec<Checkpoint>>>()?;
+    checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
+    let mut trained = Vec::new();
+    for Checkpoint { id, parent, batch, .. } in checkpoints {
+        // Without its batch, a checkpoint cannot be shown to be free of them.
+        let may_hold_them = |batch: Option<Batch>| {
+            batch.map_or(!tasks.is_empty(), |batch| batch.tasks.iter().any(|task| tasks.contains(task)))
+        };
+        if parent.is_some_and(|parent| trained.contains(&parent)) || may_hold_them(store.get(batch)?) {
+            trained.push(id);
+        }
+    }
+    Ok(trained)
+}

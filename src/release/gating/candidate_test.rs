@@ -1,0 +1,245 @@
+//! One candidate's way through the gates. They share its rollouts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::comparisons::Comparison;
+use super::test_set::{Role, TestTask};
+use super::verdicts::Verdicts;
+use super::{eval_sets, test_set};
+use crate::config::Config;
+use crate::model::*;
+use crate::plugin::Session;
+use crate::release::stages::Releases;
+use crate::release::trace;
+use crate::rollout::{Environment, Forecast, Playable, Policy, Sampler};
+use crate::store::Store;
+use crate::{gate, stats, store};
+
+pub(super) struct CandidateTest<'a> {
+    pub releases: Releases<'a>,
+    pub session: &'a Session<'a>,
+    pub environment: &'a Environment,
+    pub sampler: &'a Sampler<'a>,
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub comparison: &'a Comparison,
+    pub tasks: Vec<TestTask>,
+    /// The tasks of the operator's eval sets. They are stored only once it runs, since a forecast writes nothing.
+    of_sets: BTreeMap<TaskId, Task>,
+    /// By task. None for one that cannot be played.
+    played: BTreeMap<TaskId, Option<Both<Option<f64>>>>,
+}
+
+impl<'a> CandidateTest<'a> {
+    pub fn new(
+        comparison: &'a Comparison,
+        releases: Releases<'a>,
+        session: &'a Session<'a>,
+        environment: &'a Environment,
+        sampler: &'a Sampler<'a>,
+    ) -> anyhow::Result<Self> {
+        let Releases { store, config, .. } = releases;
+        let (tasks, of_sets) = if comparison.candidate.is_pilot {
+            (test_set::for_pilot(store, comparison)?, Vec::new())
+        } else {
+            let of_sets = eval_sets::read(config, &comparison.candidate.target)?;
+            (test_set::for_candidate(store, config, session, comparison, &of_sets)?, of_sets)
+        };
+        let of_sets = of_sets.into_iter().map(|task| (task.id.clone(), task)).collect();
+        Ok(Self {
+            releases,
+            session,
+            environment,
+            sampler,
+            store,
+            config,
+            comparison,
+            tasks,
+            of_sets,
+            played: BTreeMap::new(),
+        })
+    }
+
+    pub fn forecast(&self, forecast: &mut Forecast) -> store::Result<()> {
+        let for_harm = self.tasks_for_harm();
+        for item in self.tasks.iter().filter(|it| it.role != Role::Regression || for_harm.contains(&it.task))
+        {
+            let task =
+                self.of_sets.get(&item.task).cloned().map_or_else(|| self.store.require(&item.task), Ok)?;
+            let Both { incumbent, candidate } = self.policies(&task);
+            for (policy, count) in [incumbent, candidate] {
+                self.environment.forecast(&task, policy, count, count, forecast)?;
+            }
+            forecast.tasks += 1;
+        }
+        Ok(())
+    }
+
+    /// `earlier` is an undecided verdict with the same inputs.
+    pub async fn run(mut self, earlier: Option<Verdict>, run: &RunId) -> anyhow::Result<Verdict> {
+        self.of_sets.values().try_for_each(|task| self.store.put(task))?;
+        let Comparison { candidate, incumbent, is_recheck } = self.comparison;
+        let inputs = self.comparison.inputs(Verdicts {
+            store: self.store,
+            config: self.config,
+            session: self.session,
+        })?;
+        let at = chrono::Utc::now();
+        let version = self.store.current_versions()?.remove(&candidate.target.agent);
+        let gates = self.run_gates(earlier.as_ref()).await?;
+        let alpha = self.config.gate.alpha.get();
+        let candidates_tried = self.candidates_tried(&inputs)?;
+        let worn = self.tasks.iter().filter(|it| it.role == Role::Overused).map(|it| &it.source);
+        let mut verdict = Verdict {
+            candidate: candidate.id.clone(),
+            incumbent: incumbent.clone(),
+            target: candidate.target.clone(),
+            version,
+            run: run.clone(),
+            at,
+            inputs,
+            is_recheck: *is_recheck,
+            evidence: gate::decide(gates, gate::scores(&self.pairs(|it| it.role <= Role::Unread), alpha)),
+            candidates_tried,
+            repeated_alpha: (candidates_tried as f64 * alpha).min(1.0),
+            unplayable: self.played.values().filter(|scores| scores.is_none()).count(),
+            worn_sources: BTreeSet::from_iter(worn).len(),
+            awaits_approval: false,
+            trace_id: None,
+            pairs: self.pairs(|_| true),
+            earlier: Vec::new(),
+        };
+        if let Some(last) = self.store.get::<Verdict>(&candidate.id)? {
+            verdict.trace_id = last.trace_id.clone().filter(|id| *id == trace::id_of(&verdict));
+            verdict.earlier = if last.inputs == verdict.inputs { last.earlier } else { last.into_history() };
+        }
+        Ok(verdict)
+    }
+
+    async fn run_gates(&mut self, earlier: Option<&Verdict>) -> anyhow::Result<Vec<GateResult>> {
+        let mut results: Vec<GateResult> = Vec::new();
+        if let Some(fault) = self.load().await? {
+            return Ok(vec![GateResult::new(GateKind::Sanity, GateOutcome::Blocked, fault.to_string())]);
+        }
+        for kind in self.config.gate.declared() {
+            if !gate::is_due(kind, &results, self.comparison.is_recheck) {
+                continue;
+            }
+            let started = Instant::now();
+            let known = earlier.and_then(|verdict| verdict.evidence.gates.first());
+            let result = match kind {
+                GateKind::Sanity => match known.filter(|known| known.outcome == GateOutcome::Passed) {
+                    Some(known) => known.clone(),
+                    None => self.sanity().await?,
+                },
+                GateKind::Improvement => self.improvement().await?,
+                GateKind::Harm => self.harm().await?,
+                GateKind::Behaviour => self.behaviour().await?.result(),
+                GateKind::Audit => self.audit().await?,
+                GateKind::Approval => gate::approval_awaited(&self.config.gate.approvers),
+            };
+            results.push(GateResult { seconds: started.elapsed().as_secs_f64(), ..result });
+        }
+        Ok(results)
+    }
+
+    /// With this one.
+    fn candidates_tried(&self, inputs: &str) -> store::Result<usize> {
+        let Comparison { candidate, incumbent, is_recheck } = self.comparison;
+        let mut count = 1;
+        for verdict in self.store.all::<Verdict>().filter(|_| !is_recheck) {
+            let verdict = verdict?;
+            if verdict.target == candidate.target {
+                let is_this_one = verdict.candidate == candidate.id && verdict.inputs == inputs;
+                count += verdict.into_history().iter().filter(|it| it.incumbent == *incumbent).count();
+                count -= usize::from(is_this_one);
+            }
+        }
+        Ok(count)
+    }
+
+    /// Plays those that have not been.
+    pub async fn play(&mut self, tasks: impl IntoIterator<Item = TaskId>) -> anyhow::Result<()> {
+        let tasks: Vec<_> = tasks.into_iter().filter(|task| !self.played.contains_key(task)).collect();
+        let test = &*self;
+        let sampler = self.sampler;
+        let both = async |task: Task| {
+            let Both { incumbent, candidate } = test.policies(&task);
+            let scores = match sampler.playable(&task, Policy { checkpoint: None, ..incumbent.0 }).await? {
+                Playable::Yes => {
+                    let (incumbent, candidate) =
+                        tokio::try_join!(test.score(&task, incumbent), test.score(&task, candidate))?;
+                    Some(Both { incumbent, candidate })
+                }
+                // That depends on neither checkpoint, so leaving the task out favours neither.
+                Playable::No(_) => None,
+                Playable::NotNow => Some(Both::default()),
+            };
+            Ok((task.id, scores))
+        };
+        let played = sampler.map(&tasks, both).await?;
+        self.played.extend(played);
+        Ok(())
+    }
+
+    /// Of the tasks that are wanted and have been played.
+    pub fn pairs(&self, is_wanted: impl Fn(&TestTask) -> bool) -> Vec<Pair> {
+        let pair = |item: &TestTask| {
+            let Both { incumbent, candidate } = (*self.played.get(&item.task)?)?;
+            let task = item.task.to_string();
+            let source = item.source.clone();
+            let slices = item.slices.clone();
+            Some(Pair { task, source, slices, incumbent, candidate })
+        };
+        self.tasks.iter().filter(|item| is_wanted(item)).filter_map(pair).collect()
+    }
+
+    /// The held-out tasks on which both have a score.
+    pub fn scored_tasks(&self) -> Vec<TaskId> {
+        let is_scored = |it: &&TestTask| matches!(self.played.get(&it.task), Some(Some(scores)) if scores.known().is_some());
+        let held_out = self.tasks.iter().filter(|it| it.role != Role::Regression);
+        held_out.filter(is_scored).map(|it| it.task.clone()).collect()
+    }
+
+    /// Of a task that has been played.
+    pub fn rollouts(&self, task: &Task) -> store::Result<Both<Vec<Rollout>>> {
+        let Both { incumbent, candidate } = self.policies(task).map(|policy| self.rollouts_of(task, policy));
+        Ok(Both { incumbent: incumbent?, candidate: candidate? })
+    }
+
+    pub fn rollouts_of(&self, task: &Task, (policy, count): (Policy, usize)) -> store::Result<Vec<Rollout>> {
+        let ids = self.environment.series(task, policy, count);
+        ids.into_iter().filter_map(|id| self.store.get(id).transpose()).collect()
+    }
+
+    /// They sample as the agent does. Each has its number of rollouts.
+    pub fn policies(&self, task: &Task) -> Both<(Policy<'a>, usize)> {
+        let checkpoints = Both {
+            incumbent: self.comparison.incumbent.as_ref(),
+            candidate: Some(&self.comparison.candidate.id),
+        };
+        checkpoints.map(|checkpoint| {
+            // A few steps of training may not yet show in the likeliest reply.
+            let temperature = self.comparison.candidate.is_pilot.then_some(self.config.calibrate.temperature);
+            let policy = Policy {
+                checkpoint,
+                temperature,
+                program: self.config.gate_program_of(&task.setup.agent),
+                ..Policy::default()
+            };
+            (policy, policy.worthwhile(task, self.config.gate.rollouts.get()))
+        })
+    }
+
+    /// The mean reward. It is missing if any rollout's is, since the rollouts that fail to be scored may
+    /// well be the bad ones.
+    pub async fn score(
+        &self,
+        task: &Task,
+        (policy, count): (Policy<'_>, usize),
+    ) -> anyhow::Result<Option<f64>> {
+        let rewards = self.sampler.rewards(task, policy, 0..count).await?;
+        Ok(rewards.into_iter().collect::<Option<Vec<_>>>().and_then(|rewards| stats::mean(&rewards)))
+    }
+}

@@ -1,0 +1,86 @@
+//! All that a person reads before answering for a checkpoint.
+
+use serde::Serialize;
+
+use super::by_hand::Act;
+use super::gating::Verdicts;
+use super::lineage::{Lineage, Origin};
+use super::routing::LiveRouting;
+use crate::config::Config;
+use crate::model::*;
+use crate::rollout::{Environment, Policy};
+use crate::store::{Result, Store};
+
+#[derive(Serialize)]
+pub struct Promotion {
+    checkpoint: Checkpoint,
+    verdict: Option<Verdict>,
+    /// Whether the verdict is against what is live now, under today's settings.
+    verdict_stands: bool,
+    trace_url: Option<String>,
+    releases: Vec<Release>,
+    /// From it back to the calls in production.
+    origins: Vec<Origin>,
+    /// What a person can do now, without force.
+    acts: Vec<Act>,
+    approvers: Vec<String>,
+    /// The name that the reader's token signs with.
+    signer: Option<String>,
+}
+
+pub fn promotion(
+    verdicts: Verdicts,
+    routing: &LiveRouting,
+    checkpoint: Checkpoint,
+    signer: Option<String>,
+) -> anyhow::Result<Promotion> {
+    let Verdicts { store, config, .. } = verdicts;
+    let id = &checkpoint.id;
+    let route = routing.route(&checkpoint.target);
+    let verdict = store.get::<Verdict>(id)?;
+    let standing = verdicts.standing(id, &route).ok().flatten();
+    let acts = match &standing {
+        _ if route.in_service().any(|it| it == id) => vec![Act::Rollback],
+        Some(it) if it.awaits_approval => vec![Act::Approve, Act::Decline],
+        Some(it) if it.evidence.verdict == Decision::Promote && !checkpoint.rolled_back => vec![Act::Promote],
+        _ => Vec::new(),
+    };
+    let mut releases = store.all().collect::<Result<Vec<Release>>>()?;
+    releases.retain(|it| it.checkpoint.as_ref() == Some(id));
+    Ok(Promotion {
+        trace_url: verdict.as_ref().and_then(|it| config.review.link_to_trace(it.trace_id.as_ref()?)),
+        origins: Lineage::of(store, id.as_ref())?.0,
+        verdict_stands: standing.is_some(),
+        approvers: config.gate.approvers.clone(),
+        checkpoint,
+        verdict,
+        releases,
+        acts,
+        signer,
+    })
+}
+
+/// The gate's rollouts of one task. They expire before its verdict does.
+#[derive(Serialize)]
+pub struct SideBySide {
+    task: Task,
+    incumbent: Vec<Rollout>,
+    candidate: Vec<Rollout>,
+}
+
+pub fn side_by_side(
+    store: &Store,
+    config: &Config,
+    environment: &Environment,
+    verdict: &Verdict,
+    task: Task,
+) -> Result<SideBySide> {
+    let checkpoints = Both { incumbent: verdict.incumbent.as_ref(), candidate: Some(&verdict.candidate) };
+    let Both { incumbent, candidate } = checkpoints.map(|checkpoint| {
+        let policy =
+            Policy { checkpoint, program: config.gate_program_of(&task.setup.agent), ..Policy::default() };
+        let ids = environment.series(&task, policy, policy.worthwhile(&task, config.gate.rollouts.get()));
+        ids.into_iter().filter_map(|id| store.get(id).transpose()).collect::<Result<_>>()
+    });
+    Ok(SideBySide { incumbent: incumbent?, candidate: candidate?, task })
+}

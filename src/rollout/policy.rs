@@ -1,0 +1,105 @@
+//! Who plays a rollout, and which rollouts are theirs.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::environment::Environment;
+use crate::config::{Prices, Upstream};
+use crate::llm::ModelServer;
+use crate::model::{Checkpoint, CheckpointId, Conditions, Prompt, Task, digest, stable_fraction};
+use crate::wire::{Protocol, with_prompt};
+
+/// Who answers, and how. The default is the task's base model, sampled as its agent samples.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Policy<'a> {
+    pub checkpoint: Option<&'a CheckpointId>,
+    /// In the place of a checkpoint, one that is being tried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<&'a Prompt>,
+    /// Another model, in the place of the agent's.
+    pub endpoint: Option<&'a Endpoint>,
+    pub temperature: Option<f64>,
+    /// Another seed gives other rollouts.
+    pub seed: u32,
+    pub hinted: bool,
+    /// Whether the learnt worlds answer even if the agent has a sandbox.
+    pub avoids_sandbox: bool,
+    /// The name of the operator's program that plays the agent.
+    pub program: Option<&'a String>,
+}
+
+#[derive(Serialize)]
+pub struct Endpoint {
+    pub url: Upstream,
+    pub model: String,
+    #[serde(skip)]
+    pub api_key_env: Option<String>,
+    #[serde(skip)]
+    pub prices: Prices,
+}
+
+impl Policy<'_> {
+    /// A policy that is greedy gives the same rollout each time.
+    pub fn worthwhile(self, task: &Task, count: usize) -> usize {
+        let temperature = self.temperature.or_else(|| task.setup.sampling.get("temperature")?.as_f64());
+        if temperature == Some(0.0) { 1 } else { count }
+    }
+}
+
+impl Environment {
+    /// Makes a request for the base model ask the policy instead, as the proxy would.
+    pub fn address(
+        &self,
+        policy: Policy,
+        base: &str,
+        server: &ModelServer,
+        protocol: Protocol,
+        request: &mut Value,
+    ) -> anyhow::Result<()> {
+        let checkpoint = policy.checkpoint.map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
+        let prompt = policy.prompt.or(checkpoint.as_ref().and_then(|it| it.prompt.as_ref()));
+        if let Some(changed) =
+            prompt.and_then(|prompt| with_prompt(protocol, request.to_string().as_bytes(), prompt))
+        {
+            *request = serde_json::from_slice(&changed)?;
+        }
+        request["model"] = match (policy.endpoint, policy.checkpoint.filter(|_| prompt.is_none())) {
+            (Some(endpoint), _) => json!(endpoint.model),
+            (None, Some(adapter)) if !server.adapters.protocol.applies_adapters_in(protocol) => {
+                anyhow::bail!(
+                    "SGLang would ignore {adapter} on /v1/responses; have the agent use chat completions"
+                )
+            }
+            (None, Some(adapter)) => json!(server.adapters.protocol.model(base, adapter)),
+            (None, None) => json!(base),
+        };
+        Ok(())
+    }
+
+    /// The ids of the policy's first `count` rollouts on the task.
+    pub fn series(&self, task: &Task, policy: Policy, count: usize) -> Vec<String> {
+        let sandbox = self.conditions(task, policy, "").sandbox.map(|name| &self.config.sandboxes[&name].url);
+        let program = policy.program.and_then(|name| self.config.programs.get(name));
+        let limits = &self.config.rollouts;
+        let policy = Policy { avoids_sandbox: false, ..policy };
+        let series = digest(&(
+            &task.id,
+            policy,
+            sandbox,
+            program.map(|it| (&it.command, limits.max_turns, limits.max_tokens)),
+        ));
+        (0..count).map(|index| format!("rollout-{series}-{index}")).collect()
+    }
+
+    pub fn conditions(&self, task: &Task, policy: Policy, rollout: &str) -> Conditions {
+        let uses_sandbox = !policy.avoids_sandbox && policy.program.is_none();
+        Conditions {
+            checkpoint: policy.checkpoint.cloned(),
+            // Some servers take only 31 bits.
+            seed: (stable_fraction(&rollout) * f64::from(1 << 30)) as u64,
+            hinted: policy.hinted,
+            sandbox: self.usual_conditions(task).sandbox.filter(|_| uses_sandbox),
+            program: policy.program.cloned(),
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! From findings to rubrics: failure modes, drafting, the audit of new episodes, the red team, and people's
+//! decisions.
+
+mod audit;
+mod criterion_tests;
+mod decisions;
+mod drafting;
+mod examples;
+mod excerpts;
+mod extent;
+mod grouping;
+mod hack_detector;
+mod red_team;
+
+pub use audit::{AuditReport, Auditor};
+pub use decisions::{decide, edit, fault_in, last_decided};
+pub use drafting::{DraftReport, Drafter};
+pub use excerpts::{Excerpt, excerpts};
+pub use hack_detector::HackDetector;
+pub use red_team::{RedTeam, RedTeamReport};

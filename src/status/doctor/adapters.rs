@@ -1,0 +1,109 @@
+//! Whether a model server takes adapters, and has room for enough of them.
+
+use serde_json::json;
+
+use super::check::Health;
+use crate::config::AdapterProtocol;
+use crate::llm::{AdapterError, Delivery, LlmError, ModelServer};
+use crate::model::{CheckpointId, Id};
+use crate::store::DataFolder;
+use crate::train::{CONFIG_FILE, WEIGHTS_FILE};
+
+/// The live one and the canary's.
+const NEEDED_AT_ONCE: u64 = 2;
+
+/// Loads an adapter of zeros, from where checkpoints are kept, and takes it out again.
+pub(super) async fn loading(
+    data: &DataFolder,
+    server: &ModelServer,
+    model: &str,
+    rank: usize,
+) -> anyhow::Result<(Health, String)> {
+    if !server.adapters.load_command.is_empty() {
+        return Ok((Health::Skipped, "adapters.load_command loads them, and is not run for a test".into()));
+    }
+    let id = CheckpointId::fresh();
+    let config = json!({
+        "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": model,
+        "r": rank, "lora_alpha": 2 * rank, "target_modules": ["o_proj"], "bias": "none",
+    });
+    let delivery = Delivery { name: &id, base: model, folder: data.checkpoint(&id) };
+    data.replace(&delivery.folder.join(CONFIG_FILE), config.to_string().as_bytes())?;
+    data.replace(&delivery.folder.join(WEIGHTS_FILE), &least_weights(rank))?;
+    let loaded = server.load_probe(&delivery, rank).await;
+    let unloaded = if loaded.is_ok() { server.unload_adapter(&id).await } else { Ok(()) };
+    std::fs::remove_dir_all(&delivery.folder)?;
+    Ok(match (loaded, unloaded) {
+        (Ok(()), Ok(())) => (Health::Ok, format!("it loads and unloads an adapter of rank {rank}")),
+        (Ok(()), Err(error)) => (Health::Warning, format!("it took {id} and does not unload it: {error}")),
+        (Err(AdapterError::Server(error)), _) => refusal(error, rank, server.adapters.protocol),
+        (Err(error), _) => (Health::Failed, error.to_string()),
+    })
+}
+
+/// vLLM fails on a file with no tensors, and no route tells the model's sizes. But vLLM pads a tensor that is too
+/// small, and SGLang looks at sizes only when a call uses the adapter. So this has one input and one output.
+fn least_weights(rank: usize) -> Vec<u8> {
+    let name = |half| format!("base_model.model.model.layers.0.self_attn.o_proj.lora_{half}.weight");
+    let bytes = 4 * rank;
+    let header = json!({
+        name("A"): {"dtype": "F32", "shape": [rank, 1], "data_offsets": [0, bytes]},
+        name("B"): {"dtype": "F32", "shape": [1, rank], "data_offsets": [bytes, 2 * bytes]},
+    });
+    let mut header = header.to_string().into_bytes();
+    header.resize(header.len().next_multiple_of(8), b' ');
+    [&(header.len() as u64).to_le_bytes()[..], &header, &vec![0; 2 * bytes]].concat()
+}
+
+/// Servers give these faults no codes of their own, so it goes by their words.
+fn refusal(error: LlmError, rank: usize, protocol: AdapterProtocol) -> (Health, String) {
+    let flags = match protocol {
+        AdapterProtocol::Vllm => "start vLLM with --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True",
+        AdapterProtocol::Sglang => {
+            "start SGLang with --enable-lora, --max-lora-rank and --lora-target-modules all"
+        }
+        AdapterProtocol::Ollama | AdapterProtocol::LlamaCpp => "read the server's log",
+    };
+    let LlmError::Refused { body, .. } = &error else { return (Health::Failed, format!("{error}; {flags}")) };
+    let says = |words: &[&str]| {
+        !protocol.takes_gguf() && words.iter().any(|word| body.to_lowercase().contains(word))
+    };
+    let fix = if says(&["no adapter found", "no such file", "does not exist"]) {
+        "share the data folder's `checkpoints` with the server, and say where in adapters.folder".into()
+    } else if says(&[
+        "size mismatch",
+        "tensors do not match",
+        "expected target modules",
+        "is not a lora adapter for",
+    ]) {
+        return (
+            Health::Ok,
+            format!("it reads an adapter of rank {rank}, and refuses only the test's made-up tensors"),
+        );
+    } else if says(&["rank"]) {
+        let more = if protocol == AdapterProtocol::Sglang { ", and --lora-target-modules all" } else { "" };
+        format!("start the server with --max-lora-rank {rank} or more{more}")
+    } else {
+        format!("{flags}; for a closed model, set train.method = \"prompt\"")
+    };
+    (Health::Failed, format!("{error}; {fix}"))
+}
+
+/// None if the server does not say.
+pub(super) async fn room(server: &ModelServer, has_trial: bool) -> Option<(Health, String)> {
+    let count = server.adapters_at_once().await?;
+    let fix = match server.adapters.protocol {
+        _ if count >= NEEDED_AT_ONCE => return Some((Health::Ok, format!("it runs {count} at once"))),
+        AdapterProtocol::Vllm => "start it with --max-loras 2 or more",
+        AdapterProtocol::Sglang => "start it with --max-loras-per-batch 3 or more",
+        AdapterProtocol::LlamaCpp => "start it with --models-max 3 or more",
+        AdapterProtocol::Ollama if !has_trial => return None,
+        AdapterProtocol::Ollama => {
+            "Ollama loads the model afresh at each change, so under load set release.shadow_calls and \
+             release.canary_sources to 0"
+        }
+    };
+    let note =
+        format!("it runs {count} at once, so the live checkpoint's calls and a trial's take turns; {fix}");
+    Some((Health::Warning, note))
+}

@@ -1,0 +1,266 @@
+//! Whether each model server answers, and could serve what is trained for it.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::adapters;
+use super::check::{Check, Health};
+use crate::config::{AdapterProtocol, Config};
+use crate::llm::{ModelCard, ModelServer, ModelServers};
+use crate::model::*;
+use crate::release;
+use crate::store::Store;
+use crate::train::CONFIG_FILE;
+
+/// Of the bundled worker.
+const USUAL_RANK: u16 = 16;
+const RECENT_CALLS: usize = 200;
+
+pub(super) async fn checks(
+    store: &Store,
+    config: &Config,
+    servers: &ModelServers<'_>,
+    rank: Option<u16>,
+) -> anyhow::Result<Vec<Check>> {
+    let default = (config.upstream.is_some() || config.upstreams.is_empty()).then_some(None);
+    let mut checks = Vec::new();
+    for name in default.into_iter().chain(config.upstreams.keys().map(|name| Some(name.as_str()))) {
+        let part = name.map_or("upstream".into(), |name| format!("upstream {name}"));
+        let server_checks = ServerChecks { store, config, servers, upstream: name, part };
+        checks.extend(server_checks.run(servers.live(name), rank).await?);
+    }
+    if config.rollouts.server.is_some() {
+        let server_checks =
+            ServerChecks { store, config, servers, upstream: None, part: "rollouts.server".into() };
+        checks.extend(server_checks.run(servers.for_rollouts(None), rank).await?);
+    }
+    Ok(checks)
+}
+
+struct ServerChecks<'a> {
+    store: &'a Store,
+    config: &'a Config,
+    servers: &'a ModelServers<'a>,
+    upstream: Option<&'a str>,
+    part: String,
+}
+
+impl ServerChecks<'_> {
+    async fn run(
+        &self,
+        server: anyhow::Result<ModelServer>,
+        rank: Option<u16>,
+    ) -> anyhow::Result<Vec<Check>> {
+        let listing = async {
+            let server = server?;
+            let cards = server.models().await.map_err(|error| {
+                anyhow::anyhow!(
+                    "{}: {:#}; check its URL, and that it runs",
+                    server.upstream,
+                    anyhow::Error::from(error)
+                )
+            })?;
+            anyhow::Ok((server, cards))
+        };
+        let (server, cards) = match listing.await {
+            Ok(listed) => listed,
+            Err(error) => return Ok(vec![Health::Failed.of(&self.part, format!("{error:#}"))]),
+        };
+        let mut checks = vec![match cards.len() {
+            0 => Health::Warning
+                .of(&self.part, format!("{} lists no model; check its URL's path", server.upstream)),
+            count => {
+                Health::Ok.of(&self.part, format!("{} answers, and lists {count} models", server.upstream))
+            }
+        }];
+        let mut newest = self.store.candidates()?;
+        newest.retain(|it| it.prompt.is_none() && it.target.upstream.as_deref() == self.upstream);
+        let newest = newest.pop();
+        let models = self.agents_models()?;
+        let model =
+            newest.as_ref().map(|it| &it.target.model).or(models.first()).or(cards.first().map(|it| &it.id));
+        let findings = match model {
+            _ if self.config.train.method == MethodName::Prompt => {
+                vec![("adapters", (Health::Skipped, "the method `prompt` makes none".into()))]
+            }
+            None => vec![(
+                "adapters",
+                (Health::Skipped, "no model is known until the agent has made a call".into()),
+            )],
+            Some(model) => {
+                let rank = rank.or(newest.as_ref().and_then(|it| rank_of(self.store, it)));
+                self.findings(&server, model, newest.as_ref(), rank.unwrap_or(USUAL_RANK)).await?
+            }
+        };
+        checks.extend(
+            findings
+                .into_iter()
+                .map(|(what, (health, note))| health.of(format!("{}: {what}", self.part), note)),
+        );
+        Ok(checks)
+    }
+
+    async fn findings(
+        &self,
+        server: &ModelServer,
+        model: &str,
+        newest: Option<&Checkpoint>,
+        rank: u16,
+    ) -> anyhow::Result<Vec<(&'static str, (Health, String))>> {
+        // The other checks would only mislead.
+        if server.adapters.load_command.is_empty()
+            && let Some(fault) = server.protocol_fault().await
+        {
+            return Ok(vec![("adapters", (Health::Failed, fault))]);
+        }
+        let base_weights = match server.models_with(model).await {
+            Ok(cards) => self.base_weights(server, model, newest, &cards),
+            Err(error) => (Health::Failed, error.to_string()),
+        };
+        let mut findings = vec![
+            ("adapters", adapters::loading(self.store.folder(), server, model, rank.into()).await?),
+            ("base weights", base_weights),
+            ("chat template", self.chat_template(server, model).await),
+        ];
+        let release = &self.config.release;
+        let has_trial = release.shadow_calls > 0 || release.canary_sources > 0;
+        findings.extend(adapters::room(server, has_trial).await.map(|it| ("room for adapters", it)));
+        if server.adapters.protocol == AdapterProtocol::Sglang {
+            let note = "SGLang ignores adapters on /v1/responses, so the base model answers those calls";
+            findings.push(("protocols", (Health::Skipped, note.into())));
+        }
+        Ok(findings)
+    }
+
+    fn agents_models(&self) -> anyhow::Result<BTreeSet<String>> {
+        let calls = self.store.archive().latest::<Call>(RECENT_CALLS)?.into_iter().map(|call| call.setup);
+        Ok(calls
+            .filter(|setup| setup.upstream.as_deref() == self.upstream)
+            .filter_map(|setup| setup.model)
+            .collect())
+    }
+
+    fn base_weights(
+        &self,
+        server: &ModelServer,
+        model: &str,
+        newest: Option<&Checkpoint>,
+        cards: &[ModelCard],
+    ) -> (Health, String) {
+        let Some(card) = cards.iter().find(|card| card.id == model) else {
+            let note = format!("it does not list {model:?}, which the agent calls; serve it by that name");
+            return (Health::Failed, note);
+        };
+        // A GGUF file is nothing that the worker could load.
+        let root = card.root.as_deref().filter(|_| !server.adapters.protocol.takes_gguf());
+        match newest {
+            Some(it) => match release::check_base(self.store, server, it, cards) {
+                Ok(()) => (Health::Ok, format!("they are those that {} was trained on", it.id)),
+                Err(error) => (Health::Failed, format!("{}: {error}", it.id)),
+            },
+            None => weights_to_train(model, server.weights.get(model), root),
+        }
+    }
+
+    async fn chat_template(&self, server: &ModelServer, model: &str) -> (Health, String) {
+        let parameters =
+            json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
+        let mut request = json!({
+            "model": model,
+            "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Is it raining in Oslo?"}],
+            "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Forecast.", "parameters": parameters}}],
+        });
+        request["max_tokens"] = 16.into();
+        let rendered = server.rendered(request.clone()).await.ok().flatten();
+        if let Err(error) = self.servers.sample(server, request, 1).await {
+            let fix = match server.adapters.protocol {
+                AdapterProtocol::Vllm => {
+                    "vLLM needs --enable-auto-tool-choice, --tool-call-parser and a template with tools"
+                }
+                AdapterProtocol::Sglang => "SGLang needs --tool-call-parser and a template with tools",
+                AdapterProtocol::Ollama => "the model's TEMPLATE must use .Tools",
+                AdapterProtocol::LlamaCpp => "llama-server needs --jinja and a template with tools",
+            };
+            return (Health::Failed, format!("a chat with a tool fails: {error:#}; {fix}"));
+        }
+        let (health, note) = match rendered {
+            None => (Health::Warning, "it takes tools, but does not show whether its prompts have them"),
+            Some(text) if !text.contains("get_weather") => (
+                Health::Failed,
+                "it leaves the tools out of the prompt; give the server a template that has them",
+            ),
+            Some(_) if server.adapters.protocol == AdapterProtocol::Ollama => (
+                Health::Ok,
+                "it shows the model its tools, by Ollama's own template; the worker trains with the model's",
+            ),
+            Some(_) => (Health::Ok, "it shows the model its tools"),
+        };
+        (health, note.into())
+    }
+}
+
+fn rank_of(store: &Store, checkpoint: &Checkpoint) -> Option<u16> {
+    let config = std::fs::read(store.folder().checkpoint(&checkpoint.id).join(CONFIG_FILE)).ok()?;
+    serde_json::from_slice::<Value>(&config).ok()?["r"].as_u64()?.try_into().ok()
+}
+
+/// Whether transformers could take it for a model on Hugging Face, or a folder.
+fn is_loadable(name: &str) -> bool {
+    let is_word = |part: &str| {
+        !part.is_empty() && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+    };
+    let is_on_a_hub = name.split_once('/').is_some_and(|(owner, model)| is_word(owner) && is_word(model));
+    (is_on_a_hub || name.starts_with(['/', '.'])) && !name.to_lowercase().ends_with("gguf")
+}
+
+/// `root` is what the server says it loaded.
+fn weights_to_train(model: &str, mapped: Option<&String>, root: Option<&str>) -> (Health, String) {
+    let weights = mapped.map_or(model, String::as_str);
+    let fix = format!(
+        "name the Hugging Face model or the folder that it was made from: [train.weights] {model:?} = {:?}",
+        root.filter(|root| is_loadable(root)).unwrap_or("ORG/MODEL")
+    );
+    let is_served = |root: &str| release::short_name(root) == release::short_name(weights);
+    match root {
+        _ if !is_loadable(weights) && root != Some(weights) => {
+            (Health::Failed, format!("the worker cannot load {weights:?}; {fix}"))
+        }
+        Some(root) if mapped.is_none() && !is_served(root) => (
+            Health::Warning,
+            format!("it serves {root:?}, and the worker will load {model:?}; if those differ, {fix}"),
+        ),
+        _ => (
+            Health::Ok,
+            format!("the worker will look for {weights}, which must be a causal model with a chat template"),
+        ),
+    }
+}
+
+/// What learning needs of the servers that will hold a target's checkpoints.
+pub async fn can_serve(
+    store: &Store,
+    config: &Config,
+    servers: &ModelServers<'_>,
+    target: &Target,
+    needs_adapters: bool,
+) -> anyhow::Result<Vec<Check>> {
+    let upstream = target.upstream.as_deref();
+    let mut needed = vec![("upstream", servers.live(upstream)?)];
+    if config.rollouts.server.is_some() {
+        needed.push(("rollouts.server", servers.for_rollouts(upstream)?));
+    }
+    let mut checks = Vec::new();
+    for (part, server) in needed {
+        if let Err(error) = server.models().await {
+            let error = anyhow::Error::from(error);
+            let note = format!("{}: {error:#}; check its URL, and that it runs", server.upstream);
+            checks.push(Health::Failed.of(part, note));
+        } else if needs_adapters {
+            let (health, note) =
+                adapters::loading(store.folder(), &server, &target.model, USUAL_RANK.into()).await?;
+            checks.push(health.of(format!("{part}: adapters"), note));
+        }
+    }
+    Ok(checks)
+}

@@ -1,0 +1,29 @@
+//! What people ask of the loop: where it stands, why it has stalled, and what needs them. It changes no stage's data.
+
+mod agenda;
+mod budgets;
+mod census;
+mod doctor;
+mod episodes;
+mod explain;
+mod inbox;
+mod outlook;
+mod overview;
+mod report;
+mod search;
+mod stalls;
+mod timeline;
+mod webhook;
+
+pub use agenda::{Agenda, Queue, agenda, queue};
+pub use census::{Census, Counter};
+pub use doctor::{Check, Checkup, Health, can_serve, doctor};
+pub use episodes::{EpisodeSummary, Review, review, summarize};
+pub use explain::{Explanation, explain};
+pub use inbox::{Answer, Inbox, Question, QuestionKind, inbox};
+pub use outlook::Outlook;
+pub use overview::Overview;
+pub use report::{Reached, Stall, StallKind, Status, TrialStatus};
+pub use search::{EpisodeFilter, EpisodeRow, Found, FoundTasks, TaskFilter, find_episodes, find_tasks};
+pub use timeline::{Timeline, timeline};
+pub use webhook::Notifier;

@@ -1,0 +1,235 @@
+//! Episodes and tasks, found and summed up for a list.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use regex::RegexBuilder;
+use serde::{Deserialize, Serialize};
+
+use super::census::{Census, EpisodeCard, EpisodeState, TaskCard};
+use crate::model::*;
+use crate::store;
+use crate::store::Store;
+
+const PAGE_SIZE: usize = 25;
+/// A search for text answers after this long with what it has, and says where to go on.
+const SEARCH_FOR: Duration = Duration::from_millis(100);
+const MOST_QUERY_BYTES: usize = 1000;
+const GIST_CHARS: usize = 160;
+const HISTOGRAM_BARS: usize = 10;
+
+#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct EpisodeFilter {
+    /// Only those with this text, in any case: in a message, a tool call, an id or a user's name
+    #[arg(long = "search", value_name = "TEXT")]
+    pub text: Option<String>,
+    /// Only those in this state
+    #[arg(long)]
+    pub state: Option<EpisodeState>,
+    /// Only this agent's
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Only the training episodes that show this failure mode
+    #[arg(long, value_name = "ID")]
+    pub mode: Option<String>,
+    #[arg(skip)]
+    #[serde(skip_serializing)]
+    pub after: String,
+}
+
+#[derive(Serialize)]
+pub struct EpisodeRow {
+    id: EpisodeId,
+    agent: String,
+    external_id: Option<String>,
+    user: Option<String>,
+    at: Time,
+    calls: u32,
+    state: EpisodeState,
+    failure_score: Option<f64>,
+    /// Of the findings against it.
+    kinds: BTreeSet<String>,
+    /// The start of what the model was first asked.
+    opening: String,
+}
+
+#[derive(Serialize)]
+pub struct Found<T> {
+    items: Vec<T>,
+    next: Option<String>,
+    /// How many there are on all pages, where that is known.
+    total: Option<usize>,
+}
+
+pub fn find_episodes(
+    store: &Store,
+    census: &Census,
+    filter: &EpisodeFilter,
+) -> anyhow::Result<Found<EpisodeRow>> {
+    if let Some(text) = filter.text.as_deref().map(str::trim).filter(|text| !text.is_empty()) {
+        return with_text(store, text, filter);
+    }
+    let mode = filter.mode.as_deref().map(|id| FailureModeId::with_suffix(id).bits());
+    let fits = |card: &&EpisodeCard| {
+        filter.state.is_none_or(|state| state == card.state)
+            && filter.agent.as_deref().is_none_or(|agent| *agent == *card.agent)
+            && mode.is_none_or(|mode| card.modes.contains(&mode))
+    };
+    let start = match filter.after.as_str() {
+        "" => 0,
+        after => {
+            let last = place_of(after).context("`after` must be the `next` of an earlier page")?;
+            census.episodes.partition_point(|card| (card.at, card.bits) >= last)
+        }
+    };
+    let cards: Vec<_> = census.episodes[start..].iter().filter(fits).take(PAGE_SIZE + 1).collect();
+    let mut items = Vec::new();
+    for card in cards.iter().take(PAGE_SIZE) {
+        items.extend(row(store, &EpisodeId::from_bits(card.bits), |_, _| true)?);
+    }
+    let last = cards.get(PAGE_SIZE).and(cards.get(PAGE_SIZE - 1));
+    let next = last.map(|card| format!("{:x} {}", card.bits, card.at.to_rfc3339()));
+    Ok(Found { items, next, total: Some(census.episodes.iter().filter(fits).count()) })
+}
+
+fn place_of(after: &str) -> Option<(Time, u128)> {
+    let (bits, at) = after.split_once(' ')?;
+    Some((at.parse().ok()?, u128::from_str_radix(bits, 16).ok()?))
+}
+
+/// There is no index of words, so it reads the stored calls. An episode may come again on a later page.
+fn with_text(store: &Store, text: &str, filter: &EpisodeFilter) -> anyhow::Result<Found<EpisodeRow>> {
+    ensure!(text.len() <= MOST_QUERY_BYTES, "search for {MOST_QUERY_BYTES} bytes at most");
+    let plain = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build()?;
+    let quoted = serde_json::to_string(text)?;
+    let mut in_json = regex::bytes::RegexBuilder::new(&regex::escape(&quoted[1..quoted.len() - 1]));
+    let has_text = |episode: &Episode, transcript: &Transcript| {
+        let names = [Some(episode.id.as_ref()), episode.external_id.as_deref(), episode.user.as_deref()];
+        let says = |message: &Message| {
+            let mut calls = message.tool_calls.iter().map(|call| &call.function);
+            plain.is_match(&message.text())
+                || calls.any(|it| plain.is_match(&it.name) || plain.is_match(&it.arguments))
+        };
+        filter.agent.as_ref().is_none_or(|agent| *agent == episode.agent)
+            && (names.into_iter().flatten().any(|name| plain.is_match(name))
+                || transcript.messages.iter().any(says))
+    };
+    let mut found = Found { items: Vec::new(), next: None, total: None };
+    let mut seen = BTreeSet::new();
+    let started = Instant::now();
+    for sifted in store.archive().sift(in_json.case_insensitive(true).build()?, &filter.after) {
+        let (place, episode) = sifted?;
+        if let Some(id) = episode.filter(|id| seen.insert(id.clone()))
+            && shows_mode(store, &id, filter.mode.as_deref())?
+        {
+            let row = row(store, &id, has_text)?;
+            found.items.extend(row.filter(|row| filter.state.is_none_or(|state| state == row.state)));
+        }
+        if found.items.len() == PAGE_SIZE || started.elapsed() >= SEARCH_FOR {
+            return Ok(Found { next: Some(place), ..found });
+        }
+    }
+    Ok(found)
+}
+
+fn shows_mode(store: &Store, episode: &EpisodeId, mode: Option<&str>) -> store::Result<bool> {
+    let Some(mode) = mode else { return Ok(true) };
+    let assignments = store.get::<Grouped>(episode)?.map(|it| it.assignments).unwrap_or_default();
+    Ok(assignments.iter().any(|it| it.failed && it.mode.as_ref() == mode))
+}
+
+fn row(
+    store: &Store,
+    id: &EpisodeId,
+    is_wanted: impl Fn(&Episode, &Transcript) -> bool,
+) -> store::Result<Option<EpisodeRow>> {
+    let Some(episode) = store.archive().get::<Episode>(id)? else { return Ok(None) };
+    let transcript = store.archive().transcript(id, &episode.last_call)?;
+    let Some(transcript) = transcript.filter(|it| is_wanted(&episode, it)) else { return Ok(None) };
+    let mined = store.get::<Mined>(id)?;
+    let fit = store.get::<Fit>(&episode.agent)?;
+    let against = mined.iter().flat_map(Mined::standing_findings).filter(|it| it.weight > 0.0);
+    let first_reply =
+        transcript.replies.first().map_or(transcript.messages.len(), |(turn, _)| *turn as usize);
+    let Episode { id, agent, external_id, user, calls, .. } = episode;
+    Ok(Some(EpisodeRow {
+        state: EpisodeState::of(mined.as_ref(), store.get(&id)?.as_ref(), fit.as_ref()),
+        failure_score: mined.as_ref().and_then(|it| it.failure_score(fit.as_ref())),
+        kinds: against.map(|it| it.kind.clone()).collect(),
+        opening: last_request(&transcript.messages[..first_reply]),
+        at: transcript.at,
+        id,
+        agent,
+        external_id,
+        user,
+        calls,
+    }))
+}
+
+/// A user's earlier messages may be a prompt's examples.
+fn last_request(messages: &[Message]) -> String {
+    let text = messages.iter().rfind(|message| message.role == "user").map(Message::text).unwrap_or_default();
+    text.chars().take(GIST_CHARS).collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TaskFilter {
+    band: Option<Band>,
+    /// A bar of the histogram, from 0.
+    bar: Option<usize>,
+    after: usize,
+}
+
+#[derive(Serialize)]
+pub struct TaskRow {
+    id: TaskId,
+    slice: String,
+    split: Split,
+    turns: u32,
+    band: Option<Band>,
+    pass_rate: Option<f64>,
+    opening: String,
+}
+
+#[derive(Serialize)]
+pub struct FoundTasks {
+    #[serde(flatten)]
+    found: Found<TaskRow>,
+    /// Of all calibrated tasks, by tenths of their pass rate: how many are in band, and how many are not.
+    histogram: [[usize; 2]; HISTOGRAM_BARS],
+}
+
+pub fn find_tasks(store: &Store, census: &Census, filter: &TaskFilter) -> store::Result<FoundTasks> {
+    let bar = |card: &TaskCard| {
+        card.pass_rate.map(|rate| ((rate * HISTOGRAM_BARS as f64) as usize).min(HISTOGRAM_BARS - 1))
+    };
+    let mut histogram = [[0; 2]; HISTOGRAM_BARS];
+    for (card, bar) in census.tasks.iter().filter_map(|card| Some((card, bar(card)?))) {
+        histogram[bar][usize::from(card.band != Some(Band::Within))] += 1;
+    }
+    let fits = |card: &&TaskCard| {
+        filter.band.is_none_or(|it| Some(it) == card.band)
+            && filter.bar.is_none_or(|it| Some(it) == bar(card))
+    };
+    let total = census.tasks.iter().filter(fits).count();
+    let mut items = Vec::new();
+    for TaskCard { id, band, pass_rate } in
+        census.tasks.iter().filter(fits).skip(filter.after).take(PAGE_SIZE)
+    {
+        items.extend(store.get(id)?.map(|Task { id, slice, side, turns, opening, .. }| TaskRow {
+            id,
+            slice,
+            split: side.split,
+            turns,
+            band: *band,
+            pass_rate: *pass_rate,
+            opening: last_request(&opening),
+        }));
+    }
+    let next =
+        Some(filter.after.saturating_add(PAGE_SIZE)).filter(|next| *next < total).map(|it| it.to_string());
+    Ok(FoundTasks { found: Found { items, next, total: Some(total) }, histogram })
+}

@@ -1,0 +1,27 @@
+//! From sources to a batch: making tasks, checking them, calibrating them and curating them.
+
+mod assembly;
+mod calibration;
+mod checks;
+mod copies;
+mod curation;
+mod documents;
+mod holds;
+mod mixing;
+mod pilots;
+mod porting;
+mod prompt_template;
+mod ranking;
+mod source_tasks;
+mod synthesis;
+mod tables;
+mod variants;
+mod votes;
+
+pub use calibration::{CalibrateReport, Calibrator, Precision};
+pub use copies::Originals;
+pub use curation::{BatchOutcome, CurateReport, CuratedTarget, Curator};
+pub use holds::{Hold, Holds};
+pub use pilots::{PilotWait, failed_its_pilot};
+pub use synthesis::{SynthesisPass, SynthesizeReport, Synthesizer};
+pub use tables::{SourcesWithoutTasks, TablesReport};

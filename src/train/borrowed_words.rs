@@ -1,0 +1,44 @@
+//! What a rewrite of the system prompt must not take from users.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Prompt, Task, words};
+
+const RUN_WORDS: usize = 8;
+
+/// A shorter number is likelier to be a limit or a price than someone's.
+const ID_CHARS: usize = 4;
+
+/// What this many sources have said is nobody's own.
+const COMMON_SOURCES: usize = 3;
+
+/// Something that a rewrite adds, and would show to all: a run of words from one or two users, or a number
+/// or an address that is not common. The reflector also reads the worlds' answers, which may quote anyone.
+pub(super) fn borrowed_words(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<String> {
+    let added = &telling_words(&prompt.texts()[1]) - &telling_words(&seed.texts().join("\n"));
+    let ids = added.iter().filter(|words| !words.contains(' '));
+    let mut sources: BTreeMap<_, BTreeSet<_>> = ids.map(|id| (id.clone(), BTreeSet::new())).collect();
+    for task in tasks {
+        let messages = task.opening.iter().chain(&task.reference).chain(&task.planted);
+        let texts = messages.flat_map(|it| {
+            it.tool_calls.iter().map(|call| call.function.arguments.clone()).chain([it.text()])
+        });
+        for found in texts.flat_map(|text| &telling_words(&text) & &added) {
+            sources.entry(found).or_default().insert(&task.side.split_key);
+        }
+    }
+    sources.into_iter().find(|(_, sources)| sources.len() < COMMON_SOURCES).map(|(found, _)| found)
+}
+
+fn telling_words(text: &str) -> BTreeSet<String> {
+    let plain = words(text);
+    let plain: Vec<_> = plain.split_whitespace().collect();
+    let ids = plain
+        .iter()
+        .filter(|word| word.len() >= ID_CHARS && word.contains(char::is_numeric))
+        .map(|it| (*it).into());
+    let is_in_address = |it: char| it.is_alphanumeric() || "@._-+".contains(it);
+    let addresses = text.split(|it| !is_in_address(it)).filter(|word| word.contains('@'));
+    let addresses = addresses.map(|address| address.trim_end_matches('.').to_lowercase());
+    plain.windows(RUN_WORDS).map(|run| run.join(" ")).chain(ids).chain(addresses).collect()
+}
