@@ -10,8 +10,8 @@ use crate::wire::json;
 
 pub fn from_attributes(attributes: &Value) -> Result<Exchange, String> {
     Ok(Exchange {
-        input: messages(attributes, ["gen_ai.input.messages", "gen_ai.prompt"], "user")?,
-        output: messages(attributes, ["gen_ai.output.messages", "gen_ai.completion"], "assistant")?,
+        input: messages(attributes, "gen_ai.input.messages", "gen_ai.prompt", "user")?,
+        output: messages(attributes, "gen_ai.output.messages", "gen_ai.completion", "assistant")?,
     })
 }
 
@@ -24,7 +24,7 @@ pub fn instructions(attributes: &Value) -> Option<Message> {
     (!content.is_null() && content != "").then(|| content::message("system", content))
 }
 
-fn messages(attributes: &Value, [key, older_key]: [&str; 2], role: &str) -> Result<Vec<Message>, String> {
+fn messages(attributes: &Value, key: &str, older_key: &str, role: &str) -> Result<Vec<Message>, String> {
     let (key, is_older) = if attributes[key].is_null() { (older_key, true) } else { (key, false) };
     let written = &attributes[key];
     let list = match json::unquoted(written.clone()) {

@@ -3,43 +3,19 @@
 mod chat;
 mod flattened;
 mod genai;
+mod line;
 mod otlp;
 mod pair;
 mod span;
+mod span_call;
 
-use chrono::{DateTime, Utc};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{Reply, Request, json};
+pub use self::line::{LogLine, LoggedCall};
+use super::json;
 
 const SHAPES: &str = "each line must be one JSON object with `messages`, with `request` and `response`, \
                       or with `resourceSpans`";
-
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a line is taken apart as soon as it is read")]
-pub enum LogLine {
-    /// A whole conversation.
-    Chat {
-        request: Request,
-        /// The line as it was written, less its messages and any list of tools, so that export can give it back.
-        line_fields: Map<String, Value>,
-    },
-    /// Single calls, oldest first, still to be linked into episodes.
-    Calls(Vec<LoggedCall>),
-}
-
-#[derive(Debug)]
-pub struct LoggedCall {
-    /// A pair's `id`, or a span's trace id followed by its span id.
-    pub id: Option<String>,
-    pub at: Option<DateTime<Utc>>,
-    /// The log's own name for the episode.
-    pub label: Option<String>,
-    /// In lower-case hex.
-    pub trace_id: Option<String>,
-    pub request: Request,
-    pub reply: Reply,
-}
 
 impl LogLine {
     /// Also gives one message for each model span that was left out. Each message has a cause and a fix.

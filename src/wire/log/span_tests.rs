@@ -1,3 +1,4 @@
+use chrono::DateTime;
 use serde_json::json;
 
 use super::*;

@@ -1,6 +1,8 @@
+use chrono::DateTime;
 use serde_json::json;
 
 use super::*;
+use crate::wire::Request;
 
 fn chat(line: &Value) -> (Request, Value) {
     match LogLine::parse(line.to_string().as_bytes()).unwrap().0 {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reader, Reply, is_error};
+use super::Reply;
+use super::reader::{Reader, is_error};
 use crate::model::{Function, Message, ToolCall};
 use crate::wire::content::AssistantTurn;
 use crate::wire::json;

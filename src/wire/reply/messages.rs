@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Reader, Reply, finish_reason};
+use super::Reply;
+use super::reader::{Reader, finish_reason};
 use crate::wire::content::AssistantTurn;
 use crate::wire::json;
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Reader, Reply, finish_reason, is_error};
+use super::Reply;
+use super::reader::{Reader, finish_reason, is_error};
 use crate::wire::content::AssistantTurn;
 use crate::wire::{items, json};
 

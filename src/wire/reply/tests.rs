@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::model::{Message, Usage};
 
 const PROTOCOLS: [Protocol; 3] = [Protocol::Chat, Protocol::Responses, Protocol::Messages];
 

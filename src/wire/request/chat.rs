@@ -6,7 +6,8 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Map;
 
-use super::{Request, WireError};
+use super::Request;
+use super::error::WireError;
 use crate::wire::json;
 
 pub fn parse(body: &[u8]) -> Result<Request, WireError> {

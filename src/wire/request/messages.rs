@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, WireError};
+use super::Request;
+use super::error::WireError;
 use crate::wire::{blocks, content, json};
 
 /// Chat completions have no such fields. What they say of sampling is translated.

@@ -1,0 +1,32 @@
+//! What a line of a log holds, once it is read.
+
+use chrono::{DateTime, Utc};
+use serde_json::{Map, Value};
+
+use crate::wire::{Reply, Request};
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a line is taken apart as soon as it is read")]
+pub enum LogLine {
+    /// A whole conversation.
+    Chat {
+        request: Request,
+        /// The line as it was written, less its messages and any list of tools, so that export can give it back.
+        line_fields: Map<String, Value>,
+    },
+    /// Single calls, oldest first, still to be linked into episodes.
+    Calls(Vec<LoggedCall>),
+}
+
+#[derive(Debug)]
+pub struct LoggedCall {
+    /// A pair's `id`, or a span's trace id followed by its span id.
+    pub id: Option<String>,
+    pub at: Option<DateTime<Utc>>,
+    /// The log's own name for the episode.
+    pub label: Option<String>,
+    /// In lower-case hex.
+    pub trace_id: Option<String>,
+    pub request: Request,
+    pub reply: Reply,
+}
