@@ -5,8 +5,6 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use super::Config;
-
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fleet {
@@ -46,24 +44,5 @@ impl TryFrom<String> for BucketUrl {
             .filter(is_known)
             .map(Self)
             .ok_or("a bucket is s3://NAME/PREFIX, or file:///FOLDER")
-    }
-}
-
-impl Config {
-    /// Whether it ships its calls to a learner.
-    pub fn is_fleet_sidecar(&self) -> bool {
-        self.fleet.as_ref().is_some_and(|fleet| fleet.role != FleetRole::Learner)
-    }
-
-    pub(super) fn check_fleet(&self) -> Result<(), String> {
-        match &self.fleet {
-            Some(fleet) if fleet.ship_every.is_zero() || fleet.ship_every >= fleet.max_delay => {
-                Err("fleet.ship_every must be above 0 and below fleet.max_delay".into())
-            }
-            Some(_) if self.privacy.has_pseudonyms() && self.privacy.pseudonym_key_env.is_none() => {
-                Err("a fleet's pseudonyms need one key; name a variable that holds it in privacy.pseudonym_key_env".into())
-            }
-            _ => Ok(()),
-        }
     }
 }

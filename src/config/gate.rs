@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::rollouts::default_agent;
-use super::{Config, Fraction, Share, count};
+use super::{Fraction, Share, count};
 use crate::model::GateKind::{self, Approval, Audit, Behaviour, Harm, Improvement, Sanity};
 use crate::model::{Criterion, digest};
 
@@ -59,7 +59,7 @@ table! {
 pub struct Protected {
     margin: Share,
     #[serde(default = "default_agent")]
-    agent: String,
+    pub(super) agent: String,
 }
 
 /// The operator's own tasks, as JSON Lines.
@@ -99,35 +99,8 @@ impl Gate {
 
     /// A digest of the settings that bear on the agent's verdicts.
     pub fn setup(&self, agent: &str) -> String {
-        let (protected, eval_sets) = Default::default();
-        digest(&(
-            format!("{:?}", Self { promote: false, protected, eval_sets, ..self.clone() }),
-            self.margins(agent),
-        ))
-    }
-}
-
-impl Config {
-    pub(super) fn check_gate(&self) -> Result<(), String> {
-        let Gate { gates, approvers, protected, eval_sets, audit, .. } = &self.gate;
-        if !gates.contains(&Improvement) {
-            return Err(
-                r#"gate.gates needs "improvement"; to release without it, use `promote --force`"#.into()
-            );
-        }
-        if gates.contains(&Approval) && approvers.is_empty() {
-            return Err(r#"gate.gates has "approval"; name who may give it in gate.approvers"#.into());
-        }
-        if !(gates.contains(&Harm) || protected.is_empty() && eval_sets.is_empty()) {
-            return Err(r#"gate.gates needs "harm" for gate.protected and gate.eval_sets to count"#.into());
-        }
-        for (name, Protected { agent, .. }) in protected {
-            self.check_agent(&format!("gate.protected.{name}"), agent)?;
-        }
-        for (name, EvalSet { agent, .. }) in eval_sets {
-            self.check_agent(&format!("gate.eval_sets.{name}"), agent)?;
-        }
-        let checked = audit.criteria.iter().try_for_each(Criterion::check);
-        checked.map_err(|error| format!("gate.audit.criteria has a bad pattern: {error}"))
+        let relevant =
+            Self { promote: false, protected: BTreeMap::new(), eval_sets: BTreeMap::new(), ..self.clone() };
+        digest(&(format!("{relevant:?}"), self.margins(agent)))
     }
 }

@@ -145,24 +145,3 @@ pub fn check_plugin_name(name: &str) -> Result<(), String> {
         .then_some(())
         .ok_or(format!("{name:?} cannot name a plugin; use 1 to 64 lower-case letters, digits and hyphens"))
 }
-
-impl super::Config {
-    pub(super) fn check_plugins(&self) -> Result<(), String> {
-        for (name, table) in &self.plugin {
-            check_plugin_name(name)?;
-            if table.path.is_some() != table.sha256.is_some() {
-                return Err(format!(
-                    "plugin.{name} needs both path and sha256, or neither; `outrigger plugin inspect FILE` prints the hash"
-                ));
-            }
-        }
-        let limits_cost =
-            self.llm.daily_cost.is_some() || self.plugin.values().any(|it| it.daily_cost.is_some());
-        match self.models.iter().find(|(_, model)| !model.prices().are_known()) {
-            Some((name, _)) if limits_cost => Err(format!(
-                "a daily_cost is set, but models.{name} has no price; give its input_price and output_price, or 0"
-            )),
-            _ => Ok(()),
-        }
-    }
-}

@@ -1,20 +1,43 @@
 //! A config's text and the environment's overrides, with a mistake traced to its line or its variable.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use toml::{Table, Value};
 
-use super::Config;
+use super::{Config, Overrides};
 
 const PREFIX: &str = "OUTRIGGER__";
 const SEPARATOR: &str = "__";
 
-/// By variable.
-pub type Overrides = BTreeMap<String, String>;
+impl Config {
+    /// The file, if there is one, and then the environment's overrides.
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        Self::load_over(path, Overrides::new())
+    }
 
-pub(super) fn overrides() -> anyhow::Result<Overrides> {
+    /// With some overrides from before, where the environment has none of that name.
+    pub fn load_over(path: Option<&Path>, mut overrides: Overrides) -> anyhow::Result<Self> {
+        overrides.extend(from_environment()?);
+        let read = |path: &Path| {
+            std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
+        };
+        let text = path.map(read).transpose()?.unwrap_or_default();
+        let mut config = parse(path.unwrap_or("the config".as_ref()), &text, &overrides)?;
+        config.overrides = overrides;
+        let Some(path) = path else {
+            return config.check().map(|()| config).map_err(anyhow::Error::msg);
+        };
+        let file = std::path::absolute(path)?;
+        config.anchor_paths(&file.with_file_name(""));
+        config.path = Some(file);
+        config.check().map_err(|fault| anyhow::anyhow!("{}: {fault}", path.display()))?;
+        Ok(config)
+    }
+}
+
+fn from_environment() -> anyhow::Result<Overrides> {
     let own = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
     own.filter(|(name, _)| name.starts_with(PREFIX))
         .map(|(name, value)| {
@@ -24,7 +47,7 @@ pub(super) fn overrides() -> anyhow::Result<Overrides> {
         .collect()
 }
 
-pub(super) fn read(path: &Path, text: &str, overrides: &Overrides) -> anyhow::Result<Config> {
+fn parse(path: &Path, text: &str, overrides: &Overrides) -> anyhow::Result<Config> {
     let in_file = |error| anyhow!("{} is not a valid config: {}", path.display(), explained(&error));
     let alone = toml::from_str::<Config>(text);
     if overrides.is_empty() {
@@ -75,7 +98,7 @@ mod tests {
 
     fn with(text: &str, overrides: &[(&str, &str)]) -> Result<Config, String> {
         let overrides = overrides.iter().map(|(name, value)| (format!("{PREFIX}{name}"), (*value).into()));
-        read("file".as_ref(), text, &overrides.collect()).map_err(|error| format!("{error:#}"))
+        parse("file".as_ref(), text, &overrides.collect()).map_err(|error| format!("{error:#}"))
     }
 
     #[test]

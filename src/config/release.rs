@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Config, FleetRole, Fraction, Share, Upstream};
+use super::{Fraction, Share, Upstream};
 use crate::model::CheckpointId;
 use crate::wire::Protocol;
 
@@ -43,51 +43,6 @@ table! {
 impl Adapters {
     pub fn has_replicas(&self) -> bool {
         !self.replicas.is_empty() || self.replica_service.is_some()
-    }
-}
-
-impl Config {
-    /// For the server at `url`, which may have a table of its own. Only the default upstream has the replicas
-    /// of `[adapters]`.
-    pub fn adapters_for(&self, url: &Upstream, own: Option<&Adapters>) -> Adapters {
-        let inherited = || Adapters {
-            replicas: Vec::new(),
-            replica_service: None,
-            couriers: false,
-            ..self.adapters.clone()
-        };
-        let mut adapters = own.cloned().unwrap_or_else(inherited);
-        // So that it routes nothing to a checkpoint that it has not yet delivered.
-        if self.fleet.as_ref().is_some_and(|fleet| fleet.role == FleetRole::Courier) {
-            adapters.replicas = vec![url.clone()];
-            adapters.replica_service = None;
-            adapters.couriers = false;
-        }
-        adapters
-    }
-
-    /// Of the upstream with this name, or the default one.
-    pub fn has_replicas(&self, name: Option<&str>) -> bool {
-        let named = |name| self.upstreams.get(name).map(|it| (&it.url, it.adapters.as_ref()));
-        let server = name.map_or(self.upstream.as_ref().map(|url| (url, Some(&self.adapters))), named);
-        server.is_some_and(|(url, own)| self.adapters_for(url, own).has_replicas())
-    }
-
-    pub(super) fn check_adapters(&self) -> Result<(), String> {
-        let own = self
-            .upstreams
-            .values()
-            .map(|it| &it.adapters)
-            .chain(self.rollouts.server.iter().map(|it| &it.adapters));
-        for adapters in own.flatten().chain([&self.adapters]) {
-            if adapters.couriers && self.fleet.is_none() {
-                return Err("adapters.couriers needs [fleet], whose bucket they fetch from".into());
-            }
-            if adapters.replica_service.as_ref().is_some_and(|url| url.to_string().starts_with("https:")) {
-                return Err("adapters.replica_service is called by address, so it takes no https; list adapters.replicas".into());
-            }
-        }
-        Ok(())
     }
 }
 

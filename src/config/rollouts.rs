@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Adapters, Config, Money, Prices, Upstream, count};
+use super::{Adapters, Money, Prices, Upstream, count};
 use crate::model::DEFAULT_AGENT;
 
 table! {
@@ -83,44 +83,4 @@ pub(super) fn default_agent() -> String {
 
 fn default_time_limit() -> Duration {
     Duration::from_mins(10)
-}
-
-impl Config {
-    /// Its name.
-    pub fn sandbox_of(&self, agent: &str) -> Option<&String> {
-        self.sandboxes.iter().find(|(_, sandbox)| sandbox.agent == agent).map(|(name, _)| name)
-    }
-
-    /// Its name.
-    pub fn gate_program_of(&self, agent: &str) -> Option<&String> {
-        self.programs
-            .iter()
-            .find(|(_, program)| program.gates && program.agent == agent)
-            .map(|(name, _)| name)
-    }
-
-    pub(super) fn check_rollouts(&self) -> Result<(), String> {
-        if self.rollouts.daily_cost.is_some() && !self.rollouts.prices().are_known() {
-            return Err("rollouts.daily_cost needs rollouts.input_price and output_price".into());
-        }
-        for (name, Sandbox { url, agent, .. }) in &self.sandboxes {
-            if !matches!(url.scheme(), "http" | "https") {
-                return Err(format!("sandboxes.{name}.url must start with http:// or https://"));
-            }
-            self.check_agent(&format!("sandboxes.{name}"), agent)?;
-            if let Some(other) = self.sandbox_of(agent).filter(|first| *first != name) {
-                return Err(format!("sandboxes.{other} and sandboxes.{name} serve one agent; keep one"));
-            }
-        }
-        for (name, Program { command, agent, gates, .. }) in &self.programs {
-            if command.is_empty() {
-                return Err(format!("programs.{name}.command is empty; name the program to run"));
-            }
-            self.check_agent(&format!("programs.{name}"), agent)?;
-            if let Some(other) = self.gate_program_of(agent).filter(|first| *gates && *first != name) {
-                return Err(format!("programs.{other} and programs.{name} gate one agent; keep one"));
-            }
-        }
-        Ok(())
-    }
 }

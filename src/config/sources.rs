@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Pattern, count};
+use super::{Pattern, count};
 use crate::model::DEFAULT_AGENT;
 
 const EXTENSIONS: [&str; 6] = ["md", "markdown", "mdx", "txt", "rst", "adoc"];
@@ -69,27 +69,10 @@ impl Repository {
     }
 }
 
-impl Config {
-    pub(super) fn check_sources(&self) -> Result<(), String> {
-        for (name, Documents { folder, agent, .. }) in &self.documents {
-            if folder.as_os_str().is_empty() {
-                return Err(format!("documents.{name} has no folder; name the one that holds its files"));
-            }
-            self.check_agent(&format!("documents.{name}"), agent)?;
-        }
-        for (name, Repository { path, agent, .. }) in &self.repositories {
-            if path.as_os_str().is_empty() {
-                return Err(format!("repositories.{name} has no path; name the repository's top folder"));
-            }
-            self.check_agent(&format!("repositories.{name}"), agent)?;
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Config;
 
     #[test]
     fn the_usual_test_files_are_known() {

@@ -1,13 +1,10 @@
 //! Who may use the admin API.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-
-use super::Config;
 
 const SHORTEST_SECRET: usize = 16;
 
@@ -32,7 +29,7 @@ impl std::fmt::Display for Role {
 pub struct Token {
     pub roles: BTreeSet<Role>,
     pub(super) file: Option<PathBuf>,
-    env: Option<String>,
+    pub(super) env: Option<String>,
 }
 
 impl Token {
@@ -59,34 +56,4 @@ fn checked(text: &str, place: &str) -> anyhow::Result<String> {
         "{place} must hold {SHORTEST_SECRET} or more ASCII characters with no space, as `openssl rand -hex 16` prints"
     );
     Ok(secret.into())
-}
-
-impl Config {
-    pub(super) fn check_tokens(&self) -> Result<(), String> {
-        for (name, token) in &self.tokens {
-            if token.file.is_some() == token.env.is_some() {
-                return Err(format!("tokens.{name} needs either `file` or `env`, for where its secret is"));
-            }
-            if token.roles.is_empty() {
-                return Err(format!("tokens.{name} has no role; give it one, as in roles = [\"read\"]"));
-            }
-        }
-        Ok(())
-    }
-
-    /// A port that other machines reach, even through a reverse proxy, must ask for a token.
-    pub fn check_exposure(&self) -> anyhow::Result<()> {
-        let is_loopback = |address: IpAddr| address.to_canonical().is_loopback();
-        let is_local =
-            |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(is_loopback);
-        let listens = self.admin_listen.filter(|it| !is_loopback(it.ip())).map(|it| it.to_string());
-        let is_linked = self.review.url.as_ref().filter(|url| !url.host_str().is_some_and(is_local));
-        match listens.or(is_linked.map(ToString::to_string)).filter(|_| self.tokens.is_empty()) {
-            Some(address) => anyhow::bail!(
-                "other machines could reach the admin API at {address}, so it needs a token; \
-                 add [tokens.NAME] with its `roles`, and a `file` or `env` for its secret"
-            ),
-            None => Ok(()),
-        }
-    }
 }
