@@ -28,7 +28,7 @@ pub struct Forgotten {
 ///
 /// The episodes themselves go last, so that after a crash the same request finds them and finishes.
 pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
-    recorder.bar(subjects)?;
+    recorder.mark_erased(subjects)?;
     recorder.await_intake();
     let episodes = episodes_of(store, subjects)?;
     let mut tasks = BTreeSet::new();
@@ -44,7 +44,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
         checkpoints: trained_on(store, &tasks)?,
     };
 
-    recorder.bar(&episodes)?;
+    recorder.mark_erased(&episodes)?;
     let mut ids: BTreeSet<_> =
         subjects.iter().cloned().chain(episodes.iter().map(ToString::to_string)).collect();
     let words = Words::in_worlds(store, subjects, &episodes)?;

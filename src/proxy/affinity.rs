@@ -3,11 +3,12 @@
 //! It holds digests and ids, and is lost at a restart. A conversation is then drawn as a new one is.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::model::{Arm, CheckpointId, Message};
+use crate::sync::lock;
 use crate::wire::{Reply, Request};
 
 /// At least so many replies are remembered, and at most twice as many.
@@ -60,7 +61,7 @@ impl Affinity {
         let by_text = reply.output.iter().map(|choice| mix_reply(place.prompt, choice));
         let by_id = reply.id.as_ref().filter(|_| has_id).map(|id| mix(place.scope, id));
         let keys: Vec<_> = by_text.chain(by_id).chain(place.conversation).collect();
-        let mut generations = self.generations();
+        let mut generations = lock(&self.0);
         for key in keys {
             let alike = generations.entry(key);
             if assignment.arm.is_some() || alike.last() != Some(assignment) {
@@ -79,7 +80,7 @@ impl Affinity {
             replies.map(|at| mix_reply(mix_prompt(place.scope, messages[..at].last()), &messages[at]));
         let by_id = request.previous_response.as_ref().map(|id| mix(place.scope, id));
         by_id.into_iter().chain(place.conversation).chain(by_text).find_map(|key| {
-            let Generations { new, old } = &mut *self.generations();
+            let Generations { new, old } = &mut *lock(&self.0);
             let alike = new.get_mut(&key).or(old.get_mut(&key))?;
             // The last one stays, for a retry.
             if alike.len() > 1 { alike.pop() } else { alike.last().cloned() }
@@ -92,14 +93,10 @@ impl Affinity {
         let start =
             messages.iter().rposition(Message::is_assistant).map_or(messages, |last| &messages[..=last]);
         let key = start.iter().fold(mix(1, trial), mix_reply);
-        let mut generations = self.generations();
+        let mut generations = lock(&self.0);
         let has_seen = generations.new.contains_key(&key) || generations.old.contains_key(&key);
         generations.entry(key);
         has_seen
-    }
-
-    fn generations(&self) -> MutexGuard<'_, Generations> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Observed;
+use super::observed::Observed;
 use crate::model::{EpisodeId, Id, Message, Outcome, PreambleId, UserKey, text_of};
 
 /// A tool's argument that is shorter than this is too common to be taken for a sub-agent's task.

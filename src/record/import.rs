@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::growth::{Chat, Chats, Earlier};
-use super::{MAX_DELTAS, Observed, Recorder, put_preamble};
+use super::observed::Observed;
+use super::recorder::{MAX_DELTAS, Recorder, put_preamble};
 use crate::model::*;
 use crate::store::Result;
 use crate::sync::lock;
@@ -213,7 +214,8 @@ impl Recorder {
 }
 
 fn calls_of(episode: &EpisodeId, messages: &[Message], setup: &Setup, preamble: &PreambleId) -> Vec<Call> {
-    let (mut calls, mut echo): (Vec<Call>, _) = (Vec::new(), None);
+    let mut calls: Vec<Call> = Vec::new();
+    let mut echo = None;
     // Storing a long chat whole at every cap would take space that grows with its square.
     let mut whole_at = usize::from(MAX_DELTAS);
     for (turn, reply) in messages.iter().enumerate().filter(|(_, message)| message.is_assistant()) {

@@ -114,18 +114,18 @@ mod tests {
         for order in 0..MAX_LINKS as i64 + 10 {
             let episode = order as u128;
             let keys = [order as u64].into();
-            let (call, deltas, asked, request, preamble, prompt, earlier_replies) = Default::default();
+
             links.add(Link {
                 order,
-                call,
+                call: 0,
                 episode,
                 depth: 1,
-                deltas,
-                asked,
-                request,
-                preamble,
-                prompt,
-                earlier_replies,
+                deltas: 0,
+                asked: 0,
+                request: 0,
+                preamble: 0,
+                prompt: 0,
+                earlier_replies: [0; 3],
                 keys,
             });
         }

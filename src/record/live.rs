@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::{InCanary, Observed, Recorder};
+use super::Recorder;
+use super::observed::{InCanary, Observed};
 use crate::model::Outcome;
 use crate::proxy::{CapturedCall, Ending, Fallback, Queued};
 use crate::telemetry::{self, CallSpan, Dropped, Metrics, TraceParent};

@@ -2,9 +2,9 @@
 //!
 //! A call that goes on from a link uses it up, so two conversations that look alike so far stay two.
 
-use super::Observed;
 use super::history::History;
 use super::links::Links;
+use super::observed::Observed;
 use crate::model::{Call, CallId, Episode, EpisodeId, Id, Link, Message, Parent, Relation};
 use crate::store::{Archive, Result};
 
@@ -28,7 +28,7 @@ pub struct Placement {
 }
 
 /// An earlier call that this one goes on from.
-struct Found {
+struct Predecessor {
     link: Link,
     echo: Option<usize>,
     shares_request: bool,
@@ -49,7 +49,7 @@ pub fn place(
     };
     let id = history.episode.clone().unwrap_or_else(EpisodeId::fresh);
     let mut parent = None;
-    if let Some(Found { link, echo, shares_request, is_branch }) = found
+    if let Some(Predecessor { link, echo, shares_request, is_branch }) = found
         && let Some(episode) = archive.get::<Episode>(EpisodeId::from_bits(link.episode))?
     {
         let previous = CallId::from_bits(link.call);
@@ -79,7 +79,7 @@ pub fn place(
         return Ok(Placement { episode, previous, echo: None, shared: None, depth: links.depth(id.bits()) });
     }
     if parent.is_none() {
-        parent = starter(archive, links, history, call)?;
+        parent = parent_of_sub_agent(archive, links, history, call)?;
     }
     let inherited = parent.as_ref().map(|(.., episode)| episode).filter(|_| call.request.user.is_none());
     let episode = Episode {
@@ -108,19 +108,24 @@ fn is_same_user(history: &History, episode: &Episode) -> bool {
 
 fn with_stored_history(
     archive: &Archive,
-    found: Found,
+    found: Predecessor,
     messages: &mut Vec<Message>,
-) -> Result<Option<Found>> {
+) -> Result<Option<Predecessor>> {
     let Some(previous) = archive.get::<Call>(CallId::from_bits(found.link.call))? else { return Ok(None) };
     let request = archive.request(&previous)?;
     let echo = Some(request.len());
     messages.splice(..0, request.into_iter().chain(previous.output.into_iter().take(1)));
-    Ok(Some(Found { echo, ..found }))
+    Ok(Some(Predecessor { echo, ..found }))
 }
 
-fn by_history(links: &mut Links, history: &History, messages: &[Message]) -> Option<Found> {
+fn by_history(links: &mut Links, history: &History, messages: &[Message]) -> Option<Predecessor> {
     if let Some(failed) = links.waiting(history.retry_key()).next() {
-        return Some(Found { link: failed.clone(), echo: None, shares_request: false, is_branch: false });
+        return Some(Predecessor {
+            link: failed.clone(),
+            echo: None,
+            shares_request: false,
+            is_branch: false,
+        });
     }
     history.replies().take(REPLIES_TRIED).find_map(|index| {
         let exact = history.exact_keys(index).find_map(|key| exactly(links, history, key, Some(index)));
@@ -131,9 +136,10 @@ fn by_history(links: &mut Links, history: &History, messages: &[Message]) -> Opt
 }
 
 /// A link that still waits, or one whose last step this call repeats, or else one to branch from.
-fn exactly(links: &mut Links, history: &History, key: u64, echo: Option<usize>) -> Option<Found> {
+fn exactly(links: &mut Links, history: &History, key: u64, echo: Option<usize>) -> Option<Predecessor> {
     let fits = |link: &&Link| echo.is_none_or(|echo| echo == link.asked as usize);
-    let found = |link: &Link, is_branch| Found { link: link.clone(), echo, shares_request: true, is_branch };
+    let found =
+        |link: &Link, is_branch| Predecessor { link: link.clone(), echo, shares_request: true, is_branch };
     if let Some(waiting) = links.waiting(key).find(fits) {
         return Some(found(waiting, false));
     }
@@ -144,12 +150,12 @@ fn exactly(links: &mut Links, history: &History, key: u64, echo: Option<usize>) 
 }
 
 /// For an agent that rewrites a reply before it sends it back, as one does that strips the reasoning.
-fn rewritten(links: &mut Links, history: &History, index: usize) -> Option<Found> {
+fn rewritten(links: &mut Links, history: &History, index: usize) -> Option<Predecessor> {
     exactly(links, history, history.request_key(index), Some(index)).filter(|found| !found.is_branch)
 }
 
 /// For a history that was trimmed or edited: the same reply, and enough else in common that it is no chance.
-fn loosely(links: &mut Links, history: &History, index: usize, reply: &Message) -> Option<Found> {
+fn loosely(links: &mut Links, history: &History, index: usize, reply: &Message) -> Option<Predecessor> {
     let prompt = history.prompt_before(index);
     let earlier_replies = history.replies_before(index);
     let is_distinct = reply.text().len() >= DISTINCT_TEXT_BYTES
@@ -171,12 +177,12 @@ fn loosely(links: &mut Links, history: &History, index: usize, reply: &Message) 
     let waiting = best(&mut links.waiting(key));
     let link = waiting
         .or_else(|| best(&mut links.passed(key).filter(|link| links.is_repeated(link, history.request))))?;
-    Some(Found { link, echo: Some(index), shares_request: false, is_branch: false })
+    Some(Predecessor { link, echo: Some(index), shares_request: false, is_branch: false })
 }
 
 /// The call that started a sub-agent: the one it names, or one of another prompt that is waiting for a
 /// tool, and gave that tool this task or is in this trace.
-fn starter(
+fn parent_of_sub_agent(
     archive: &Archive,
     links: &mut Links,
     history: &History,

@@ -1,19 +1,20 @@
 //! Takes secrets out of what is stored, and swaps personal data for pseudonyms.
 
+mod matching;
 mod personal;
 mod secrets;
 
-use std::borrow::Cow;
 use std::sync::Mutex;
 
 use hmac::{Hmac, KeyInit, Mac};
 use memchr::memmem::Finder;
-use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
+use self::matching::replace;
 use crate::config::{Pattern, Privacy, secret_in};
 use crate::model::{MASK, Message, PSEUDONYM_LETTERS};
 use crate::store::{Result, Store};
+use crate::sync::lock;
 
 const KEY_NAME: &str = "pseudonyms";
 const USER_KIND: &str = "user";
@@ -50,11 +51,11 @@ impl Redactor {
     }
 
     pub fn reload(&self) {
-        *crate::sync::lock(&self.key) = None;
+        *lock(&self.key) = None;
     }
 
     fn key(&self) -> Result<Hmac<sha2::Sha256>> {
-        let mut key = crate::sync::lock(&self.key);
+        let mut key = lock(&self.key);
         if let Some(key) = &*key {
             return Ok(key.clone());
         }
@@ -169,34 +170,6 @@ impl Cleaner<'_> {
 
 pub fn is_pseudonym(user: &str) -> bool {
     user.strip_prefix('[').and_then(|rest| rest.split_once(':')).is_some_and(|(kind, _)| kind == USER_KIND)
-}
-
-/// A value that a pattern matched, with all the text on each side of it.
-struct Found<'a> {
-    before: &'a str,
-    value: &'a str,
-    after: &'a str,
-}
-
-/// Whether what a pattern matched is the real thing.
-type Test = fn(&Found) -> bool;
-
-/// Replaces the first group of each match, or the whole match if no group took part.
-fn replace(text: &mut String, pattern: &Regex, with: impl Fn(&Found) -> Option<String>) {
-    if !pattern.is_match(text) {
-        return;
-    }
-    let replaced = pattern.replace_all(text, |groups: &Captures| {
-        let whole = groups.get_match();
-        let part = groups.iter().skip(1).flatten().next().unwrap_or(whole);
-        let found = Found { before: &text[..part.start()], value: part.as_str(), after: &text[part.end()..] };
-        let replacement =
-            Some(&found).filter(|_| !part.is_empty()).and_then(&with).unwrap_or(found.value.into());
-        [&text[whole.start()..part.start()], &replacement, &text[part.end()..whole.end()]].concat()
-    });
-    if let Cow::Owned(replaced) = replaced {
-        *text = replaced;
-    }
 }
 
 /// In letters only, so that no pattern for numbers matches inside it.

@@ -1,11 +1,15 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::recorder::MAX_DELTAS;
 use super::*;
-use crate::config::Server;
+use crate::config::{Privacy, Server};
+use crate::model::*;
 use crate::proxy::{CapturedCall, Ending};
+use crate::store::Store;
 use crate::telemetry::Metrics;
 use crate::wire::Protocol;
 
@@ -68,12 +72,12 @@ fn in_trace(digit: &str, call: CapturedCall) -> CapturedCall {
     CapturedCall { trace_parent: Some(format!("00-{}-{}-01", digit.repeat(32), "1".repeat(16))), ..call }
 }
 
-struct Bench {
+struct Fixture {
     recorder: Recorder,
     _folder: tempfile::TempDir,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let (store, _folder) = Store::temporary();
         Self { recorder: Recorder::new(store, &Privacy::default()), _folder }
@@ -123,7 +127,7 @@ impl Bench {
 #[test]
 fn interleaved_look_alikes_are_rebuilt_exactly_through_restarts() {
     for seed in 0..10 {
-        let bench = Bench::new();
+        let fixture = Fixture::new();
         let mut random = fastrand::Rng::with_seed(seed);
         let mut conversation =
             || (0..2 * random.usize(1..5)).map(|_| ["a", "b"][random.usize(..2)]).collect();
@@ -135,9 +139,9 @@ fn interleaved_look_alikes_are_rebuilt_exactly_through_restarts() {
         for index in order {
             said[index] += 2;
             let (reply, asked) = conversations[index][..said[index]].split_last().unwrap();
-            assert_eq!(bench.request(&bench.call(asked, &[reply])), asked);
+            assert_eq!(fixture.request(&fixture.call(asked, &[reply])), asked);
             if random.u8(..12) == 0 {
-                bench.restart();
+                fixture.restart();
             }
         }
         let expect = |texts: &Vec<&str>| {
@@ -145,51 +149,51 @@ fn interleaved_look_alikes_are_rebuilt_exactly_through_restarts() {
         };
         let mut expected: Vec<_> = conversations.iter().map(expect).collect();
         expected.sort();
-        assert_eq!(bench.transcripts(), expected, "seed {seed}");
+        assert_eq!(fixture.transcripts(), expected, "seed {seed}");
     }
 }
 
 #[test]
 fn hundreds_of_look_alikes_open_at_once_all_go_on() {
-    let bench = Bench::new();
-    (0..300).for_each(|_| drop(bench.call(&["hi"], &["hello"])));
-    (0..300).for_each(|_| drop(bench.call(&["hi", "hello", "bye"], &["bye"])));
-    assert_eq!(bench.transcripts(), ["hi hello* bye bye*"; 300]);
+    let fixture = Fixture::new();
+    (0..300).for_each(|_| drop(fixture.call(&["hi"], &["hello"])));
+    (0..300).for_each(|_| drop(fixture.call(&["hi", "hello", "bye"], &["bye"])));
+    assert_eq!(fixture.transcripts(), ["hi hello* bye bye*"; 300]);
 }
 
 #[test]
 fn a_retry_is_one_step_and_only_the_answer_that_was_used_counts() {
-    let bench = Bench::new();
-    bench.call(&["q", "example", "a"], &[]);
-    bench.call(&["q", "example", "a"], &["b"]);
-    bench.call(&["q", "example", "a", "b", "c"], &[]);
-    let used = bench.call(&["q", "example", "a", "b", "c"], &["used"]);
-    bench.call(&["q", "example", "a", "b", "c"], &["discarded"]);
-    let last = bench.call(&["q", "example", "a", "b", "c", "used", "d"], &["e"]);
-    assert_eq!(bench.transcripts(), ["q example a b* c used* d e*"]);
+    let fixture = Fixture::new();
+    fixture.call(&["q", "example", "a"], &[]);
+    fixture.call(&["q", "example", "a"], &["b"]);
+    fixture.call(&["q", "example", "a", "b", "c"], &[]);
+    let used = fixture.call(&["q", "example", "a", "b", "c"], &["used"]);
+    fixture.call(&["q", "example", "a", "b", "c"], &["discarded"]);
+    let last = fixture.call(&["q", "example", "a", "b", "c", "used", "d"], &["e"]);
+    assert_eq!(fixture.transcripts(), ["q example a b* c used* d e*"]);
     assert_eq!(last.previous, Some(used.id));
 }
 
 #[test]
 fn a_branch_is_an_episode_that_names_where_it_left() {
-    let bench = Bench::new();
-    let fork = bench.call(&["a"], &["first", "second"]);
-    bench.call(&["a", "second", "b"], &["c"]);
-    let branch = bench.call(&["a", "first", "d"], &["e"]);
-    assert_eq!(bench.transcripts(), ["a first d e*", "a second* b c*"]);
-    assert_eq!(bench.parent(&branch), Some((Relation::Branch, fork.id)));
+    let fixture = Fixture::new();
+    let fork = fixture.call(&["a"], &["first", "second"]);
+    fixture.call(&["a", "second", "b"], &["c"]);
+    let branch = fixture.call(&["a", "first", "d"], &["e"]);
+    assert_eq!(fixture.transcripts(), ["a first d e*", "a second* b c*"]);
+    assert_eq!(fixture.parent(&branch), Some((Relation::Branch, fork.id)));
 }
 
 #[test]
 fn a_new_system_prompt_tool_list_or_output_format_breaks_no_link() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let request = |clock: &str, asked| json!({"messages": ([vec![json!({"role": "system", "content": clock})], messages(asked)].concat())});
-    let first = bench.record(chat(&request("noon", &["a"]), &["b"]));
+    let first = fixture.record(chat(&request("noon", &["a"]), &["b"]));
     let mut changed = request("one", &["a", "b", "c"]);
     changed["tools"] = json!([{"type": "function", "function": {"name": "f"}}]);
     changed["response_format"] = json!({"type": "json_object"});
-    let second = bench.record(chat(&changed, &["d"]));
-    assert_eq!(bench.transcripts(), ["noon a b* c d*"]);
+    let second = fixture.record(chat(&changed, &["d"]));
+    assert_eq!(fixture.transcripts(), ["noon a b* c d*"]);
     assert_ne!(first.preamble, second.preamble);
 }
 
@@ -198,12 +202,12 @@ fn a_sliding_window_stays_one_episode_with_each_turn_once() {
     let conversation: Vec<String> = (0..14).map(|turn| turn.to_string()).collect();
     let conversation: Vec<&str> = conversation.iter().map(String::as_str).collect();
     for window in [3, 5, 9] {
-        let bench = Bench::new();
+        let fixture = Fixture::new();
         for end in (1..14_usize).step_by(2) {
             let asked = &conversation[end.saturating_sub(window)..end];
-            assert_eq!(bench.request(&bench.call(asked, &[conversation[end]])), asked);
+            assert_eq!(fixture.request(&fixture.call(asked, &[conversation[end]])), asked);
         }
-        assert_eq!(bench.transcripts(), ["0 1* 2 3* 4 5* 6 7* 8 9* 10 11* 12 13*"], "window {window}");
+        assert_eq!(fixture.transcripts(), ["0 1* 2 3* 4 5* 6 7* 8 9* 10 11* 12 13*"], "window {window}");
     }
 }
 
@@ -211,26 +215,26 @@ fn a_sliding_window_stays_one_episode_with_each_turn_once() {
 fn an_edited_history_links_by_a_distinct_reply_but_not_by_a_common_one() {
     let distinct = "word ".repeat(20) + "end";
     for (reply, episodes) in [(distinct.as_str(), 1), ("Done.", 2)] {
-        let bench = Bench::new();
-        bench.call(&["retrieved passages, then a"], &[reply]);
-        bench.call(&["a", reply, "retrieved passages, then b"], &["c"]);
-        assert_eq!(bench.transcripts().len(), episodes, "{reply}");
+        let fixture = Fixture::new();
+        fixture.call(&["retrieved passages, then a"], &[reply]);
+        fixture.call(&["a", reply, "retrieved passages, then b"], &["c"]);
+        assert_eq!(fixture.transcripts().len(), episodes, "{reply}");
     }
 }
 
 #[test]
 fn a_reply_that_the_agent_rewrote_is_still_followed() {
-    let bench = Bench::new();
-    bench.call(&["a"], &["<think>hm</think>b"]);
-    bench.call(&["a", "b", "c"], &["<think>hm</think>d"]);
-    bench.call(&["a", "b", "c", "d", "e"], &["f"]);
-    assert_eq!(bench.transcripts(), ["a b* c d* e f*"]);
+    let fixture = Fixture::new();
+    fixture.call(&["a"], &["<think>hm</think>b"]);
+    fixture.call(&["a", "b", "c"], &["<think>hm</think>d"]);
+    fixture.call(&["a", "b", "c", "d", "e"], &["f"]);
+    assert_eq!(fixture.transcripts(), ["a b* c d* e f*"]);
 }
 
 #[test]
 fn a_reply_that_an_sdk_wrote_out_again_still_matches() {
-    let bench = Bench::new();
-    let first = bench.record(replying(&json!(messages(&["a"])), &tool_call("1", r#"{"x": 1, "y": 2}"#)));
+    let fixture = Fixture::new();
+    let first = fixture.record(replying(&json!(messages(&["a"])), &tool_call("1", r#"{"x": 1, "y": 2}"#)));
     let history = json!([
         {"role": "user", "content": [{"type": "text", "text": "a"}]},
         tool_call("1", r#"{"y":2,"x":1}"#),
@@ -238,12 +242,12 @@ fn a_reply_that_an_sdk_wrote_out_again_still_matches() {
         {"role": "assistant", "content": "The agent's own words."},
         {"role": "user", "content": "b"},
     ]);
-    assert_eq!(bench.record(chat(&json!({"messages": history}), &["c"])).previous, Some(first.id));
+    assert_eq!(fixture.record(chat(&json!({"messages": history}), &["c"])).previous, Some(first.id));
 }
 
 #[test]
 fn look_alikes_that_reuse_a_tool_call_id_keep_their_own_results() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let asked = |room: &str| {
         [
             messages(&["hi"]).remove(0),
@@ -251,9 +255,10 @@ fn look_alikes_that_reuse_a_tool_call_id_keep_their_own_results() {
             json!({"role": "tool", "tool_call_id": "call_0", "content": room}),
         ]
     };
-    let firsts = ["1", "2"].map(|room| bench.record(replying(&json!(asked(room)[..1]), &asked(room)[1])).id);
+    let firsts =
+        ["1", "2"].map(|room| fixture.record(replying(&json!(asked(room)[..1]), &asked(room)[1])).id);
     let seconds = ["1", "2"]
-        .map(|room| bench.record(chat(&json!({"messages": asked(room)}), &["ok"])).previous.unwrap());
+        .map(|room| fixture.record(chat(&json!({"messages": asked(room)}), &["ok"])).previous.unwrap());
     assert_eq!(firsts, seconds);
 }
 
@@ -264,58 +269,62 @@ fn the_user_the_agent_and_the_trace_each_tell_look_alikes_apart() {
     let by_agent = |agent: &str, asked: &[&str]| CapturedCall { agent: agent.into(), ..texts(asked, &["b"]) };
     let by_trace = |trace: &str, asked: &[&str]| in_trace(trace, texts(asked, &["b"]));
     for call in [&by_user as &dyn Fn(&str, &[&str]) -> CapturedCall, &by_agent, &by_trace] {
-        let bench = Bench::new();
-        let [one, _other] = ["1", "2"].map(|name| bench.record(call(name, &["a"])));
-        assert_eq!(bench.record(call("1", &["a", "b", "c"])).episode, one.episode);
+        let fixture = Fixture::new();
+        let [one, _other] = ["1", "2"].map(|name| fixture.record(call(name, &["a"])));
+        assert_eq!(fixture.record(call("1", &["a", "b", "c"])).episode, one.episode);
     }
 }
 
 #[test]
 fn a_labelled_episode_stays_whole_through_compaction() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let call = |asked: &[&str], reply| {
-        bench.record(CapturedCall { episode_label: Some("job".into()), ..texts(asked, &[reply]) })
+        fixture.record(CapturedCall { episode_label: Some("job".into()), ..texts(asked, &[reply]) })
     };
     call(&["a"], "b");
     call(&["a", "b", "c"], "d");
-    bench.restart();
+    fixture.restart();
     call(&["summary"], "e");
     let last = call(&["summary", "e", "f"], "g");
-    assert_eq!(bench.transcripts(), ["a b* c d* summary e* f g*"]);
-    assert_eq!(bench.request(&last), ["summary", "e", "f"], "a task from here opens with what the model saw");
+    assert_eq!(fixture.transcripts(), ["a b* c d* summary e* f g*"]);
+    assert_eq!(
+        fixture.request(&last),
+        ["summary", "e", "f"],
+        "a task from here opens with what the model saw"
+    );
 }
 
 #[test]
 fn history_that_the_provider_holds_is_rebuilt_from_our_records() {
     for by_conversation in [false, true] {
-        let bench = Bench::new();
+        let fixture = Fixture::new();
         let mut last = None;
         for (previous, asked, reply) in [(None, "a", "b"), (Some("b"), "c", "d"), (Some("d"), "e", "f")] {
             let mut request = json!({"input": asked});
             request[if by_conversation { "conversation" } else { "previous_response_id" }] =
                 json!(if by_conversation { Some("talk") } else { previous });
             let output = json!([{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}]);
-            last = Some(bench.record(captured(
+            last = Some(fixture.record(captured(
                 Protocol::Responses,
                 &request,
                 &json!({"id": reply, "status": "completed", "output": output}),
             )));
             if asked == "a" {
-                bench.restart();
+                fixture.restart();
             }
         }
-        assert_eq!(bench.transcripts(), ["a b* c d* e f*"]);
-        assert_eq!(bench.request(&last.unwrap()), ["a", "b", "c", "d", "e"]);
+        assert_eq!(fixture.transcripts(), ["a b* c d* e f*"]);
+        assert_eq!(fixture.request(&last.unwrap()), ["a", "b", "c", "d", "e"]);
     }
 }
 
 #[test]
 fn another_user_who_goes_on_from_a_response_starts_a_branch() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let output =
         json!([{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "b"}]}]);
     let call = |request, id| {
-        bench.record(captured(
+        fixture.record(captured(
             Protocol::Responses,
             &request,
             &json!({"id": id, "status": "completed", "output": output}),
@@ -323,15 +332,15 @@ fn another_user_who_goes_on_from_a_response_starts_a_branch() {
     };
     let first = call(json!({"input": "a", "user": "one"}), "1");
     let second = call(json!({"input": "c", "user": "other", "previous_response_id": "1"}), "2");
-    assert_eq!(bench.parent(&second), Some((Relation::Branch, first.id)));
+    assert_eq!(fixture.parent(&second), Some((Relation::Branch, first.id)));
 }
 
 #[test]
 fn a_sub_agent_is_linked_by_its_task_its_trace_or_a_header() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let task = "Find every caller of this function";
     let delegation = tool_call("1", &json!({"prompt": task}).to_string());
-    let starter = bench.record(in_trace("1", replying(&json!(messages(&["a"])), &delegation)));
+    let starter = fixture.record(in_trace("1", replying(&json!(messages(&["a"])), &delegation)));
     let helper = |text: &str| {
         chat(
             &json!({"messages": [{"role": "system", "content": "Help."}, {"role": "user", "content": text}]}),
@@ -340,44 +349,44 @@ fn a_sub_agent_is_linked_by_its_task_its_trace_or_a_header() {
     };
     let by_header = CapturedCall { parent_call: Some(starter.id.to_string()), ..helper("other") };
     for call in [helper(task), in_trace("1", helper("other")), by_header] {
-        assert_eq!(bench.parent(&bench.record(call)), Some((Relation::SubAgent, starter.id.clone())));
+        assert_eq!(fixture.parent(&fixture.record(call)), Some((Relation::SubAgent, starter.id.clone())));
     }
     for call in [
         helper("other"),
         in_trace("2", helper("other")),
         in_trace("1", texts(&["the same agent's next job"], &["b"])),
     ] {
-        assert_eq!(bench.parent(&bench.record(call)), None);
+        assert_eq!(fixture.parent(&fixture.record(call)), None);
     }
 }
 
 #[test]
 fn delta_chains_are_capped() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let conversation: Vec<String> = (0..2 * MAX_DELTAS + 6).map(|turn| turn.to_string()).collect();
     let conversation: Vec<&str> = conversation.iter().map(String::as_str).collect();
     let calls: Vec<_> = (1..conversation.len())
         .step_by(2)
-        .map(|end| bench.call(&conversation[..end], &[conversation[end]]))
+        .map(|end| fixture.call(&conversation[..end], &[conversation[end]]))
         .collect();
     assert_eq!(calls.iter().filter(|call| call.kept == 0).count(), 2);
-    assert_eq!(bench.transcripts()[0].replace('*', ""), conversation.join(" "));
+    assert_eq!(fixture.transcripts()[0].replace('*', ""), conversation.join(" "));
 }
 
 #[test]
 fn odd_text_and_a_repeated_response_id_lose_no_call() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     for prompt in [r"\ud83d", r"\u0000"] {
         let request = format!(r#"{{"messages": [{{"role": "user", "content": "{prompt}"}}]}}"#).into();
         let reply = json!({"id": "", "choices": [{"message": {"content": "b"}}]});
-        bench.record(CapturedCall { request, ..captured(Protocol::Chat, &Value::Null, &reply) });
+        fixture.record(CapturedCall { request, ..captured(Protocol::Chat, &Value::Null, &reply) });
     }
-    assert_eq!(bench.transcripts(), ["\0 b*", "\u{fffd} b*"]);
+    assert_eq!(fixture.transcripts(), ["\0 b*", "\u{fffd} b*"]);
 }
 
 #[test]
 fn an_image_that_is_sent_with_every_turn_is_stored_once_and_is_no_text() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let mut random = fastrand::Rng::with_seed(1);
     let image =
         format!("data:image/png;base64,{}", (0..5 << 20).map(|_| random.alphanumeric()).collect::<String>());
@@ -386,24 +395,24 @@ fn an_image_that_is_sent_with_every_turn_is_stored_once_and_is_no_text() {
     ];
     let mut calls = Vec::new();
     for _ in 0..20 {
-        calls.push(bench.record(chat(&json!({"messages": history}), &["seen"])));
+        calls.push(fixture.record(chat(&json!({"messages": history}), &["seen"])));
         history.extend(messages(&["", "seen", "more"]).into_iter().skip(1));
     }
-    assert_eq!(bench.transcripts(), [format!("look seen*{}", " more seen*".repeat(19))]);
-    assert_eq!(bench.archive().request(&calls[19]).unwrap()[0].content[1]["image_url"]["url"], image);
-    bench.restart();
-    assert!(bench.archive().bytes() < 5 << 20);
+    assert_eq!(fixture.transcripts(), [format!("look seen*{}", " more seen*".repeat(19))]);
+    assert_eq!(fixture.archive().request(&calls[19]).unwrap()[0].content[1]["image_url"]["url"], image);
+    fixture.restart();
+    assert!(fixture.archive().bytes() < 5 << 20);
 }
 
 #[test]
 fn an_import_keeps_good_lines_names_bad_ones_and_adds_nothing_twice() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     let good = json!({"id": 7, "tools": null, "messages": messages(&["a", "b", "c", "d", "e"])}).to_string();
     let log = format!("\u{feff}{}\r\n\r\n{{\"id\": 8}}\r\n{good}", good.replace("user", "User"));
-    let imported = bench.recorder.import(log.as_bytes(), 1, DEFAULT_AGENT).unwrap();
+    let imported = fixture.recorder.import(log.as_bytes(), 1, DEFAULT_AGENT).unwrap();
     assert_eq!((imported.episodes, imported.already_there), (1, 1));
     assert!(
         matches!(&imported.refused[..], [fault] if fault.starts_with("line 3: ") && fault.contains("`messages`"))
     );
-    assert_eq!(bench.transcripts(), ["a b* c d* e"]);
+    assert_eq!(fixture.transcripts(), ["a b* c d* e"]);
 }

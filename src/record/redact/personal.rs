@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, Test};
+use super::matching::{Match, Validator};
 
 const FILE_ENDINGS: [&str; 12] =
     ["png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service", "timer", "socket"];
@@ -14,13 +14,13 @@ const BEFORE_A_VERSION: [&str; 9] =
     ["v", "ver", "rev", "release", "build", "firmware", "section", "clause", "chapter"];
 const ARCHIVE_ENDINGS: [&str; 6] = [".tar", ".zip", ".jar", ".nupkg", "-py3", "-cp3"];
 
-pub static KINDS: LazyLock<[(&str, Regex, Test); 5]> = LazyLock::new(|| {
+pub static KINDS: LazyLock<[(&str, Regex, Validator); 5]> = LazyLock::new(|| {
     let word = |body| format!(r"(?:(?-u:\b)|\\[nrt])({body})(?-u:\b)");
     let phone = format!(
         r"(\+[1-9](?:[ .()-]{{0,2}}[0-9]){{7,14}})|(\([2-9][0-9]{{2}}\) ?[0-9]{{3}}[ .-][0-9]{{4}})|{}",
         word(r"[2-9][0-9]{2}[ .-][0-9]{3}[ .-][0-9]{4}")
     );
-    let kinds: [(_, String, Test); 5] = [
+    let kinds: [(_, String, Validator); 5] = [
         ("email", r"(?:\\[nrt]|\\u[0-9a-fA-F]{4})?([\w.+-]+@[\w-]+(?:\.[\w-]+)+)".into(), is_email),
         ("iban", word(r"[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?"), is_iban),
         ("card", word(r"[2-6][0-9]{3}(?:[ -][0-9]{4}){3}|[2-6][0-9]{3}(?:[ -]?[0-9]){9,15}"), is_card),
@@ -31,7 +31,7 @@ pub static KINDS: LazyLock<[(&str, Regex, Test); 5]> = LazyLock::new(|| {
 });
 
 /// Not `left-pad@1.3.0`, `icon@2x.png`, `git@host.example` or `a@b.reshape(2)`.
-fn is_email(Found { value, after, .. }: &Found) -> bool {
+fn is_email(Match { value, after, .. }: &Match) -> bool {
     let ending = value.rsplit('.').next().unwrap_or_default();
     ending.chars().count() >= 2
         && ending.chars().all(char::is_alphabetic)
@@ -41,7 +41,7 @@ fn is_email(Found { value, after, .. }: &Found) -> bool {
 }
 
 /// By its check digits. The pattern may have taken a short word after it.
-fn is_iban(Found { value, .. }: &Found) -> bool {
+fn is_iban(Match { value, .. }: &Match) -> bool {
     let checks_out = |text: &str| {
         let text = text.replace(' ', "");
         let digits = text.chars().skip(4).chain(text.chars().take(4)).filter_map(|it| it.to_digit(36));
@@ -51,7 +51,7 @@ fn is_iban(Found { value, .. }: &Found) -> bool {
 }
 
 /// One number in ten passes the checksum, so it must also have an issuer's start and length.
-fn is_card(found: &Found) -> bool {
+fn is_card(found: &Match) -> bool {
     let digits: Vec<_> = found.value.chars().filter_map(|digit| digit.to_digit(10)).collect();
     let weights = [1, 2].into_iter().cycle();
     let sum: u32 =
@@ -63,7 +63,7 @@ fn is_card(found: &Found) -> bool {
     is_issued && sum.is_multiple_of(10) && stands_alone(found)
 }
 
-fn is_phone(found: &Found) -> bool {
+fn is_phone(found: &Match) -> bool {
     let is_decimal = found.value.matches('.').count() == 1 && !found.value.contains([' ', '-']);
     let is_a_sum =
         found.value.starts_with('+') && found.before.ends_with(|it: char| it.is_ascii_digit() || it == ')');
@@ -72,7 +72,7 @@ fn is_phone(found: &Found) -> bool {
 }
 
 /// Not a version, and not an address that every machine has.
-fn is_address(found: &Found) -> bool {
+fn is_address(found: &Match) -> bool {
     let lead = found.before.trim_end_matches([' ', ':', '=', '"', '\'', '\\']);
     let last_word = lead.rsplit(|it: char| !it.is_ascii_alphabetic() && it != '.').next().unwrap_or_default();
     let last_word = last_word.trim_end_matches('.').to_ascii_lowercase();
@@ -90,12 +90,12 @@ fn is_address(found: &Found) -> bool {
 }
 
 /// Whether it is no part of a longer code, such as `ORD-202-555-0101` or a number's decimals.
-fn stands_alone(found: &Found) -> bool {
+fn stands_alone(found: &Match) -> bool {
     let goes_on = matches!(found.after.as_bytes(), [b'-', next, ..] if next.is_ascii_alphanumeric());
     !goes_on && !is_joined_to_what_is_before(found)
 }
 
-fn is_joined_to_what_is_before(found: &Found) -> bool {
+fn is_joined_to_what_is_before(found: &Match) -> bool {
     match found.before.as_bytes() {
         [.., last, b'.'] => last.is_ascii_digit(),
         [.., b'\\', _, b'-'] => false,

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Found, Test};
+use super::matching::{Match, Validator};
 
 /// `pass` and `pwd` are also a render pass and a folder, so they count only in some names.
 const SECRET_NAMES: &str = "password|passwd|passphrase|(?:db|smtp|mail|user|admin|root|ftp|redis|mysql|auth)[_.-]?(?:pass|pwd)|\
@@ -52,13 +52,13 @@ const KEY_SHAPES: [&str; 10] = [
 
 /// One pass tells that most texts have none of the forms.
 pub static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&forms().map(|(pattern, _)| pattern).join("|")));
-pub static FORMS: LazyLock<Vec<(Regex, Test)>> =
+pub static FORMS: LazyLock<Vec<(Regex, Validator)>> =
     LazyLock::new(|| forms().into_iter().map(|(pattern, test)| (compile(&pattern), test)).collect());
 static SECRET_FIELD: LazyLock<Regex> =
     LazyLock::new(|| compile(&format!("(?i-u)(?:{SECRET_NAMES}|^pwd|^pass)$")));
 static TOKEN_FIELD: LazyLock<Regex> = LazyLock::new(|| compile(&format!("(?i-u)(?:{TOKEN_NAMES})$")));
 
-fn forms() -> [(String, Test); 14] {
+fn forms() -> [(String, Validator); 14] {
     let name = format!("(?i-u:{SECRET_NAMES})");
     let armour = "[A-Z ]*PRIVATE KEY(?: BLOCK)?-----";
     let is_set_to = r"[ \t]*(?:=>|:=|[:=])[ \t]*";
@@ -166,8 +166,8 @@ fn is_literal(value: &str) -> bool {
 }
 
 /// With no quotes, a word is as often a variable or a type. Where it stands tells which.
-fn is_bare_literal(found: &Found) -> bool {
-    let Found { before, value, after } = found;
+fn is_bare_literal(found: &Match) -> bool {
+    let Match { before, value, after } = found;
     let is_code = is_called(found)
         || value.contains(['(', '[', '{']) && !is_alone_on_its_line(found)
         || value.starts_with('=');
@@ -191,7 +191,7 @@ fn is_bare_literal(found: &Found) -> bool {
 }
 
 /// Such as `DB_PASSWORD=…` in an env file, or `DB_PASSWORD: …` in Compose's.
-fn is_in_the_environment(found: &Found) -> bool {
+fn is_in_the_environment(found: &Match) -> bool {
     let name = found.before.trim_end_matches([' ', ':', '=']);
     let lead = name.trim_end_matches(|it: char| it.is_ascii_uppercase() || it.is_ascii_digit() || it == '_');
     let is_code = is_expression(found.value)
@@ -201,7 +201,7 @@ fn is_in_the_environment(found: &Found) -> bool {
 }
 
 /// A type such as `OAuth2Token`, a path such as `k8s.Secret`, or a variable in an indented assignment.
-fn is_a_name_in_code(found: &Found, word: &str) -> bool {
+fn is_a_name_in_code(found: &Match, word: &str) -> bool {
     let is_a_type =
         word.contains(char::is_uppercase) && ["Key", "Token", "Secret"].iter().any(|end| word.ends_with(end));
     let lead = found
@@ -216,7 +216,7 @@ fn is_a_name_in_code(found: &Found, word: &str) -> bool {
 }
 
 /// As a setting in a file stands: its name, the sign and its value, and perhaps a comment.
-fn is_alone_on_its_line(Found { before, after, .. }: &Found) -> bool {
+fn is_alone_on_its_line(Match { before, after, .. }: &Match) -> bool {
     let name = before.trim_end_matches([' ', '\t', ':', '=']);
     let lead = name.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || "_.-".contains(it));
     let is_an_attribute = name[lead.len()..].starts_with("self.") || name[lead.len()..].starts_with("this.");
@@ -230,7 +230,7 @@ fn is_alone_on_its_line(Found { before, after, .. }: &Found) -> bool {
     starts_it && !is_an_attribute && (rest.is_empty() || rest.starts_with(['\n', '\r', '#', '"', '\\']))
 }
 
-fn is_called(found: &Found) -> bool {
+fn is_called(found: &Match) -> bool {
     found.after.starts_with(['(', '['])
 }
 
