@@ -9,7 +9,7 @@ use crate::config::AdapterProtocol;
 impl ModelServer {
     /// None unless it is plainly one of those that we know.
     pub async fn kind(&self) -> Option<AdapterProtocol> {
-        let listing = self.get(&self.upstream.url("/v1/models")).await.ok()?;
+        let listing = self.listing().await.ok()?;
         match listing["data"][0]["owned_by"].as_str() {
             Some("vllm") => Some(AdapterProtocol::Vllm),
             Some("sglang") => Some(AdapterProtocol::Sglang),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::http::{LlmError, send};
-use super::{AdapterError, Delivery, ModelCard, ModelServer};
+use super::{AdapterError, AdapterToLoad, ModelCard, ModelServer};
 use crate::gguf::BaseModel;
 use crate::model::CheckpointId;
 
@@ -34,7 +34,7 @@ struct Status {
 }
 
 async fn entry(server: &ModelServer, model: &str) -> Result<Option<Entry>, LlmError> {
-    let listing = server.get(&server.upstream.url("/v1/models")).await?;
+    let listing = server.listing().await?;
     let entries =
         listing["data"].as_array().into_iter().flatten().filter_map(|it| Entry::deserialize(it).ok());
     Ok(entries
@@ -102,14 +102,14 @@ fn read_model(first: &Path) -> io::Result<BaseModel> {
 
 pub(super) async fn load(
     server: &ModelServer,
-    delivery: &Delivery<'_>,
+    adapter: &AdapterToLoad<'_>,
     file: Vec<u8>,
 ) -> Result<(), AdapterError> {
-    let name = delivery.name.as_ref();
-    let section = section(name, &preset(server, delivery.base).await?, &server.folder_of(delivery))?;
-    let folder = delivery.folder.clone();
+    let name = adapter.name.as_ref();
+    let section = section(name, &preset(server, adapter.base).await?, &adapter.folder_as_seen_by(server))?;
+    let folder = adapter.folder.clone();
     blocking(move || write_adapter(&folder, &file)).await.map_err(|error| {
-        AdapterError::Setup(format!("cannot write {ADAPTER_FILE} in {}: {error}", delivery.folder.display()))
+        AdapterError::Setup(format!("cannot write {ADAPTER_FILE} in {}: {error}", adapter.folder.display()))
     })?;
     set_section(server, name, section).await?;
     if entry(server, name).await?.is_none() {
@@ -122,7 +122,7 @@ pub(super) async fn load(
     match properties(server, name).await {
         Err(error @ LlmError::Refused { .. }) => Err(AdapterError::Setup(format!(
             "{error}; its log says why. It must be able to read {}, or else say where it can in adapters.folder",
-            server.folder_of(delivery).display()
+            adapter.folder_as_seen_by(server).display()
         ))),
         started => Ok(started.map(drop)?),
     }

@@ -1,25 +1,31 @@
 //! Our own calls to models. They never pass through the proxy, so they are not recorded as traffic.
 
+mod adapter_to_load;
 mod adapters;
 mod budget;
 mod http;
 mod kind;
 mod llama_cpp;
+mod model_card;
+mod model_lock;
 mod ollama;
 mod parallel;
 mod protocol;
+mod refusal;
 mod roles;
 mod schema;
 mod server;
 mod servers;
 mod throttle;
-mod turns;
 
-pub use adapters::{AdapterError, Delivery, ModelCard};
+pub use adapter_to_load::{AdapterError, AdapterToLoad};
 pub use budget::Allowance;
 pub use http::{LlmError, api_key, client};
+pub use model_card::ModelCard;
 pub use parallel::Parallel;
-pub use roles::{Caller, Models, Prompt, Refusal};
+pub use protocol::Prompt;
+pub use refusal::Refusal;
+pub use roles::{Caller, Models};
 pub use server::ModelServer;
-pub use servers::{Drawn, ModelServers, chat_request};
+pub use servers::{Completion, ModelServers, chat_request};
 pub use throttle::Throttle;

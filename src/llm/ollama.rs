@@ -5,14 +5,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::http::{LlmError, send};
-use super::{AdapterError, Delivery, ModelCard, ModelServer};
+use super::{AdapterError, AdapterToLoad, ModelCard, ModelServer};
 use crate::gguf::BaseModel;
 use crate::model::{CheckpointId, sha256};
 
 /// Its answer to `/api/show`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Shown {
+struct ShowResponse {
     modelfile: String,
     model_info: serde_json::Map<String, Value>,
     tensors: Vec<Tensor>,
@@ -25,12 +25,17 @@ struct Tensor {
 }
 
 /// It lists `:latest` after a name that was given no tag.
-pub(super) fn untagged(name: &str) -> &str {
+fn untagged(name: &str) -> &str {
     name.strip_suffix(":latest").unwrap_or(name)
 }
 
+pub(super) fn cards(listing: &Value) -> Vec<ModelCard> {
+    let without_tag = |card: ModelCard| ModelCard { id: untagged(&card.id).into(), ..card };
+    ModelCard::all_in(listing).into_iter().map(without_tag).collect()
+}
+
 /// It is asked by name, since it ignores letter case and supplies a tag, a namespace and a registry.
-async fn show(server: &ModelServer, model: &str) -> Result<Option<Shown>, LlmError> {
+async fn show(server: &ModelServer, model: &str) -> Result<Option<ShowResponse>, LlmError> {
     match server.post(&server.upstream.beside_version("api/show"), &json!({"model": model})).await {
         Err(LlmError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(None),
         body => serde_json::from_slice(&body?).or(Err(LlmError::Unreadable)),
@@ -47,7 +52,7 @@ pub(super) async fn card(server: &ModelServer, model: &str) -> Result<Option<Mod
 }
 
 pub(super) async fn base_model(server: &ModelServer, model: &str) -> Result<BaseModel, AdapterError> {
-    let Shown { model_info, tensors, modelfile } =
+    let ShowResponse { model_info, tensors, modelfile } =
         show(server, model).await?.ok_or_else(|| missing(model))?;
     if modelfile.lines().any(|line| line.starts_with("ADAPTER ")) {
         return Err(AdapterError::Setup(format!(
@@ -67,7 +72,7 @@ pub(super) async fn base_model(server: &ModelServer, model: &str) -> Result<Base
 /// The new model has the base model's template and parameters.
 pub(super) async fn load(
     server: &ModelServer,
-    Delivery { name, base, .. }: &Delivery<'_>,
+    AdapterToLoad { name, base, .. }: &AdapterToLoad<'_>,
     file: Vec<u8>,
 ) -> Result<(), AdapterError> {
     let from = listed_name(server, base).await?;
@@ -92,7 +97,7 @@ pub(super) async fn unload(server: &ModelServer, name: &CheckpointId) -> Result<
 /// `/api/create` minds letter case, and would download a model that it does not find.
 async fn listed_name(server: &ModelServer, model: &str) -> Result<String, AdapterError> {
     let short = untagged(model).trim_start_matches("registry.ollama.ai/").trim_start_matches("library/");
-    let listed = server.models().await?.into_iter().find(|card| card.id.eq_ignore_ascii_case(short));
+    let listed = cards(&server.listing().await?).into_iter().find(|card| card.id.eq_ignore_ascii_case(short));
     listed.map(|card| card.id).ok_or_else(|| missing(model))
 }
 

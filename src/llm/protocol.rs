@@ -1,10 +1,9 @@
 //! Prompts and replies, in OpenAI's form and in Anthropic's.
 
 use reqwest::RequestBuilder;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Prompt;
 use super::http::LlmError;
 use super::schema::Schema;
 use crate::config::{Model, ModelProtocol};
@@ -12,6 +11,16 @@ use crate::model::Usage;
 use crate::wire::{Protocol, Reply};
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+#[derive(Serialize)]
+pub struct Prompt {
+    pub system: String,
+    pub prompt: String,
+    pub schema: Option<String>,
+    pub max_tokens: u32,
+    pub temperature: f64,
+    pub draw: u32,
+}
 
 pub(super) fn as_anthropic(request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
     let request = request.header("anthropic-version", ANTHROPIC_VERSION);

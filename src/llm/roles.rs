@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use serde::Serialize;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tracing::Instrument;
 
-use super::Throttle;
 use super::budget::{Allowance, Bill, Budget};
 use super::http::{self, Backoff, LlmError};
-use super::protocol::{self, Exchange};
+use super::protocol::{self, Exchange, Prompt};
 use super::schema::Schema;
+use super::{Refusal, Throttle};
 use crate::config::{Config, Model, ModelProtocol, Upstream};
 use crate::model::{Cached, digest, estimated_tokens};
 use crate::store::{Store, StoreError};
@@ -21,43 +20,11 @@ use crate::store::{Store, StoreError};
 /// At temperature 0, a reply that did not fit would only come again.
 const RETRY_TEMPERATURE: f64 = 0.5;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    /// Our own, which says nothing of the caller or the model.
-    #[error("{0}")]
-    Store(String),
-    #[error("{0}")]
-    OverBudget(String),
-    #[error("{0}")]
-    BadRequest(String),
-    #[error("{0}")]
-    Unavailable(String),
-    /// The same request may well succeed later.
-    #[error("{0}")]
-    Outage(String),
-}
-
-impl From<StoreError> for Refusal {
-    fn from(error: StoreError) -> Self {
-        Self::Store(format!("{:#}", anyhow::Error::from(error)))
-    }
-}
-
 /// The plugin that pays for a request, and the ids of all that it may quote.
 pub struct Caller<'a> {
     pub plugin: &'a str,
     pub allowance: Allowance,
     pub about: &'a [String],
-}
-
-#[derive(Serialize)]
-pub struct Prompt {
-    pub system: String,
-    pub prompt: String,
-    pub schema: Option<String>,
-    pub max_tokens: u32,
-    pub temperature: f64,
-    pub draw: u32,
 }
 
 pub struct Models {
@@ -212,7 +179,7 @@ impl Models {
         request: reqwest::RequestBuilder,
         input_tokens: u64,
     ) -> Result<Result<Vec<String>, LlmError>, Refusal> {
-        let _turn = self.yield_if_upstream(&model.url).await;
+        let _permit = self.yield_if_upstream(&model.url).await;
         let bill = Bill {
             spender: caller.plugin,
             allowance: caller.allowance,

@@ -1,15 +1,18 @@
 //! One model server: its address, its key, and its replicas.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::Context;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use super::http::{self, Backoff, LlmError};
 use super::protocol::as_anthropic;
 use crate::config::{Adapters, Config, Prices, Upstream};
 use crate::wire::Protocol;
+
+const LISTING_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct ModelServer {
@@ -77,6 +80,19 @@ impl ModelServer {
             urls.extend(BTreeSet::from_iter(found.map(|it| it.ip())).into_iter().map(|ip| service.at(ip)));
         }
         Ok(urls.into_iter().map(|upstream| Self { upstream, ..self.clone() }).collect())
+    }
+
+    /// Its answer to `/v1/models`.
+    pub(super) async fn listing(&self) -> Result<Value, LlmError> {
+        self.get(&self.upstream.url("/v1/models")).await
+    }
+
+    /// Null if there is no such route.
+    pub(super) async fn get(&self, url: &str) -> Result<Value, LlmError> {
+        match http::send(self.get_request(url).timeout(LISTING_LIMIT)).await {
+            Err(LlmError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(Value::Null),
+            body => Ok(serde_json::from_slice(&body?).unwrap_or_default()),
+        }
     }
 
     pub(super) async fn post(&self, url: &str, body: &Value) -> Result<Vec<u8>, LlmError> {

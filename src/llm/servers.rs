@@ -8,8 +8,8 @@ use tokio::sync::Semaphore;
 
 use super::budget::{Allowance, Bill};
 use super::http::{self, LlmError};
+use super::model_lock::ModelLock;
 use super::server::{ModelServer, retrying};
-use super::turns::Turns;
 use super::{Models, Refusal};
 use crate::config::{AdapterProtocol, Config, Prices, Upstream};
 use crate::model::{Effort, Message, ROLLOUTS, estimated_tokens};
@@ -19,7 +19,7 @@ use crate::wire::{Protocol, Reply};
 const USUAL_REPLY_TOKENS: u64 = 1000;
 
 /// A server's answer to one request.
-pub struct Drawn {
+pub struct Completion {
     /// Its own bytes.
     pub body: Vec<u8>,
     /// At least one.
@@ -33,7 +33,7 @@ pub struct ModelServers<'a> {
     config: &'a Config,
     models: &'a Models,
     in_flight: Semaphore,
-    turns: Turns,
+    model_lock: ModelLock,
 }
 
 impl<'a> ModelServers<'a> {
@@ -44,7 +44,7 @@ impl<'a> ModelServers<'a> {
             config,
             models,
             in_flight,
-            turns: Turns::default(),
+            model_lock: ModelLock::default(),
         })
     }
 
@@ -87,18 +87,18 @@ impl<'a> ModelServers<'a> {
         server: &ModelServer,
         mut request: Value,
         count: usize,
-    ) -> anyhow::Result<Drawn> {
+    ) -> anyhow::Result<Completion> {
         request["n"] = count.into();
         loop {
             let error = match self.ask(server, Protocol::Chat, &request).await? {
-                Ok(drawn) => return Ok(drawn),
+                Ok(completion) => return Ok(completion),
                 Err(error) => error,
             };
             // The model failed, and an unknown score would hide that. Of several replies, any may be the one.
             if error.is_garbled_reply() {
                 if request["n"] == 1 {
                     let replies = vec![Message::assistant(String::new(), Vec::new())];
-                    return Ok(Drawn { body: Vec::new(), replies, effort: Effort::default() });
+                    return Ok(Completion { body: Vec::new(), replies, effort: Effort::default() });
                 }
                 request["n"] = 1.into();
                 continue;
@@ -125,7 +125,7 @@ impl<'a> ModelServers<'a> {
         server: &ModelServer,
         protocol: Protocol,
         request: &Value,
-    ) -> anyhow::Result<Drawn> {
+    ) -> anyhow::Result<Completion> {
         Ok(self.ask(server, protocol, request).await??)
     }
 
@@ -135,7 +135,7 @@ impl<'a> ModelServers<'a> {
         server: &ModelServer,
         protocol: Protocol,
         request: &Value,
-    ) -> Result<Result<Drawn, LlmError>, Refusal> {
+    ) -> Result<Result<Completion, LlmError>, Refusal> {
         let settings = &self.config.rollouts;
         let limits = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
         let reply_tokens = limits.iter().find_map(|key| request[key].as_u64()).unwrap_or(USUAL_REPLY_TOKENS);
@@ -146,14 +146,14 @@ impl<'a> ModelServers<'a> {
             input_tokens: estimated_tokens(request),
             output_tokens: reply_tokens.saturating_mul(request["n"].as_u64().unwrap_or(1)),
         };
-        let _together = match server.adapters.protocol {
+        let _same_model = match server.adapters.protocol {
             AdapterProtocol::Ollama => {
-                Some(self.turns.take(request["model"].as_str().unwrap_or_default()).await)
+                Some(self.model_lock.acquire(request["model"].as_str().unwrap_or_default()).await)
             }
             _ => None,
         };
         let _in_flight = self.in_flight.acquire().await;
-        let _turn = self.models.yield_if_upstream(&server.upstream).await;
+        let _permit = self.models.yield_if_upstream(&server.upstream).await;
         let send = async {
             let started = Instant::now();
             let body = retrying(|| server.call(protocol).json(request)).await?;
@@ -165,8 +165,9 @@ impl<'a> ModelServers<'a> {
                 output_tokens: usage.output_tokens.unwrap_or_else(|| estimated_tokens(&output))
                     / output.len().max(1) as u64,
             };
-            let drawn = Some(Drawn { body, replies: output, effort }).filter(|_| complete && !failed);
-            Ok((drawn.ok_or(LlmError::Unreadable), usage))
+            let completion =
+                Some(Completion { body, replies: output, effort }).filter(|_| complete && !failed);
+            Ok((completion.ok_or(LlmError::Unreadable), usage))
         };
         self.models.budget.pay(bill, send).await
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 
 use crate::config::AdapterProtocol;
 use crate::gguf::ConvertError;
-use crate::llm::{AdapterError, Delivery, LlmError, ModelCard, ModelServer};
+use crate::llm::{AdapterError, AdapterToLoad, LlmError, ModelCard, ModelServer};
 use crate::model::{Checkpoint, CheckpointId, Part, ServedBase, Version};
 use crate::process;
 use crate::store::{Store, StoreError};
@@ -74,10 +74,11 @@ pub(super) async fn load(
         outcome.context("adapters.load_command failed").map_err(LoadError::Refused)?;
         return check_base(store, server, checkpoint, &server.models_with(base).await.unwrap_or_default());
     }
-    let delivery = Delivery { name: id, base, folder: folder_to_open(store, server, id, &adapter).await? };
+    let to_load =
+        AdapterToLoad { name: id, base, folder: folder_to_open(store, server, id, &adapter).await? };
     // A server that is sent a converted file has had its shapes checked, so a refusal is the server's own.
     let opens_files = !server.adapters.protocol.takes_gguf();
-    server.load_adapter(&delivery, adapter.config, adapter.weights).await.map_err(|error| match error {
+    server.load_adapter(&to_load, adapter.config, adapter.weights).await.map_err(|error| match error {
         AdapterError::Server(error @ LlmError::Refused { status, .. })
             if opens_files && matches!(status.as_u16(), 400 | 422 | 500) =>
         {

@@ -105,7 +105,7 @@ impl Releases<'_> {
             let policy = Policy { checkpoint, ..Policy::default() };
             environment.address(policy, &route.target.model, server, Protocol::Chat, &mut request)?;
             match self.servers.relay(server, Protocol::Chat, &request).await {
-                Ok(mut drawn) => anyhow::Ok(Ok(drawn.replies.swap_remove(0))),
+                Ok(mut completion) => anyhow::Ok(Ok(completion.replies.swap_remove(0))),
                 Err(error) => Ok(Err(error.downcast::<LlmError>()?)),
             }
         };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::policy::Policy;
 use super::sampler::Sampler;
 use crate::gate::Probe;
-use crate::llm::{Drawn, LlmError};
+use crate::llm::{Completion, LlmError};
 use crate::model::{CheckpointId, Task};
 use crate::wire::Protocol;
 
@@ -16,12 +16,13 @@ impl Sampler<'_> {
         let plain = self.request(task, policy, &server, &[])?;
         let mut asking = plain.clone();
         asking["logprobs"] = true.into();
-        let Drawn { body, replies, .. } = match self.servers.relay(&server, Protocol::Chat, &asking).await {
-            Err(error) if error.downcast_ref().is_some_and(LlmError::would_recur) => {
-                self.servers.relay(&server, Protocol::Chat, &plain).await?
-            }
-            drawn => drawn?,
-        };
+        let Completion { body, replies, .. } =
+            match self.servers.relay(&server, Protocol::Chat, &asking).await {
+                Err(error) if error.downcast_ref().is_some_and(LlmError::would_recur) => {
+                    self.servers.relay(&server, Protocol::Chat, &plain).await?
+                }
+                completion => completion?,
+            };
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let tokens = body["choices"][0]["logprobs"]["content"].as_array().into_iter().flatten();
         // The ids of tool calls are random.

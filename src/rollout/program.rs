@@ -22,7 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::policy::Policy;
 use super::sampler::Sampler;
 use crate::config::Program;
-use crate::llm::Drawn;
+use crate::llm::Completion;
 use crate::model::{Message, Rollout, RolloutEnding, Task};
 use crate::process::{self, Group};
 use crate::wire::{MAX_BODY_BYTES, Protocol, Request};
@@ -141,7 +141,8 @@ impl Sampler<'_> {
             if let Some(temperature) = policy.temperature.filter(|_| is_turn) {
                 request["temperature"] = temperature.into();
             }
-            let Drawn { body, replies, effort } = self.servers.relay(&server, protocol, &request).await?;
+            let Completion { body, replies, effort } =
+                self.servers.relay(&server, protocol, &request).await?;
             rollout.transcript.extend(replies.into_iter().next().filter(|_| is_turn));
             rollout.effort += effort;
             let kind = if stream { "text/event-stream" } else { "application/json" };

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::environment::{Environment, RolloutError};
 use super::policy::{Endpoint, Policy};
-use crate::llm::{Drawn, ModelServer, ModelServers, chat_request};
+use crate::llm::{Completion, ModelServer, ModelServers, chat_request};
 use crate::model::{Message, Rollout, Task, TaskId};
 use crate::plugin::Session;
 use crate::store::StoreError;
@@ -119,7 +119,7 @@ impl<'a> Sampler<'a> {
             }
         }
         while let Some(first) = waiting.first() {
-            let Drawn { replies, effort, .. } = self.replies(task, policy, first, waiting.len()).await?;
+            let Completion { replies, effort, .. } = self.replies(task, policy, first, waiting.len()).await?;
             for (rollout, reply) in waiting.drain(..replies.len().min(waiting.len())).zip(replies) {
                 environment.save(&Rollout { unanswered: Some(reply), effort, ..rollout })?;
             }
@@ -139,7 +139,8 @@ impl<'a> Sampler<'a> {
             let reply = match rollout.unanswered.take() {
                 Some(reply) => reply,
                 None => {
-                    let Drawn { mut replies, effort, .. } = self.replies(task, policy, &rollout, 1).await?;
+                    let Completion { mut replies, effort, .. } =
+                        self.replies(task, policy, &rollout, 1).await?;
                     let reply = replies.swap_remove(0);
                     rollout.effort += effort;
                     environment.save(&Rollout { unanswered: Some(reply.clone()), ..rollout.clone() })?;
@@ -159,7 +160,7 @@ impl<'a> Sampler<'a> {
         policy: Policy<'_>,
         rollout: &Rollout,
         count: usize,
-    ) -> anyhow::Result<Drawn> {
+    ) -> anyhow::Result<Completion> {
         let server = self.server(task, policy)?;
         let mut request = self.request(task, policy, &server, &rollout.transcript)?;
         request["seed"] = (rollout.conditions.seed + rollout.turns().count() as u64).into();

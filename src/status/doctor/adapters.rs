@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::check::Health;
 use crate::config::AdapterProtocol;
-use crate::llm::{AdapterError, Delivery, LlmError, ModelServer};
+use crate::llm::{AdapterError, AdapterToLoad, LlmError, ModelServer};
 use crate::model::{CheckpointId, Id};
 use crate::store::DataFolder;
 use crate::train::{CONFIG_FILE, WEIGHTS_FILE};
@@ -27,12 +27,12 @@ pub(super) async fn loading(
         "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": model,
         "r": rank, "lora_alpha": 2 * rank, "target_modules": ["o_proj"], "bias": "none",
     });
-    let delivery = Delivery { name: &id, base: model, folder: data.checkpoint(&id) };
-    data.replace(&delivery.folder.join(CONFIG_FILE), config.to_string().as_bytes())?;
-    data.replace(&delivery.folder.join(WEIGHTS_FILE), &least_weights(rank))?;
-    let loaded = server.load_probe(&delivery, rank).await;
+    let to_load = AdapterToLoad { name: &id, base: model, folder: data.checkpoint(&id) };
+    data.replace(&to_load.folder.join(CONFIG_FILE), config.to_string().as_bytes())?;
+    data.replace(&to_load.folder.join(WEIGHTS_FILE), &least_weights(rank))?;
+    let loaded = server.load_probe(&to_load, rank).await;
     let unloaded = if loaded.is_ok() { server.unload_adapter(&id).await } else { Ok(()) };
-    std::fs::remove_dir_all(&delivery.folder)?;
+    std::fs::remove_dir_all(&to_load.folder)?;
     Ok(match (loaded, unloaded) {
         (Ok(()), Ok(())) => (Health::Ok, format!("it loads and unloads an adapter of rank {rank}")),
         (Ok(()), Err(error)) => (Health::Warning, format!("it took {id} and does not unload it: {error}")),

@@ -9,15 +9,16 @@ struct Current {
     requests: usize,
 }
 
+/// Any number of requests may hold it at once, if all are for the same model.
 #[derive(Default)]
-pub(super) struct Turns(watch::Sender<Current>);
+pub(super) struct ModelLock(watch::Sender<Current>);
 
 /// Hold it during a request.
-pub(super) struct Turn<'a>(&'a Turns);
+pub(super) struct ModelGuard<'a>(&'a ModelLock);
 
-impl Turns {
+impl ModelLock {
     /// Waits until no request for another model is under way.
-    pub async fn take(&self, model: &str) -> Turn<'_> {
+    pub async fn acquire(&self, model: &str) -> ModelGuard<'_> {
         let mut changes = self.0.subscribe();
         let join = |current: &mut Current| {
             let may_join = current.requests == 0 || current.model == model;
@@ -29,11 +30,11 @@ impl Turns {
         while !self.0.send_if_modified(join) {
             changes.changed().await.expect("the sender is `self`");
         }
-        Turn(self)
+        ModelGuard(self)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for ModelGuard<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|current| current.requests -= 1);
     }
@@ -48,10 +49,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn requests_for_one_model_go_together() {
-        let turns = Turns::default();
+        let model_lock = ModelLock::default();
         let order = RefCell::new(String::new());
         let ask = async |model| {
-            let _turn = turns.take(model).await;
+            let _guard = model_lock.acquire(model).await;
             order.borrow_mut().push_str(model);
             tokio::time::sleep(Duration::from_secs(1)).await;
         };
