@@ -11,9 +11,11 @@ use wasmtime::component::wasm_wave::untyped::UntypedFuncCall;
 use wasmtime::component::{Instance, Val};
 
 use super::catalog::setting;
+use super::configured::Capabilities;
 use super::functions::{Function, Mine};
-use super::host::{Answers, Host, Occasion, Terms};
+use super::host::{Answers, CallContext, Host};
 use super::sandbox::{Compiled, Sandbox, Store};
+use super::tool::tool;
 use super::{convert, wit};
 use crate::config::{self, Grant};
 use crate::model::{DEFAULT_AGENT, Export, Message, PluginRef, sha256};
@@ -68,7 +70,7 @@ impl Bench {
         let episode = wit::Episode {
             id: "case".into(),
             agent: DEFAULT_AGENT.into(),
-            tools: tools.iter().map(convert::tool).collect(),
+            tools: tools.iter().map(tool).collect(),
             rules: Vec::new(),
             replies: replies.map(|(turn, _)| turn).collect(),
             messages,
@@ -98,7 +100,8 @@ impl Bench {
             .iter()
             .position(|line| line.trim() == "->")
             .context("it lacks the line `->` before the result")?;
-        let [call, wanted] = [&lines[..arrow], &lines[arrow + 1..]].map(|lines| lines.join("\n"));
+        let call = lines[..arrow].join("\n");
+        let wanted = lines[arrow + 1..].join("\n");
         let call = UntypedFuncCall::parse(&call).context("the call is not in WAVE syntax")?;
         let component = self.compiled.prepared.component();
         let interface = component.get_export_index(None, Compiled::interface(call.name()).as_str());
@@ -130,8 +133,12 @@ impl Bench {
 
     fn host(&self, settings: &BTreeMap<String, Value>) -> Host {
         let settings = settings.iter().map(|(key, value)| (key.clone(), setting(value))).collect();
-        let terms = Terms { grants: [Grant::Log, Grant::Settings].into(), settings, ..Terms::default() };
-        Host::new(Occasion::now(&self.name, terms), Answers::new().into(), &self.limits)
+        let capabilities = Capabilities {
+            grants: [Grant::Log, Grant::Settings].into(),
+            settings,
+            ..Capabilities::default()
+        };
+        Host::new(CallContext::now(&self.name, capabilities), Answers::new().into(), &self.limits)
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::configured::{Capabilities, Origin, Plugin};
 use super::health::Health;
-use super::host::Terms;
 use super::sandbox::{COMPONENT_LIMIT_BYTES, Compiled, Sandbox};
 use crate::config::{self, Config, Grant, check_plugin_name};
 use crate::llm::{Allowance, ModelServers, Models};
@@ -59,38 +59,6 @@ static BUILT_IN: LazyLock<[BuiltIn; 11]> = LazyLock::new(|| {
         built_in!("adversary", [Cheat, Verify], ["adversary"]),
     ]
 });
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Origin {
-    BuiltIn,
-    Added,
-    Config,
-}
-
-/// A component, on the config's terms.
-#[derive(Clone)]
-pub struct Plugin {
-    pub reference: PluginRef,
-    /// A digest of the component and its terms.
-    pub setup: String,
-    /// Whether it can find nothing in an episode that has no standing rule.
-    pub needs_rules: bool,
-    pub(super) origin: Origin,
-    pub(super) exports: Vec<Export>,
-    pub(super) terms: Terms,
-    pub(super) allowance: Allowance,
-    pub(super) is_enabled: bool,
-    /// Why it cannot be loaded. Its exports are then unknown.
-    pub(super) fault: Option<String>,
-}
-
-impl Plugin {
-    /// Whether it learns a world. One that only simulates plays users.
-    pub fn fits_worlds(&self) -> bool {
-        self.exports.contains(&Fit)
-    }
-}
 
 /// A row of `plugin list`.
 #[derive(Serialize, Deserialize)]
@@ -152,7 +120,7 @@ impl Plugins {
             !is_configured,
             "plugin.{name}.path in the config has this name; change it there, or choose another"
         );
-        let Plugin { reference, exports, .. } = self.visitor(name, bytes)?;
+        let Plugin { reference, exports, .. } = self.uncatalogued(name, bytes)?;
         let added = Added { plugin: reference, exports, at: chrono::Utc::now() };
         self.store.keep_component(bytes)?;
         self.store.remove::<SetAside>(name)?;
@@ -181,8 +149,8 @@ impl Plugins {
                 hash: plugin.reference.hash,
                 origin: plugin.origin,
                 exports: plugin.exports,
-                grants: plugin.terms.grants.into_iter().collect(),
-                roles: plugin.terms.roles.into_iter().collect(),
+                grants: plugin.capabilities.grants.into_iter().collect(),
+                roles: plugin.capabilities.roles.into_iter().collect(),
                 enabled: plugin.is_enabled,
                 trouble: plugin.fault.map(|fault| format!("cannot be loaded: {fault}")).or(aside),
             })
@@ -231,8 +199,8 @@ impl Plugins {
         Ok(compiled.exports.clone())
     }
 
-    /// A component that is not in the catalog, on the terms that its name has in the config.
-    pub(super) fn visitor(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Plugin> {
+    /// A component that is not in the catalog, with the capabilities that its name has in the config.
+    pub(super) fn uncatalogued(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Plugin> {
         check_plugin_name(name).map_err(anyhow::Error::msg)?;
         let exports = self.compile(bytes).with_context(|| format!("cannot load {name}"))?.exports.clone();
         Ok(self.tables().plugin(
@@ -307,7 +275,7 @@ impl Tables {
         let usual = if origin == Origin::BuiltIn { [Grant::Log, Grant::Settings].into() } else { [].into() };
         let grants = table.grants.unwrap_or(usual);
         let settings = table.settings.iter().filter(|_| grants.contains(&Grant::Settings));
-        let terms = Terms {
+        let capabilities = Capabilities {
             settings: settings
                 .map(|(key, value)| (key.clone(), setting(&serde_json::json!(value))))
                 .collect(),
@@ -315,12 +283,12 @@ impl Tables {
             grants,
         };
         Plugin {
-            setup: digest(&(&reference, &terms)),
+            setup: digest(&(&reference, &capabilities)),
             reference,
             needs_rules: false,
             origin,
             exports,
-            terms,
+            capabilities,
             allowance: Allowance { daily_tokens: table.daily_tokens, daily_cost: table.daily_cost },
             is_enabled: table.enabled,
             fault: None,

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::wit;
+use super::tool::tool;
+use super::{effects, wit};
 use crate::config::Config;
 use crate::model::*;
 use crate::store::{self, Store};
@@ -20,7 +21,7 @@ pub struct EpisodeInput {
 
 impl EpisodeInput {
     pub fn new(mut transcript: Transcript, feedback: Vec<Feedback>, config: &Config) -> Self {
-        super::effects::annotate(&mut transcript.tools, config);
+        effects::annotate(&mut transcript.tools, config);
         Self { rules: config.rules_of(&transcript.agent), transcript, feedback }
     }
 
@@ -126,24 +127,6 @@ impl From<wit::Message> for Message {
             ..ToolCall::default()
         };
         Self::assistant(reference.text, reference.tool_calls.into_iter().map(tool_call).collect())
-    }
-}
-
-pub fn tool_name(offered: &Value) -> String {
-    tool(offered).name
-}
-
-pub(super) fn tool(offered: &Value) -> wit::Tool {
-    let tool = offered.get("function").or(offered.get("custom")).unwrap_or(offered);
-    let text = |value: &Value| value.as_str().unwrap_or_default().into();
-    wit::Tool {
-        name: text(tool.get("name").unwrap_or(&tool["type"])),
-        description: text(&tool["description"]),
-        parameters: tool
-            .get("parameters")
-            .filter(|it| it.is_object())
-            .map(Value::to_string)
-            .unwrap_or_default(),
     }
 }
 

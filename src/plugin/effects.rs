@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::convert::tool_name;
+use super::tool::tool_name;
 use crate::config::Config;
 use crate::model::Task;
 

@@ -95,10 +95,12 @@ impl Session<'_> {
         &self,
         plugin: &Plugin,
         mode: &FailureMode,
-        [failed, good]: &[Vec<MinedTranscript>; 2],
+        failed: &[MinedTranscript],
+        good: &[MinedTranscript],
     ) -> Result<Vec<Criterion>> {
         let topic = CallTopic::new(&mode.id, about(failed.iter().chain(good)));
-        let [failed, good] = [failed, good].map(|sources| sources.iter().map(Into::into).collect());
+        let failed = failed.iter().map(Into::into).collect();
+        let good = good.iter().map(Into::into).collect();
         let criteria = self.call(plugin, &Draft { mode: mode.into(), failed, good }, topic).await.0?;
         Ok(criteria.into_iter().map(Into::into).collect())
     }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::{Instance, InstancePre};
 
 use super::bindings::exports::outrigger::plugin::{calibrate, cheat, draft, group, mine, score, verify};
+use super::fault::Fault;
 use super::host::Host;
-use super::sandbox::{Compiled, Fault, Store};
+use super::sandbox::{Compiled, Store};
 use super::wit;
 use crate::config;
 use crate::model::{self, Export};

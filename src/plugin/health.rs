@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use chrono::TimeDelta;
 
 use super::Plugin;
-use super::sandbox::Fault;
+use super::fault::Fault;
 use crate::model::SetAside;
 use crate::store::{self, Store};
 use crate::sync::lock;

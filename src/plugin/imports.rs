@@ -25,13 +25,13 @@ impl log::Host for Host {
 impl settings::Host for Host {
     async fn get(&mut self, key: String) -> Result<Option<String>> {
         self.require(Grant::Settings)?;
-        Ok(self.occasion.terms.settings.get(&key).cloned())
+        Ok(self.context.capabilities.settings.get(&key).cloned())
     }
 }
 
 impl ambient::Host for Host {
     async fn now(&mut self) -> u64 {
-        self.occasion.at.timestamp_millis().unsigned_abs()
+        self.context.at.timestamp_millis().unsigned_abs()
     }
 
     async fn random(&mut self) -> u64 {

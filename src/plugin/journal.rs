@@ -6,8 +6,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Plugins;
-use super::host::{Answers, Occasion};
-use super::sandbox::Fault;
+use super::fault::Fault;
+use super::host::{Answers, CallContext};
 use crate::model::{Export, RunId};
 
 const MOST_LOG_BYTES: usize = 16 << 20;
@@ -20,7 +20,9 @@ pub(super) struct Entry<Input = Box<RawValue>> {
     pub subject: String,
     pub hash: String,
     pub export: Export,
-    pub occasion: Occasion,
+    /// Stored journals have it under this key.
+    #[serde(rename = "occasion")]
+    pub context: CallContext,
     pub input: Input,
     pub answers: Answers,
     pub log: String,
@@ -49,11 +51,11 @@ impl Plugins {
         let mut logs = Vec::new();
         let mut bytes = 0;
         for entry in self.entries(run)? {
-            let Entry { occasion, export, subject, log, output, .. } = entry?;
+            let Entry { context, export, subject, log, output, .. } = entry?;
             let error = output.err();
             bytes += log.len() + error.as_ref().map_or(0, String::len);
             if !log.is_empty() || error.is_some() {
-                logs.push(Logged { plugin: occasion.plugin, export, subject, log, error });
+                logs.push(Logged { plugin: context.plugin, export, subject, log, error });
             }
             if bytes > MOST_LOG_BYTES {
                 break;

@@ -3,27 +3,32 @@
 mod cases;
 mod catalog;
 mod cheats;
+mod configured;
 mod convert;
 mod effects;
 mod exports;
+mod fault;
 mod functions;
 mod health;
 mod host;
 mod imports;
 mod journal;
+mod limits;
 mod replay;
 mod sandbox;
 mod scoring;
 mod services;
 mod session;
 mod tasks;
+mod tool;
 mod wasi;
 mod worlds;
 
 pub use cases::{Bench, Inspection};
-pub use catalog::{Listed, Plugin, Plugins, read_component};
+pub use catalog::{Listed, Plugins, read_component};
 pub use cheats::{Attempt, Brief};
-pub use convert::{EpisodeInput, MinedTranscript, tool_name};
+pub use configured::Plugin;
+pub use convert::{EpisodeInput, MinedTranscript};
 pub use effects::{read_only_hint, tools_of_task};
 pub use journal::Logged;
 pub use replay::Replayed;
@@ -31,6 +36,7 @@ pub use sandbox::{COMPONENT_LIMIT_BYTES, in_background};
 pub use scoring::{JudgeModel, Subject};
 pub use session::Session;
 pub use tasks::{Material, TaskDraft};
+pub use tool::tool_name;
 pub use worlds::{Mismatch, Scene, Simulated};
 
 mod bindings {

@@ -45,7 +45,7 @@ impl Plugins {
         let mut fitted = BTreeMap::new();
         for entry in self.entries(run)? {
             let entry = entry?;
-            if build.is_some_and(|(name, _)| name != entry.occasion.plugin) {
+            if build.is_some_and(|(name, _)| name != entry.context.plugin) {
                 continue;
             }
             let compiled = other.clone().map_or_else(|| self.load(&entry.hash), Ok)?;
@@ -63,9 +63,9 @@ impl Plugins {
             if replayed.differences.len() < MOST_LISTED {
                 let [before, after] = [entry.output, after]
                     .map(|it| it.unwrap_or_else(|error| serde_json::json!({"error": error})));
-                let Entry { occasion, export, subject, .. } = entry;
+                let Entry { context, export, subject, .. } = entry;
                 replayed.differences.push(Difference {
-                    plugin: occasion.plugin,
+                    plugin: context.plugin,
                     export,
                     subject,
                     before,
@@ -103,7 +103,7 @@ async fn again(
         compiled: &Compiled,
         limits: &config::Plugins,
     ) -> Outcome {
-        let host = Host::new(entry.occasion.clone(), entry.answers.clone().into(), limits);
+        let host = Host::new(entry.context.clone(), entry.answers.clone().into(), limits);
         journal::outcome(&input.run(compiled, host, limits).await.0)
     }
     ensure!(

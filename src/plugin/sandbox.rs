@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
-use wasmtime::{Cache, CacheConfig, Engine, ResourceLimiter, Trap, UpdateDeadline};
+use wasmtime::{Cache, CacheConfig, Engine, Trap, UpdateDeadline};
 
 use super::bindings;
+use super::fault::Fault;
 use super::host::Host;
 use crate::config;
 use crate::model::Export;
@@ -17,43 +18,6 @@ pub const COMPONENT_LIMIT_BYTES: usize = 64 << 20;
 const PACKAGE: &str = "outrigger:plugin/";
 const VERSION: &str = "0.1";
 const TICK: Duration = Duration::from_millis(20);
-const QUOTED_CHARS: usize = 1000;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("ran past its {0:?}; raise plugins.time_limit if it needs longer")]
-    Time(Duration),
-    #[error("waited for models past its {0:?}; raise plugins.wait_limit if they need longer")]
-    Wait(Duration),
-    #[error("asked for over {0} MiB; raise plugins.memory_limit_mib if it needs more")]
-    Memory(usize),
-    #[error("gave over {0} MiB at once; raise plugins.output_limit_mib if it must")]
-    Output(usize),
-    #[error("overflowed its stack; it must recurse less deeply")]
-    Stack,
-    #[error("crashed: {0}")]
-    Crash(String),
-    #[error("gave an error: {0}")]
-    Own(String),
-    #[error("gave a result that breaks the contract: {0}")]
-    Contract(String),
-    #[error("was refused a model: {0}")]
-    OverBudget(String),
-    #[error("could not reach a model: {0}")]
-    Outage(String),
-    #[error("was cut short by no fault of its own: {0}")]
-    Machine(String),
-    #[error("cannot be loaded: {0}")]
-    Unloadable(String),
-    #[error("is set aside; `outrigger status` says why")]
-    SetAside,
-}
-
-impl Fault {
-    pub fn own(message: &str) -> Self {
-        Self::Own(message.chars().take(QUOTED_CHARS).collect())
-    }
-}
 
 pub(super) struct Sandbox {
     linker: Linker<Host>,
@@ -199,42 +163,6 @@ impl Compiled {
             (_, cause) => Fault::Crash(cause),
         };
         (result.map_err(explain), host)
-    }
-}
-
-/// One budget for all of an instance's memories and tables. wasmtime's own limit is for each.
-pub(super) struct MemoryBudget {
-    bytes_left: usize,
-    exceeded: bool,
-}
-
-impl MemoryBudget {
-    pub fn new(limits: &config::Plugins) -> Self {
-        Self { bytes_left: limits.memory_limit_mib.get().saturating_mul(1 << 20), exceeded: false }
-    }
-
-    fn spend(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        if bytes > self.bytes_left {
-            self.exceeded = true;
-            wasmtime::bail!("out of memory");
-        }
-        self.bytes_left -= bytes;
-        Ok(true)
-    }
-}
-
-impl ResourceLimiter for MemoryBudget {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.spend(desired.saturating_sub(current))
-    }
-
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.spend(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
-    }
-
-    /// Each memory reserves address space, however small it is.
-    fn memories(&self) -> usize {
-        16
     }
 }
 

@@ -34,7 +34,7 @@ impl Session<'_> {
     /// The cheapest first.
     pub fn judges(&self) -> Vec<JudgeModel> {
         let scorers = self.all_with(Export::Score).into_iter();
-        let prompters = scorers.filter(|plugin| plugin.terms.roles.contains(JUDGE_ROLE));
+        let prompters = scorers.filter(|plugin| plugin.capabilities.roles.contains(JUDGE_ROLE));
         let prompters: Vec<_> = prompters.map(|plugin| &plugin.setup).collect();
         let price =
             |model: &Model| model.input_price.iter().chain(&model.output_price).map(|it| it.0).sum::<f64>();
@@ -60,7 +60,7 @@ impl Session<'_> {
 
     /// A digest of the plugin, its config and the models that it may ask.
     pub fn setup_with_models(&self, plugin: &Plugin) -> String {
-        let roles = plugin.terms.roles.iter();
+        let roles = plugin.capabilities.roles.iter();
         let models =
             roles.flat_map(|role| self.plugins.models.with_role(role).into_iter().map(move |it| (role, it)));
         let allowed = models.filter(|(role, (name, _))| *role != JUDGE_ROLE || self.qualified.contains(name));
@@ -95,7 +95,7 @@ impl Session<'_> {
     }
 
     pub fn has_models(&self, plugin: &Plugin) -> bool {
-        plugin.terms.roles.iter().any(|role| !self.plugins.models.with_role(role).is_empty())
+        plugin.capabilities.roles.iter().any(|role| !self.plugins.models.with_role(role).is_empty())
     }
 
     /// A digest of the plugins that `score` would ask.

@@ -14,7 +14,7 @@ const MOST_SUMMARIES: u32 = 200;
 
 type Result<T> = std::result::Result<T, Refusal>;
 
-pub(super) struct Services {
+pub(super) struct LiveServices {
     pub store: Store,
     pub config: Arc<Config>,
     pub models: Arc<Models>,
@@ -30,7 +30,7 @@ pub(super) struct Services {
     pub store_fault: OnceLock<String>,
 }
 
-impl Services {
+impl LiveServices {
     pub fn browse(&mut self, before: Option<&str>, limit: u32) -> Result<Vec<episodes::Summary>> {
         self.summaries(before, limit).map_err(|error| self.pass_on(error.into()))
     }

@@ -1,4 +1,4 @@
-//! The plugins as they stood when one run or request began, and the account of its calls.
+//! The plugins as they stood when one run or request began, and what came of its calls.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -7,11 +7,12 @@ use std::time::Instant;
 use anyhow::Context;
 
 use super::catalog::Tables;
+use super::fault::Fault;
 use super::functions::Function;
-use super::host::{Backing, Host, Occasion};
+use super::host::{AnswerSource, CallContext, Host};
 use super::journal::{self, Entry};
-use super::sandbox::{Compiled, Fault};
-use super::services::Services;
+use super::sandbox::Compiled;
+use super::services::LiveServices;
 use super::{Plugin, Plugins};
 use crate::model::{Activity, Export, LookUps, RunId};
 use crate::store::{self, JournalWriter, Record, StoreError};
@@ -51,11 +52,11 @@ pub struct Session<'a> {
     pub(super) catalog: Vec<Plugin>,
     /// The names of the judges that had qualified.
     pub(super) qualified: Vec<String>,
-    account: Mutex<Account>,
+    state: Mutex<SessionState>,
 }
 
 #[derive(Default)]
-struct Account {
+struct SessionState {
     journal: Option<JournalWriter>,
     /// By hash.
     loaded: BTreeMap<String, Result<Arc<Compiled>, Fault>>,
@@ -74,25 +75,24 @@ impl Plugins {
         let tables = self.tables();
         let mut catalog = self.catalog(&tables)?;
         catalog.retain(|plugin| plugin.is_enabled);
-        let mut account = Account {
+        let mut state = SessionState {
             journal: run.map(|run| self.store.start_journal(run, self.config.retention.max_bytes())),
-            ..Account::default()
+            ..SessionState::default()
         };
         for plugin in &catalog {
-            account.set_aside.extend(self.health.set_aside(plugin)?.map(|aside| aside.name));
+            state.set_aside.extend(self.health.set_aside(plugin)?.map(|aside| aside.name));
         }
-        let session =
-            Session { plugins: self, tables, catalog, qualified: Vec::new(), account: account.into() };
+        let session = Session { plugins: self, tables, catalog, qualified: Vec::new(), state: state.into() };
         let qualified = session.qualified_judges()?.into_iter().map(|judge| judge.name).collect();
         Ok(Session { qualified, ..session })
     }
 
     /// A session of one component alone, which is not added.
     pub fn session_of_component(&self, name: &str, bytes: &[u8]) -> anyhow::Result<Session<'_>> {
-        let plugin = self.visitor(name, bytes)?;
+        let plugin = self.uncatalogued(name, bytes)?;
         let loaded = [(plugin.reference.hash.clone(), Ok(self.load(&plugin.reference.hash)?))].into();
-        let account = Account { loaded, ..Account::default() }.into();
-        Ok(Session { catalog: vec![plugin], account, ..self.session(None)? })
+        let state = SessionState { loaded, ..SessionState::default() }.into();
+        Ok(Session { catalog: vec![plugin], state, ..self.session(None)? })
     }
 }
 
@@ -114,24 +114,24 @@ impl Session<'_> {
     }
 
     pub fn is_set_aside(&self, plugin: &Plugin) -> bool {
-        lock(&self.account).set_aside.contains(&plugin.reference.name)
+        lock(&self.state).set_aside.contains(&plugin.reference.name)
     }
 
     /// Whether the plugin has been refused a model for want of budget, or the machine has failed it.
     pub fn is_spent(&self, plugin: &Plugin) -> bool {
-        let account = lock(&self.account);
-        account.spent.contains_key(&plugin.reference.name) || account.machine_fault.is_some()
+        let state = lock(&self.state);
+        state.spent.contains_key(&plugin.reference.name) || state.machine_fault.is_some()
     }
 
     /// By a spent budget or an outage, which say nothing of a plugin, a judge or an episode.
     pub fn calls_cut_short(&self) -> usize {
-        lock(&self.account).calls_cut_short
+        lock(&self.state).calls_cut_short
     }
 
     /// With those cut short.
     pub fn failed_calls(&self) -> usize {
-        let account = lock(&self.account);
-        account.calls_cut_short + account.activity.values().map(|activity| activity.failures).sum::<usize>()
+        let state = lock(&self.state);
+        state.calls_cut_short + state.activity.values().map(|activity| activity.failures).sum::<usize>()
     }
 
     /// Why the config's plugin tables were not reloaded.
@@ -140,33 +140,33 @@ impl Session<'_> {
     }
 
     pub fn is_any_spent(&self) -> bool {
-        let account = lock(&self.account);
-        !account.spent.is_empty() || account.machine_fault.is_some()
+        let state = lock(&self.state);
+        !state.spent.is_empty() || state.machine_fault.is_some()
     }
 
     /// Gives each plugin's activity, and all that the run's note should add.
     pub fn finish(&self) -> (BTreeMap<String, Activity>, Vec<String>) {
-        let mut account = std::mem::take(&mut *lock(&self.account));
+        let mut state = std::mem::take(&mut *lock(&self.state));
         let mut remarks = Vec::from_iter(self.config_fault());
         for Plugin { reference, fault, .. } in &self.catalog {
             remarks.extend(
                 fault.as_ref().map(|fault| format!("plugin {} cannot be loaded: {fault}", reference.name)),
             );
         }
-        remarks.extend(account.set_aside.iter().map(|name| format!("plugin {name} is set aside")));
+        remarks.extend(state.set_aside.iter().map(|name| format!("plugin {name} is set aside")));
         remarks.extend(
-            account.spent.iter().map(|(name, why)| format!("plugin {name} was refused a model: {why}")),
+            state.spent.iter().map(|(name, why)| format!("plugin {name} was refused a model: {why}")),
         );
         remarks.extend(
-            account.machine_fault.take().map(|why| format!("some work is left for the next run: {why}")),
+            state.machine_fault.take().map(|why| format!("some work is left for the next run: {why}")),
         );
-        let unwritten = account.journal.as_mut().and_then(|journal| journal.finish().err());
+        let unwritten = state.journal.as_mut().and_then(|journal| journal.finish().err());
         remarks.extend(unwritten.map(|error| format!("the journal is incomplete: {error}")));
-        let failures: usize = account.activity.values().map(|activity| activity.failures).sum();
+        let failures: usize = state.activity.values().map(|activity| activity.failures).sum();
         remarks.extend(
-            account.first_failure.map(|first| format!("{failures} plugin calls failed, first on {first}")),
+            state.first_failure.map(|first| format!("{failures} plugin calls failed, first on {first}")),
         );
-        (account.activity, remarks)
+        (state.activity, remarks)
     }
 
     /// Also gives what the plugin logged.
@@ -184,13 +184,13 @@ impl Session<'_> {
         let compiled = match self.load(plugin) {
             Ok(compiled) => compiled,
             Err(fault) => {
-                self.tally(plugin, &topic, Some(&fault), 0.0);
+                self.count_call(plugin, &topic, Some(&fault), 0.0);
                 return (Err(blame(fault)), String::new());
             }
         };
         let started = Instant::now();
         let limits = &self.tables.limits;
-        let services = Services {
+        let services = LiveServices {
             store: self.plugins.store.clone(),
             config: self.plugins.config.clone(),
             models: self.plugins.models.clone(),
@@ -202,15 +202,16 @@ impl Session<'_> {
             outage: Default::default(),
             store_fault: Default::default(),
         };
-        let mut occasion = Occasion::now(name, plugin.terms.clone());
-        occasion.seed = topic.seed.unwrap_or(occasion.seed);
-        let host = Host::new(occasion, Backing::Live(services), limits);
-        let (result, Host { occasion, backing, answers, log, .. }) = input.run(&compiled, host, limits).await;
+        let mut context = CallContext::now(name, plugin.capabilities.clone());
+        context.seed = topic.seed.unwrap_or(context.seed);
+        let host = Host::new(context, AnswerSource::Live(services), limits);
+        let (result, Host { context, answer_source, answers, log, .. }) =
+            input.run(&compiled, host, limits).await;
         let mut topic = topic;
         let mut result = result;
         let log = log.text();
         let output = journal::outcome(&result);
-        if let Backing::Live(Services { about, spent, outage, store_fault, .. }) = backing {
+        if let AnswerSource::Live(LiveServices { about, spent, outage, store_fault, .. }) = answer_source {
             let unsaved = self.note_look_ups(&topic.about, &about[topic.about.len()..]).err();
             topic.about = about;
             let store_fault = store_fault.into_inner().or(unsaved.map(|error| error.to_string()));
@@ -219,14 +220,14 @@ impl Session<'_> {
             // A scorer can abstain. Any other result would pass for finished work.
             result = shortage.filter(|_| F::EXPORT != Export::Score).map_or(result, Err);
         }
-        self.tally(plugin, &topic, result.as_ref().err(), started.elapsed().as_secs_f64());
-        if let Some(journal) = &mut lock(&self.account).journal {
+        self.count_call(plugin, &topic, result.as_ref().err(), started.elapsed().as_secs_f64());
+        if let Some(journal) = &mut lock(&self.state).journal {
             journal.append(&Entry {
                 about: topic.about,
                 subject: topic.subject,
                 hash: plugin.reference.hash.clone(),
                 export: F::EXPORT,
-                occasion,
+                context,
                 input,
                 answers,
                 log: log.clone(),
@@ -242,17 +243,17 @@ impl Session<'_> {
             return Ok(());
         }
         let store = &self.plugins.store;
-        let _one_at_a_time = lock(&self.account);
+        let _one_at_a_time = lock(&self.state);
         let mut look_ups = LookUps { about: about.into(), read: read.iter().cloned().collect() };
         look_ups.read.extend(store.get::<LookUps>(look_ups.key())?.into_iter().flat_map(|it| it.read));
         store.put(&look_ups)
     }
 
     fn note_shortage(&self, name: &str, spent: Option<String>, cut: Option<Fault>) -> Option<Fault> {
-        let account = &mut *lock(&self.account);
-        account.spent.extend(spent.clone().map(|why| (name.into(), why)));
+        let state = &mut *lock(&self.state);
+        state.spent.extend(spent.clone().map(|why| (name.into(), why)));
         let shortage = spent.map(Fault::OverBudget).or(cut);
-        account.calls_cut_short += usize::from(shortage.is_some());
+        state.calls_cut_short += usize::from(shortage.is_some());
         shortage
     }
 
@@ -265,29 +266,29 @@ impl Session<'_> {
             _ => Fault::Unloadable(format!("{error:#}")),
         };
         let load = || self.plugins.load(hash).map_err(blame);
-        lock(&self.account).loaded.entry(hash.clone()).or_insert_with(load).clone()
+        lock(&self.state).loaded.entry(hash.clone()).or_insert_with(load).clone()
     }
 
-    fn tally(&self, plugin: &Plugin, topic: &CallTopic, fault: Option<&Fault>, seconds: f64) {
+    fn count_call(&self, plugin: &Plugin, topic: &CallTopic, fault: Option<&Fault>, seconds: f64) {
         let name = &plugin.reference.name;
-        let account = &mut *lock(&self.account);
-        let activity = account.activity.entry(name.clone()).or_default();
+        let state = &mut *lock(&self.state);
+        let activity = state.activity.entry(name.clone()).or_default();
         activity.calls += 1;
         activity.seconds += seconds;
         if let Some(Fault::OverBudget(_)) = fault {
             return;
         }
         if let Some(Fault::Machine(why)) = fault {
-            account.calls_cut_short += 1;
-            account.machine_fault.get_or_insert_with(|| why.clone());
+            state.calls_cut_short += 1;
+            state.machine_fault.get_or_insert_with(|| why.clone());
             return;
         }
         if let Some(fault) = fault {
             activity.failures += 1;
-            account.first_failure.get_or_insert_with(|| format!("{}: plugin {name} {fault}", topic.subject));
+            state.first_failure.get_or_insert_with(|| format!("{}: plugin {name} {fault}", topic.subject));
         }
         if topic.counts && self.plugins.health.record(plugin, fault, &topic.about) {
-            account.set_aside.insert(name.clone());
+            state.set_aside.insert(name.clone());
         }
     }
 }

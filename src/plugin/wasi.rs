@@ -10,9 +10,8 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
-use wasmtime_wasi::{HostMonotonicClock, HostWallClock, ResourceTable, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, ResourceTable, WasiCtx, WasiCtxView};
 
-use super::host::Host;
 use crate::model::Time;
 use crate::sync::lock;
 
@@ -35,8 +34,8 @@ impl Wasi {
             .insecure_random(StdRng::from_rng(random))
             .insecure_random_seed(random.next_u64().into())
             .max_random_size(MOST_RANDOM_BYTES)
-            .wall_clock(Frozen((now - Time::UNIX_EPOCH).to_std().unwrap_or_default()))
-            .monotonic_clock(Stepping::default())
+            .wall_clock(FrozenClock((now - Time::UNIX_EPOCH).to_std().unwrap_or_default()))
+            .monotonic_clock(SteppingClock::default())
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
@@ -45,17 +44,15 @@ impl Wasi {
         handles.set_max_capacity(MOST_HANDLES);
         Self { context, handles }
     }
-}
 
-impl WasiView for Host {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.handles }
+    pub fn view(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.context, table: &mut self.handles }
     }
 }
 
-struct Frozen(Duration);
+struct FrozenClock(Duration);
 
-impl HostWallClock for Frozen {
+impl HostWallClock for FrozenClock {
     fn resolution(&self) -> Duration {
         STEP
     }
@@ -67,9 +64,9 @@ impl HostWallClock for Frozen {
 
 /// It moves on at each reading, so that code that waits for it comes to an end.
 #[derive(Default)]
-struct Stepping(Cell<u64>);
+struct SteppingClock(Cell<u64>);
 
-impl HostMonotonicClock for Stepping {
+impl HostMonotonicClock for SteppingClock {
     fn resolution(&self) -> u64 {
         STEP.as_nanos() as u64
     }

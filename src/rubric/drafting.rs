@@ -140,9 +140,9 @@ impl Drafter<'_> {
             examples
                 .iter()
                 .filter_map(|it| MinedTranscript::of(self.store, self.config, it.episode).transpose())
-                .collect::<store::Result<_>>()
+                .collect::<store::Result<Vec<_>>>()
         };
-        let Ok(proposed) = self.session.draft(drafter, mode, &[read(&seen.failed)?, read(&seen.good)?]).await
+        let Ok(proposed) = self.session.draft(drafter, mode, &read(&seen.failed)?, &read(&seen.good)?).await
         else {
             mode.note = "the plugin that drafts failed; the run's note says why".into();
             return Ok(false);
