@@ -6,7 +6,7 @@ use super::lineage::Lineage;
 use crate::model::*;
 use crate::store::Store;
 use crate::telemetry;
-use crate::telemetry::Story;
+use crate::telemetry::BackdatedTrace;
 
 const ROOT: &str = "promotion";
 
@@ -22,48 +22,48 @@ pub(super) async fn export_verdict(store: &Store, verdict: &Verdict) -> anyhow::
         return Ok(None);
     }
     let Verdict { evidence, at, .. } = verdict;
-    let mut story = Story::new(id_of(verdict));
+    let mut trace = BackdatedTrace::new(id_of(verdict));
     let mut clock = *at;
     for GateResult { gate, outcome, reason, measures, seconds } in &evidence.gates {
         let start = clock;
         clock += TimeDelta::microseconds((seconds * 1e6) as i64);
         let name = format!("gate {gate}");
-        story
-            .add(&name, Some(ROOT), name.clone(), [start, clock])
-            .rule(*outcome, reason)
+        trace
+            .add(&name, Some(ROOT), name.clone(), start, clock)
+            .set_outcome(*outcome, reason)
             .measure(worst(measures), measures);
     }
     let outcome = evidence.gates.iter().map(|gate| gate.outcome).max().unwrap_or(GateOutcome::Undecided);
-    story
-        .add(ROOT, None, if verdict.is_recheck { "recheck" } else { ROOT }.into(), [*at, clock])
-        .rule(outcome, &evidence.reason)
-        .say("verdict", Some(evidence.verdict))
-        .say("candidate", Some(&verdict.candidate))
-        .say("incumbent", verdict.incumbent.as_ref())
-        .say("agent", Some(&verdict.target.agent))
-        .say("model", Some(&verdict.target.model))
-        .say("version", verdict.version.as_ref())
-        .say("run", Some(&verdict.run))
+    trace
+        .add(ROOT, None, if verdict.is_recheck { "recheck" } else { ROOT }.into(), *at, clock)
+        .set_outcome(outcome, &evidence.reason)
+        .set_text("verdict", Some(evidence.verdict))
+        .set_text("candidate", Some(&verdict.candidate))
+        .set_text("incumbent", verdict.incumbent.as_ref())
+        .set_text("agent", Some(&verdict.target.agent))
+        .set_text("model", Some(&verdict.target.model))
+        .set_text("version", verdict.version.as_ref())
+        .set_text("run", Some(&verdict.run))
         .set("gain", evidence.scores.gain)
         .set("candidates_tried", Some(verdict.candidates_tried as i64))
         .set("repeated_alpha", Some(verdict.repeated_alpha))
         .link(verdict.candidate.as_ref());
-    add_lineage(&mut story, Lineage::of(store, verdict.candidate.as_ref())?, clock);
-    story.export().await
+    add_lineage(&mut trace, Lineage::of(store, verdict.candidate.as_ref())?, clock);
+    trace.export().await
 }
 
 /// Its spans have no length and stand at the verdict's end, or days of history would squeeze the gates
 /// out of sight.
-fn add_lineage(story: &mut Story, Lineage(origins): Lineage, at: Time) {
+fn add_lineage(trace: &mut BackdatedTrace, Lineage(origins): Lineage, at: Time) {
     let mut path = vec![ROOT];
     for origin in &origins {
         path.truncate(origin.depth + 1);
         let name = if origin.depth == 0 { "training" } else { origin.kind() };
-        let mut chapter = story.add(&origin.id, path.last().copied(), name.into(), [at; 2]);
-        chapter.say("id", Some(&origin.id)).say("summary", Some(&origin.summary));
-        chapter.say("at", origin.at.map(|at| at.to_rfc3339())).link_to_call(origin.span.as_deref());
+        let mut span = trace.add(&origin.id, path.last().copied(), name.into(), at, at);
+        span.set_text("id", Some(&origin.id)).set_text("summary", Some(&origin.summary));
+        span.set_text("at", origin.at.map(|at| at.to_rfc3339())).link_to_call(origin.span.as_deref());
         for id in origin.from.iter().filter(|id| origins.iter().any(|other| other.id == **id)) {
-            chapter.link(id);
+            span.link(id);
         }
         path.push(&origin.id);
     }
@@ -74,18 +74,18 @@ pub(super) async fn export_step(store: &Store, release: &Release) {
     let verdict = release.checkpoint.as_ref().and_then(|id| store.get::<Verdict>(id).ok()?);
     let joined = verdict.and_then(|verdict| verdict.trace_id);
     let parent = joined.is_some().then_some(ROOT);
-    let mut story = Story::new(joined.unwrap_or_else(|| digest(&release.id)));
+    let mut trace = BackdatedTrace::new(joined.unwrap_or_else(|| digest(&release.id)));
     let is_setback = matches!(release.step, Step::Rollback | Step::Decline);
-    story
-        .add(release.id.as_ref(), parent, format!("release {}", release.step), [release.at; 2])
-        .rule(if is_setback { GateOutcome::Blocked } else { GateOutcome::Passed }, &release.reason)
-        .say("id", Some(&release.id))
-        .say("checkpoint", release.checkpoint.as_ref())
-        .say("live", release.live.as_ref())
-        .say("by", release.by.as_ref())
+    trace
+        .add(release.id.as_ref(), parent, format!("release {}", release.step), release.at, release.at)
+        .set_outcome(if is_setback { GateOutcome::Blocked } else { GateOutcome::Passed }, &release.reason)
+        .set_text("id", Some(&release.id))
+        .set_text("checkpoint", release.checkpoint.as_ref())
+        .set_text("live", release.live.as_ref())
+        .set_text("by", release.by.as_ref())
         .set("forced", release.forced.then_some(true))
         .measure(worst(&release.measures), &release.measures);
-    if let Err(error) = story.export().await {
+    if let Err(error) = trace.export().await {
         tracing::warn!("{} is not in its trace: {error:#}", release.id);
     }
 }

@@ -9,7 +9,7 @@ use crate::llm::{Allowance, Caller, Prompt};
 use crate::model::*;
 use crate::plugin::Plugins;
 use crate::store::Store;
-use crate::telemetry::Story;
+use crate::telemetry::BackdatedTrace;
 use crate::train::Leases;
 use crate::{telemetry, train};
 
@@ -103,10 +103,10 @@ fn plugin_checks(plugins: &Plugins) -> anyhow::Result<Vec<Check>> {
 }
 
 async fn exporter() -> Check {
-    let mut story = Story::new(uuid::Uuid::new_v4().simple().to_string());
+    let mut trace = BackdatedTrace::new(uuid::Uuid::new_v4().simple().to_string());
     let now = chrono::Utc::now();
-    story.add("doctor", None, "doctor".into(), [now; 2]);
-    let (health, note) = match (story.export().await, telemetry::export_fault()) {
+    trace.add("doctor", None, "doctor".into(), now, now);
+    let (health, note) = match (trace.export().await, telemetry::export_fault()) {
         (_, Some(fault)) => (Health::Failed, fault.clone()),
         (Ok(Some(id)), _) => (Health::Ok, format!("the collector took the trace {id}")),
         (Ok(None), _) => (Health::Skipped, "none is set; set OTEL_EXPORTER_OTLP_ENDPOINT for traces".into()),

@@ -8,18 +8,17 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use super::traces::DIRECT_EXPORTER;
 use crate::model::{GateOutcome, Measure, Time, digest};
 
-pub struct Story {
+pub struct BackdatedTrace {
     trace_id: String,
     spans: Vec<SpanData>,
 }
 
-/// One span of a story.
-pub struct Chapter<'a> {
+pub struct BackdatedSpan<'a> {
     trace_id: &'a str,
     span: &'a mut SpanData,
 }
 
-impl Story {
+impl BackdatedTrace {
     pub fn new(trace_id: String) -> Self {
         Self { trace_id, spans: Vec::new() }
     }
@@ -30,8 +29,9 @@ impl Story {
         key: &str,
         parent: Option<&str>,
         name: String,
-        [start, end]: [Time; 2],
-    ) -> Chapter<'_> {
+        start: Time,
+        end: Time,
+    ) -> BackdatedSpan<'_> {
         let trace_id = &self.trace_id;
         let span = self.spans.push_mut(SpanData {
             span_context: context(trace_id, &span_id(trace_id, key)),
@@ -49,7 +49,7 @@ impl Story {
             status: Status::Unset,
             instrumentation_scope: InstrumentationScope::builder("outrigger").build(),
         });
-        Chapter { trace_id, span }
+        BackdatedSpan { trace_id, span }
     }
 
     /// Gives the trace's id once the collector has taken the spans. None if traces are not exported.
@@ -63,25 +63,25 @@ impl Story {
     }
 }
 
-impl Chapter<'_> {
+impl BackdatedSpan<'_> {
     /// Sets `outrigger.NAME`, if there is a value.
     pub fn set(&mut self, name: &str, value: Option<impl Into<Value>>) -> &mut Self {
         self.span.attributes.extend(value.map(|value| KeyValue::new(format!("outrigger.{name}"), value)));
         self
     }
 
-    pub fn say(&mut self, name: &str, value: Option<impl ToString>) -> &mut Self {
+    pub fn set_text(&mut self, name: &str, value: Option<impl ToString>) -> &mut Self {
         self.set(name, value.map(|value| value.to_string()))
     }
 
     /// What was blocked shows as an error.
-    pub fn rule(&mut self, outcome: GateOutcome, reason: &str) -> &mut Self {
+    pub fn set_outcome(&mut self, outcome: GateOutcome, reason: &str) -> &mut Self {
         self.span.status = match outcome {
             GateOutcome::Passed => Status::Ok,
             GateOutcome::Undecided => Status::Unset,
             GateOutcome::Blocked => Status::error(reason.to_owned()),
         };
-        self.say("outcome", Some(outcome)).say("reason", Some(reason))
+        self.set_text("outcome", Some(outcome)).set_text("reason", Some(reason))
     }
 
     /// Gives the span the figures of `deciding`, and an event for each measure.
@@ -105,7 +105,7 @@ impl Chapter<'_> {
         self
     }
 
-    /// To another span of this story.
+    /// To another span of this trace.
     pub fn link(&mut self, key: &str) -> &mut Self {
         self.span.links.links.push(Link::with_context(context(self.trace_id, &span_id(self.trace_id, key))));
         self
