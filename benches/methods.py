@@ -19,7 +19,7 @@ QUIET_SECONDS = 1
 
 
 def config(method: str) -> str:
-    demo = (ROOT / "src/cli/demo/outrigger.toml").read_text()
+    demo = (ROOT / "src/cli/commands/demo/outrigger.toml").read_text()
     return f'train.method = "{method}"\n{demo[demo.index("[episodes]") :]}\n{RULES.read_text()}'
 
 

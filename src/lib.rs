@@ -7,6 +7,7 @@ mod api;
 mod app;
 mod cli;
 mod config;
+mod embedded;
 mod fleet;
 mod gate;
 mod gguf;

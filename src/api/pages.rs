@@ -9,9 +9,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use super::Admin;
+use crate::embedded;
 
-/// Pairs of a path in the repository and its content, listed by `build.rs`.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/page_sources.rs"));
 const LISTS: [&str; 5] = ["modes", "episodes", "rubrics", "tasks", "promotions"];
 /// Nothing from elsewhere, no markup made from a string, and no frame from which a key could be borrowed.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -25,7 +24,7 @@ pub fn routes() -> Router<Arc<Admin>> {
 }
 
 pub fn source(name: &str) -> Option<&'static str> {
-    SOURCES.iter().find(|(path, _)| path.strip_prefix("pages/") == Some(name)).map(|(_, content)| *content)
+    embedded::page(name)
 }
 
 fn file(name: &str) -> Response {

@@ -9,7 +9,7 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::args::Place;
+use super::options::Place;
 use crate::api::{Access, Page, Services};
 use crate::app::{AdminServer, Owner};
 use crate::config::Config;

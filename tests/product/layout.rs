@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 /// A module may name only those above it.
-const LAYERS: [&str; 29] = [
+const LAYERS: [&str; 30] = [
     "model",
     "wire",
     "stats",
     "gate",
     "gguf",
+    "embedded",
     "sync",
     "process",
     "config",

@@ -12,13 +12,11 @@ pub use child::Child;
 use clap::Args;
 use tokio::process::Command;
 
-use super::args::cache_folder;
-use super::progress::announced;
-use super::show;
+use super::options::cache_folder;
+use super::output::progress::announced;
+use super::output::show;
+use crate::embedded;
 use crate::model::digest;
-
-/// Pairs of a path in the repository and its content, listed by `build.rs`.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python_sources.rs"));
 
 const OLDEST_PYTHON: &str = "3.11";
 /// On Linux, PyPI's build of PyTorch brings gigabytes of CUDA libraries.
@@ -70,11 +68,11 @@ impl Packages {
 
 /// The text of one of the files that travel inside the binary.
 pub fn source(path: &str) -> Option<&'static str> {
-    SOURCES.iter().find(|(own, _)| *own == path).map(|(_, content)| *content)
+    embedded::python().remove(path)
 }
 
-fn requirement_files() -> impl Iterator<Item = &'static (&'static str, &'static str)> {
-    SOURCES.iter().filter(|(path, _)| path.ends_with("/requirements.txt"))
+fn requirement_files() -> impl Iterator<Item = (String, &'static str)> {
+    embedded::python().into_iter().filter(|(path, _)| path.ends_with("/requirements.txt"))
 }
 
 pub struct Python {
@@ -90,7 +88,7 @@ impl Python {
     /// Nothing is written until `install`.
     pub fn new(options: &PythonOptions, logs: &Path) -> anyhow::Result<Self> {
         let cache = options.cache()?;
-        let sources = cache.join(format!("sources-{}", digest(&SOURCES)));
+        let sources = cache.join(format!("sources-{}", digest(&Vec::from_iter(embedded::python()))));
         let projects = requirement_files().map(|(path, _)| sources.join(path).with_file_name(""));
         Ok(Self {
             system_python: options.python.clone(),
@@ -208,7 +206,7 @@ async fn lock(cache: &Path) -> anyhow::Result<File> {
 }
 
 fn unpack(folder: &Path) -> std::io::Result<()> {
-    for (path, content) in SOURCES {
+    for (path, content) in embedded::python() {
         let path = folder.join(path);
         if !fs::read(&path).is_ok_and(|found| found == content.as_bytes()) {
             fs::create_dir_all(path.with_file_name(""))?;

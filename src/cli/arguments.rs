@@ -1,0 +1,199 @@
+//! Every command, in the order of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use super::commands::{
+    charts, data, demo, eval, gate, inbox, learn, plugin, prime_rl, release, report, review, serve, setup,
+};
+use super::options::{Lookup, Place, View};
+use crate::model::{DEFAULT_AGENT, Job};
+use crate::status::EpisodeFilter;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Improve a small real model from an example agent's traffic, on this machine
+    Demo(demo::Demo),
+    /// Make one HTML page of the failure modes in some logs, with no server, key or model
+    Report(report::Report),
+    /// Write a commented config
+    Init(setup::Init),
+    /// Try the model servers, judges, trainer, plugins and exporter; exits with 1 if any fails
+    Doctor(setup::Doctor),
+    /// Forward and record an agent's calls, and run the scheduled jobs
+    Serve(serve::Serve),
+    /// Go once from episodes to a verdict, with a worker of its own if none runs; exits with 0 only for "promote"
+    Learn(learn::Learn),
+    /// Run one job now
+    Run {
+        job: Job,
+        #[command(flatten)]
+        place: Place,
+        /// Print the run as JSON
+        #[arg(long)]
+        json: bool,
+        /// Estimate its calls to models, with their tokens and cost, and run nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Stop the job or the evaluation that is running; its next run resumes it
+    Cancel {
+        /// Only if it is this job
+        job: Option<Job>,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Run a model or a checkpoint on a set of tasks, or compare two
+    Eval(eval::Eval),
+    /// Show a rollout, or replay it
+    Rollout(eval::ShowRollout),
+    /// Show how much has reached each stage, and the next step
+    Status(View),
+    /// Show the failure rate over time, with promotions and rollbacks
+    Timeline(charts::Timeline),
+    /// Give the address of the review pages, and serve them if no sidecar does
+    Review(Place),
+    /// List the questions whose answers would change most
+    Inbox(View),
+    /// Answer one of them
+    Answer(inbox::Answering),
+    /// Add episodes from a log
+    Import {
+        /// JSON Lines of chats, of request and response pairs, or of OTLP traces
+        file: PathBuf,
+        /// The agent whose log it is
+        #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
+        agent: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Print every episode as a line that `import` reads, or export data or tasks for another trainer
+    Export(data::Export),
+    /// Register the adapter that prime-rl trained on an exported batch
+    Collect(prime_rl::Collect),
+    /// Attach a score, a correction or an outcome to a call or an episode
+    Feedback(data::Feedback),
+    /// Say how an episode really ended; this outranks every finding
+    Label(review::Label),
+    /// Edit, approve or retire a rubric
+    #[command(subcommand)]
+    Rubric(review::RubricCommand),
+    /// Write, try and manage plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Make a past run's plugin calls again, with no model; exits with 1 if any result differs
+    Replay(plugin::Replay),
+    /// Erase a user or an episode from the disk, with all that was derived from it
+    Forget(data::Forget),
+    /// Write everything in the data folder to one file
+    Backup {
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Add what a backup holds and the data folder lacks
+    Restore {
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Test your own scores for improvement and harm; exits with 0 only for "promote"
+    Gate(gate::Gate),
+    /// Release a checkpoint: shadow, canary, and then all the traffic
+    Promote(release::Promote),
+    /// Take a checkpoint that is live or on trial out of service, and put back what it replaced
+    Rollback(release::Signed),
+    /// Keep what is live as it is, until a person changes it
+    Pin(release::Pin),
+    /// Let the gates change what is live again
+    Unpin(release::Pin),
+    /// Pass a checkpoint that awaits approval
+    Approve(release::Signed),
+    /// Reject a checkpoint that awaits approval
+    Decline(release::Signed),
+    /// Show where a checkpoint, a task, a call or any other record came from, and what it led to
+    Explain {
+        /// Any id, or a promotion's trace id
+        id: String,
+        #[command(flatten)]
+        view: View,
+    },
+    /// List episodes, with their findings
+    Episodes {
+        #[command(flatten)]
+        lookup: Lookup,
+        #[command(flatten)]
+        filter: EpisodeFilter,
+    },
+    /// List the recorded calls
+    Calls(Lookup),
+    /// List the episodes that a person should label
+    Doubts(Lookup),
+    /// List each agent's fit of weights to labels
+    Fits(Lookup),
+    /// List the judges, with their agreement and biases
+    Judges(Lookup),
+    /// List failure modes
+    Modes(Lookup),
+    /// List every version of each rubric
+    Rubrics(Lookup),
+    /// Show each agent's worlds, and how true they are to each real tool
+    Worlds(Lookup),
+    /// List the tasks in use
+    Tasks {
+        /// List those that failed a check instead
+        #[arg(long)]
+        refused: bool,
+        /// Draw how many pass at each rate instead
+        #[arg(long, conflicts_with_all = ["refused", "id"])]
+        histogram: bool,
+        #[command(flatten)]
+        lookup: Lookup,
+    },
+    /// List rollouts
+    Rollouts(Lookup),
+    /// List batches
+    Batches(Lookup),
+    /// List each step of training, of all batches or of one
+    Steps {
+        batch: Option<String>,
+        #[command(flatten)]
+        view: View,
+    },
+    /// List the pilots of new environments
+    Pilots(Lookup),
+    /// Show a prompt checkpoint as a diff of the agent's system prompt
+    Diff {
+        checkpoint: String,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// List checkpoints
+    Checkpoints(Lookup),
+    /// List the gate's verdicts
+    Verdicts {
+        #[command(flatten)]
+        lookup: Lookup,
+        /// Show the incumbent's and the candidate's rollouts of this task
+        #[arg(long, value_name = "ID", requires = "id")]
+        task: Option<String>,
+    },
+    /// List each step of each release, with who took it and why
+    Releases(Lookup),
+    /// List the confirmed ways to be paid without doing a task
+    Hacks(Lookup),
+    /// List each agent's versions
+    Versions(Lookup),
+    /// List the runs of jobs
+    Runs(Lookup),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}

@@ -1,0 +1,81 @@
+//! What the review pages draw, for a terminal.
+
+use clap::Args;
+use serde_json::Value;
+
+use crate::cli::client::{Client, segment};
+use crate::cli::options::View;
+use crate::cli::output::detail::cell;
+use crate::cli::output::{detail, show};
+
+const BAR_WIDTH: f64 = 40.0;
+
+#[derive(Args)]
+pub struct Timeline {
+    /// Only this agent's episodes
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    #[command(flatten)]
+    view: View,
+}
+
+pub async fn timeline(Timeline { agent, view }: &Timeline) -> anyhow::Result<()> {
+    let query = agent.as_deref().map(|agent| format!("?agent={}", segment(agent))).unwrap_or_default();
+    print(view, &format!("timeline{query}"), |timeline| {
+        let period = |it: &Value| {
+            let counts = format!("{} of {}", it["failed"], it["mined"]);
+            let rate = &it["rate"];
+            let line = format!("{counts:>16} failed  {:<21}{}", cell(rate), bar(rate["value"].as_f64()));
+            (cell(&it["start"]), line)
+        };
+        let release =
+            |it: &Value| (cell(&it["at"]), format!("{}: {}", cell(&it["step"]), cell(&it["checkpoint"])));
+        let mut lines = Vec::from_iter(
+            items(&timeline["periods"]).map(period).chain(items(&timeline["releases"]).map(release)),
+        );
+        lines.sort_by_key(|(at, _)| at.parse::<crate::model::Time>().ok());
+        Vec::from_iter(lines.into_iter().map(|(at, line)| format!("{at:.19}  {line}")))
+    })
+    .await
+}
+
+pub async fn histogram(view: &View) -> anyhow::Result<()> {
+    print(view, "search/tasks", |found| {
+        let counts = |it: &Value| [0, 1].map(|side| it[side].as_u64().unwrap_or_default());
+        let bars = Vec::from_iter(items(&found["histogram"]).map(counts));
+        let most = bars.iter().map(|[within, outside]| within + outside).max().unwrap_or(0).max(1);
+        let line = |(tenth, [within, outside]): (usize, &[u64; 2])| {
+            let from = 10 * tenth;
+            let to = 10 * tenth + 10;
+            let all = within + outside;
+            format!(
+                "{from:>2} to {to:>3}% pass  {all:>6} tasks, {within:>6} in band  {}",
+                bar(Some(all as f64 / most as f64))
+            )
+        };
+        bars.iter().enumerate().map(line).collect()
+    })
+    .await
+}
+
+pub async fn side_by_side(checkpoint: &str, task: &str, view: &View) -> anyhow::Result<()> {
+    let path = format!("verdicts/{}/tasks/{}", segment(checkpoint), segment(task));
+    print(view, &path, |both| vec![detail::record(both)]).await
+}
+
+async fn print(view: &View, path: &str, lines: impl Fn(&Value) -> Vec<String>) -> anyhow::Result<()> {
+    let answer: Value = Client::with(&view.place, async |client| client.get(path).await).await?;
+    if view.json {
+        show::json(&answer)
+    } else {
+        lines(&answer).iter().try_for_each(|it| show::line(it.trim_end()))
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn bar(share: Option<f64>) -> String {
+    "#".repeat((BAR_WIDTH * share.unwrap_or(0.0)).ceil() as usize)
+}

@@ -1,0 +1,116 @@
+//! The commands that change who answers, and those that show why and how.
+
+use std::io::Write;
+
+use anyhow::Context;
+use clap::Args;
+
+use crate::api::{Taken, Text};
+use crate::cli::client::{Client, segment};
+use crate::cli::options::{Place, View};
+use crate::cli::output::{evidence, show};
+use crate::release::{Act, Order, Origin};
+use crate::status::Explanation;
+
+#[derive(Args)]
+pub struct Signed {
+    /// A checkpoint's id
+    checkpoint: String,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    /// Who, for the record [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    view: View,
+}
+
+#[derive(Args)]
+pub struct Promote {
+    #[command(flatten)]
+    signed: Signed,
+    /// Even if it has not passed the gates
+    #[arg(long)]
+    force: bool,
+    /// Give it all the traffic, with no shadow or canary
+    #[arg(long)]
+    now: bool,
+}
+
+#[derive(Args)]
+#[command(mut_arg("checkpoint", |it| it.help("The live checkpoint's id, or `base`")))]
+pub struct Pin {
+    #[command(flatten)]
+    signed: Signed,
+    /// With `base`: whose
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// With `base`: which
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+}
+
+pub async fn promote(Promote { signed, force, now }: Promote) -> anyhow::Result<()> {
+    send(Order { force, now, ..signed.order(Act::Promote)? }, &signed.view).await
+}
+
+pub async fn pin(act: Act, Pin { signed, agent, model }: Pin) -> anyhow::Result<()> {
+    send(Order { agent, model, ..signed.order(act)? }, &signed.view).await
+}
+
+pub async fn act(act: Act, signed: Signed) -> anyhow::Result<()> {
+    send(signed.order(act)?, &signed.view).await
+}
+
+impl Signed {
+    fn order(&self, act: Act) -> anyhow::Result<Order> {
+        let by = self
+            .by
+            .clone()
+            .or_else(|| std::env::var("USER").ok())
+            .context("pass --by, to say who does this")?;
+        let checkpoint = self.checkpoint.clone();
+        let reason = self.reason.clone();
+        Ok(Order { act, checkpoint, by, reason, force: false, now: false, agent: None, model: None })
+    }
+}
+
+async fn send(order: Order, view: &View) -> anyhow::Result<()> {
+    let post = async |client: &Client| client.send(client.post("releases").json(&order)).await;
+    let Taken { releases } = Client::with(&view.place, post).await?;
+    releases.iter().try_for_each(|release| {
+        if view.json { show::json(release) } else { show::line(&release.to_string()) }
+    })
+}
+
+pub async fn diff(checkpoint: &str, place: &Place) -> anyhow::Result<()> {
+    let get = async |client: &Client| client.get(&format!("checkpoints/{}/diff", segment(checkpoint))).await;
+    let Text { text } = Client::with(place, get).await?;
+    // Tabs and line ends must stay as they are, for the diff to apply.
+    let is_unsafe = |character: char| character.is_control() && !"\t\r\n".contains(character);
+    Ok(std::io::stdout().write_all(text.replace(is_unsafe, "\u{fffd}").as_bytes())?)
+}
+
+pub async fn explain(id: &str, view: &View) -> anyhow::Result<()> {
+    let get = async |client: &Client| client.get(&format!("explain/{}", segment(id))).await;
+    let explanation: Explanation = Client::with(&view.place, get).await?;
+    if view.json {
+        return show::json(&explanation);
+    }
+    let line = |Origin { id, summary, .. }: &Origin, depth| {
+        show::line(&format!("{}{id}: {summary}", "  ".repeat(depth)))
+    };
+    explanation.origins.iter().try_for_each(|origin| line(origin, origin.depth))?;
+    if !explanation.led_to.is_empty() {
+        show::line("\nIt led to:")?;
+        explanation.led_to.iter().try_for_each(|origin| line(origin, 1))?;
+    }
+    if explanation.not_shown > 0 {
+        show::line(&format!("  and {} more", explanation.not_shown))?;
+    }
+    explanation
+        .verdicts
+        .iter()
+        .try_for_each(|verdict| show::line(&format!("\n{}", evidence::verdict(verdict))))
+}
