@@ -1,18 +1,29 @@
 //! Requests to a sandbox.
 
-use anyhow::{bail, ensure};
-use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder};
+use std::time::Duration;
+
+use anyhow::ensure;
+use reqwest::{Method, RequestBuilder, StatusCode};
 
 use crate::config::Sandbox;
 
-const MOST_REPLY_BYTES: usize = 16 << 20;
+pub(super) const MOST_REPLY_BYTES: usize = 16 << 20;
 
 /// A sandbox, and the way to it.
 pub(super) struct Connection<'a> {
+    /// It follows no redirect, and gives up on a request after `timeout`.
     pub client: &'a reqwest::Client,
     pub sandbox: &'a Sandbox,
     pub api_key: Option<String>,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ReplyFault {
+    #[error("it answered {0}; check its url, protocol and api_key_env, and its own log")]
+    Status(StatusCode),
+    #[error("its reply is over {} MiB", MOST_REPLY_BYTES >> 20)]
+    TooLarge,
 }
 
 impl Connection<'_> {
@@ -22,22 +33,14 @@ impl Connection<'_> {
     }
 }
 
-/// Reads to the end of the reply, or until it `is_whole`. No error quotes the URL or the body, where a key may be.
-pub(super) async fn send(
-    request: RequestBuilder,
-    is_whole: impl Fn(&[u8]) -> bool,
-) -> anyhow::Result<(HeaderMap, Vec<u8>)> {
+/// Gives the reply's body. No error quotes the URL or the body, where a key may be.
+pub(super) async fn send(request: RequestBuilder) -> anyhow::Result<Vec<u8>> {
     let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
-    if !response.status().is_success() {
-        bail!("it answered {}; check its url, protocol and api_key_env, and its own log", response.status());
-    }
+    ensure!(response.status().is_success(), ReplyFault::Status(response.status()));
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         body.extend(chunk);
-        ensure!(body.len() <= MOST_REPLY_BYTES, "its reply is over {} MiB", MOST_REPLY_BYTES >> 20);
-        if is_whole(&body) {
-            break;
-        }
+        ensure!(body.len() <= MOST_REPLY_BYTES, ReplyFault::TooLarge);
     }
-    Ok((std::mem::take(response.headers_mut()), body))
+    Ok(body)
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::connection::{Connection, send};
-use super::mcp::McpServer;
+use super::mcp::McpSandboxes;
 use crate::config::{Config, SandboxProtocol};
 use crate::llm;
 use crate::model::{Message, Rollout, Task};
@@ -34,11 +34,12 @@ struct HttpResult {
 pub(super) struct Sandboxes {
     config: Arc<Config>,
     client: tokio::sync::OnceCell<reqwest::Client>,
+    mcp: McpSandboxes,
 }
 
 impl Sandboxes {
     pub fn new(config: Arc<Config>) -> Self {
-        Self { config, client: Default::default() }
+        Self { config, client: Default::default(), mcp: McpSandboxes::new() }
     }
 
     /// The rollout's last reply is the action.
@@ -47,7 +48,7 @@ impl Sandboxes {
             let connection = self.connect(name).await?;
             match connection.sandbox.protocol {
                 SandboxProtocol::Http => ask_by_http(&connection, task, rollout).await,
-                SandboxProtocol::Mcp => McpServer(connection).answer(task, rollout).await,
+                SandboxProtocol::Mcp => self.mcp.answer(&connection, task, rollout).await,
             }
         };
         ask.await.with_context(|| format!("sandbox {name}"))
@@ -55,18 +56,22 @@ impl Sandboxes {
 
     /// A sandbox that misses this ends the session by its own clock.
     pub async fn close(&self, rollout: &mut Rollout) {
-        if let (Some(name), Some(session)) = (&rollout.conditions.sandbox, rollout.session.take())
+        if rollout.session.is_some()
+            && let Some(name) = &rollout.conditions.sandbox
             && let Ok(connection) = self.connect(name).await
         {
-            McpServer(connection).close(&session).await;
+            self.mcp.close(&connection, rollout).await;
         }
+        rollout.session = None;
     }
 
     async fn connect(&self, name: &str) -> anyhow::Result<Connection<'_>> {
         let sandbox = self.config.sandboxes.get(name).context("it is no longer in the config")?;
-        let client = || std::future::ready(llm::client(self.config.rollouts.timeout));
+        let timeout = self.config.rollouts.timeout;
+        let client = || std::future::ready(llm::client(timeout));
         let client = self.client.get_or_try_init(client).await?;
-        Ok(Connection { client, sandbox, api_key: llm::api_key(sandbox.api_key_env.as_ref())? })
+        let api_key = llm::api_key(sandbox.api_key_env.as_ref())?;
+        Ok(Connection { client, sandbox, api_key, timeout })
     }
 }
 
@@ -87,7 +92,7 @@ async fn ask_by_http(
         "state": rollout.state.as_deref().unwrap_or_default(),
         "action": action,
     });
-    let (_, body) = send(connection.request(Method::POST).json(&body), |_| false).await?;
+    let body = send(connection.request(Method::POST).json(&body)).await?;
     let HttpAnswer { results, state, done, unknown } = serde_json::from_slice(&body)
         .context("its reply has neither `results` nor `unknown` as documented")?;
     if let Some(why) = unknown {

@@ -25,6 +25,7 @@ mod layout;
 mod learn;
 mod logs;
 mod losses;
+mod mcp;
 mod pilots;
 mod plugin_models;
 mod plugins;

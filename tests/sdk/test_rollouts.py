@@ -95,8 +95,11 @@ def test_a_program_that_fails_gets_no_score(outrigger, command, complaint):
     assert complaint in evaluation.stderr
 
 
-@pytest.mark.parametrize("mode", ["sessions", "stateless-json"])
-def test_an_mcp_server_answers_the_tool_calls(outrigger, mode):
+@pytest.mark.parametrize(
+    ("mode", "revision"),
+    [("sessions", "2025-11-25"), ("stateless-json", "2025-11-25"), ("no-handshake", "2026-07-28")],
+)
+def test_an_mcp_server_answers_the_tool_calls(outrigger, mode, revision):
     address, _ = two_free_addresses()
     host, port = address.split(":")
     with subprocess.Popen([sys.executable, HERE / "mcp_sandbox.py", port, mode]) as server:
@@ -113,5 +116,6 @@ def test_an_mcp_server_answers_the_tool_calls(outrigger, mode):
             server.kill()
     for rollout in played:
         _, result, last = rollout["transcript"]
-        assert result["content"] == f"{TOOL_RESULT} in {ARGUMENTS['city']}, for {rollout['id']}"
+        embedded = f", for {rollout['id']}, by {revision}"
+        assert result["content"] == f"{TOOL_RESULT} in {ARGUMENTS['city']}{embedded}"
         assert (last["content"], rollout["ending"]) == (ANSWER, {"kind": "done"})
