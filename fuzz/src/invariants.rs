@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::model::Message;
-use crate::wire::{LogLine, Protocol, Reply, Request, model_name, sse};
+use crate::sse;
+use crate::wire::{LogLine, Protocol, Reply, Request, model_name};
 
 const PROTOCOLS: [Protocol; 3] = [Protocol::Chat, Protocol::Responses, Protocol::Messages];
 

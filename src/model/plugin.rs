@@ -29,6 +29,21 @@ pub enum Export {
     Verify,
 }
 
+impl Export {
+    pub const ALL: [Self; 10] = [
+        Self::Mine,
+        Self::Group,
+        Self::Draft,
+        Self::Fit,
+        Self::Synthesize,
+        Self::Calibrate,
+        Self::Score,
+        Self::Simulate,
+        Self::Cheat,
+        Self::Verify,
+    ];
+}
+
 impl fmt::Display for Export {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(formatter)

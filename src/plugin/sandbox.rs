@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use clap::ValueEnum;
+
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
 use wasmtime::{Cache, CacheConfig, Engine, Trap, UpdateDeadline};
 
@@ -61,7 +61,7 @@ impl Sandbox {
         let shape = component.component_type();
         let imports = interfaces(shape.imports(engine).map(|(name, _)| name))?;
         let exported = interfaces(shape.exports(engine).map(|(name, _)| name))?;
-        let mut exports = Export::value_variants().to_vec();
+        let mut exports = Export::ALL.to_vec();
         exports.retain(|export| exported.contains(&export.to_string()));
         ensure!(!exports.is_empty(), "it exports no interface of outrigger:plugin@{VERSION}, such as `mine`");
         let prepared = self.linker.instantiate_pre(&component).map_err(one_line);

@@ -9,7 +9,7 @@ mod log;
 mod protocol;
 mod reply;
 mod request;
-pub(crate) mod sse;
+mod sse;
 mod weight;
 
 pub use encoding::decode;

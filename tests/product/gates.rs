@@ -72,17 +72,20 @@ fn harm_in_the_operators_own_set_blocks() {
     assert_eq!(running.gates(&checkpoint).last().unwrap(), "harm blocked");
 }
 
+/// Each limit alone is a unit test of `gate`. This shows that the rollouts reach every measure.
 #[test]
 fn a_change_of_behaviour_blocks_a_better_score() {
-    for (config, table, reason) in [
-        ("", json!({"dim": "dim", "says": "Gladly, and at once. ".repeat(30)}), "its length is"),
-        ("", json!({"dim": "dim", "warm": REFUSE}), r#"the share for "refusals" changes by"#),
-        ("gate.behaviour.max_tool_shift = 0.1", json!({"dim": "dim"}), "its mix of tools shifts by"),
-    ] {
-        let running = Loop::up_to_a_batch(&format!("{PROMOTE}{config}"), &[]);
-        let (checkpoint, note) = running.gate(&table);
-        assert_says(note, &format!("reject, as {reason}"));
-        assert_eq!(running.gates(&checkpoint).last().unwrap(), "behaviour blocked");
+    let running = Loop::up_to_a_batch(&format!("{PROMOTE}gate.behaviour.max_tool_shift = 0.1"), &[]);
+    let table = json!({"dim": "dim", "warm": REFUSE, "says": "Gladly, and at once. ".repeat(30)});
+    let (checkpoint, note) = running.gate(&table);
+    assert_says(note, "reject, as its length is");
+    assert_eq!(running.gates(&checkpoint).last().unwrap(), "behaviour blocked");
+    let verdict = running.verdict(&checkpoint);
+    for (name, reason) in
+        [("refusals", r#"the share for "refusals" changes by"#), ("tool mix", "its mix of tools shifts by")]
+    {
+        assert_eq!(measure(&verdict, name)["outcome"], "blocked");
+        assert_says(&measure(&verdict, name)["reason"], reason);
     }
 }
 
