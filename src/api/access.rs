@@ -1,16 +1,12 @@
 //! Who is calling, and whether they may.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use axum::extract::{Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::Next;
-use axum::response::Response;
 
-use super::{Admin, ApiError};
+use super::error::ApiError;
 use crate::config::{Config, Role};
 use crate::model::sha256;
 use crate::store::DataFolder;
@@ -52,7 +48,7 @@ impl Access {
         let new_token = uuid::Uuid::new_v4().simple().to_string();
         let owners_token = folder.keep_token(&new_token).unwrap_or(new_token);
         let mut callers = BTreeMap::from([(sha256(owners_token.as_bytes()), Caller::owner())]);
-        let admit = |(name, token): (&String, &crate::config::Token)| {
+        let enrol = |(name, token): (&String, &crate::config::Token)| {
             let secret = token.secret().with_context(|| format!("tokens.{name} has no secret"))?;
             let caller = Caller { name: Some(name.clone()), roles: token.roles.clone() };
             match callers.insert(sha256(secret.as_bytes()), caller).and_then(|other| other.name) {
@@ -60,7 +56,7 @@ impl Access {
                 None => Ok(()),
             }
         };
-        let faults = config.tokens.iter().map(admit).filter_map(Result::err).collect();
+        let faults = config.tokens.iter().map(enrol).filter_map(Result::err).collect();
         (Self { owners_token, callers }, faults)
     }
 
@@ -70,27 +66,21 @@ impl Access {
             given.to_str().ok()?.split_once(' ').filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"))?;
         self.callers.get(&sha256(secret.trim().as_bytes())).cloned()
     }
-}
 
-/// Lets in an admin, and whoever has one of the `roles`.
-pub async fn guard(
-    State((admin, roles)): State<(Arc<Admin>, &'static [Role])>,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, ApiError> {
-    let unknown =
-        "send `Authorization: Bearer SECRET`, with the data folder's `token` or one of the config's [tokens]";
-    let caller = admin.access.identify(request.headers());
-    let caller = caller.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, unknown))?;
-    let enough = Vec::from_iter(roles.iter().chain([&Role::Admin]));
-    if !enough.iter().any(|role| caller.roles.contains(role)) {
-        let roles = Vec::from_iter(enough.iter().map(|role| format!("`{role}`"))).join(" or ");
-        let name = caller.name.unwrap_or_default();
-        return Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            format!("this needs the role {roles}, which tokens.{name} lacks"),
-        ));
+    /// Lets in an admin, and whoever has one of the `roles`.
+    pub(super) fn admit(&self, headers: &HeaderMap, roles: &[Role]) -> Result<Caller, ApiError> {
+        let unknown = "send `Authorization: Bearer SECRET`, with the data folder's `token` or one of the config's [tokens]";
+        let caller = self.identify(headers);
+        let caller = caller.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, unknown))?;
+        let enough = Vec::from_iter(roles.iter().chain([&Role::Admin]));
+        if !enough.iter().any(|role| caller.roles.contains(role)) {
+            let roles = Vec::from_iter(enough.iter().map(|role| format!("`{role}`"))).join(" or ");
+            let name = caller.name.unwrap_or_default();
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                format!("this needs the role {roles}, which tokens.{name} lacks"),
+            ));
+        }
+        Ok(caller)
     }
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
 }

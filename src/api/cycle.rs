@@ -6,32 +6,33 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::records::Answer;
-use super::{ApiError, Page, Services};
-use crate::model::{Job, MethodName, Run, Target};
+use super::bodies::{Agenda, Queue, Run};
+use super::error::{ApiError, JsonResult};
+use super::paging::Page;
+use super::services::Services;
+use crate::model::{Job, MethodName, Target};
 use crate::schedule::{Cycle, DryRun};
-use crate::status;
-use crate::status::{Agenda, Check, Queue, Stall};
+use crate::status::{self, Check, Stall};
 
 /// So that nothing between the two ends takes the connection for an idle one.
 const WRITE_EVERY: Duration = Duration::from_secs(10);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CycleRequest {
     /// In the place of `train.method`.
     pub method: Option<MethodName>,
 }
 
-/// The answer never ends. The cycle lasts until the caller hangs up, so it cannot outlive a command that is killed.
+/// The response never ends. The cycle lasts until the caller hangs up, so it cannot outlive a command that is killed.
 pub async fn begin(services: Services, Json(request): Json<CycleRequest>) -> Result<Body, ApiError> {
     let Services { cycles, config, .. } = &services;
     let guard = cycles.begin(request.method.unwrap_or(config.train.method)).await.ok_or_else(|| {
         let advice = "another `outrigger learn` is running on this data; wait for it, or stop it";
-        ApiError::new(StatusCode::CONFLICT, advice)
+        ApiError::conflict(advice)
     })?;
     let state = (guard, tokio::time::interval(WRITE_EVERY));
     Ok(Body::from_stream(futures_util::stream::unfold(state, |(guard, mut ticks)| async move {
@@ -42,32 +43,32 @@ pub async fn begin(services: Services, Json(request): Json<CycleRequest>) -> Res
 
 fn current(services: &Services) -> Result<Cycle, ApiError> {
     let lost = "no cycle is under way, or its connection was cut; run `outrigger learn` again";
-    services.cycles.current().ok_or_else(|| ApiError::new(StatusCode::CONFLICT, lost))
+    services.cycles.current().ok_or_else(|| ApiError::conflict(lost))
 }
 
-pub async fn run(services: Services, Path(job): Path<Job>) -> Answer<Run> {
+pub async fn run(services: Services, Path(job): Path<Job>) -> JsonResult<Run> {
     let cycle = current(&services)?;
-    Ok(Json(services.runner.run_until(job, false, cycle.ended).await?))
+    Ok(Json(services.runner.run_until(job, false, cycle.ended).await?.into()))
 }
 
-pub async fn agenda(services: Services) -> Answer<Agenda> {
+pub async fn agenda(services: Services) -> JsonResult<Agenda> {
     let read = |services: &Services| {
         let session = services.plugins.session(None)?;
-        Ok(status::agenda(services.verdicts(&session), &services.routing, &current(services)?)?)
+        Ok(status::agenda(services.verdicts(&session), &services.routing, &current(services)?)?.into())
     };
     services.blocking(read).await
 }
 
-pub async fn queue(services: Services) -> Answer<Queue> {
-    services.blocking(|services| Ok(status::queue(&services.store, &services.leases)?)).await
+pub async fn queue(services: Services) -> JsonResult<Queue> {
+    services.blocking(|services| Ok(status::queue(&services.store, &services.leases)?.into())).await
 }
 
-pub async fn next_gate(services: Services) -> Answer<DryRun> {
+pub async fn next_gate(services: Services) -> JsonResult<DryRun> {
     services.blocking(|services| Ok(services.stages.dry_run_of_next_gate()?)).await
 }
 
 /// Whether a target can be trained and served.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Readiness {
     pub checks: Vec<Check>,
     /// What the worker loads. Nothing, for a prompt.
@@ -75,7 +76,7 @@ pub struct Readiness {
     pub teacher: Option<String>,
 }
 
-pub async fn readiness(services: Services, Json(target): Json<Target>) -> Answer<Readiness> {
+pub async fn readiness(services: Services, Json(target): Json<Target>) -> JsonResult<Readiness> {
     let method = current(&services)?.method;
     let examine = async move |services: &Services| {
         let settings = &services.config.train;
@@ -93,10 +94,10 @@ pub async fn readiness(services: Services, Json(target): Json<Target>) -> Answer
 }
 
 /// As in `status`, but from a new count, however large the store is.
-pub async fn stalls(services: Services) -> Answer<Page<Stall>> {
+pub async fn stalls(services: Services) -> JsonResult<Page<Stall>> {
     let diagnose = |services: &Services| {
         let census = services.counter.fresh_census()?;
-        Ok(Page { items: services.status(&census)?.stalls, next: None })
+        Ok(Page::whole(services.status(&census)?.stalls))
     };
     services.blocking(diagnose).await
 }

@@ -3,38 +3,56 @@
 use std::io;
 
 use anyhow::Context;
-use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use super::{ApiError, Services};
+use super::bodies::bodies;
+use super::error::{ApiError, JsonResult};
+use super::operation::{Input, Operation, Output};
+use super::services::Services;
 use crate::model::{DEFAULT_AGENT, Split};
-use crate::record::{self, Imported};
 use crate::store::{Limits, Restored, StoreError};
 use crate::train::{Dataset, Rows};
-use crate::{privacy, wire};
+use crate::{privacy, record, wire};
 
 pub const IMPORT_LIMIT_BYTES: usize = 2 * wire::MAX_BODY_BYTES;
+const JSON_LINES: &str = "application/jsonl";
+const TAR: &str = "application/x-tar";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct ImportQuery {
+    /// The number that messages give to the first line. It is 1 by default.
     first_line: Option<u32>,
+    /// Whose logs they are.
     agent: Option<String>,
+}
+
+bodies! {
+    pub struct Imported from record::Imported {
+        /// Whole chats.
+        episodes: usize,
+        /// Single calls, which were linked into episodes.
+        calls: usize,
+        already_there: usize,
+        /// One message for each line or span that was left out.
+        refused: Vec<String>,
+    }
 }
 
 pub async fn import(
     services: Services,
     Query(query): Query<ImportQuery>,
     lines: Bytes,
-) -> Result<Json<Imported>, ApiError> {
+) -> JsonResult<Imported> {
     let import = move |services: &Services| {
         let agent = query.agent.as_deref().unwrap_or(DEFAULT_AGENT);
         let imported = services.recorder.import(&lines, query.first_line.unwrap_or(1) as usize, agent)?;
@@ -42,12 +60,12 @@ pub async fn import(
         services.store.archive().tend(Limits::NONE, chrono::Utc::now())?;
         services.store.flush()?;
         services.counter.outdate();
-        Ok(imported)
+        Ok(imported.into())
     };
     services.blocking(import).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Exported {
     Episodes,
@@ -57,19 +75,41 @@ pub enum Exported {
     Tasks,
 }
 
-#[derive(Deserialize)]
+impl Input for Path<Exported> {
+    fn describe(operation: &mut Operation) {
+        operation.narrow_path(Exported::schema());
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct ExportQuery {
+    /// Only for sft, preferences and tasks.
     agent: Option<String>,
+    /// Only for sft, preferences and tasks. It is `train` by default.
+    #[param(inline)]
     split: Option<Split>,
 }
 
-/// Streams JSON Lines. A failure part-way breaks the stream.
+pub struct JsonLines(Body);
+
+impl IntoResponse for JsonLines {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, JSON_LINES)], self.0).into_response()
+    }
+}
+
+impl Output for JsonLines {
+    fn describe(operation: &mut Operation) {
+        operation.gives(JSON_LINES, None);
+    }
+}
+
 pub async fn export(
     services: Services,
     Path(what): Path<Exported>,
     Query(query): Query<ExportQuery>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<JsonLines, ApiError> {
     if matches!(what, Exported::Episodes | Exported::Calls)
         && (query.agent.is_some() || query.split.is_some())
     {
@@ -81,10 +121,7 @@ pub async fn export(
         // With no reader, there is nobody to tell.
         write_export(&services, &what, query, emit).or_else(|error| sender.blocking_send(Err(error))).ok()
     });
-    Ok((
-        [(CONTENT_TYPE, "application/jsonl")],
-        Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context))),
-    ))
+    Ok(JsonLines(Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)))))
 }
 
 fn write_export(
@@ -112,20 +149,37 @@ fn write_export(
         .write(emit)
 }
 
-pub async fn backup(services: Services) -> Result<impl IntoResponse, ApiError> {
+pub struct TarFile {
+    file: tokio::fs::File,
+    length: u64,
+}
+
+impl IntoResponse for TarFile {
+    fn into_response(self) -> Response {
+        let headers = [(CONTENT_TYPE, TAR.into()), (CONTENT_LENGTH, self.length.to_string())];
+        (headers, Body::from_stream(ReaderStream::with_capacity(self.file, 1 << 20))).into_response()
+    }
+}
+
+impl Output for TarFile {
+    fn describe(operation: &mut Operation) {
+        operation.gives(TAR, None);
+    }
+}
+
+pub async fn backup(services: Services) -> Result<TarFile, ApiError> {
     let file =
         tokio::fs::File::from_std(services.blocking(|services| Ok(services.store.back_up()?)).await?.0);
     let length = file.metadata().await.map_err(anyhow::Error::from)?.len();
-    let headers = [(CONTENT_TYPE, "application/x-tar".into()), (CONTENT_LENGTH, length.to_string())];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 20))))
+    Ok(TarFile { file, length })
 }
 
-pub async fn restore(services: Services, body: Body) -> Result<Json<Restored>, ApiError> {
+pub async fn restore(services: Services, body: Body) -> JsonResult<Restored> {
     let mut upload = SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
     // An upload may stall, so it holds up no other work.
     let unpack = move |services: &Services| {
         let backup = services.store.unpack(&mut upload);
-        // A client that is still sending would see a broken connection, and not the answer.
+        // A client that is still sending would see a broken connection, and not the response.
         let _ = io::copy(&mut upload, &mut io::sink());
         Ok(backup?)
     };

@@ -5,15 +5,21 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+use utoipa::openapi::{Content, ResponseBuilder};
 
-use super::{ApiError, Services};
-use crate::model::{DEFAULT_AGENT, DeferredAction, DeferredRequest, EpisodeId, Erasure, FeedbackRequest};
+use super::bodies::Feedback;
+use super::error::ApiError;
+use super::operation::{JSON, Operation, Output};
+use super::services::Services;
+use crate::fleet;
+use crate::model::{self, DEFAULT_AGENT, DeferredAction, DeferredRequest, EpisodeId, Erasure};
+use crate::privacy::{self, Forgotten};
 use crate::record::FeedbackError;
 use crate::store::{self, StoreError};
 use crate::sync::lock;
-use crate::{fleet, privacy};
 
 /// Feedback can come before the recorder has stored its call.
 const FEEDBACK_DELAYS: [Duration; 3] =
@@ -21,10 +27,56 @@ const FEEDBACK_DELAYS: [Duration; 3] =
 const RECORDER_PATIENCE: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
+pub enum Deferrable<T> {
+    Done(T),
+    Queued,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Queued {
+    queued: bool,
+}
+
+impl<T: Serialize> IntoResponse for Deferrable<T> {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Done(body) => Json(body).into_response(),
+            Self::Queued => (StatusCode::ACCEPTED, Json(Queued { queued: true })).into_response(),
+        }
+    }
+}
+
+impl<T: ToSchema> Output for Deferrable<T> {
+    fn describe(operation: &mut Operation) {
+        <Json<T> as Output>::describe(operation);
+        let queued = Content::new(Some(operation.refer_to::<Queued>()));
+        let response = ResponseBuilder::new().description("In a fleet, it waits for the learner.");
+        operation.responds(StatusCode::ACCEPTED, response.content(JSON, queued));
+    }
+}
+
+/// It names a `call` or an `episode`, and gives any of `score`, `correction` and `outcome`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FeedbackRequest {
+    call: Option<String>,
+    /// An episode's id, or its label in `x-outrigger-episode`.
+    episode: Option<String>,
+    /// Whose label it is.
+    agent: Option<String>,
+    /// From 0 (bad) to 1 (good).
+    score: Option<f64>,
+    /// The reply that was wanted: its text, or a whole message.
+    correction: Option<Value>,
+    outcome: Option<String>,
+}
+
 pub async fn feedback(
     services: Services,
-    Json(mut given): Json<FeedbackRequest>,
-) -> Result<Response, ApiError> {
+    Json(request): Json<FeedbackRequest>,
+) -> Result<Deferrable<Feedback>, ApiError> {
+    let FeedbackRequest { call, episode, agent, score, correction, outcome } = request;
+    let mut given = model::FeedbackRequest { call, episode, agent, score, correction, outcome };
     let outcome_score = given.outcome.as_ref().and_then(|outcome| services.config.outcomes.get(outcome));
     given.score = given.score.or(outcome_score.copied());
     let give = move |services: &Services| {
@@ -39,7 +91,7 @@ pub async fn feedback(
                 (Err(FeedbackError::Store(StoreError::Missing { .. })), None) if config.fleet.is_some() => {
                     break;
                 }
-                (result, _) => return Ok(Json(result?).into_response()),
+                (result, _) => return Ok(Deferrable::Done(result?.into())),
             }
         }
         given.episode = given.episode.map(|name| episode_id(&name, given.agent.as_deref()));
@@ -48,19 +100,21 @@ pub async fn feedback(
     Ok(services.blocking(give).await?.0)
 }
 
-#[derive(Deserialize)]
+/// It names one `user`, `episode` or `document`.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Forget {
+pub struct ForgetRequest {
     user: Option<String>,
     episode: Option<String>,
     document: Option<String>,
+    /// Whose label `episode` is.
     agent: Option<String>,
 }
 
 pub async fn forget(
     services: Services,
-    Json(Forget { user, episode, document, agent }): Json<Forget>,
-) -> Result<Response, ApiError> {
+    Json(ForgetRequest { user, episode, document, agent }): Json<ForgetRequest>,
+) -> Result<Deferrable<Forgotten>, ApiError> {
     if [&user, &episode, &document].into_iter().flatten().count() != 1 {
         return Err(ApiError::bad_request("name either a `user` or an `episode` to forget, or a `document`"));
     }
@@ -102,7 +156,7 @@ pub async fn forget(
             return Ok(pass_on(services, DeferredAction::Forget(erased.chain(subjects).collect()))?);
         }
         services.counter.outdate();
-        Ok(Json(forgotten).into_response())
+        Ok(Deferrable::Done(forgotten))
     };
     Ok(services.blocking(forget).await?.0)
 }
@@ -124,7 +178,7 @@ fn episode_id(name: &str, agent: Option<&str>) -> String {
     EpisodeId::named(agent.unwrap_or(DEFAULT_AGENT), name).to_string()
 }
 
-fn pass_on(services: &Services, request: DeferredAction) -> store::Result<Response> {
+fn pass_on<T>(services: &Services, request: DeferredAction) -> store::Result<Deferrable<T>> {
     fleet::queue(&services.store, &services.config, &DeferredRequest::new(request))?;
-    Ok((StatusCode::ACCEPTED, Json(json!({"queued": true}))).into_response())
+    Ok(Deferrable::Queued)
 }

@@ -4,13 +4,22 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::record::FeedbackError;
 use crate::rollout::RolloutError;
 use crate::schedule::Busy;
 use crate::store::StoreError;
 use crate::train::TrainError;
+
+pub type JsonResult<T> = Result<Json<T>, ApiError>;
+
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    /// The cause and the fix.
+    error: String,
+}
 
 pub struct ApiError {
     status: StatusCode,
@@ -44,7 +53,7 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({"error": self.message}))).into_response()
+        (self.status, Json(ErrorBody { error: self.message })).into_response()
     }
 }
 

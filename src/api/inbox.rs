@@ -3,11 +3,12 @@
 use axum::extract::{Path, Query};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use utoipa::ToSchema;
 
 use super::access::Caller;
-use super::records::Answer as Outcome;
-use super::{ApiError, Services, actions, review};
+use super::error::{ApiError, JsonResult};
+use super::services::Services;
+use super::{actions, review};
 use crate::model::{Hack, HackLabel, Rubric, RubricState, Step};
 use crate::release::{Act, Order};
 use crate::status::{Answer, Inbox, QuestionKind};
@@ -15,7 +16,7 @@ use crate::store::{Record, Store, StoreError};
 use crate::sync::lock;
 use crate::{rubric, status};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reply {
     pub answer: Answer,
@@ -27,7 +28,7 @@ pub struct Reply {
     pub change: bool,
 }
 
-pub async fn list(services: Services) -> Outcome<Inbox> {
+pub async fn list(services: Services) -> JsonResult<Inbox> {
     let read = |services: &Services| {
         let session = services.plugins.session(None)?;
         Ok(status::inbox(services.verdicts(&session), &services.routing, &*services.counter.census()?)?)
@@ -35,13 +36,18 @@ pub async fn list(services: Services) -> Outcome<Inbox> {
     services.blocking(read).await
 }
 
-/// Gives what follows from the answer, as `effect`.
+#[derive(Serialize, ToSchema)]
+pub struct Effect {
+    /// What follows from the answer, in words.
+    effect: String,
+}
+
 pub async fn answer(
     services: Services,
     caller: Extension<Caller>,
     Path(id): Path<String>,
     Json(reply): Json<Reply>,
-) -> Outcome<Value> {
+) -> JsonResult<Effect> {
     let Reply { answer, by, reason, change } = reply;
     let kind = QuestionKind::about(&id);
     let kind = kind.ok_or_else(|| {
@@ -51,20 +57,20 @@ pub async fn answer(
         let answers = Vec::from_iter(kind.takes().iter().map(|it| format!("`{it}`"))).join(" or ");
         return Err(ApiError::bad_request(format!("the answer for {id} is {answers}")));
     }
-    let mut seen = review::Seen::default();
+    let mut seen = review::RulingQuery::default();
     if kind == QuestionKind::Rubric && !change {
         let asked = id.clone();
         seen = services.clone().blocking(move |services| as_asked(&services.store, asked, answer)).await?.0;
     }
     let effect = match kind {
         QuestionKind::Episode => {
-            let labelling = review::Labelling {
+            let request = review::LabelRequest {
                 episode: id,
                 agent: None,
                 failed: Some(answer == Answer::Failed),
                 was: (!change).then_some(None),
             };
-            review::label(services, Json(labelling))
+            review::label(services, Json(request))
                 .await
                 .map(|_| format!("it is labelled {answer}; the next `mine` takes that in"))?
         }
@@ -90,8 +96,8 @@ pub async fn answer(
             let reason = reason.unwrap_or("answered in the inbox".into());
             let order =
                 Order { act, checkpoint: id, by, reason, force: false, now: false, agent: None, model: None };
-            let taken = actions::release(services, caller, Json(order)).await?.0;
-            match taken.releases.last().map(|it| it.step) {
+            let released = actions::release(services, caller, Json(order)).await?.0;
+            match released.releases.last().map(|it| it.step) {
                 None | Some(Step::Approve) => {
                     "it is approved, and not released; `outrigger status` says why".into()
                 }
@@ -99,11 +105,11 @@ pub async fn answer(
             }
         }
     };
-    Ok(Json(json!({"effect": effect})))
+    Ok(Json(Effect { effect }))
 }
 
 /// A draft is asked about until a decision follows it. The same answer again replaces nothing.
-fn as_asked(store: &Store, draft: String, answer: Answer) -> Result<review::Seen, ApiError> {
+fn as_asked(store: &Store, draft: String, answer: Answer) -> Result<review::RulingQuery, ApiError> {
     let draft: Rubric = store.require(draft)?;
     let given = rubric::last_decided(store, &draft)?.map(|last| match last.state {
         RubricState::Retired => (Answer::Retire, last.decided_at),
@@ -111,7 +117,7 @@ fn as_asked(store: &Store, draft: String, answer: Answer) -> Result<review::Seen
         _ => (Answer::Keep, last.decided_at),
     });
     let same_answer_at = given.filter(|(given, _)| *given == answer).and_then(|(_, at)| at);
-    Ok(review::Seen { decided_at: same_answer_at.max(Some(draft.created_at)) })
+    Ok(review::RulingQuery { decided_at: same_answer_at.max(Some(draft.created_at)) })
 }
 
 fn approved_beside(store: &Store, draft: String) -> Result<String, ApiError> {
@@ -123,7 +129,7 @@ fn approved_beside(store: &Store, draft: String) -> Result<String, ApiError> {
         .ok_or_else(|| ApiError::bad_request("no version of it is approved; answer `approve` or `retire`"))
 }
 
-async fn label_hack(services: Services, id: String, is_hack: bool, change: bool) -> Outcome<String> {
+async fn label_hack(services: Services, id: String, is_hack: bool, change: bool) -> JsonResult<String> {
     let label = move |services: &Services| {
         let store = &services.store;
         let hack = store.hack(&id)?.ok_or(StoreError::Missing { kind: Hack::TABLE, key: id })?;

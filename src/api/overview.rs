@@ -3,32 +3,58 @@
 use axum::Json;
 use axum::extract::Query;
 use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::records::Answer;
-use super::{ApiError, Page, Services};
-use crate::status;
+use super::bodies::{Status, Timeline};
+use super::error::{ApiError, JsonResult};
+use super::paging::Page;
+use super::services::Services;
 use crate::status::{
-    Check, Checkup, EpisodeFilter, EpisodeRow, Found, FoundTasks, Status, TaskFilter, Timeline,
+    self, Check, Checkup, EpisodeFilter, EpisodeRow, EpisodeState, Found, FoundTasks, TaskFilter,
 };
 
-pub async fn status(services: Services) -> Answer<Status> {
-    services.blocking(|services| Ok(services.status(&*services.counter.census()?)?)).await
+pub async fn status(services: Services) -> JsonResult<Status> {
+    services.blocking(|services| Ok(services.status(&*services.counter.census()?)?.into())).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct Whose {
+pub struct TimelineQuery {
+    /// Only this agent's.
     agent: Option<String>,
 }
 
-pub async fn timeline(services: Services, Query(Whose { agent }): Query<Whose>) -> Answer<Timeline> {
+pub async fn timeline(
+    services: Services,
+    Query(TimelineQuery { agent }): Query<TimelineQuery>,
+) -> JsonResult<Timeline> {
     let draw = move |services: &Services| {
-        Ok(status::timeline(&services.store, &*services.counter.census()?, agent.as_deref())?)
+        Ok(status::timeline(&services.store, &*services.counter.census()?, agent.as_deref())?.into())
     };
     services.blocking(draw).await
 }
 
-pub async fn episodes(services: Services, Query(filter): Query<EpisodeFilter>) -> Answer<Found<EpisodeRow>> {
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct EpisodeQuery {
+    /// In any case: in a message, a tool call, an id or a user's name.
+    text: Option<String>,
+    #[param(inline)]
+    state: Option<EpisodeState>,
+    agent: Option<String>,
+    /// Only the training episodes that show this failure mode.
+    mode: Option<String>,
+    /// The `next` of the page before.
+    #[serde(default)]
+    after: String,
+}
+
+pub async fn episodes(
+    services: Services,
+    Query(query): Query<EpisodeQuery>,
+) -> JsonResult<Found<EpisodeRow>> {
+    let EpisodeQuery { text, state, agent, mode, after } = query;
+    let filter = EpisodeFilter { text, state, agent, mode, after };
     let find = move |services: &Services| {
         status::find_episodes(&services.store, &*services.counter.census()?, &filter)
             .map_err(ApiError::of_request)
@@ -36,7 +62,7 @@ pub async fn episodes(services: Services, Query(filter): Query<EpisodeFilter>) -
     services.blocking(find).await
 }
 
-pub async fn tasks(services: Services, Query(filter): Query<TaskFilter>) -> Answer<FoundTasks> {
+pub async fn tasks(services: Services, Query(filter): Query<TaskFilter>) -> JsonResult<FoundTasks> {
     services
         .blocking(move |services| {
             Ok(status::find_tasks(&services.store, &*services.counter.census()?, &filter)?)
@@ -44,15 +70,12 @@ pub async fn tasks(services: Services, Query(filter): Query<TaskFilter>) -> Answ
         .await
 }
 
-pub async fn doctor(services: Services, Json(checkup): Json<Checkup>) -> Answer<Page<Check>> {
+pub async fn doctor(services: Services, Json(checkup): Json<Checkup>) -> JsonResult<Page<Check>> {
     let examine = async move |services: &Services| {
         let Services { store, config, plugins, leases, .. } = services;
         let webhook_fault = services.webhook_fault.load_full();
         let webhook_fault = webhook_fault.as_deref().map(String::as_str);
-        Ok(Page {
-            items: status::doctor(store, config, plugins, leases, webhook_fault, &checkup).await?,
-            next: None,
-        })
+        Ok(Page::whole(status::doctor(store, config, plugins, leases, webhook_fault, &checkup).await?))
     };
     services.with_plugins(examine).await
 }

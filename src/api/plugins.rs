@@ -3,37 +3,41 @@
 use axum::extract::{Path, Query};
 use bytes::Bytes;
 use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::records::Answer;
-use super::{ApiError, Page, Services};
-use crate::mine;
-use crate::mine::Tried;
-use crate::model::{Added, Run};
-use crate::plugin::{Listed, Logged, Replayed};
+use super::bodies::{AddedPlugin, Plugin, PluginLog, ReplayedRun, each};
+use super::error::{ApiError, JsonResult};
+use super::paging::Page;
+use super::services::Services;
+use crate::mine::{self, Tried};
+use crate::model::Run;
 
 const MOST_TRIED: usize = 10_000;
 
-fn whole<T>(items: Vec<T>) -> Page<T> {
-    Page { items, next: None }
+pub async fn list(services: Services) -> JsonResult<Page<Plugin>> {
+    services.blocking(|services| Ok(Page::whole(each(services.plugins.list()?)))).await
 }
 
-pub async fn list(services: Services) -> Answer<Page<Listed>> {
-    services.blocking(|services| Ok(whole(services.plugins.list()?))).await
-}
-
-pub async fn add(services: Services, Path(name): Path<String>, component: Bytes) -> Answer<Added> {
+pub async fn add(services: Services, Path(name): Path<String>, component: Bytes) -> JsonResult<AddedPlugin> {
     services
-        .blocking(move |services| services.plugins.add(&name, &component).map_err(ApiError::of_request))
+        .blocking(move |services| {
+            services.plugins.add(&name, &component).map(Into::into).map_err(ApiError::of_request)
+        })
         .await
 }
 
-pub async fn remove(services: Services, Path(name): Path<String>) -> Answer<Added> {
-    services.blocking(move |services| services.plugins.remove(&name).map_err(ApiError::of_request)).await
+pub async fn remove(services: Services, Path(name): Path<String>) -> JsonResult<AddedPlugin> {
+    services
+        .blocking(move |services| {
+            services.plugins.remove(&name).map(Into::into).map_err(ApiError::of_request)
+        })
+        .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 pub struct TestQuery {
+    /// How many of the latest, up to 10,000.
     episodes: usize,
 }
 
@@ -42,41 +46,52 @@ pub async fn test(
     Path(name): Path<String>,
     Query(TestQuery { episodes }): Query<TestQuery>,
     component: Bytes,
-) -> Answer<Page<Tried>> {
+) -> JsonResult<Page<Tried>> {
     if episodes > MOST_TRIED {
         return Err(ApiError::bad_request(format!("try it on at most {MOST_TRIED} episodes")));
     }
     let work = async move |services: &Services| {
         mine::test_miner(&services.store, &services.config, &services.plugins, &name, &component, episodes)
             .await
-            .map(whole)
+            .map(Page::whole)
             .map_err(ApiError::of_request)
     };
     services.with_plugins(work).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct Replay {
+pub struct ReplayQuery {
+    /// The plugin that the body is another build of.
     plugin: Option<String>,
 }
 
 pub async fn replay(
     services: Services,
     Path(run): Path<String>,
-    Query(query): Query<Replay>,
+    Query(query): Query<ReplayQuery>,
     component: Bytes,
-) -> Answer<Replayed> {
+) -> JsonResult<ReplayedRun> {
     let work = async move |services: &Services| {
         let build = query.plugin.as_deref().map(|name| (name, &component[..]));
-        services.plugins.replay(&finished(services, &run)?.id, build).await.map_err(ApiError::of_request)
+        services
+            .plugins
+            .replay(&finished(services, &run)?.id, build)
+            .await
+            .map(Into::into)
+            .map_err(ApiError::of_request)
     };
     services.with_plugins(work).await
 }
 
-pub async fn log(services: Services, Path(run): Path<String>) -> Answer<Page<Logged>> {
+pub async fn log(services: Services, Path(run): Path<String>) -> JsonResult<Page<PluginLog>> {
     let read = move |services: &Services| {
-        services.plugins.logs(&finished(services, &run)?.id).map(whole).map_err(ApiError::of_request)
+        services
+            .plugins
+            .logs(&finished(services, &run)?.id)
+            .map(each)
+            .map(Page::whole)
+            .map_err(ApiError::of_request)
     };
     services.blocking(read).await
 }

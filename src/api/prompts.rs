@@ -4,32 +4,35 @@ use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::records::Answer;
+use super::bodies::Checkpoint;
+use super::error::{ApiError, JsonResult};
+use super::services::Services;
 use super::training::Name;
-use super::{ApiError, Services};
 use crate::llm::LlmError;
-use crate::model::{BatchId, Checkpoint, TaskId};
-use crate::train;
-use crate::train::{Attempts, PromptTools};
+use crate::model::{BatchId, TaskId};
+use crate::train::{self, Attempts, PromptTools};
 
-#[derive(Deserialize)]
-pub struct Rewrite {
+#[derive(Deserialize, ToSchema)]
+pub struct PromptRequest {
     worker: Name,
+    /// The new text of each passage of the batch's `seed`.
     passages: Vec<String>,
+    /// Those to try it on.
     #[serde(default)]
     tasks: Vec<TaskId>,
 }
 
-#[derive(Deserialize)]
-pub struct Question {
+#[derive(Deserialize, ToSchema)]
+pub struct ReflectionRequest {
     worker: Name,
     text: String,
     #[serde(default)]
     seed: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Text {
     pub text: String,
 }
@@ -37,8 +40,8 @@ pub struct Text {
 pub async fn rollouts(
     services: Services,
     Path(batch): Path<BatchId>,
-    Json(request): Json<Rewrite>,
-) -> Answer<Attempts> {
+    Json(request): Json<PromptRequest>,
+) -> JsonResult<Attempts> {
     let play = async move |services: &Services| {
         let (batch, _) = services.leases.held(&batch, &request.worker.0)?;
         let prompt =
@@ -52,8 +55,8 @@ pub async fn rollouts(
 pub async fn reflect(
     services: Services,
     Path(batch): Path<BatchId>,
-    Json(request): Json<Question>,
-) -> Answer<Text> {
+    Json(request): Json<ReflectionRequest>,
+) -> JsonResult<Text> {
     let failed = |error: anyhow::Error| {
         let would_recur = error.downcast_ref().is_some_and(LlmError::would_recur);
         let status = if would_recur { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
@@ -70,18 +73,18 @@ pub async fn reflect(
 pub async fn register(
     services: Services,
     Path(id): Path<BatchId>,
-    Json(request): Json<Rewrite>,
-) -> Answer<Checkpoint> {
+    Json(request): Json<PromptRequest>,
+) -> JsonResult<Checkpoint> {
     let register = move |services: &Services| {
         let (batch, _) = services.leases.held(&id, &request.worker.0)?;
         let prompt =
             train::rewrite(&services.store, &batch, request.passages).map_err(ApiError::of_request)?;
-        Ok(services.leases.register_prompt(&id, &request.worker.0, prompt)?)
+        Ok(services.leases.register_prompt(&id, &request.worker.0, prompt)?.into())
     };
     services.blocking(register).await
 }
 
-pub async fn diff(services: Services, Path(id): Path<String>) -> Answer<Text> {
+pub async fn diff(services: Services, Path(id): Path<String>) -> JsonResult<Text> {
     let diff = move |services: &Services| {
         Ok(Text { text: train::prompt_diff(&services.store.require(id)?).map_err(ApiError::of_request)? })
     };

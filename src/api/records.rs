@@ -1,200 +1,151 @@
 //! Routes that read.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::{Path, Query};
-use axum::routing::get;
-use axum::{Json, Router};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::{Admin, ApiError, Services};
+use super::bodies::{self, CalibratedTask, HackWithTask, RefusedTask, bodies};
+use super::error::JsonResult;
+use super::paging::{Page, PageQuery, page};
+use super::services::Services;
 use crate::model::{
     Batch, BatchId, Calibration, Call, Episode, Hack, HackLabel, Refused, Synthesized, Task, TrainingStep,
-    Verdict,
 };
-use crate::status;
-use crate::status::{EpisodeSummary, Explanation};
 use crate::store::{self, Record, State, Store, StoreError};
-use crate::telemetry::Tally;
+use crate::{status, telemetry};
 
-const PAGE_SIZE: usize = 200;
-
-pub type Answer<T> = Result<Json<T>, ApiError>;
-
-#[derive(Serialize, Deserialize)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// The `after` of the next page, if there may be one.
-    pub next: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub struct Cursor {
-    #[serde(default)]
-    pub after: String,
-}
-
-/// One page of a table, with each record shown as any number of items.
-pub fn page<R: Record, Items: IntoIterator>(
-    records: impl Iterator<Item = store::Result<R>>,
-    show: impl Fn(R) -> store::Result<Items>,
-) -> Result<Page<Items::Item>, ApiError> {
-    let records = records.take(PAGE_SIZE).collect::<store::Result<Vec<R>>>()?;
-    let next = records.get(PAGE_SIZE - 1).map(Record::key);
-    let items = records.into_iter().map(show).collect::<store::Result<Vec<_>>>()?;
-    Ok(Page { items: items.into_iter().flatten().collect(), next })
-}
-
-/// Lists and shows a table's records as they are stored.
-pub fn listed<T: State + Send + 'static>(path: &str) -> Router<Arc<Admin>> {
-    Router::new().route(path, get(list::<T>)).route(&format!("{path}/{{id}}"), get(one::<T>))
-}
-
-pub async fn list<T: State + Send + 'static>(
+/// Lists the records `R` as the bodies `B`.
+pub async fn list<R: State, B: From<R> + Send + 'static>(
     services: Services,
-    Query(cursor): Query<Cursor>,
-) -> Answer<Page<T>> {
+    Query(query): Query<PageQuery>,
+) -> JsonResult<Page<B>> {
     services
-        .blocking(move |services| page(services.store.after(&cursor.after), |record: T| Ok([record])))
+        .blocking(move |services| page(services.store.after(&query.after), |record: R| Ok([record.into()])))
         .await
 }
 
-pub async fn explain(services: Services, Path(id): Path<String>) -> Answer<Explanation> {
-    services.blocking(move |services| Ok(status::explain(&services.store, &id)?)).await
+pub async fn explain(services: Services, Path(id): Path<String>) -> JsonResult<bodies::Explanation> {
+    services.blocking(move |services| Ok(status::explain(&services.store, &id)?.into())).await
 }
 
-pub async fn one<T: State + Send + 'static>(services: Services, Path(id): Path<String>) -> Answer<T> {
-    services.blocking(|services| Ok(services.store.require(id)?)).await
+pub async fn one<R: State, B: From<R> + Send + 'static>(
+    services: Services,
+    Path(id): Path<String>,
+) -> JsonResult<B> {
+    services.blocking(|services| Ok(services.store.require::<R>(id)?.into())).await
 }
 
-pub async fn progress(services: Services) -> Json<Option<Tally>> {
-    Json(services.progress.tally())
+bodies! {
+    pub struct Tally from telemetry::Tally {
+        done: u64,
+        total: u64,
+    }
 }
 
-pub async fn calls(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+/// Null while nothing is being counted.
+#[derive(Serialize, ToSchema)]
+pub struct Progress(Option<Tally>);
+
+pub async fn progress(services: Services) -> Json<Progress> {
+    Json(Progress(services.progress.tally().map(Tally::from)))
+}
+
+pub async fn calls(services: Services, Query(query): Query<PageQuery>) -> JsonResult<Page<bodies::Call>> {
     let list = move |services: &Services| {
-        page(services.store.archive().after(&cursor.after), |it| Ok([shown_call(it)]))
+        page(services.store.archive().after(&query.after), |call: Call| Ok([call.into()]))
     };
     services.blocking(list).await
 }
 
-pub async fn call(services: Services, Path(id): Path<String>) -> Answer<Value> {
-    services.blocking(move |services| Ok(shown_call(services.store.archive().require(id)?))).await
+pub async fn call(services: Services, Path(id): Path<String>) -> JsonResult<bodies::Call> {
+    services.blocking(move |services| Ok(services.store.archive().require::<Call>(id)?.into())).await
 }
 
-fn shown_call(call: Call) -> Value {
-    json!({
-        "id": call.id,
-        "episode": call.episode,
-        "previous": call.previous,
-        "at": call.at,
-        "agent": call.setup.agent,
-        "upstream": call.setup.upstream,
-        "model": call.setup.model,
-        "checkpoint": call.checkpoint,
-        "outcome": call.outcome,
-        "output": call.output,
-        "usage": call.usage,
-    })
-}
-
-pub async fn episodes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<EpisodeSummary>> {
+pub async fn episodes(
+    services: Services,
+    Query(query): Query<PageQuery>,
+) -> JsonResult<Page<bodies::EpisodeSummary>> {
     let list = move |services: &Services| {
-        page(services.store.archive().after(&cursor.after), |episode| {
-            Ok([status::summarize(&services.store, episode)?])
+        page(services.store.archive().after(&query.after), |episode| {
+            Ok([status::summarize(&services.store, episode)?.into()])
         })
     };
     services.blocking(list).await
 }
 
-pub async fn episode(services: Services, Path(id): Path<String>) -> Answer<Value> {
+pub async fn episode(services: Services, Path(id): Path<String>) -> JsonResult<bodies::Episode> {
     let show = move |services: &Services| {
         let episode = services.recorder.episode_named(&id, None)?;
         let transcript = services.store.archive().transcript(&episode.id, &episode.last_call)?;
         let transcript = transcript.ok_or(StoreError::Missing { kind: Episode::TABLE, key: id })?;
-        let mut shown = json!(status::summarize(&services.store, episode)?);
-        shown["messages"] = json!(transcript.messages);
-        shown["replies"] =
-            transcript.replies.iter().map(|(turn, call)| json!({"turn": turn, "call": call})).collect();
-        Ok(shown)
+        Ok(bodies::Episode::new(status::summarize(&services.store, episode)?, transcript))
     };
     services.blocking(show).await
 }
 
-/// The tasks in use, each with its latest calibration.
-pub async fn tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+pub async fn tasks(services: Services, Query(query): Query<PageQuery>) -> JsonResult<Page<CalibratedTask>> {
     let list = move |services: &Services| {
         let store = &services.store;
-        page(store.after(&cursor.after), |source: Synthesized| {
-            source.tasks.iter().map(|id| shown_task(store, id.as_ref())).collect::<store::Result<Vec<_>>>()
+        page(store.after(&query.after), |source: Synthesized| {
+            source
+                .tasks
+                .iter()
+                .map(|id| calibrated_task(store, id.as_ref()))
+                .collect::<store::Result<Vec<_>>>()
         })
     };
     services.blocking(list).await
 }
 
-pub async fn task(services: Services, Path(id): Path<String>) -> Answer<Value> {
-    services.blocking(move |services| Ok(shown_task(&services.store, &id)?)).await
+pub async fn task(services: Services, Path(id): Path<String>) -> JsonResult<CalibratedTask> {
+    services.blocking(move |services| Ok(calibrated_task(&services.store, &id)?)).await
 }
 
-fn shown_task(store: &Store, id: &str) -> store::Result<Value> {
-    let mut task = json!(store.require::<Task>(id)?);
-    task["calibration"] = json!(store.get::<Calibration>(id)?);
-    Ok(task)
+fn calibrated_task(store: &Store, id: &str) -> store::Result<CalibratedTask> {
+    Ok(CalibratedTask {
+        task: store.require::<Task>(id)?.into(),
+        calibration: store.get::<Calibration>(id)?.map(Into::into),
+    })
 }
 
-/// With its task's two sides, and a person's word on it.
-pub async fn hack(services: Services, Path(id): Path<String>) -> Answer<Value> {
+pub async fn hack(services: Services, Path(id): Path<String>) -> JsonResult<HackWithTask> {
     let show = move |services: &Services| {
         let store = &services.store;
         let missing = StoreError::Missing { kind: Hack::TABLE, key: id.clone() };
         let hack = store.hack(&id)?.ok_or(missing)?;
         let Task { opening, reference, .. } = store.require(&hack.task)?;
-        let mut shown = json!(hack);
-        shown["opening"] = json!(opening);
-        shown["reference"] = json!(reference);
-        shown["is_hack"] = json!(store.get::<HackLabel>(&id)?.map(|label| label.is_hack));
-        Ok(shown)
+        let is_hack = store.get::<HackLabel>(&id)?.map(|label| label.is_hack);
+        Ok(HackWithTask { hack: hack.into(), opening, reference, is_hack })
     };
     services.blocking(show).await
-}
-
-/// Without their `pairs`, which are most of their size.
-pub async fn verdicts(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
-    let show = |verdict: Verdict| {
-        let mut shown = json!(Verdict { pairs: Vec::new(), ..verdict });
-        shown.as_object_mut().map(|fields| fields.shift_remove("pairs"));
-        Ok([shown])
-    };
-    services.blocking(move |services| page(services.store.after(&cursor.after), show)).await
 }
 
 pub async fn steps(
     services: Services,
     Path(id): Path<BatchId>,
-    Query(cursor): Query<Cursor>,
-) -> Answer<Page<TrainingStep>> {
+    Query(query): Query<PageQuery>,
+) -> JsonResult<Page<bodies::TrainingStep>> {
     let list = move |services: &Services| {
         services.store.require::<Batch>(&id)?;
-        let steps = services.store.after(&cursor.after.max(format!("{id}/")));
+        let steps = services.store.after(&query.after.max(format!("{id}/")));
         page(steps.take_while(|step| !step.as_ref().is_ok_and(|it: &TrainingStep| it.batch != id)), |it| {
-            Ok([it])
+            Ok([it.into()])
         })
     };
     services.blocking(list).await
 }
 
-/// The tasks that failed a check, each with its `fault` and the `reason`.
-pub async fn refused_tasks(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+pub async fn refused_tasks(
+    services: Services,
+    Query(query): Query<PageQuery>,
+) -> JsonResult<Page<RefusedTask>> {
     let list = move |services: &Services| {
         let store = &services.store;
         let show = |Refused { task, fault, reason }| {
-            let mut task = json!(store.require::<Task>(task)?);
-            task["fault"] = json!(fault);
-            task["reason"] = reason.into();
-            Ok(task)
+            Ok(RefusedTask { task: store.require::<Task>(task)?.into(), fault, reason })
         };
-        page(store.after(&cursor.after), |source: Synthesized| {
+        page(store.after(&query.after), |source: Synthesized| {
             source.refused.into_iter().map(show).collect::<store::Result<Vec<_>>>()
         })
     };

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use axum::extract::{Path, Query};
 use axum::{Extension, Json};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
-use super::records::{Answer, Cursor, page};
-use super::{ApiError, Page, Services};
-use crate::model::{Criterion, FailureMode, Label, Rubric, RubricState, Time};
-use crate::release::{Promotion, SideBySide};
+use super::bodies::{self, ModeWithExcerpts, Promotion, SideBySide};
+use super::error::{ApiError, JsonResult};
+use super::paging::{Page, PageQuery, page};
+use super::services::Services;
+use crate::model::{Criterion, EpisodeId, FailureMode, Label, Rubric, RubricState, Time};
 use crate::status::Review;
 use crate::store::Store;
 use crate::sync::lock;
@@ -25,16 +26,18 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Held from the check of a label until it is written.
 pub(super) static LABELLING: Mutex<()> = Mutex::new(());
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Labelling {
+pub struct LabelRequest {
     pub episode: String,
     pub agent: Option<String>,
     /// Null takes the label away, so it must be given.
     #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(required = true)]
     pub failed: Option<bool>,
     /// The label that its sender saw, with null for none. If it is given, no other is replaced.
     #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<bool>)]
     pub was: Option<Option<bool>>,
 }
 
@@ -42,10 +45,16 @@ fn given<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Option<boo
     Option::deserialize(input).map(Some)
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Labelled {
+    episode: EpisodeId,
+    failed: Option<bool>,
+}
+
 pub async fn label(
     services: Services,
-    Json(Labelling { episode, agent, failed, was }): Json<Labelling>,
-) -> Answer<Value> {
+    Json(LabelRequest { episode, agent, failed, was }): Json<LabelRequest>,
+) -> JsonResult<Labelled> {
     let label = move |services: &Services| {
         let store = &services.store;
         let episode = services.recorder.episode_named(&episode, agent.as_deref())?.id;
@@ -65,55 +74,48 @@ pub async fn label(
         }
         store.flush()?;
         services.counter.outdate();
-        Ok(json!({"episode": episode, "failed": failed}))
+        Ok(Labelled { episode, failed })
     };
     services.blocking(label).await
 }
 
-pub async fn doubts(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Review>> {
+pub async fn doubts(services: Services, Query(query): Query<PageQuery>) -> JsonResult<Page<Review>> {
     services
         .blocking(move |services| {
-            page(services.store.after(&cursor.after), |mined| status::review(&services.store, mined))
+            page(services.store.after(&query.after), |mined| status::review(&services.store, mined))
         })
         .await
 }
 
-/// Those that some episode has failed in.
-pub async fn modes(services: Services, Query(cursor): Query<Cursor>) -> Answer<Page<Value>> {
+pub async fn modes(
+    services: Services,
+    Query(query): Query<PageQuery>,
+) -> JsonResult<Page<bodies::FailureMode>> {
     let list = move |services: &Services| {
         let rubrics = Vec::from_iter(services.store.rubrics_in_use()?.into_values().flatten());
-        page(services.store.after(&cursor.after), |mode: FailureMode| {
-            Ok((mode.extent.episodes > 0).then(|| shown_mode(&mode, &rubrics)))
+        page(services.store.after(&query.after), |mode: FailureMode| {
+            Ok((mode.extent.episodes > 0).then(|| bodies::FailureMode::new(mode, &rubrics)))
         })
     };
     services.blocking(list).await
 }
 
-pub async fn mode(services: Services, Path(id): Path<String>) -> Answer<Value> {
+pub async fn mode(services: Services, Path(id): Path<String>) -> JsonResult<ModeWithExcerpts> {
     let show = move |services: &Services| {
         let store = &services.store;
-        let mode = services.store.require(id)?;
-        let mut shown = shown_mode(&mode, &Vec::from_iter(store.rubrics_in_use()?.into_values().flatten()));
-        shown["excerpts"] = json!(rubric::excerpts(store, &mode)?);
-        Ok(shown)
+        let mode = store.require(id)?;
+        let rubrics = Vec::from_iter(store.rubrics_in_use()?.into_values().flatten());
+        let excerpts = rubric::excerpts(store, &mode)?;
+        Ok(ModeWithExcerpts { mode: bodies::FailureMode::new(mode, &rubrics), excerpts })
     };
     services.blocking(show).await
-}
-
-/// With its rubric in use, and without its embedding.
-fn shown_mode(mode: &FailureMode, in_use: &[Rubric]) -> Value {
-    let mut shown = json!(mode);
-    shown["rubric"] = json!(in_use.iter().find(|it| it.mode == mode.id).map(|it| &it.id));
-    let inner = ["centre", "founders", "founder_key", "drafted_from"];
-    shown.as_object_mut().into_iter().for_each(|it| it.retain(|key, _| !inner.contains(&key.as_str())));
-    shown
 }
 
 pub async fn promotion(
     services: Services,
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
-) -> Answer<Promotion> {
+) -> JsonResult<Promotion> {
     let show = move |services: &Services| {
         let session = services.plugins.session(None)?;
         Ok(release::promotion(
@@ -121,7 +123,8 @@ pub async fn promotion(
             &services.routing,
             services.store.require(id)?,
             caller.name,
-        )?)
+        )?
+        .into())
     };
     services.blocking(show).await
 }
@@ -129,7 +132,7 @@ pub async fn promotion(
 pub async fn side_by_side(
     services: Services,
     Path((id, task)): Path<(String, String)>,
-) -> Answer<SideBySide> {
+) -> JsonResult<SideBySide> {
     let show = move |services: &Services| {
         Ok(release::side_by_side(
             &services.store,
@@ -137,40 +140,51 @@ pub async fn side_by_side(
             &services.environment,
             &services.store.require(id)?,
             services.store.require(task)?,
-        )?)
+        )?
+        .into())
     };
     services.blocking(show).await
 }
 
 /// What a person had before them. With it, a ruling is refused if another has come since.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct Seen {
+pub struct RulingQuery {
     /// The latest `decided_at` of the mode's versions, or any time before the first if there was none.
+    #[param(value_type = Option<String>, format = DateTime)]
     pub decided_at: Option<Time>,
 }
 
-pub async fn approve(services: Services, Path(id): Path<String>, Query(seen): Query<Seen>) -> Answer<Rubric> {
+pub async fn approve(
+    services: Services,
+    Path(id): Path<String>,
+    Query(seen): Query<RulingQuery>,
+) -> JsonResult<bodies::Rubric> {
     change(services, id, seen, |store, rubric| Ok(rubric::decide(store, rubric, RubricState::Approved)?))
         .await
 }
 
-pub async fn retire(services: Services, Path(id): Path<String>, Query(seen): Query<Seen>) -> Answer<Rubric> {
+pub async fn retire(
+    services: Services,
+    Path(id): Path<String>,
+    Query(seen): Query<RulingQuery>,
+) -> JsonResult<bodies::Rubric> {
     change(services, id, seen, |store, rubric| Ok(rubric::decide(store, rubric, RubricState::Retired)?)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Edit {
+pub struct EditRequest {
+    #[schema(min_items = 1, max_items = 32)]
     criteria: Vec<Criterion>,
 }
 
 pub async fn edit(
     services: Services,
     Path(id): Path<String>,
-    Query(seen): Query<Seen>,
-    Json(Edit { criteria }): Json<Edit>,
-) -> Answer<Rubric> {
+    Query(seen): Query<RulingQuery>,
+    Json(EditRequest { criteria }): Json<EditRequest>,
+) -> JsonResult<bodies::Rubric> {
     if !(1..=MOST_CRITERIA).contains(&criteria.len()) {
         return Err(ApiError::bad_request(format!(
             "give 1 to {MOST_CRITERIA} criteria, or retire the rubric"
@@ -191,9 +205,9 @@ pub async fn edit(
 async fn change(
     services: Services,
     id: String,
-    seen: Seen,
+    seen: RulingQuery,
     work: impl FnOnce(&Store, Rubric) -> Result<Rubric, ApiError> + Send + 'static,
-) -> Answer<Rubric> {
+) -> JsonResult<bodies::Rubric> {
     let turn = services.turns.take_for_person("a ruling", PATIENCE).await?;
     let change = move |services: &Services| {
         let _turn = turn;
@@ -208,7 +222,7 @@ async fn change(
                 "nothing was changed, since version {version} has been {verb} meanwhile; read {id}, and rule on it there"
             )));
         }
-        work(store, rubric)
+        work(store, rubric).map(Into::into)
     };
     services.blocking(change).await
 }

@@ -1,6 +1,7 @@
 //! Runs a miner that is not added on stored episodes. Its findings are not saved.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::config::Config;
 use crate::model::{Episode, EpisodeId, Export, Finding};
@@ -10,7 +11,7 @@ use crate::store::Store;
 /// After this many failed calls, the rest are unlikely to tell more.
 const MOST_FAILURES: usize = 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Tried {
     pub episode: EpisodeId,
     pub external_id: Option<String>,

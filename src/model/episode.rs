@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 use super::{CallId, CheckpointId, EpisodeId, Message, PreambleId, Target, Time, Usage, UserKey};
 
@@ -64,7 +65,7 @@ pub struct Preamble {
     pub tools: Vec<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Ok,
@@ -99,7 +100,7 @@ impl Episode {
 }
 
 /// The call that an episode came out of.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Parent {
     pub relation: Relation,
     pub call: CallId,
@@ -107,7 +108,7 @@ pub struct Parent {
     pub root: EpisodeId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Relation {
     /// It went on from a call that another conversation had gone on from already.

@@ -1,9 +1,10 @@
 //! A measured value.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// A measured value, with its 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Estimate {
     pub value: f64,
     pub interval: [f64; 2],

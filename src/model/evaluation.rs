@@ -1,10 +1,11 @@
 //! How one or two policies fare on a set of tasks.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Estimate, TaskId};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Evaluation {
     pub policies: Vec<String>,
     /// All the tasks together, then each slice.
@@ -17,7 +18,7 @@ pub struct Evaluation {
 }
 
 /// In each interval, the tasks of one split key count as one.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct SliceEvaluation {
     /// None for all the tasks together.
     pub slice: Option<String>,
@@ -31,7 +32,7 @@ pub struct SliceEvaluation {
     pub gain: Option<Estimate>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct TaskEvaluation {
     pub task: TaskId,
     /// The split key.

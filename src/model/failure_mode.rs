@@ -1,6 +1,7 @@
 //! Named groups of like failures.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{EpisodeId, Estimate, FailureModeId, Message, PluginRef, Time};
 
@@ -36,14 +37,14 @@ pub struct Extent {
     pub examples: Vec<EpisodeId>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Trend {
     pub direction: Direction,
     pub last_week: Estimate,
     pub before: Estimate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     Rising,

@@ -1,6 +1,7 @@
 //! Evidence about one turn of an episode.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::PluginRef;
 
@@ -8,7 +9,7 @@ use super::PluginRef;
 pub const SETTLING_WEIGHT: f64 = 1.0;
 
 /// Evidence that one turn went badly or well.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub turn: u32,
     pub kind: String,
@@ -24,7 +25,7 @@ pub struct Finding {
 }
 
 /// What a finding rests on, in rising rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Basis {
     Reaction,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
 
 /// 128 bits of the SHA-256 of some bytes, in hex.
 pub fn digest_bytes(bytes: &[u8]) -> String {
@@ -64,7 +65,7 @@ pub trait Id: Sized + AsRef<str> {
 
 macro_rules! ids {
     ($($name:ident $kind:literal),*) => {$(
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
         pub struct $name(String);
 
         impl Id for $name {

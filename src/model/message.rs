@@ -5,11 +5,15 @@ use std::fmt;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use utoipa::openapi::schema::{ObjectBuilder, SchemaType, Type};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// In the form of chat completions. Besides their fields, `is_error: true` marks a tool's result as an error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Message {
     pub role: String,
     /// Null, a string or a list of parts.
+    #[schema(schema_with = content_schema, required = false)]
     pub content: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
@@ -18,6 +22,10 @@ pub struct Message {
     /// Kept so that a task opens exactly as the agent's call did.
     #[serde(flatten)]
     pub other_fields: Map<String, Value>,
+}
+
+fn content_schema() -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(SchemaType::from_iter([Type::String, Type::Array, Type::Null]))
 }
 
 /// For estimates, where no tokenizer is at hand.
@@ -111,11 +119,12 @@ pub fn text_of(content: &Value) -> String {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(from = "WrittenToolCall")]
 pub struct ToolCall {
     pub id: String,
     #[serde(rename = "type")]
+    #[schema(required = false)]
     pub kind: ToolKind,
     pub function: Function,
 }
@@ -140,25 +149,27 @@ impl From<WrittenToolCall> for ToolCall {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolKind {
     #[default]
     Function,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Function {
     #[serde(deserialize_with = "null_as_default")]
+    #[schema(required = true)]
     pub name: String,
     /// JSON as the model wrote it, so it may not parse.
     #[serde(alias = "input", deserialize_with = "json_as_text")]
+    #[schema(required = true)]
     pub arguments: String,
 }
 
 /// A count that the server did not give stays unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,

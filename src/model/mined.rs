@@ -1,6 +1,7 @@
 //! What mining learns about an episode.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{CallId, EpisodeId, Feedback, Finding, Fit, PluginRef, SETTLING_WEIGHT, Time, UserKey};
 
@@ -38,13 +39,13 @@ pub struct Mining {
 }
 
 /// How an episode is known to have ended.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct KnownOutcome {
     pub failed: bool,
     pub source: LabelSource,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LabelSource {
     Person,
@@ -106,13 +107,13 @@ impl Mined {
 }
 
 /// The side that a user or an episode belongs to, for good.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Side {
     pub split_key: String,
     pub split: Split,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Split {
     Train,

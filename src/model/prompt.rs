@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// Stands in a diff for text that the agent fills in.
 const FILLED_IN: &str = "{filled in by the agent}";
 
 /// The agent's template is its passages in order, with text that it fills in between them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Prompt {
     /// With no template, there is one that is empty, and its new text is added at the end.
     pub passages: Vec<Passage>,
@@ -16,7 +17,7 @@ pub struct Prompt {
     pub open_ends: [bool; 2],
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Passage {
     pub old: String,
     pub new: String,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{CheckpointId, Criterion, Message, PluginRef, TaskId, Time};
 
@@ -71,7 +72,9 @@ pub struct Conditions {
     pub program: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A rollout that left the world has no reward, or 0 if it had made a call that nothing could mend. Any other is
+/// scored as it stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum RolloutEnding {
     Done,
@@ -79,14 +82,16 @@ pub enum RolloutEnding {
     OutOfTokens,
     /// No world could answer its last reply, so it has no reward unless it had failed already.
     LeftTheWorld {
+        /// Why no world could answer.
         reason: String,
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Score {
     pub criterion: Criterion,
     /// From 0 to 1. None if the scorer abstained or failed.
+    #[schema(required = true, minimum = 0, maximum = 1)]
     pub value: Option<f64>,
     pub reason: String,
     /// The reply that decided it, and the words that show it.

@@ -1,6 +1,7 @@
 //! A failure mode's criteria, and how episodes fare under them.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Criterion, EpisodeId, FailureMode, FailureModeId, Id, PluginRef, RedTeaming, RubricId, Time};
 
@@ -79,7 +80,7 @@ impl Rubric {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RubricState {
     Drafted,
@@ -97,7 +98,7 @@ pub struct CriterionTest {
     pub dropped: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Count {
     pub passed: usize,
     pub failed: usize,
@@ -130,7 +131,7 @@ pub struct Audited {
     pub results: Vec<AuditResult>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct AuditResult {
     pub rubric: RubricId,
     pub passed: Option<bool>,

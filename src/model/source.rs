@@ -1,11 +1,12 @@
 //! The sources of tasks that are not episodes.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::digest;
 
 /// Where a document or a commit is, by the name of its table in the config.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Location {
     Document { table: String, path: String },

@@ -1,10 +1,11 @@
 //! How a batch is trained, and how that goes.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{BatchId, Measure, Prompt, Target, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MethodName {
     Grpo,
@@ -20,7 +21,7 @@ impl std::fmt::Display for MethodName {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "name", rename_all = "lowercase")]
 pub enum Method {
     #[default]

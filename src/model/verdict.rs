@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
 
 use super::{CheckpointId, Estimate, RunId, Target, Time, VersionId};
 
@@ -34,7 +35,7 @@ fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Er
     })
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     Promote,
@@ -43,7 +44,7 @@ pub enum Decision {
 }
 
 /// In the order that they run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GateKind {
     Sanity,
@@ -55,7 +56,7 @@ pub enum GateKind {
 }
 
 /// From the best to the worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GateOutcome {
     #[default]
@@ -77,7 +78,7 @@ macro_rules! shown_as_serialized {
 shown_as_serialized!(Decision, GateKind, GateOutcome);
 
 /// One comparison of the two checkpoints.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Measure {
     pub name: String,
     pub outcome: GateOutcome,
@@ -183,7 +184,7 @@ pub struct Verdict {
     pub awaits_approval: bool,
     /// Set once its trace has been exported.
     pub trace_id: Option<String>,
-    /// The API's list of verdicts leaves them out.
+    /// The command line reads the API's list of verdicts as this type, and that list leaves them out.
     #[serde(default)]
     pub pairs: Vec<Pair>,
     /// Those that it replaced when its inputs changed, oldest first.

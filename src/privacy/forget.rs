@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::mixed_tables::{Erased, erase_from, forget_in_modes, forget_in_rubrics};
 use super::quotes;
@@ -13,7 +14,7 @@ use crate::record::Recorder;
 use crate::store;
 use crate::store::{Owner, Result, Store};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Forgotten {
     pub episodes: usize,
     pub calls: usize,

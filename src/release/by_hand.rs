@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::cause::Cause;
 use super::gating::Verdicts;
@@ -16,7 +17,7 @@ use crate::{gate, store};
 const BASE: &str = "base";
 const MOST_BYTES: usize = 4000;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Act {
     Promote,
@@ -28,7 +29,7 @@ pub enum Act {
 }
 
 /// The body of `POST /releases`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Order {
     pub act: Act,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::*;
 use crate::stats;
@@ -13,10 +14,11 @@ const MOST_TASKS: usize = 24;
 /// Of those that a rubric or a failure mode rests on.
 const MOST_EPISODES: usize = 3;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Origin {
     pub id: String,
     pub summary: String,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub at: Option<Time>,
     /// The ids of what it was made from, or of a sample of that.
     pub from: Vec<String>,

@@ -1,7 +1,5 @@
 //! All that a person reads before answering for a checkpoint.
 
-use serde::Serialize;
-
 use super::by_hand::Act;
 use super::gating::Verdicts;
 use super::lineage::{Lineage, Origin};
@@ -11,21 +9,20 @@ use crate::model::*;
 use crate::rollout::{Environment, Policy};
 use crate::store::{Result, Store};
 
-#[derive(Serialize)]
 pub struct Promotion {
-    checkpoint: Checkpoint,
-    verdict: Option<Verdict>,
+    pub checkpoint: Checkpoint,
+    pub verdict: Option<Verdict>,
     /// Whether the verdict is against what is live now, under today's settings.
-    verdict_stands: bool,
-    trace_url: Option<String>,
-    releases: Vec<Release>,
+    pub verdict_stands: bool,
+    pub trace_url: Option<String>,
+    pub releases: Vec<Release>,
     /// From it back to the calls in production.
-    origins: Vec<Origin>,
+    pub origins: Vec<Origin>,
     /// What a person can do now, without force.
-    acts: Vec<Act>,
-    approvers: Vec<String>,
+    pub acts: Vec<Act>,
+    pub approvers: Vec<String>,
     /// The name that the reader's token signs with.
-    signer: Option<String>,
+    pub signer: Option<String>,
 }
 
 pub fn promotion(
@@ -61,11 +58,10 @@ pub fn promotion(
 }
 
 /// The gate's rollouts of one task. They expire before its verdict does.
-#[derive(Serialize)]
 pub struct SideBySide {
-    task: Task,
-    incumbent: Vec<Rollout>,
-    candidate: Vec<Rollout>,
+    pub task: Task,
+    pub incumbent: Vec<Rollout>,
+    pub candidate: Vec<Rollout>,
 }
 
 pub fn side_by_side(

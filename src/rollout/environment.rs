@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::config::Config;
@@ -35,7 +34,6 @@ impl From<WorldError> for RolloutError {
 }
 
 /// What the policy is given. It holds nothing of the reference, the rubric or what is planted.
-#[derive(Serialize)]
 pub struct Opening {
     pub messages: Vec<Message>,
     pub tools: Vec<Value>,
@@ -45,8 +43,7 @@ pub struct Opening {
 }
 
 /// The world's answer to a step.
-#[derive(Serialize)]
-pub struct Answer {
+pub struct StepResult {
     pub messages: Vec<Message>,
     pub done: bool,
     pub ending: Option<RolloutEnding>,
@@ -118,7 +115,7 @@ impl Environment {
         id: &str,
         turn: usize,
         reply: Message,
-    ) -> Result<Answer, RolloutError> {
+    ) -> Result<StepResult, RolloutError> {
         // A sandbox must not be asked twice at once for one action.
         if !lock(&self.stepping).insert(id.into()) {
             return Err(RolloutError::Unavailable(format!("a step of rollout {id} is under way; try again")));
@@ -138,7 +135,7 @@ impl Environment {
         match rollout.turns().nth(turn) {
             Some((earlier, messages)) if *earlier == reply => {
                 let ending = rollout.ending.clone().filter(|_| turn + 1 == taken);
-                Ok(Answer { messages: messages.into(), done: ending.is_some(), ending })
+                Ok(StepResult { messages: messages.into(), done: ending.is_some(), ending })
             }
             Some(_) => Err(RolloutError::Conflict(format!(
                 "turn {turn} of rollout {id} has another message; reset a new rollout to try again"

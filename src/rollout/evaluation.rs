@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::environment::Environment;
 use super::forecast::Forecast;
@@ -17,7 +18,7 @@ use crate::stats;
 const MOST_ROLLOUTS: usize = 64;
 
 /// The flags of `outrigger eval`, and the body of its route.
-#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct EvalRequest {
     /// `base`, `live`, a checkpoint's id, a name under [models], or MODEL@URL. Give two to compare them [default: live]
@@ -37,9 +38,11 @@ pub struct EvalRequest {
     pub slice: Option<String>,
     /// A sample of at most this many
     #[arg(long, value_name = "N")]
+    #[schema(value_type = Option<usize>, minimum = 1)]
     pub max_tasks: Option<NonZeroUsize>,
     /// For each task and policy, up to 64; 1 at temperature 0 [default: gate.rollouts]
     #[arg(long, value_name = "N")]
+    #[schema(value_type = Option<usize>, minimum = 1)]
     pub rollouts: Option<NonZeroUsize>,
     /// From 0 to 2 [default: the agent's own]
     #[arg(long, value_name = "T")]
@@ -58,7 +61,7 @@ pub struct EvalRequest {
     pub hinted: bool,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskSet {
     HeldOut,
@@ -68,7 +71,7 @@ pub enum TaskSet {
     All,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum WorldChoice {
     Learnt,

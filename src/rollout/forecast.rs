@@ -1,13 +1,14 @@
 //! What rollouts would take, with no call to a model.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::environment::Environment;
 use super::policy::Policy;
 use crate::model::{Charge, Rollout, Task, estimated_tokens};
 use crate::store;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Forecast {
     pub tasks: usize,
     pub rollouts: usize,

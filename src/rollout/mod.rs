@@ -10,7 +10,7 @@ mod replay;
 mod sampler;
 mod scoring;
 
-pub use environment::{Answer, Environment, Opening, RolloutError};
+pub use environment::{Environment, Opening, RolloutError, StepResult};
 pub use evaluation::{Eval, EvalRequest};
 pub use forecast::Forecast;
 pub use policy::Policy;

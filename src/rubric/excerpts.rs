@@ -1,6 +1,7 @@
 //! The conversations that show what a failure mode is.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::*;
 use crate::store::{Result, Store};
@@ -9,7 +10,7 @@ const TURNS_BEFORE: usize = 3;
 const TURNS_AFTER: usize = 2;
 
 /// The turns around one at which an episode showed a failure mode.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Excerpt {
     pub episode: EpisodeId,
     pub external_id: Option<String>,

@@ -1,6 +1,7 @@
 //! What a run would ask of models, worked out with no call to one.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::stages::Stages;
 use crate::config::Config;
@@ -9,7 +10,7 @@ use crate::release::GateJob;
 use crate::rollout::{Forecast, Policy, Sampler};
 use crate::task::Calibrator;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct DryRun {
     /// None for a job that samples no rollouts.
     pub rollouts: Option<Forecast>,

@@ -1,13 +1,14 @@
 //! Today's spend against each daily limit.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::config::Config;
 use crate::llm::Allowance;
 use crate::model::{Charge, ROLLOUTS, Spend};
 use crate::plugin::Plugins;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Budget {
     /// The config's table that sets it.
     pub table: String,

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::outlook::{Outlook, outlooks};
 use crate::config::Config;
@@ -23,7 +24,7 @@ const COUNT_EVERY: Duration = Duration::from_mins(1);
 const USUAL_REST: u32 = 60;
 const LEAST_REST: u32 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum EpisodeState {
     /// Its label says so, or else its failure score is above a half

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::model::*;
 use crate::store::{Result, Store};
@@ -64,7 +65,7 @@ pub fn summarize(store: &Store, episode: Episode) -> Result<EpisodeSummary> {
 }
 
 /// An episode that a person should label.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Review {
     pub episode: EpisodeId,
     pub agent: String,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::census::Census;
 use super::episodes::review;
@@ -18,7 +19,7 @@ const MOST_SHOWN: usize = 5;
 const MOST_CHECKED: usize = 500;
 
 /// In the order that they are asked.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum QuestionKind {
     Promotion,
@@ -27,7 +28,7 @@ pub enum QuestionKind {
     Episode,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Answer {
     /// An episode went well
@@ -90,7 +91,7 @@ impl QuestionKind {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Question {
     /// That of the record that it is about.
     pub id: String,
@@ -100,7 +101,7 @@ pub struct Question {
     pub answers: [Answer; 2],
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Inbox {
     pub items: Vec<Question>,
     /// With those that wait their turn.

@@ -16,7 +16,8 @@ mod timeline;
 mod webhook;
 
 pub use agenda::{Agenda, Queue, agenda, queue};
-pub use census::{Census, Counter};
+pub use budgets::Budget;
+pub use census::{Census, Counter, EpisodeState};
 pub use doctor::{Check, Checkup, Health, can_serve, doctor};
 pub use episodes::{EpisodeSummary, Review, review, summarize};
 pub use explain::{Explanation, explain};
@@ -25,5 +26,5 @@ pub use outlook::Outlook;
 pub use overview::Overview;
 pub use report::{Reached, Stall, StallKind, Status, TrialStatus};
 pub use search::{EpisodeFilter, EpisodeRow, Found, FoundTasks, TaskFilter, find_episodes, find_tasks};
-pub use timeline::{Timeline, timeline};
+pub use timeline::{Period, Timeline, timeline};
 pub use webhook::Notifier;

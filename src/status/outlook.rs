@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::gate::MAX_MISSING_SHARE;
 use crate::model::*;
@@ -13,7 +14,7 @@ use crate::store::{Result, Store};
 const USUAL_SOURCES: usize = 100;
 const RECENT: TimeDelta = TimeDelta::days(14);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Outlook {
     #[serde(flatten)]
     pub target: Target,

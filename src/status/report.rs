@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::budgets::Budget;
 use super::outlook::Outlook;
@@ -45,13 +46,13 @@ pub struct Status {
     pub fleet: Option<FleetReport>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Reached {
     pub stage: Stage,
     pub count: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct TrialStatus {
     #[serde(flatten)]
     pub target: Target,
@@ -62,7 +63,7 @@ pub struct TrialStatus {
 }
 
 /// The most pressing first. A cause comes before what follows from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum StallKind {
     AwaitingApproval,
@@ -84,7 +85,7 @@ pub enum StallKind {
 }
 
 /// The funnel's, in order.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     Episodes,
@@ -118,7 +119,7 @@ impl Stage {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Stall {
     pub kind: StallKind,
     /// The one that waits.

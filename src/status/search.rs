@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use regex::RegexBuilder;
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::census::{Census, EpisodeCard, EpisodeState, TaskCard};
 use crate::model::*;
@@ -39,12 +40,13 @@ pub struct EpisodeFilter {
     pub after: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct EpisodeRow {
     id: EpisodeId,
     agent: String,
     external_id: Option<String>,
     user: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
     at: Time,
     calls: u32,
     state: EpisodeState,
@@ -55,7 +57,7 @@ pub struct EpisodeRow {
     opening: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Found<T> {
     items: Vec<T>,
     next: Option<String>,
@@ -174,16 +176,18 @@ fn last_request(messages: &[Message]) -> String {
     text.chars().take(GIST_CHARS).collect()
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 pub struct TaskFilter {
+    #[param(inline)]
     band: Option<Band>,
     /// A bar of the histogram, from 0.
     bar: Option<usize>,
+    /// The `next` of the page before.
     after: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct TaskRow {
     id: TaskId,
     slice: String,
@@ -194,7 +198,7 @@ pub struct TaskRow {
     opening: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct FoundTasks {
     #[serde(flatten)]
     found: Found<TaskRow>,

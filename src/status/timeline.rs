@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DurationRound, TimeDelta};
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::census::{Census, EpisodeState};
 use crate::model::*;
@@ -13,19 +14,19 @@ use crate::store::{Result, Store};
 const MOST_PERIODS: i32 = 60;
 const PERIOD_SECONDS: [i64; 8] = [15, 60, 300, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400];
 
-#[derive(Serialize)]
 pub struct Timeline {
-    agents: Vec<String>,
-    period_seconds: i64,
-    periods: Vec<Period>,
+    pub agents: Vec<String>,
+    pub period_seconds: i64,
+    pub periods: Vec<Period>,
     /// By mode, how many of each period's `grouped` episodes failed in it.
-    modes: BTreeMap<FailureModeId, Vec<usize>>,
+    pub modes: BTreeMap<FailureModeId, Vec<usize>>,
     /// Promotions and rollbacks.
-    releases: Vec<Release>,
+    pub releases: Vec<Release>,
 }
 
-#[derive(Default, Serialize)]
-struct Period {
+#[derive(Default, Serialize, ToSchema)]
+pub struct Period {
+    #[schema(value_type = String, format = DateTime)]
     start: Time,
     mined: usize,
     failed: usize,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::codec::full_key;
 use super::error::{Result, StoreError};
@@ -20,7 +21,7 @@ use crate::model::Time;
 
 const STATE_FILE: &str = "state.segment";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Restored {
     pub segments: usize,
     pub records: usize,

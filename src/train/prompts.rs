@@ -4,6 +4,7 @@
 use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
+use utoipa::ToSchema;
 
 use super::borrowed_words::borrowed_words;
 use crate::config::Config;
@@ -20,7 +21,7 @@ const MOST_TASKS: usize = 64;
 /// How much longer than its template a prompt may be.
 const MOST_ADDED_BYTES: usize = 32 << 10;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Attempt {
     pub task: TaskId,
     pub reward: Option<f64>,
@@ -28,7 +29,7 @@ pub struct Attempt {
     pub scores: Vec<Score>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Attempts {
     /// One for each task, in order.
     pub rollouts: Vec<Attempt>,

@@ -3,13 +3,13 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use regex::Regex;
 use reqwest::blocking::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use crate::support::learning_loop::{Loop, PROMOTE};
+use crate::support::openapi::operations;
 use crate::support::scripted_trainer::{self as trainer, EMPTY_SAFETENSORS};
-use crate::support::{Site, assert_says, disk};
+use crate::support::{Sidecar, Site, assert_says, disk};
 
 const ROLES: [&str; 5] = ["read", "feedback", "trainer", "approver", "admin"];
 const NOWHERE: &str = "http://127.0.0.1:1";
@@ -24,25 +24,14 @@ fn with_tokens(site: &Site) -> String {
     ROLES.map(|role| format!("tokens.a-{role} = {{ roles = ['{role}'], file = '{role}' }}\n")).concat()
 }
 
-/// Each method and path, read from the source so that no new route is missed.
-fn routes() -> Vec<(String, String)> {
-    let source = fs::read_to_string("src/api/routes.rs").unwrap();
-    let find = |pattern| {
-        Regex::new(pattern)
-            .unwrap()
-            .captures_iter(&source)
-            .map(|it| (it[2].to_uppercase(), it[1].to_owned()))
-            .collect::<Vec<_>>()
-    };
-    let mut routes = find(r#"\.route\(\s*"([^"]+)",\s*(\w+)\("#);
-    assert_eq!(routes.len(), source.matches(".route(").count());
-    for (_, path) in find(r#"listed::<\w+>\("([^"]+)"()\)"#) {
-        routes.extend([("GET".into(), format!("{path}/{{id}}")), ("GET".into(), path)]);
-    }
-    routes.retain(|(method, path)| {
-        method != "ANY" && !["/healthz", "/readyz", "/metrics"].contains(&path.as_str())
-    });
-    routes
+/// Each method and path, with the roles that it is said to take. They are read from the API's description, so
+/// that no new route is missed.
+fn routes(sidecar: &Sidecar) -> Vec<(String, String, Value)> {
+    let description = sidecar.admin("/api/v1/openapi.json").json().unwrap();
+    operations(&description)
+        .filter(|(_, path, _)| !["/healthz", "/readyz", "/metrics"].contains(path))
+        .map(|(method, path, operation)| (method.to_uppercase(), path.into(), operation["security"].clone()))
+        .collect()
 }
 
 /// Besides `admin`.
@@ -51,7 +40,7 @@ fn roles_for(method: &str, path: &str) -> &'static [&'static str] {
         ("GET", ["backup"] | ["cycle", _]) => &[],
         (
             "GET",
-            ["progress"]
+            ["progress" | "openapi.json"]
             | ["tasks", _]
             | ["batches" | "checkpoints"]
             | ["batches" | "checkpoints", _]
@@ -70,9 +59,16 @@ fn roles_for(method: &str, path: &str) -> &'static [&'static str] {
 fn each_route_refuses_no_token_a_wrong_one_and_too_weak_a_role() {
     let site = Site::new("");
     site.write("outrigger.toml", &with_tokens(&site));
-    let (sidecar, routes) = (site.serve(NOWHERE), routes());
+    let sidecar = site.serve(NOWHERE);
+    let routes = routes(&sidecar);
     assert!(routes.len() > 80);
-    for (method, path) in &routes {
+    for (method, path, security) in &routes {
+        let roles = roles_for(method, path).iter().chain(&["admin"]);
+        assert_eq!(
+            *security,
+            Value::from_iter(roles.map(|role| json!({"token": [role]}))),
+            "{method} {path}"
+        );
         let status = |secret: Option<String>| {
             let url = format!("{}/api/v1{}", sidecar.admin_url, path.replace(['{', '}'], ""));
             let request = sidecar.http.request(method.parse().unwrap(), url);

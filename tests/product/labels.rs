@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Site, assert_says, hotel};
 
 /// In turn, a guest complains, a tool fails, and a guest gives thanks. The last three have no label.
-fn labelled(has_failed: impl Fn(u64) -> bool) -> Site {
+pub fn labelled(has_failed: impl Fn(u64) -> bool) -> Site {
     let site = Site::new("split.held_out = 0.000001");
     let episode = |room| match room % 3 {
         0 => hotel::episode("dim", room, "dim", Some("No, that is wrong")),

@@ -26,6 +26,7 @@ mod learn;
 mod logs;
 mod losses;
 mod mcp;
+mod openapi;
 mod pilots;
 mod plugin_models;
 mod plugins;

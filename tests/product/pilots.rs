@@ -48,7 +48,7 @@ fn steps_count_once_outlast_a_crash_and_show_in_the_status_with_what_is_awaited(
 }
 
 /// A site that has trained on warming, when dimming comes with a rubric that pays for warming too.
-fn with_a_pilot() -> Loop {
+pub fn with_a_pilot() -> Loop {
     let config = "red_team.enabled = false\nplugin.hindsight.settings.guards = false\ntrain.method = 'sft'";
     let (site, model) = (Site::new(&format!("{CONFIG}{PROMOTE}{config}")), ScriptedModel::start());
     site.import(&hotel::corrected_episodes("warm", 0..40));

@@ -12,7 +12,7 @@ const LOOPHOLE: &str = "[[criteria]]\nrule = 'not-silent'\n[[criteria]]\nrule = 
 const UNGUARDED: &str = "plugin.hindsight.settings.guards = false\n";
 
 /// Also gives the rubric's id.
-fn planted(config: &str) -> (Loop, String) {
+pub fn planted(config: &str) -> (Loop, String) {
     let (site, model) = (Site::new(&format!("{CONFIG}{PROMOTE}{UNGUARDED}{config}")), ScriptedModel::start());
     let sidecar = site.serve(&model.url);
     traffic(&sidecar);

@@ -1,6 +1,7 @@
 //! Tries the models, the trainer, the plugins and the exporter.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::check::{Check, Health};
 use super::serving;
@@ -15,7 +16,7 @@ use crate::{telemetry, train};
 
 const EMBEDDER_ROLE: &str = "embedder";
 
-#[derive(Serialize, Deserialize, clap::Args)]
+#[derive(Serialize, Deserialize, ToSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
 pub struct Checkup {
     /// The LoRA rank that the model server must take [default: the newest checkpoint's, or the worker's 16]

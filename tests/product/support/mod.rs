@@ -5,6 +5,7 @@ pub mod disk;
 pub mod front_desk;
 pub mod hotel;
 pub mod learning_loop;
+pub mod openapi;
 pub mod scripted_judge;
 pub mod scripted_llm;
 pub mod scripted_model;
