@@ -2,8 +2,8 @@
 
 use axum::Json;
 use axum::extract::Query;
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::bodies::{Status, Timeline};
 use super::error::{ApiError, JsonResult};
@@ -49,14 +49,17 @@ pub struct EpisodeQuery {
     after: String,
 }
 
-pub async fn episodes(
-    services: Services,
-    Query(query): Query<EpisodeQuery>,
-) -> JsonResult<Found<EpisodeRow>> {
+/// A page of episodes.
+// A generic type has a name and a whole schema only where it is a field.
+#[derive(Serialize, ToSchema)]
+pub struct FoundEpisodes(Found<EpisodeRow>);
+
+pub async fn episodes(services: Services, Query(query): Query<EpisodeQuery>) -> JsonResult<FoundEpisodes> {
     let EpisodeQuery { text, state, agent, mode, after } = query;
     let filter = EpisodeFilter { text, state, agent, mode, after };
     let find = move |services: &Services| {
         status::find_episodes(&services.store, &*services.counter.census()?, &filter)
+            .map(FoundEpisodes)
             .map_err(ApiError::of_request)
     };
     services.blocking(find).await

@@ -43,9 +43,9 @@ bodies! {
         trial: Option<LiveTrial> = optional,
         /// While it is, only a person changes it.
         pinned: bool,
-        /// Those of the checkpoints that it keeps loaded that are prompts, since the proxy has no store.
+        /// Those of the checkpoints that it keeps loaded that are prompts.
         prompts: BTreeMap<CheckpointId, Prompt>,
-        /// Its last change. One write holds both, so that a crash cannot part a change from its record.
+        /// Its last change.
         last: Option<Release> = optional,
     }
 
@@ -91,7 +91,7 @@ bodies! {
         led_to: Vec<Origin>,
         /// How many more there are of those.
         not_shown: usize,
-        /// On the checkpoint that it is or is about, or else on those that it led to. They lack their pairs.
+        /// On the checkpoint that it is or is about, or else on those that it led to. Their `pairs` are empty.
         verdicts: Vec<Verdict> = each,
     }
 }

@@ -23,7 +23,7 @@ bodies! {
         location: Option<Location>,
         /// The episode's reply whose request gave it its tools.
         turn: Option<u32>,
-        /// Kept so that the task can be erased after retention has removed its source.
+        /// The users whose erasure takes the task too.
         user_keys: Vec<UserKey>,
         #[serde(flatten)]
         side: Side,
