@@ -129,6 +129,8 @@ fn batch(store: &Store, batch: Batch) -> Result<Origin> {
         let task = store.get::<Task>(id)?;
         tasks.extend(task.map(|task| ((task.drafted_rubric().cloned(), task.slice), id.to_string())));
     }
+    // Those with a rubric lead, since their lineage goes back to a failure.
+    tasks.sort_by_key(|((rubric, _), _)| rubric.is_none());
     let summary = format!("{} tasks, of which {} are shown", batch.tasks.len(), tasks.len().min(MOST_TASKS));
     let sample = stats::in_turns(tasks).into_iter().take(MOST_TASKS);
     Ok(Origin::new(batch.id.as_ref(), summary, Some(batch.created_at), sample))
