@@ -121,10 +121,13 @@ class Sidecar:
 
 
 @contextlib.contextmanager
-def serve(binary: str, upstream_port: int, data: Path) -> Iterator[Sidecar]:
+def serve(
+    binary: str, upstream_port: int, data: Path, config: Path | None = None
+) -> Iterator[Sidecar]:
     port, admin_port = free_port(), free_port()
     command = [binary, "serve", f"--upstream=http://{HOST}:{upstream_port}", f"--data-dir={data}"]
     command += [f"--listen={HOST}:{port}", f"--admin-listen={HOST}:{admin_port}"]
+    command += [f"--config={config}"] if config else []
     started = time.perf_counter()
     with subprocess.Popen(command, env={"OUTRIGGER_LOG": "warn"}) as process:
         sidecar = Sidecar(process, port, admin_port, data)
