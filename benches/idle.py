@@ -1,7 +1,7 @@
 """What a run of each job costs when nothing has changed, in stores of several sizes. Needs Linux.
 
-The episodes and the upstream are scripted. The baseline is the same run made to read everything,
-as it is after a change of the config.
+The episodes and the upstream are scripted. It also plays a judge, which is measured and benched.
+The baseline is the same run made to read everything, as it is after a change of the config.
 """
 
 import argparse
@@ -83,7 +83,9 @@ def measure(binary: str, size: int, port: int, folder: Path) -> dict[str, tuple[
     data, log, config = folder / "data", folder / "log.jsonl", folder / "outrigger.toml"
     log.write_text("".join(json.dumps(episode(room)) + "\n" for room in range(size)))
     subprocess.run([binary, "import", log, "--data-dir", data], check=True, capture_output=True)
-    config.write_text(CONFIG)
+    judge = f"{{url = 'http://{HOST}:{port}/v1', model = 'judge', roles = ['judge']}}"
+    settings = f"{CONFIG}models.judge = {judge}\n"
+    config.write_text(settings)
     with serve(binary, port, data, config) as sidecar:
         for job in JOBS:
             milliseconds, note = run(sidecar, job)
@@ -94,7 +96,7 @@ def measure(binary: str, size: int, port: int, folder: Path) -> dict[str, tuple[
                 times[job].append(run(sidecar, job)[0])
             time.sleep(0.2)
     print("the first idle runs:", {job: round(all_runs[0], 1) for job, all_runs in times.items()})
-    config.write_text(CONFIG + "webhook.inbox_every = '5h'\n")
+    config.write_text(settings + "webhook.inbox_every = '5h'\n")
     with serve(binary, port, data, config) as sidecar:
         return {job: (statistics.median(times[job]), run(sidecar, job)[0]) for job in JOBS}
 

@@ -13,9 +13,8 @@ use crate::telemetry::Telemetry;
 
 /// The exit status of any error. 1 is left for a gate, a replay or a test that says no.
 const FAILED: u8 = 2;
-// rmcp would log a sandbox's faults a second time, and quote its replies.
-const SIDECAR_LOG_FILTER: &str = "warn,outrigger=info,rmcp=off";
-const COMMAND_LOG_FILTER: &str = "error,rmcp=off";
+const SIDECAR_LOG_FILTER: &str = "warn,outrigger=info";
+const COMMAND_LOG_FILTER: &str = "error";
 
 /// Runs the `outrigger` command with this process's arguments.
 pub fn main() -> ExitCode {

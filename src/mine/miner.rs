@@ -173,7 +173,12 @@ impl<'a> Miner<'a> {
             Some(score) if score < 0.5 => Outcome::Succeeded,
             _ => Outcome::Unknown,
         };
-        Ok(Visit { outcome, is_pending: !mined.miners.iter().all(is_finished) })
+        // A miner that is set aside or out of budget may have left its earlier work in place.
+        let has_finished = |miner: &&&Plugin| {
+            let setup = setup_of(miner);
+            mined.miners.iter().any(|mining| mining.setup == setup && is_finished(mining))
+        };
+        Ok(Visit { outcome, is_pending: !miners.iter().all(has_finished) })
     }
 
     fn conclusions(self) -> Conclusions<'a> {

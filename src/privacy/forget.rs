@@ -12,7 +12,7 @@ use super::subjects::episodes_of;
 use crate::model::*;
 use crate::record::Recorder;
 use crate::store;
-use crate::store::{Owner, Result, Store};
+use crate::store::{Mixed, Owner, Result, Store};
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Forgotten {
@@ -70,14 +70,18 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     ids.extend(words.is_some().then(|| WORLDS_ANSWERS.into()));
     store.erase_from_journals(&ids)?;
     store.remove_data_of(Owner::Quoted, |id| Ok(ids.contains(id)))?;
+    let sources =
+        subjects.iter().chain(&quoting).cloned().chain(episodes.iter().map(ToString::to_string)).collect();
+    let erased = Erased { sources: &sources, ids: &ids };
+    // Notes name tasks and rubrics, which a second try would no longer find.
+    erase_from(store, Mixed::Runs, &erased)?;
     store.drop_from_use(&tasks)?;
     store.remove_tasks(&tasks)?;
     words.map_or(Ok(()), |words| words.remove_worlds_answers(store))?;
     quotes::unlearn(store, &quoting)?;
-    let sources =
-        subjects.iter().chain(&quoting).cloned().chain(episodes.iter().map(ToString::to_string)).collect();
+
     for table in store::mixed_tables() {
-        erase_from(store, table, &Erased { sources: &sources, ids: &ids })?;
+        erase_from(store, table, &erased)?;
     }
     store.remove_data_of(Owner::Source, |id| Ok(episodes.contains(id) || subjects.contains(id)))?;
     store.remove_data_of(Owner::Episode, |id| Ok(episodes.contains(id)))?;

@@ -47,7 +47,11 @@ impl Store {
             let _paused = self.pause_log();
             cursor.positions.insert((*table).into(), change_log::end(&*self.state()?, table)?);
         }
-        let last = self.get::<Cursor>(reader.name)?.filter(|last| last.setup == cursor.setup);
+        let mut last = self.get::<Cursor>(reader.name)?;
+        // If this run is cut short and the old setup comes back, what it did meanwhile must be looked at again.
+        if last.take_if(|last| last.setup != cursor.setup).is_some() {
+            self.remove::<Cursor>(reader.name)?;
+        }
         Ok(Backlog {
             store: self,
             has_read_the_archive: cursor.archive.is_some()
@@ -243,6 +247,8 @@ mod tests {
         let (store, _folder) = Store::temporary();
         read(&store, "first");
         assert_eq!([read(&store, "second"), read(&store, "second")], [None, ids([])]);
+        drop(store.backlog(&READER, &"cut short").unwrap());
+        assert_eq!(read(&store, "second"), None);
         store.reset_cursors().unwrap();
         assert_eq!(read(&store, "second"), None);
         (0..101).for_each(|number| label(&store, number));

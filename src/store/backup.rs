@@ -15,7 +15,7 @@ use super::error::{Result, StoreError};
 use super::folder::DataFolder;
 use super::segment::Segment;
 use super::state::Store;
-use super::tables::Cursor;
+use super::tables::{Cursor, table_of};
 use super::{change_log, folder, index, migration};
 use crate::model::Time;
 
@@ -130,6 +130,13 @@ impl Store {
         self.with_writes_paused(|state| {
             for entry in backup.state.entries() {
                 let (key, value) = entry?;
+                // First, so that a restore which is cut short leaves no record outside the indexes.
+                if let Some(table) = table_of(&key).filter(|_| !matches!(state.contains_key(&key), Ok(true)))
+                {
+                    for index_key in table.index_keys(&key, &value)? {
+                        state.insert(index_key, &[])?;
+                    }
+                }
                 let added = state.compare_and_swap(key, None::<&[u8]>, Some(&value[..]))?;
                 restored.records += usize::from(added.is_ok());
             }

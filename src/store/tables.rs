@@ -23,6 +23,8 @@ pub(super) enum Holds {
     PartOf(&'static str),
     /// Users' keys, which must outlast a user and are sealed when they are forgotten.
     UserKeys,
+    /// Weights or a prompt, which cannot be made to forget. `forget` names those that were trained on its subject.
+    WhatWasLearnt,
     Mixed(Mixed),
 }
 
@@ -172,7 +174,7 @@ state_tables! {
         logged: false
     }
     Pilot { table: "pilot", key: |it| it.batch, holds: [NoUserData], logged: true }
-    Checkpoint { table: "checkpoint", key: |it| it.id, holds: [NoUserData], logged: true }
+    Checkpoint { table: "checkpoint", key: |it| it.id, holds: [WhatWasLearnt], logged: true }
     Verdict { table: "verdict", key: |it| it.candidate, holds: [Mixed(Mixed::Verdicts)], logged: true }
     HeldOutUse {
         table: "wear",

@@ -38,6 +38,8 @@ impl Telemetry {
             layer.with_filter(Targets::new().with_target("outrigger", Level::INFO))
         });
         let filter = EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| default_log_filter.into());
+        // rmcp would log a sandbox's faults a second time, and quote its replies.
+        let filter = filter.add_directive("rmcp=off".parse().expect("the directive is valid"));
         let coloured = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
         let logs = fmt::layer()
             .with_writer(io::stderr)

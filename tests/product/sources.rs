@@ -263,6 +263,12 @@ fn a_commit_gives_a_task_only_if_its_change_turns_its_tests() {
     commit(&site, "Fix", &[("notes", "c"), ("tests/new.sh", "grep c notes")]);
     commit(&site, "Change the notes and no test", &[("notes", "d")]);
     commit(&site, "Add a picture and its test", &[("logo", "\0"), ("tests/logo.sh", "test -f logo")]);
+    let key = "OPENAI_API_KEY=sk-proj-4fT9xQ2mZ7bK1vN8cR5wL3yH6jD0sA9eU2iO7pG4";
+    commit(
+        &site,
+        "Add the settings and their test",
+        &[("settings", key), ("tests/settings.sh", "test -f settings")],
+    );
     let _sidecar = with_git(&site);
     let note = synthesize(&site);
     for words in [
@@ -271,6 +277,7 @@ fn a_commit_gives_a_task_only_if_its_change_turns_its_tests() {
         "1 refused as reference-fails",
         "1 gave no task",
         "1 skipped as it changes no test",
+        "1 skipped as it may hold a secret",
         "1 skipped as it changes a submodule, or what is not UTF-8 text",
     ] {
         assert_says(&note, words);
@@ -287,7 +294,7 @@ fn a_commit_gives_a_task_only_if_its_change_turns_its_tests() {
     assert_says(synthesize(&site), "no source is new");
     assert_eq!(runs(&site), ran);
 
-    git(&site, &["reset", "--hard", "HEAD~6"]);
+    git(&site, &["reset", "--hard", "HEAD~7"]);
     commit(&site, "Go another way", &[("notes", "e")]);
     assert_says(synthesize(&site), "1 tasks left use");
     assert_eq!(site.rows("tasks").len(), 0);

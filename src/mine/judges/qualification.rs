@@ -10,14 +10,14 @@ use crate::config::Config;
 use crate::llm::Parallel;
 use crate::mine::conclusions::Conclusions;
 use crate::mine::labels::{FEWEST_LABELS, FEWEST_OF_EACH};
-use crate::model::{Agreement, Criterion, Judge, LabelSource, Mined, Unscored};
+use crate::model::{Agreement, Criterion, Judge, Label, LabelSource, Mined, Unscored};
 use crate::plugin::{JudgeModel, Session};
 use crate::store::{Reader, Record, Store};
 use crate::{config, stats};
 
 const LEAST_ANSWERED: f64 = 0.8;
 
-const READER: Reader = Reader { name: "qualify", tables: &[Mined::TABLE] };
+const READER: Reader = Reader { name: "qualify", tables: &[Mined::TABLE, Label::TABLE] };
 
 /// One for each model with the role `judge`.
 #[derive(Serialize, Deserialize)]
@@ -46,9 +46,9 @@ impl Qualifier<'_> {
         let conclusions = Conclusions { store, config, session };
         let judges = session.judges();
         store.remove_if(|old: &Judge| Ok(judges.iter().all(|judge| judge.name != old.name)))?;
+        conclusions.update()?;
         let backlog = store.backlog(&READER, &(session.config_setup(), &judges, session.scorers_setup()))?;
         if let Some(report) = backlog.idle_report() {
-            conclusions.update()?;
             return Ok(report);
         }
         let examples = if judges.is_empty() { Vec::new() } else { examples(store, config)? };
@@ -57,8 +57,10 @@ impl Qualifier<'_> {
             measured.push(self.measure(judge, &examples).await?);
         }
         conclusions.update()?;
-        if session.failed_calls() == 0 && measured.iter().all(|it| it.unscored.is_none()) {
-            backlog.finish_with_report(&QualifyReport(measured.clone()))?;
+        if session.failed_calls() == 0 {
+            // A judge's reason may quote an episode, and a cursor holds no text.
+            let idle = measured.iter().map(|it| MeasuredJudge { unscored: None, ..it.clone() });
+            backlog.finish_with_report(&QualifyReport(idle.collect()))?;
         }
         Ok(QualifyReport(measured))
     }

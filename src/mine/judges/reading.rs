@@ -10,14 +10,14 @@ use crate::llm::Parallel;
 use crate::mine::conclusions::Conclusions;
 use crate::mine::consensus::{answers, opinion_setups};
 use crate::model::{
-    Criterion, Draw, EpisodeId, Estimate, Fit, Judged, MAX_ATTEMPTS, Mined, Opinion, Unscored,
+    Criterion, Draw, EpisodeId, Estimate, Fit, Judged, Label, MAX_ATTEMPTS, Mined, Opinion, Unscored,
     stable_fraction,
 };
 use crate::plugin::{EpisodeInput, JudgeModel, Session};
 use crate::store::{Reader, Record, Store};
 use crate::{stats, store};
 
-const READER: Reader = Reader { name: "judge", tables: &[Mined::TABLE, Judged::TABLE] };
+const READER: Reader = Reader { name: "judge", tables: &[Mined::TABLE, Judged::TABLE, Label::TABLE] };
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct JudgeReport {

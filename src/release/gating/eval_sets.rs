@@ -84,3 +84,24 @@ fn task(set: &str, line: &str, target: &Target) -> anyhow::Result<Task> {
         plugin: PluginRef { name: "the operator".into(), hash: String::new() },
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_nearly_one_of_ours_is_refused() {
+        let target = Target { agent: "desk".into(), upstream: None, model: "base".into() };
+        let read = |key: &str| {
+            let call =
+                serde_json::json!({"role": "assistant", "tool_calls": [{"name": "open", "arguments": {}}]});
+            let line = serde_json::json!({"messages": [{"role": "user", "content": "Open"}, call], key: []});
+            task("doors", &line.to_string(), &target).map_err(|error| error.to_string())
+        };
+        assert_eq!(
+            read("Critera").unwrap_err(),
+            r#"its key "Critera" would be passed over; name it `criteria`"#
+        );
+        assert!(read("comments").is_ok());
+    }
+}
