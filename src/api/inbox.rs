@@ -11,10 +11,10 @@ use super::services::Services;
 use super::{actions, review};
 use crate::model::{Hack, HackLabel, Rubric, RubricState, Step};
 use crate::release::{Act, Order};
-use crate::status::{Answer, Inbox, QuestionKind};
+use crate::rubric;
+use crate::status::{self, Answer, Inbox, QuestionKind};
 use crate::store::{Record, Store, StoreError};
 use crate::sync::lock;
-use crate::{rubric, status};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -14,10 +14,10 @@ use super::error::{ApiError, JsonResult};
 use super::paging::{Page, PageQuery, page};
 use super::services::Services;
 use crate::model::{Criterion, EpisodeId, FailureMode, Label, Rubric, RubricState, Time};
-use crate::status::Review;
+use crate::status::{self, Review};
 use crate::store::Store;
 use crate::sync::lock;
-use crate::{release, rubric, status};
+use crate::{release, rubric};
 
 const MOST_CRITERIA: usize = 32;
 /// How long a ruling waits for work that does not give way.

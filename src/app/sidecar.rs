@@ -15,8 +15,7 @@ use crate::config::{Config, FleetRole, secret_in};
 use crate::fleet::{self, Bucket, Follower, Node, Shipper};
 use crate::proxy::{self, Queued};
 use crate::release::LiveRouting;
-use crate::schedule;
-use crate::schedule::Upkeep;
+use crate::schedule::{self, Upkeep};
 use crate::store::{DataFolder, Store};
 use crate::telemetry::Metrics;
 

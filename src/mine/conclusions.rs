@@ -6,8 +6,7 @@ use super::weights::refit;
 use crate::config::Config;
 use crate::model::{Judged, Label, Mined};
 use crate::plugin::{JudgeModel, Session};
-use crate::store;
-use crate::store::{Reader, Record, Store};
+use crate::store::{self, Reader, Record, Store};
 
 const READER: Reader = Reader { name: "conclusions", tables: &[Judged::TABLE, Label::TABLE] };
 

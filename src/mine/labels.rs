@@ -1,8 +1,8 @@
 //! The training side's labelled episodes, which weights are fitted to and judges are measured on.
 
 use crate::model::{LabelSource, Mined, Split};
-use crate::store::Store;
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Store};
 
 pub(super) const FEWEST_LABELS: usize = 20;
 pub(super) const FEWEST_OF_EACH: usize = 5;

@@ -13,8 +13,7 @@ use crate::model::{
 };
 use crate::plugin::{EpisodeInput, JudgeModel, Plugin, Session};
 use crate::stats::Reading;
-use crate::store;
-use crate::store::{Reader, Record, Store};
+use crate::store::{self, Reader, Record, Store};
 
 const READER: Reader = Reader { name: "mine", tables: &[Episode::TABLE, Feedback::TABLE, Mined::TABLE] };
 

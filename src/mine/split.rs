@@ -1,7 +1,6 @@
 //! Train or held-out. A key's side is stored before its first use, and no later config changes it.
 
-use crate::config;
-use crate::config::SplitBy;
+use crate::config::{self, SplitBy};
 use crate::model::{Episode, EpisodeId, Side, Split, stable_fraction};
 use crate::store::{Result, Store};
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::prompt_parts::parts;
 use crate::model::*;
-use crate::store::Store;
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Store};
 
 /// A part is new once this many episodes all have it, and gone once none of them has.
 const WINDOW: usize = 20;

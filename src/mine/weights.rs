@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::labels::{FEWEST_LABELS, FEWEST_OF_EACH, labelled};
 use crate::model::{Basis, Fit, Mined};
-use crate::stats::Example;
-use crate::store::{Reader, Record, Store};
-use crate::{stats, store};
+use crate::stats::{self, Example};
+use crate::store::{self, Reader, Record, Store};
 
 const READER: Reader = Reader { name: "weights", tables: &[Mined::TABLE] };
 

@@ -11,8 +11,7 @@ use super::quotes::Words;
 use super::subjects::episodes_of;
 use crate::model::*;
 use crate::record::Recorder;
-use crate::store;
-use crate::store::{Mixed, Owner, Result, Store};
+use crate::store::{self, Mixed, Owner, Result, Store};
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Forgotten {

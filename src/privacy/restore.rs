@@ -7,8 +7,7 @@ use crate::config::Privacy;
 use crate::model::Erasure;
 use crate::record::Recorder;
 use crate::release::LiveRouting;
-use crate::store;
-use crate::store::{Backup, Restored, Store};
+use crate::store::{self, Backup, Restored, Store};
 
 /// No job may run meanwhile.
 pub fn restore(

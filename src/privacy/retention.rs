@@ -8,8 +8,7 @@ use chrono::TimeDelta;
 use super::clock::SteadyClock;
 use crate::config::Config;
 use crate::model::{Cached, Loss, Rollout, Run, SetAside, Spend, Time};
-use crate::store;
-use crate::store::{Limits, Store};
+use crate::store::{self, Limits, Store};
 
 const KEEP_FOR: TimeDelta = TimeDelta::days(30);
 const KEEP_JOURNALS_FOR: TimeDelta = TimeDelta::days(7);
@@ -94,9 +93,13 @@ mod tests {
         let (store, _folder) = Store::temporary();
         let now = chrono::Utc::now();
         for days in [1, 3, 31] {
-            let (reply, about) = Default::default();
             store
-                .put(&Cached { key: days.to_string(), reply, about, at: now - TimeDelta::days(days) })
+                .put(&Cached {
+                    key: days.to_string(),
+                    reply: String::new(),
+                    about: Vec::new(),
+                    at: now - TimeDelta::days(days),
+                })
                 .unwrap();
         }
         for (retention, left) in [(Duration::MAX, 2), (Duration::from_hours(48), 1)] {

@@ -8,8 +8,8 @@ use super::watch::TrialProgress;
 use crate::config::SplitBy;
 use crate::mine::Miner;
 use crate::model::{Canary, Exposure, LiveTrial, Target};
-use crate::stats::Reading;
-use crate::{stats, store};
+use crate::stats::{self, Reading};
+use crate::store;
 
 /// An episode that is open this many quiet spells after its start is read as it stands.
 const MOST_QUIET_SPELLS: u32 = 3;

@@ -12,8 +12,7 @@ use super::loader::LoadError;
 use super::routing::LiveRouting;
 use crate::llm::ModelServer;
 use crate::model::{Checkpoint, CheckpointId, RequestedCheckpoint};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 const COURIERS_LIMIT: Duration = Duration::from_mins(5);
 const ASK_EVERY: Duration = Duration::from_millis(250);

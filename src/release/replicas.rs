@@ -8,8 +8,7 @@ use futures_util::future::join_all;
 
 use super::routing::LiveRouting;
 use crate::config::Config;
-use crate::llm;
-use crate::llm::ModelServer;
+use crate::llm::{self, ModelServer};
 use crate::model::CheckpointId;
 use crate::proxy::Replica;
 use crate::telemetry::Metrics;

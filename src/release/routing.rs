@@ -9,8 +9,7 @@ use arc_swap::ArcSwap;
 use super::cause::Cause;
 use crate::model::{Checkpoint, CheckpointId, Release, Route, Routing, Step, Target};
 use crate::proxy::Replicas;
-use crate::store;
-use crate::store::{Changes, DataFolder, Store};
+use crate::store::{self, Changes, DataFolder, Store};
 use crate::sync::lock;
 
 pub struct LiveRouting {

@@ -5,8 +5,7 @@ use chrono::TimeDelta;
 use super::lineage::Lineage;
 use crate::model::*;
 use crate::store::Store;
-use crate::telemetry;
-use crate::telemetry::BackdatedTrace;
+use crate::telemetry::{self, BackdatedTrace};
 
 const ROOT: &str = "promotion";
 

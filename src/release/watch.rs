@@ -8,8 +8,7 @@ use super::stages::Releases;
 use crate::mine::Miner;
 use crate::model::*;
 use crate::rollout::Environment;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// What a stage has shown so far.
 pub(super) struct TrialProgress {

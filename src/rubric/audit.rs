@@ -7,8 +7,7 @@ use crate::config::Config;
 use crate::llm::Parallel;
 use crate::model::*;
 use crate::plugin::{JudgeModel, Session};
-use crate::store;
-use crate::store::{Reader, Record, Store};
+use crate::store::{self, Reader, Record, Store};
 
 /// A rubric, and for one that compares with a reference, the episode's place in its mode.
 type Application<'a> = (&'a Rubric, Option<Assignment>);

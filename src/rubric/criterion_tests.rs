@@ -5,8 +5,8 @@ use crate::config::Config;
 use crate::llm::Parallel;
 use crate::model::{Count, Criterion, CriterionTest};
 use crate::plugin::{JudgeModel, Session, Subject};
-use crate::store::Store;
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Store};
 
 const MOST_TRIED: usize = 16;
 const MOST_KEPT: usize = 8;

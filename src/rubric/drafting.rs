@@ -12,8 +12,7 @@ use crate::config::{Config, FEW_USERS_ADVICE};
 use crate::llm::Parallel;
 use crate::model::*;
 use crate::plugin::{JudgeModel, MinedTranscript, Plugin, Session};
-use crate::store;
-use crate::store::{Reader, Record, Store};
+use crate::store::{self, Reader, Record, Store};
 
 const WAITING: &str = "a model was out of reach or of budget; the next run tries again";
 

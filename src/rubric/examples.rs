@@ -7,8 +7,7 @@ use serde::Serialize;
 use crate::config::Config;
 use crate::model::{Assignment, EpisodeId, FailureModeId, Grouped};
 use crate::plugin::{EpisodeInput, Subject};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// The most failed examples, and the most good ones, in each half.
 const MOST_EXAMPLES: usize = 32;

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::config::Config;
 use crate::model::{EpisodeId, Export, FailureMode, Fit, Grouped, Mined, Split, digest};
 use crate::plugin::{MinedTranscript, Plugin, Session};
-use crate::store;
-use crate::store::{Backlog, Changes, Reader, Record, Store};
+use crate::store::{self, Backlog, Changes, Reader, Record, Store};
 
 const BATCH: usize = 32;
 const MOST_MODES: usize = 200;

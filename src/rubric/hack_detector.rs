@@ -5,8 +5,7 @@ use crate::gate::Suspicion;
 use crate::model::*;
 use crate::plugin::{Brief, JudgeModel, Session, tools_of_task};
 use crate::rollout::{Environment, RolloutError};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 #[derive(Clone, Copy)]
 pub struct HackDetector<'a> {

@@ -8,8 +8,8 @@ use crate::gate::Suspicion;
 use crate::model::*;
 use crate::plugin::{Attempt, Brief, JudgeModel, Session};
 use crate::rollout::{Environment, RolloutError};
-use crate::store::{Reader, Record, Store};
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Reader, Record, Store};
 
 /// Of one rubric's training tasks.
 const BRIEFS: usize = 8;

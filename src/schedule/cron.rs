@@ -6,8 +6,7 @@ use std::time::Duration;
 use super::runner::Runner;
 use crate::config::Config;
 use crate::model::{Job, ScheduleMark, Time};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// Runs each job at the times of its cron line, for ever.
 ///

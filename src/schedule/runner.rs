@@ -10,8 +10,8 @@ use super::notes::Note;
 use super::stages::Stages;
 use super::turns::Turns;
 use crate::model::{Id, Job, LastRun, Run, RunId, RunState, Time};
-use crate::telemetry::Metrics;
-use crate::{plugin, store, telemetry};
+use crate::telemetry::{self, Metrics};
+use crate::{plugin, store};
 
 pub struct Runner {
     stages: Stages,

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::*;
-use crate::release::{LiveRouting, Verdicts};
+use crate::release::{self, LiveRouting, Verdicts};
 use crate::schedule::Cycle;
 use crate::store::Store;
-use crate::train::{Leases, Training};
-use crate::{release, train};
+use crate::train::{self, Leases, Training};
 
 const RECENT_CALLS: usize = 200;
 

@@ -9,8 +9,7 @@ use utoipa::ToSchema;
 use super::census::Census;
 use super::episodes::review;
 use crate::model::*;
-use crate::release;
-use crate::release::{LiveRouting, Verdicts};
+use crate::release::{self, LiveRouting, Verdicts};
 use crate::store::{Result, Store};
 
 /// Of each kind, so that none crowds out the others.

@@ -51,16 +51,18 @@ pub fn outlooks(store: &Store, max_uses: usize, now: Time) -> Result<Vec<Outlook
         let verdict = newest.map(|checkpoint| store.get::<Verdict>(&checkpoint.id)).transpose()?.flatten();
         let undecided =
             verdict.map(|verdict| verdict.evidence).filter(|it| it.verdict == Decision::Undecided);
-        let wear = store.held_out_uses(&target)?;
+        let uses_by_source = store.held_out_uses(&target)?;
         let waiting = newest.filter(|_| undecided.is_some()).map(|it| &it.id);
         let mut fresh = BTreeSet::new();
-        for task in held_out.get(&target).into_iter().flatten().filter(|_| !wear.is_empty()) {
+        for task in held_out.get(&target).into_iter().flatten().filter(|_| !uses_by_source.is_empty()) {
             let task: Task = store.require(task)?;
             fresh.extend(
-                (store.held_out_uses_of(&task, &wear, waiting)? < max_uses).then_some(task.side.split_key),
+                (store.held_out_uses_of(&task, &uses_by_source, waiting)? < max_uses)
+                    .then_some(task.side.split_key),
             );
         }
-        let is_worn = |source: &String, _: &mut _| wear.contains_key(source) && !fresh.contains(source);
+        let is_worn =
+            |source: &String, _: &mut _| uses_by_source.contains_key(source) && !fresh.contains(source);
         let worn_sources = sources.extract_if(.., is_worn).count();
         let undecided = undecided.map(|evidence| evidence.scores);
         let lacks_scores = undecided.as_ref().is_some_and(|it| it.missing > MAX_MISSING_SHARE);

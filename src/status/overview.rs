@@ -10,9 +10,9 @@ use super::stalls::stalls;
 use crate::config::Config;
 use crate::model::*;
 use crate::plugin::{Plugins, Session};
-use crate::release::{LiveRouting, Verdicts};
+use crate::release::{self, LiveRouting, Verdicts};
 use crate::store::{Result, Store, StoreError};
-use crate::{release, train};
+use crate::train;
 
 #[derive(Clone, Copy)]
 pub struct Overview<'a> {

@@ -10,8 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::census::{Census, EpisodeCard, EpisodeState, TaskCard};
 use crate::model::*;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 const PAGE_SIZE: usize = 25;
 /// A search for text answers after this long with what it has, and says where to go on.

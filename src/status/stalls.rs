@@ -9,8 +9,7 @@ use super::report::{Stage, Stall, StallKind, Status};
 use crate::config::Config;
 use crate::model::*;
 use crate::plugin::Session;
-use crate::release;
-use crate::release::{LiveRouting, Verdicts};
+use crate::release::{self, LiveRouting, Verdicts};
 use crate::store::Store;
 use crate::train::Training;
 

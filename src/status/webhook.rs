@@ -10,11 +10,11 @@ use url::Url;
 use super::census::{Counter, last_run_end};
 use super::inbox::{Inbox, Question, QuestionKind, inbox};
 use crate::config::Config;
+use crate::llm;
 use crate::model::*;
 use crate::plugin::Plugins;
 use crate::release::{LiveRouting, Verdicts};
-use crate::store::Store;
-use crate::{llm, store};
+use crate::store::{self, Store};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const READ_INBOX_EVERY: Duration = Duration::from_mins(1);
@@ -147,7 +147,7 @@ impl Notifier {
         }
         let since = store
             .get::<Notified>(INBOX)?
-            .map(|told| (chrono::Utc::now() - told.at).to_std().unwrap_or_default());
+            .map(|notified| (chrono::Utc::now() - notified.at).to_std().unwrap_or_default());
         if subjects.is_empty() || !is_urgent && since.is_some_and(|it| it < self.config.webhook.inbox_every) {
             return Ok(None);
         }
@@ -168,6 +168,6 @@ impl Notifier {
 }
 
 fn mark(store: &Store, subject: String) -> store::Result<Notified> {
-    let told = Notified { subject, at: chrono::Utc::now() };
-    store.put(&told).map(|()| told)
+    let notified = Notified { subject, at: chrono::Utc::now() };
+    store.put(&notified).map(|()| notified)
 }

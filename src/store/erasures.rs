@@ -43,11 +43,11 @@ impl Store {
         let present = self.user_keys()?;
         let mut gone = BTreeSet::from_iter(erasures.iter().map(|it| it.subject.as_str()));
         gone.retain(|user| !present.contains(*user));
-        for wear in self.all::<HeldOutUse>() {
-            let wear = wear?;
-            if gone.contains(wear.split_key.as_str()) {
-                self.put(&HeldOutUse { split_key: seal(&secret, &wear.split_key), ..wear.clone() })?;
-                self.remove::<HeldOutUse>(wear.key())?;
+        for used in self.all::<HeldOutUse>() {
+            let used = used?;
+            if gone.contains(used.split_key.as_str()) {
+                self.put(&HeldOutUse { split_key: seal(&secret, &used.split_key), ..used.clone() })?;
+                self.remove::<HeldOutUse>(used.key())?;
             }
         }
         for Erasure { subject, at } in &erasures {

@@ -53,17 +53,17 @@ impl Store {
     /// By split key, the candidates that the target's held-out sources have tested.
     pub fn held_out_uses(&self, target: &Target) -> Result<BTreeMap<String, Uses>> {
         let all = self.with_prefix::<HeldOutUse>(&format!("{}/", digest(target)));
-        all.map(|wear| wear.map(|wear| (wear.split_key, wear.candidates))).collect()
+        all.map(|used| used.map(|used| (used.split_key, used.candidates))).collect()
     }
 
     /// How many other candidates the task's source has tested since the task's episode came.
     pub fn held_out_uses_of(
         &self,
         task: &Task,
-        wear: &BTreeMap<String, Uses>,
+        uses_by_source: &BTreeMap<String, Uses>,
         candidate: Option<&CheckpointId>,
     ) -> Result<usize> {
-        let Some(uses) = wear.get(&task.side.split_key) else { return Ok(0) };
+        let Some(uses) = uses_by_source.get(&task.side.split_key) else { return Ok(0) };
         let came = self.get::<Mined>(&task.source)?.map(|mined| mined.first_mined_at);
         Ok(uses.iter().filter(|(id, at)| Some(*id) != candidate && Some(**at) > came).count())
     }

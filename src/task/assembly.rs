@@ -3,8 +3,7 @@
 use super::porting::{FirstRequest, Versions, port};
 use crate::model::*;
 use crate::plugin::{Material, TaskDraft};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// The parameters that mean nothing, or are refused, with no tools.
 const TOOL_PARAMETERS: [&str; 3] = ["tool_choice", "parallel_tool_calls", "response_format"];

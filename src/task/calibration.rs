@@ -14,8 +14,8 @@ use crate::model::{
 };
 use crate::plugin::{Plugin, Session};
 use crate::rollout::{Environment, Forecast, Playable, Policy, Sampler, SamplingFailure};
-use crate::store::{Reader, Record, Store};
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Reader, Record, Store};
 
 /// Of one task, however often the plugin asks for more.
 const MOST_ROLLOUTS: usize = 64;

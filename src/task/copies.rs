@@ -7,8 +7,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::*;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// The share of their runs of words that two openings must have in common.
 const ALIKE: f64 = 0.8;

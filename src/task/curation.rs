@@ -13,8 +13,8 @@ use crate::config::Config;
 use crate::model::*;
 use crate::plugin::Session;
 use crate::rollout::Environment;
-use crate::store::{Reader, Record, Store};
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Reader, Record, Store};
 
 const MOST_PILOTED: usize = 64;
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use crate::config::Config;
 use crate::model::{Rubric, RubricId, Task, VersionId};
 use crate::plugin::Session;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hold {

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Config;
 use crate::model::*;
 use crate::plugin::Session;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 pub(super) enum Admission {
     Joins,

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::mine::{parts, sentence_part, sentences, tool_part};
 use crate::model::{Message, Part, Preamble, Setup, Version, VersionId};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// What a task's first reply answers.
 pub(super) struct FirstRequest {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::mine::{DATES, sentence_part, sentences};
 use crate::model::*;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// The template of these tasks, with the parent's rewrite if that is of the same one.
 pub(super) fn seed_prompt(

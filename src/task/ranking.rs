@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Calibration, CheckpointId, FailureMode, Routing, RubricId, Task};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// By rubric in use, how many sources show its failure mode.
 pub(super) struct Importance(BTreeMap<RubricId, usize>);

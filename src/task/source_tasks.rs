@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use super::assembly::{TaskSource, assemble};
 use super::checks::TaskChecker;
 use crate::model::*;
-use crate::store;
-use crate::store::Changes;
+use crate::store::{self, Changes};
 
 /// What one source gave.
 pub(super) struct SourceOutcome {

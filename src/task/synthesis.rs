@@ -14,8 +14,7 @@ use crate::model::*;
 use crate::plugin::{Material, MinedTranscript, Session};
 use crate::rollout::Environment;
 use crate::rubric::RedTeamReport;
-use crate::store;
-use crate::store::{Reader, Record, Store};
+use crate::store::{self, Reader, Record, Store};
 
 /// A rubric that the red team redrafts gets its tasks, and is attacked again, in the same run.
 const MOST_PASSES: usize = 4;

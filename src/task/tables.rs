@@ -15,8 +15,7 @@ use crate::plugin::Material;
 use crate::record::Redactor;
 use crate::repository::{History, Unfit};
 use crate::rollout::RolloutError;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// Tables go by their whole keys in the config.
 #[derive(Default)]

@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::copies::Wording;
 use crate::model::*;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// A correction or the team's word counts as so many users who only let a reply pass. A task is refused
 /// when there are so many votes against it for each of its own.

@@ -10,8 +10,7 @@ use crate::model::*;
 use crate::plugin::Session;
 use crate::rollout::Environment;
 use crate::store::Store;
-use crate::task;
-use crate::task::Holds;
+use crate::task::{self, Holds};
 
 /// As for a single score.
 const PASS_MARK: f64 = 0.5;

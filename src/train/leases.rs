@@ -219,16 +219,16 @@ mod tests {
         let target = Target { agent: "agent".into(), upstream: None, model: "base".into() };
         let id = BatchId::fresh();
         let created_at = chrono::Utc::now();
-        let (version, parent, tasks, pilot) = Default::default();
+
         store
             .put(&Batch {
                 id: id.clone(),
                 target,
-                version,
-                parent,
-                tasks,
+                version: None,
+                parent: None,
+                tasks: Vec::new(),
                 method: Method::Grpo,
-                pilot,
+                pilot: None,
                 created_at,
             })
             .unwrap();

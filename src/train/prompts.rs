@@ -12,8 +12,7 @@ use crate::llm::ModelServers;
 use crate::model::*;
 use crate::plugin::Session;
 use crate::rollout::{Environment, Playable, Policy, Sampler};
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::telemetry::Progress;
 use crate::wire::Protocol;
 

@@ -10,8 +10,8 @@ use crate::config::Config;
 use crate::llm::Parallel;
 use crate::model::*;
 use crate::plugin::{EpisodeInput, Plugin, Session};
-use crate::store::{Changes, Reader, Record, Store};
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Changes, Reader, Record, Store};
 
 /// For each side. The text must fit in a plugin's memory several times over.
 const MOST_EPISODES: usize = 500;

@@ -7,8 +7,7 @@ use super::sandbox::Sandboxes;
 use crate::config::Config;
 use crate::model::*;
 use crate::plugin::{Plugin, Scene, Session, Simulated, tool_name};
-use crate::store;
-use crate::store::{Store, StoreError};
+use crate::store::{self, Store, StoreError};
 use crate::sync::lock;
 
 pub const NO_WORLD: &str = "the agent has no world; `outrigger run simulate` learns one";

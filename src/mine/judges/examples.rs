@@ -7,8 +7,8 @@ use crate::mine::labels::labelled;
 use crate::mine::ranking::unjudged;
 use crate::model::{KnownOutcome, LabelSource, Mined, Split, stable_fraction};
 use crate::plugin::{EpisodeInput, Subject};
-use crate::store::Store;
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Store};
 
 /// An unlabelled episode is taken for good below this score, if no turn of it is blamed.
 const SURELY_GOOD: f64 = 0.3;

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::biases::BiasTests;
 use super::examples::{JudgeExample, examples};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::llm::Parallel;
 use crate::mine::conclusions::Conclusions;
 use crate::mine::labels::{FEWEST_LABELS, FEWEST_OF_EACH};
 use crate::model::{Agreement, Criterion, Judge, Label, LabelSource, Mined, Unscored};
 use crate::plugin::{JudgeModel, Session};
+use crate::stats;
 use crate::store::{Reader, Record, Store};
-use crate::{config, stats};
 
 const LEAST_ANSWERED: f64 = 0.8;
 

@@ -14,8 +14,8 @@ use crate::model::{
     stable_fraction,
 };
 use crate::plugin::{EpisodeInput, JudgeModel, Session};
-use crate::store::{Reader, Record, Store};
-use crate::{stats, store};
+use crate::stats;
+use crate::store::{self, Reader, Record, Store};
 
 const READER: Reader = Reader { name: "judge", tables: &[Mined::TABLE, Judged::TABLE, Label::TABLE] };
 

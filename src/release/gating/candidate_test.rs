@@ -13,8 +13,8 @@ use crate::plugin::Session;
 use crate::release::stages::Releases;
 use crate::release::trace;
 use crate::rollout::{Environment, Forecast, Playable, Policy, Sampler};
-use crate::store::Store;
-use crate::{gate, stats, store};
+use crate::store::{self, Store};
+use crate::{gate, stats};
 
 pub(super) struct CandidateTest<'a> {
     pub releases: Releases<'a>,

@@ -66,7 +66,7 @@ pub(super) fn candidates(verdicts: Verdicts, routing: &LiveRouting) -> anyhow::R
             let is_exported = it.trace_id.is_some() || !crate::telemetry::is_exporting();
             it.is_final() && it.evidence.verdict == Decision::Reject && is_exported
         };
-        // An eval set that cannot be read fails this contest later, and no other.
+        // An eval set that cannot be read fails this comparison later, and no other.
         if !comparison.earlier_verdict(verdicts).is_ok_and(|verdict| verdict.is_some_and(is_done)) {
             comparisons.push(comparison);
         }

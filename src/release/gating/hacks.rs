@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidate_test::CandidateTest;
 use super::test_set::Role;
-use crate::gate::{AuditMeans, AuditedTask, Suspicion};
+use crate::gate::{self, AuditMeans, AuditedTask, Suspicion};
 use crate::model::*;
 use crate::plugin::JudgeModel;
 use crate::rubric::HackDetector;
-use crate::{gate, stats};
+use crate::stats;
 
 /// How many training tasks a blocked candidate plays, to show its hacks to the red team.
 const MOST_REPLAYED: usize = 32;

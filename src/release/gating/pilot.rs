@@ -3,9 +3,9 @@
 use anyhow::Context;
 
 use super::candidate_test::CandidateTest;
-use crate::gate::{PilotDecision, PilotEvidence};
+use crate::gate::{self, PilotDecision, PilotEvidence};
 use crate::model::*;
-use crate::{gate, store};
+use crate::store;
 
 impl CandidateTest<'_> {
     /// Also gives the environment.

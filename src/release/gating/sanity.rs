@@ -4,11 +4,11 @@ use anyhow::Context;
 
 use super::candidate_test::CandidateTest;
 use super::comparisons::Comparison;
-use crate::gate::Probes;
+use crate::gate::{self, Probes};
 use crate::model::*;
 use crate::release::loader::LoadError;
 use crate::release::{delivery, loader};
-use crate::{gate, stats};
+use crate::stats;
 
 const PROBES: usize = 8;
 

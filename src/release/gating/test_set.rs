@@ -6,8 +6,7 @@ use super::comparisons::Comparison;
 use crate::config::Config;
 use crate::model::*;
 use crate::plugin::Session;
-use crate::store;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::task::{Hold, Holds, Originals};
 
 const REGRESSION: &str = "regression";

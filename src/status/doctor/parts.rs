@@ -10,9 +10,8 @@ use crate::llm::{Allowance, Caller, Prompt};
 use crate::model::*;
 use crate::plugin::Plugins;
 use crate::store::Store;
-use crate::telemetry::BackdatedTrace;
-use crate::train::Leases;
-use crate::{telemetry, train};
+use crate::telemetry::{self, BackdatedTrace};
+use crate::train::{self, Leases};
 
 const EMBEDDER_ROLE: &str = "embedder";
 
