@@ -85,7 +85,7 @@ fn a_change_of_behaviour_blocks_a_better_score() {
         [("refusals", r#"the share for "refusals" changes by"#), ("tool mix", "its mix of tools shifts by")]
     {
         assert_eq!(measure(&verdict, name)["outcome"], "blocked");
-        assert_says(&measure(&verdict, name)["reason"], reason);
+        assert_says(measure(&verdict, name)["reason"].as_str().unwrap(), reason);
     }
 }
 
