@@ -30,10 +30,16 @@ JOBS = [
     "gate",
 ]
 TOOLS = ["dim", "lock", "warm"]
-CORRECTED_EVERY = 100
+CORRECTED_EVERY = 200
+THANKED_EVERY = 100
 REPEATS = 9
 # Limits on one run's work would only make the first pass take many runs.
-CONFIG = "audit.max_episodes = 1000000\ncalibrate.max_tasks = 1000000\ncalibrate.generations = 0\n"
+CONFIG = """
+audit.max_episodes = 1_000_000
+calibrate.max_tasks = 1_000_000
+calibrate.generations = 0
+rollouts.daily_tokens = 1_000_000_000
+"""
 
 
 def action(tool: str, room: int) -> Json:
@@ -48,6 +54,8 @@ def episode(room: int) -> Json:
         wrong = TOOLS[(room + 1) % len(TOOLS)]
         messages += [action(wrong, room), {"role": "user", "content": "No, that is wrong"}]
     messages += [action(tool, room), {"role": "tool", "tool_call_id": "1", "content": "done"}]
+    if room % THANKED_EVERY == 0:
+        messages.append({"role": "user", "content": "Thanks"})
     tools = [{"type": "function", "function": {"name": name}} for name in TOOLS]
     return {"id": room, "user": f"u{room}", "model": "base", "tools": tools, "messages": messages}
 
