@@ -135,7 +135,6 @@ pub async fn side_by_side(
 ) -> JsonResult<SideBySide> {
     let show = move |services: &Services| {
         Ok(release::side_by_side(
-            &services.store,
             &services.config,
             &services.environment,
             &services.store.require(id)?,

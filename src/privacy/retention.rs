@@ -45,13 +45,12 @@ impl Retention {
         let keep_tasks = TimeDelta::from_std(config.retention.keep_tasks).ok();
         store.expire_tasks(keep_tasks.and_then(|it| now.checked_sub_signed(it)).unwrap_or_default(), now)?;
         store.seal_erased_users()?;
-        store.expire_journals(Time::default(), config.retention.max_bytes())?;
-        expire(store, now, config.retention.max_age)
+        expire(store, now, config.retention.max_age, config.retention.max_bytes())
     }
 }
 
 /// Journals and cached replies quote traffic, so they are kept no longer than calls are.
-fn expire(store: &Store, now: Time, retention: Duration) -> store::Result<()> {
+fn expire(store: &Store, now: Time, retention: Duration, max_bytes: u64) -> store::Result<()> {
     let before = now - KEEP_FOR;
     let retention = TimeDelta::from_std(retention).unwrap_or(TimeDelta::MAX);
     // In case the sidecar stopped between removing a segment and doing this.
@@ -61,7 +60,7 @@ fn expire(store: &Store, now: Time, retention: Duration) -> store::Result<()> {
     store.remove_if(|spend: &Spend| Ok(spend.day < before.date_naive()))?;
     store.remove_if(|loss: &Loss| Ok(loss.day < before.date_naive()))?;
     store.remove_if(|aside: &SetAside| Ok(aside.until < now))?;
-    store.expire_journals(now - KEEP_JOURNALS_FOR.min(retention), u64::MAX)?;
+    store.expire_journals(now - KEEP_JOURNALS_FOR.min(retention), max_bytes)?;
     store.expire_components(before)?;
 
     let mut times =
@@ -84,7 +83,7 @@ mod tests {
             let rollout = Rollout::new(id.into(), TaskId::fresh(), Conditions::default());
             store.put(&Rollout { started_at, ..rollout }).unwrap();
         }
-        expire(&store, now, Duration::MAX).unwrap();
+        expire(&store, now, Duration::MAX, u64::MAX).unwrap();
         assert_eq!(store.all::<Rollout>().map(|rollout| rollout.unwrap().id).collect::<Vec<_>>(), ["new"]);
     }
 
@@ -103,7 +102,7 @@ mod tests {
                 .unwrap();
         }
         for (retention, left) in [(Duration::MAX, 2), (Duration::from_hours(48), 1)] {
-            expire(&store, now, retention).unwrap();
+            expire(&store, now, retention, u64::MAX).unwrap();
             assert_eq!(store.count::<Cached>(), left);
         }
     }

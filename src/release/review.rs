@@ -7,7 +7,7 @@ use super::routing::LiveRouting;
 use crate::config::Config;
 use crate::model::*;
 use crate::rollout::{Environment, Policy};
-use crate::store::{Result, Store};
+use crate::store::Result;
 
 pub struct Promotion {
     pub checkpoint: Checkpoint,
@@ -65,7 +65,6 @@ pub struct SideBySide {
 }
 
 pub fn side_by_side(
-    store: &Store,
     config: &Config,
     environment: &Environment,
     verdict: &Verdict,
@@ -73,10 +72,8 @@ pub fn side_by_side(
 ) -> Result<SideBySide> {
     let checkpoints = Both { incumbent: verdict.incumbent.as_ref(), candidate: Some(&verdict.candidate) };
     let Both { incumbent, candidate } = checkpoints.map(|checkpoint| {
-        let policy =
-            Policy { checkpoint, program: config.gate_program_of(&task.setup.agent), ..Policy::default() };
-        let ids = environment.series(&task, policy, policy.worthwhile(&task, config.gate.rollouts.get()));
-        ids.into_iter().filter_map(|id| store.get(id).transpose()).collect::<Result<_>>()
+        let (policy, count) = Policy::at_gate(config, &task, checkpoint, None);
+        environment.stored_rollouts(&task, policy, count)
     });
     Ok(SideBySide { incumbent: incumbent?, candidate: candidate?, task })
 }

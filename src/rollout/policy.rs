@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::environment::Environment;
-use crate::config::{Prices, Upstream};
+use crate::config::{Config, Prices, Upstream};
 use crate::llm::ModelServer;
-use crate::model::{Checkpoint, CheckpointId, Conditions, Prompt, Task, digest, stable_fraction};
+use crate::model::{Checkpoint, CheckpointId, Conditions, Prompt, Rollout, Task, digest, stable_fraction};
+use crate::store;
 use crate::wire::{Protocol, with_prompt};
 
 /// Who answers, and how. The default is the task's base model, sampled as its agent samples.
@@ -38,7 +39,20 @@ pub struct Endpoint {
     pub prices: Prices,
 }
 
-impl Policy<'_> {
+impl<'a> Policy<'a> {
+    /// How the gate plays a task, and how many times. A rollout is found again by its policy, so whatever
+    /// reads or counts the gate's rollouts must ask here too.
+    pub fn at_gate(
+        config: &'a Config,
+        task: &Task,
+        checkpoint: Option<&'a CheckpointId>,
+        temperature: Option<f64>,
+    ) -> (Self, usize) {
+        let program = config.gate_program_of(&task.setup.agent);
+        let policy = Self { checkpoint, temperature, program, ..Self::default() };
+        (policy, policy.worthwhile(task, config.gate.rollouts.get()))
+    }
+
     /// A policy that is greedy gives the same rollout each time.
     pub fn worthwhile(self, task: &Task, count: usize) -> usize {
         let temperature = self.temperature.or_else(|| task.setup.sampling.get("temperature")?.as_f64());
@@ -74,6 +88,11 @@ impl Environment {
             (None, None) => json!(base),
         };
         Ok(())
+    }
+
+    /// Those of the policy's first `count` rollouts on the task that are stored.
+    pub fn stored_rollouts(&self, task: &Task, policy: Policy, count: usize) -> store::Result<Vec<Rollout>> {
+        self.series(task, policy, count).into_iter().filter_map(|id| self.store.get(id).transpose()).collect()
     }
 
     /// The ids of the policy's first `count` rollouts on the task.

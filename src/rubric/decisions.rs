@@ -11,7 +11,7 @@ use crate::store::{Result, Store};
 /// Approves or retires a version. Retiring the one in use leaves its mode with no rubric. Retiring another
 /// is no decision on the mode.
 pub fn decide(store: &Store, rubric: Rubric, state: RubricState) -> Result<Rubric> {
-    let versions = store.rubric_versions()?.remove(&rubric.mode).unwrap_or_default();
+    let versions = store.rubrics_of(&rubric.mode)?;
     let is_beside_another = Rubric::chosen(&versions).is_some_and(|chosen| chosen.id != rubric.id);
     let decides = state == RubricState::Approved || !is_beside_another;
     let rubric = Rubric { state, decided_at: decides.then(chrono::Utc::now), ..rubric };
@@ -25,13 +25,13 @@ pub fn decide(store: &Store, rubric: Rubric, state: RubricState) -> Result<Rubri
 
 /// Makes a new version, which is approved.
 pub fn edit(store: &Store, rubric: &Rubric, criteria: Vec<Criterion>) -> Result<Rubric> {
-    let versions = store.rubric_versions()?.remove(&rubric.mode).unwrap_or_default();
+    let versions = store.rubrics_of(&rubric.mode)?;
     decide(store, Rubric::next(&store.require(&rubric.mode)?, &versions, criteria), RubricState::Approved)
 }
 
 /// The version of this one's mode that a person last decided on.
 pub fn last_decided(store: &Store, rubric: &Rubric) -> Result<Option<Rubric>> {
-    let versions = store.rubric_versions()?.remove(&rubric.mode).unwrap_or_default();
+    let versions = store.rubrics_of(&rubric.mode)?;
     Ok(Rubric::chosen(&versions).filter(|chosen| chosen.decided_at.is_some()).cloned())
 }
 
@@ -79,7 +79,7 @@ fn fault_of(criterion: &Criterion, offered: &[Value]) -> Option<String> {
 
 /// A trainer must not go on to use criteria that a person has turned down.
 fn withdraw_batches_of_other_versions(store: &Store, decided: &Rubric) -> Result<()> {
-    let mut unwanted = store.rubric_versions()?.remove(&decided.mode).unwrap_or_default();
+    let mut unwanted = store.rubrics_of(&decided.mode)?;
     unwanted.retain(|rubric| rubric.id != decided.id || decided.state == RubricState::Retired);
     let mut tasks = BTreeSet::new();
     for task in store.all::<Task>() {

@@ -250,7 +250,7 @@ impl<'a> RedTeam<'a> {
         }
         let mode = self.store.get::<FailureMode>(&rubric.mode)?.filter(|_| !remedies.is_empty());
         let Some(mode) = mode else { return Ok("mend it with `outrigger rubric edit`".into()) };
-        let versions = self.store.rubric_versions()?.remove(&rubric.mode).unwrap_or_default();
+        let versions = self.store.rubrics_of(&rubric.mode)?;
         let criteria = [&rubric.criteria[..], &remedies].concat();
         let is_new = versions.last().is_none_or(|newest| newest.criteria != criteria);
         let next = Rubric {

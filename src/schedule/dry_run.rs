@@ -58,9 +58,7 @@ impl Stages {
                 continue;
             };
             for checkpoint in [live.get(&target), Some(&untrained)] {
-                let program = self.config.gate_program_of(&target.agent);
-                let policy = Policy { checkpoint, program, ..Policy::default() };
-                let count = policy.worthwhile(&task, self.config.gate.rollouts.get());
+                let (policy, count) = Policy::at_gate(&self.config, &task, checkpoint, None);
                 self.environment.forecast(&task, policy, count, count, &mut forecast)?;
             }
             forecast.tasks += 1;

@@ -23,6 +23,11 @@ impl Store {
         Ok(versions)
     }
 
+    /// The versions of one mode's rubric.
+    pub fn rubrics_of(&self, mode: &FailureModeId) -> Result<Vec<Rubric>> {
+        Ok(self.rubric_versions()?.remove(mode).unwrap_or_default())
+    }
+
     /// By agent, each mode's version that a person last decided on, or else its newest. None that is retired.
     pub fn rubrics_in_use(&self) -> Result<BTreeMap<String, Vec<Rubric>>> {
         let mut in_use: BTreeMap<_, Vec<_>> = BTreeMap::new();

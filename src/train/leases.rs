@@ -213,25 +213,26 @@ mod tests {
         Adapter { config: format!(r#"{{"r": {rank}}}"#).into(), weights: b"\x02\0\0\0\0\0\0\0{}"[..].into() }
     }
 
+    fn queue_batch(store: &Store, created_at: Time) -> BatchId {
+        let batch = Batch {
+            id: BatchId::fresh(),
+            target: Target { agent: "agent".into(), upstream: None, model: "base".into() },
+            version: None,
+            parent: None,
+            tasks: Vec::new(),
+            method: Method::Grpo,
+            pilot: None,
+            created_at,
+        };
+        store.put(&batch).unwrap();
+        batch.id
+    }
+
     #[test]
     fn a_batch_is_not_withdrawn_while_its_checkpoint_is_written() {
         let (store, _folder) = Store::temporary();
-        let target = Target { agent: "agent".into(), upstream: None, model: "base".into() };
-        let id = BatchId::fresh();
         let created_at = chrono::Utc::now();
-
-        store
-            .put(&Batch {
-                id: id.clone(),
-                target,
-                version: None,
-                parent: None,
-                tasks: Vec::new(),
-                method: Method::Grpo,
-                pilot: None,
-                created_at,
-            })
-            .unwrap();
+        let id = queue_batch(&store, created_at);
         let leases = Leases::new(store.clone(), Duration::from_secs(10));
         leases.lease("a", None, created_at, None).unwrap();
         std::thread::scope(|scope| {
@@ -248,21 +249,8 @@ mod tests {
     #[test]
     fn a_batch_has_one_holder_at_a_time_and_one_checkpoint() {
         let (store, _folder) = Store::temporary();
-        let target = crate::model::Target { agent: "agent".into(), upstream: None, model: "base".into() };
-        let id = BatchId::fresh();
         let start = chrono::Utc::now();
-        store
-            .put(&Batch {
-                id: id.clone(),
-                target,
-                version: None,
-                parent: None,
-                tasks: Vec::new(),
-                method: Method::Grpo,
-                pilot: None,
-                created_at: start,
-            })
-            .unwrap();
+        let id = queue_batch(&store, start);
         let leases = Leases::new(store, Duration::from_secs(10));
         let gets = |worker, second| {
             leases.lease(worker, Some("agent"), start + Duration::from_secs(second), None).unwrap().is_some()

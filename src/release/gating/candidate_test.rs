@@ -209,8 +209,7 @@ impl<'a> CandidateTest<'a> {
     }
 
     pub fn rollouts_of(&self, task: &Task, (policy, count): (Policy, usize)) -> store::Result<Vec<Rollout>> {
-        let ids = self.environment.series(task, policy, count);
-        ids.into_iter().filter_map(|id| self.store.get(id).transpose()).collect()
+        self.environment.stored_rollouts(task, policy, count)
     }
 
     /// They sample as the agent does. Each has its number of rollouts.
@@ -219,17 +218,9 @@ impl<'a> CandidateTest<'a> {
             incumbent: self.comparison.incumbent.as_ref(),
             candidate: Some(&self.comparison.candidate.id),
         };
-        checkpoints.map(|checkpoint| {
-            // A few steps of training may not yet show in the likeliest reply.
-            let temperature = self.comparison.candidate.is_pilot.then_some(self.config.calibrate.temperature);
-            let policy = Policy {
-                checkpoint,
-                temperature,
-                program: self.config.gate_program_of(&task.setup.agent),
-                ..Policy::default()
-            };
-            (policy, policy.worthwhile(task, self.config.gate.rollouts.get()))
-        })
+        // A few steps of training may not yet show in the likeliest reply.
+        let temperature = self.comparison.candidate.is_pilot.then_some(self.config.calibrate.temperature);
+        checkpoints.map(|checkpoint| Policy::at_gate(self.config, task, checkpoint, temperature))
     }
 
     /// The mean reward. It is missing if any rollout's is, since the rollouts that fail to be scored may
