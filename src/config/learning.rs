@@ -52,6 +52,13 @@ table! {
 }
 
 table! {
+    Anchors {
+        per_kind: usize = 24,
+        max_requests: usize = 1000,
+    }
+}
+
+table! {
     Curate {
         min_tasks: NonZeroUsize = count(16),
         max_tasks: NonZeroUsize = count(256),

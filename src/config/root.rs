@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::data::{Episodes, Retention};
-use super::learning::{Audit, Calibrate, Curate, Pilots, Simulate, Train};
+use super::learning::{Anchors, Audit, Calibrate, Curate, Pilots, Simulate, Train};
 use super::review::{Review, Webhook};
 use super::routes::{AgentTable, UpstreamTable};
 use super::rules::RuleTable;
@@ -58,6 +58,7 @@ pub struct Config {
     pub repositories: BTreeMap<String, Repository>,
     pub rollouts: Rollouts,
     pub calibrate: Calibrate,
+    pub anchors: Anchors,
     pub curate: Curate,
     pub train: Train,
     pub pilots: Pilots,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::scores::MAX_MISSING_SHARE;
+use super::pairs::MAX_MISSING_SHARE;
 use crate::model::{Both, Criterion, GateKind, GateOutcome, GateResult, Measure};
 use crate::stats;
 

@@ -21,7 +21,10 @@ pub fn approval_awaited(approvers: &[String]) -> GateResult {
 }
 
 /// The worst gate decides. Of equals, that is the gate of improvement, and else the first.
-pub fn decide(gates: Vec<GateResult>, scores: Scores) -> Evidence {
+pub fn decide(gates: Vec<GateResult>, mut scores: Scores) -> Evidence {
+    if gates.iter().any(|it| (it.gate, it.outcome) == (GateKind::Improvement, GateOutcome::Passed)) {
+        scores.sources_lacking = None;
+    }
     let deciding = gates.iter().rev().max_by_key(|it| (it.outcome, it.gate == GateKind::Improvement));
     let (verdict, reason) = match deciding.map(|it| (it.outcome, &it.reason)) {
         Some((GateOutcome::Passed, reason)) => {

@@ -17,9 +17,19 @@ pub struct Batch {
     /// The checkpoint to continue from. None for the base model.
     pub parent: Option<CheckpointId>,
     pub tasks: Vec<TaskId>,
+    /// Anchors and earlier lessons. Their references are trained on beside the tasks, against forgetting.
+    #[serde(default)]
+    pub rehearsal: Vec<TaskId>,
     pub method: Method,
     pub pilot: Option<PilotPlan>,
     pub created_at: Time,
+}
+
+impl Batch {
+    /// All that its checkpoint learns from.
+    pub fn tasks_and_rehearsal(&self) -> impl Iterator<Item = &TaskId> {
+        self.tasks.iter().chain(&self.rehearsal)
+    }
 }
 
 /// A worker's claim on a batch.

@@ -47,7 +47,14 @@ pub struct Setup {
     pub sampling: Map<String, Value>,
 }
 
+/// The parameters that mean nothing, or are refused, with no tools.
+const TOOL_PARAMETERS: [&str; 3] = ["tool_choice", "parallel_tool_calls", "response_format"];
+
 impl Setup {
+    pub fn drop_tool_parameters(&mut self) {
+        self.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
+    }
+
     pub fn target(&self) -> Option<Target> {
         Some(Target {
             agent: self.agent.clone(),

@@ -1,5 +1,6 @@
 //! The project's words as plain data. No I/O.
 
+mod anchor;
 mod checkpoint;
 mod criterion;
 mod episode;
@@ -35,6 +36,7 @@ mod version;
 mod words;
 mod world;
 
+pub use anchor::*;
 pub use checkpoint::*;
 pub use criterion::*;
 pub use episode::*;

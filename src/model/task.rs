@@ -17,7 +17,7 @@ pub const EVAL_SET: &str = "set ";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
-    /// The id of an episode, a document or a commit.
+    /// The id of an episode, a document or a commit. An anchor is a source of its own.
     pub source: String,
     /// None for an episode.
     pub location: Option<Location>,
@@ -49,6 +49,9 @@ pub struct Task {
     pub hint: Option<String>,
     pub variant: Option<Variant>,
     pub plugin: PluginRef,
+    /// Of an anchor, the tasks that it may quote. It is erased with any of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub written_from: Vec<TaskId>,
 }
 
 impl Task {

@@ -147,12 +147,18 @@ pub struct Evidence {
 pub struct Scores {
     pub tasks: usize,
     pub sources: usize,
+    /// How many sources the test of improvement had to play at its first reading. Its bet was placed for those.
+    #[serde(default)]
+    pub planned_sources: usize,
     /// The share of tasks that lack a score.
     pub missing: f64,
     /// The mean difference of a source, with missing scores counted against the candidate.
     pub gain: Option<f64>,
     /// About how many more sources would show that gain, if it held.
     pub sources_lacking: Option<usize>,
+    /// The kinds of request that the gate of harm had too few scores of to see a fall.
+    #[serde(default)]
+    pub not_covered: Vec<String>,
 }
 
 /// The latest verdict on a candidate.

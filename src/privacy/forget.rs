@@ -41,7 +41,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
         calls: 0,
         decided_rubrics: Vec::new(),
         tasks: tasks.len(),
-        checkpoints: trained_on(store, &tasks)?,
+        checkpoints: trained_on(store, &(&tasks | &store.anchors_written_from(&tasks)?))?,
     };
 
     recorder.mark_erased(&episodes)?;
@@ -65,7 +65,7 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
             tasks.insert(task.id);
         }
     }
-    ids.extend(tasks.iter().map(ToString::to_string));
+    ids.extend(tasks.iter().chain(&store.anchors_written_from(&tasks)?).map(ToString::to_string));
     ids.extend(words.is_some().then(|| WORLDS_ANSWERS.into()));
     store.erase_from_journals(&ids)?;
     store.remove_data_of(Owner::Quoted, |id| Ok(ids.contains(id)))?;
@@ -97,7 +97,9 @@ fn trained_on(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<Vec<CheckpointI
     for Checkpoint { id, parent, batch, .. } in checkpoints {
         // Without its batch, a checkpoint cannot be shown to be free of them.
         let may_hold_them = |batch: Option<Batch>| {
-            batch.map_or(!tasks.is_empty(), |batch| batch.tasks.iter().any(|task| tasks.contains(task)))
+            batch.map_or(!tasks.is_empty(), |batch| {
+                batch.tasks_and_rehearsal().any(|task| tasks.contains(task))
+            })
         };
         if parent.is_some_and(|parent| trained.contains(&parent)) || may_hold_them(store.get(batch)?) {
             trained.push(id);

@@ -140,9 +140,11 @@ fn task(task: Task) -> Origin {
     let side = if task.side.split == Split::Train { "to train on" } else { "held out" };
     let summary = format!("{side}, in the slice {:?}, by {}", task.slice, task.plugin.name);
     let parent = task.variant.as_ref().and_then(|variant| variant.ancestors.last()).map(ToString::to_string);
-    let source = Some(task.source.clone()).filter(|_| !task.source.starts_with(EVAL_SET));
+    let source = Some(task.source.clone())
+        .filter(|_| !task.source.starts_with(EVAL_SET) && !task.source.starts_with(ANCHOR_SOURCE));
     let from = [task.drafted_rubric().map(ToString::to_string), source, parent];
-    Origin::new(task.id.as_ref(), summary, None, from.into_iter().flatten())
+    let shown = task.written_from.iter().map(ToString::to_string);
+    Origin::new(task.id.as_ref(), summary, None, from.into_iter().flatten().chain(shown))
 }
 
 /// It leads to the call that is blamed, or else to its last.

@@ -9,6 +9,7 @@ mod program;
 mod replay;
 mod sampler;
 mod scoring;
+mod writing;
 
 pub use environment::{Environment, Opening, RolloutError, StepResult};
 pub use evaluation::{Eval, EvalRequest};

@@ -49,7 +49,8 @@ pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Meas
         incumbent: mean(&arms[0]),
         candidate: mean(&arms[1]),
         effect: mean(&differences),
-        interval: (!differences.is_empty()).then(|| betting::interval(&differences, threshold)),
+        interval: (!differences.is_empty())
+            .then(|| betting::Bet::unplanned(threshold).interval(&differences)),
         sample_size: arms[1].len(),
         e_value: Some(e_value),
         threshold: Some(threshold),

@@ -11,6 +11,16 @@ pub fn by_source<'a>(values: impl Iterator<Item = (&'a str, Option<f64>)>) -> Ve
     sources.values().filter_map(|values| mean(values)).collect()
 }
 
+/// The same, in the order that the sources first come.
+pub fn by_source_in_order<'a>(values: impl Iterator<Item = (&'a str, Option<f64>)>) -> Vec<f64> {
+    let mut sources: BTreeMap<&str, (usize, Vec<f64>)> = BTreeMap::new();
+    for (place, (source, value)) in values.enumerate() {
+        sources.entry(source).or_insert((place, Vec::new())).1.extend(value);
+    }
+    let in_order = BTreeMap::from_iter(sources.into_values());
+    in_order.values().filter_map(|values| mean(values)).collect()
+}
+
 pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }

@@ -160,6 +160,36 @@ impl Store {
         Ok(self.current_task_ids()?.into_iter().map(|id| self.require(id)))
     }
 
+    /// Those that are for the target's agent as it is now.
+    pub fn anchor_sets(&self, target: &Target) -> Result<Vec<AnchorSet>> {
+        let version = self.current_versions()?.remove(&target.agent);
+        let mut sets = self.all().collect::<Result<Vec<AnchorSet>>>()?;
+        sets.retain(|set| set.target == *target && Some(&set.version) == version.as_ref());
+        Ok(sets)
+    }
+
+    /// The anchors on one side, each with its kind.
+    pub fn anchors(&self, target: &Target, split: Split) -> Result<Vec<(String, Task)>> {
+        let mut anchors = Vec::new();
+        for AnchorSet { kind, tasks, .. } in self.anchor_sets(target)? {
+            for id in tasks {
+                let task = self.get::<Task>(id)?.filter(|task| task.side.split == split);
+                anchors.extend(task.map(|task| (kind.clone(), task)));
+            }
+        }
+        Ok(anchors)
+    }
+
+    /// In use or not.
+    pub fn anchors_written_from(&self, tasks: &BTreeSet<TaskId>) -> Result<BTreeSet<TaskId>> {
+        let mut anchors = BTreeSet::new();
+        for task in self.all::<Task>() {
+            let Task { id, written_from, .. } = task?;
+            anchors.extend(written_from.iter().any(|it| tasks.contains(it)).then_some(id));
+        }
+        Ok(anchors)
+    }
+
     pub fn worlds_of(&self, agent: &str) -> Result<Vec<World>> {
         self.all::<World>().filter(|world| !world.as_ref().is_ok_and(|world| world.agent != agent)).collect()
     }
@@ -187,7 +217,7 @@ impl Store {
         Ok(checkpoints)
     }
 
-    /// The tasks that a checkpoint and its ancestors were trained on.
+    /// The tasks that a checkpoint and its ancestors were trained on, without the anchors that they rehearsed.
     pub fn trained_into(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<TaskId>> {
         let mut tasks = BTreeSet::new();
         let mut next = checkpoint.cloned();

@@ -62,7 +62,7 @@ impl Store {
         if tasks.is_empty() {
             return Ok(0);
         }
-        self.withdraw_batches_if(|batch| batch.tasks.iter().any(|task| tasks.contains(task)))
+        self.withdraw_batches_if(|batch| batch.tasks_and_rehearsal().any(|task| tasks.contains(task)))
     }
 
     pub fn withdraw_batches_if(&self, is_unwanted: impl Fn(&Batch) -> bool) -> Result<usize> {
@@ -78,12 +78,16 @@ impl Store {
         if tasks.is_empty() {
             return Ok(());
         }
+        let anchors = self.anchors_written_from(tasks)?;
+        let tasks = &(tasks | &anchors);
         self.withdraw_batches(tasks)?;
         for verdict in self.all::<Verdict>() {
             let mut verdict = verdict?;
             verdict.pairs.retain(|pair| !tasks.contains(pair.task.as_str()));
             self.put(&verdict)?;
         }
+        // The anchors go first. After a crash, only what they were written from leads to them.
+        self.remove_data_of(Owner::Task, |task| Ok(anchors.contains(task)))?;
         self.remove_data_of(Owner::Task, |task| Ok(tasks.contains(task)))?;
         // A trainer may have begun a rollout meanwhile.
         self.remove_if(|rollout: &Rollout| Ok(tasks.contains(&rollout.task))).map(drop)
@@ -107,7 +111,8 @@ impl Store {
         }
         let mut tasks = BTreeSet::new();
         let mut batched = BTreeSet::new();
-        self.all().try_for_each(|batch| batch.map(|it: Batch| batched.extend(it.tasks)))?;
+        self.all()
+            .try_for_each(|batch| batch.map(|it: Batch| batched.extend(it.tasks_and_rehearsal().cloned())))?;
         for task in self.all::<Task>() {
             let Task { id, source, .. } = task?;
             tasks.extend((expired.contains(source.as_str()) && !batched.contains(&id)).then_some(id));

@@ -164,6 +164,7 @@ state_tables! {
     HackLabel { table: "hack-label", key: |it| it.hack, holds: [PartOf(Hack::TABLE)], logged: true }
     Calibration { table: "calibration", key: |it| it.task, holds: [DataOf(Task, |it| [it.task])], logged: true }
     Rollout { table: "rollout", key: |it| it.id, holds: [DataOf(Task, |it| [it.task])], logged: false }
+    AnchorSet { table: "anchors", key: |it| it.id, holds: [DataOf(Task, |it| [it.tasks, it.written_from].concat())], logged: true }
     Task { table: "task", key: |it| it.id, holds: [DataOf(Task, |it| [it.id])], logged: false }
     Batch { table: "batch", key: |it| it.id, holds: [NoUserData], logged: true }
     Lease { table: "lease", key: |it| it.batch, holds: [PartOf(Batch::TABLE)], logged: false }

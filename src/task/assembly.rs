@@ -5,9 +5,6 @@ use crate::model::*;
 use crate::plugin::{Material, TaskDraft};
 use crate::store::{self, Store};
 
-/// The parameters that mean nothing, or are refused, with no tools.
-const TOOL_PARAMETERS: [&str; 3] = ["tool_choice", "parallel_tool_calls", "response_format"];
-
 /// A source, with all that its tasks take from it.
 #[derive(Clone, Copy)]
 pub(super) struct TaskSource<'a> {
@@ -73,6 +70,7 @@ pub(super) fn assemble(
         hint,
         variant: None,
         plugin: plugin.clone(),
+        written_from: Vec::new(),
     }))
 }
 
@@ -92,7 +90,7 @@ fn recorded_request(
     };
     let mut request = FirstRequest { setup: call.setup, tools: Vec::new(), opening };
     if turn.is_none() {
-        request.setup.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
+        request.setup.drop_tool_parameters();
         return Ok((request, Versions::default()));
     }
     request.tools.clone_from(&preamble.tools);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
+use super::anchors::{AnchorMaker, AnchorReport};
 use super::holds::Holds;
 use super::ranking::{Importance, live_calibration, live_checkpoint};
 use super::variants::Variants;
@@ -63,6 +64,8 @@ pub struct CalibrateReport {
     pub waiting: usize,
     pub without_model: usize,
     pub on_hold: usize,
+    #[serde(default)]
+    pub anchors: AnchorReport,
     pub failure: Option<SamplingFailure>,
 }
 
@@ -99,6 +102,7 @@ impl<'a> Calibrator<'a> {
             }
             measured.extend(sampler.map(&variants, measure).await?);
         };
+        let anchors = self.anchor_maker().run(sampler, None).await?;
         let idle = CalibrateReport { without_model, on_hold, ..CalibrateReport::default() };
         let failure = sampler.failure();
         let are_all_clear = measured.iter().all(|calibration| calibration.band != Band::Unclear);
@@ -109,6 +113,7 @@ impl<'a> Calibrator<'a> {
             new_variants: measured.len() - tasks.len(),
             measured,
             waiting: later,
+            anchors,
             failure,
             ..idle
         })
@@ -139,7 +144,13 @@ impl<'a> Calibrator<'a> {
                 &mut forecast,
             )?;
         }
+        self.anchor_maker().forecast(&mut forecast)?;
         Ok(forecast)
+    }
+
+    fn anchor_maker(self) -> AnchorMaker<'a> {
+        let Self { store, config, session, environment, routing, .. } = self;
+        AnchorMaker { store, config, session, environment, routing }
     }
 
     /// Tasks that the live checkpoint has yet to try come first, those of the most widespread failure modes

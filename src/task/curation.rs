@@ -53,9 +53,22 @@ pub struct CuratedTarget {
 /// `over_share` counts the tasks that were left out because one user has too many.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum BatchOutcome {
-    Made { batch: BatchId, tasks: usize, old_tasks: usize, over_share: usize },
-    MadePilot { batch: BatchId, environment: String },
-    TooFewTasks { new_tasks: usize, over_share: usize },
+    Made {
+        batch: BatchId,
+        tasks: usize,
+        old_tasks: usize,
+        #[serde(default)]
+        rehearsed: usize,
+        over_share: usize,
+    },
+    MadePilot {
+        batch: BatchId,
+        environment: String,
+    },
+    TooFewTasks {
+        new_tasks: usize,
+        over_share: usize,
+    },
     AwaitsTrainer(BatchId),
     AwaitsGate(CheckpointId),
     AwaitsTrial(CheckpointId),
@@ -188,7 +201,7 @@ impl Curator<'_> {
                 Admission::Waits(wait) => waiting_environments.push((environment, wait)),
                 Admission::NeedsPilot(plan) => {
                     let tasks = balanced(own).into_iter().take(MOST_PILOTED).map(|it| it.id).collect();
-                    let batch = self.store_batch(target, parent, tasks, Some(plan))?;
+                    let batch = self.store_batch(target, parent, tasks, Vec::new(), Some(plan))?;
                     return Ok(BatchOutcome::MadePilot { batch, environment });
                 }
             }
@@ -247,7 +260,9 @@ impl Curator<'_> {
         unlearnt.extend(stats::in_turns(
             piles.flat_map(|(pile, tasks)| tasks.into_iter().map(move |it| (pile, it))),
         ));
-        let chosen = mix(unlearnt, balanced(old), settings.old_share.0, settings.max_tasks.get());
+        let old = balanced(old);
+        let earlier_lessons = old.iter().map(|it| it.id.clone()).filter(|id| learnt.contains(id)).collect();
+        let chosen = mix(unlearnt, old, settings.old_share.0, settings.max_tasks.get());
         let room = chosen.len().min(settings.max_tasks.get());
         let by_source = chosen.into_iter().map(|candidate| (candidate.split_key, candidate.id));
         let tasks = stats::capped(by_source, self.config.split.max_source_share.get(), room);
@@ -259,8 +274,35 @@ impl Curator<'_> {
             return Ok(BatchOutcome::TooFewTasks { new_tasks: new, over_share });
         }
         let old_tasks = tasks.iter().filter(|task| is_old.contains(*task)).count();
-        let batch = self.store_batch(target, parent, tasks, None)?;
-        Ok(BatchOutcome::Made { batch, tasks: size, old_tasks, over_share })
+        let rehearsal = self.rehearsal(target, earlier_lessons, &tasks)?;
+        let rehearsed = rehearsal.len();
+        let batch = self.store_batch(target, parent, tasks, rehearsal, None)?;
+        Ok(BatchOutcome::Made { batch, tasks: size, old_tasks, rehearsed, over_share })
+    }
+
+    /// Anchors, and the earlier lessons that the batch has no room for, with their kinds taking turns.
+    fn rehearsal(
+        self,
+        target: &Target,
+        lessons: Vec<TaskId>,
+        batch: &[TaskId],
+    ) -> store::Result<Vec<TaskId>> {
+        if self.method == MethodName::Prompt {
+            return Ok(Vec::new());
+        }
+        let most = self.config.curate.max_tasks.get();
+        let holds = Holds::read(self.store, self.config, self.session)?;
+        let anchors = self
+            .store
+            .anchors(target, Split::Train)?
+            .into_iter()
+            .filter(|(_, task)| holds.on(task).is_none());
+        let mut rehearsal = stats::in_turns(anchors.map(|(kind, task)| (kind, task.id)));
+        rehearsal.truncate(most);
+        let batch = BTreeSet::from_iter(batch);
+        rehearsal.extend(lessons.into_iter().filter(|task| !batch.contains(task)).take(most));
+        rehearsal.sort();
+        Ok(rehearsal)
     }
 
     fn store_batch(
@@ -268,6 +310,7 @@ impl Curator<'_> {
         target: &Target,
         parent: Option<Checkpoint>,
         mut tasks: Vec<TaskId>,
+        rehearsal: Vec<TaskId>,
         pilot: Option<PilotPlan>,
     ) -> store::Result<BatchId> {
         let settings = &self.config.train;
@@ -282,7 +325,8 @@ impl Curator<'_> {
                 Method::Prompt { seed: seed_prompt(self.store, target, &tasks, prompt.flatten().as_ref())? }
             }
         };
-        let id = batch_id(target, parent.as_ref(), &tasks, &method, pilot.as_ref());
+        let id =
+            batch_id(target, parent.as_ref(), &[&tasks[..], &rehearsal].concat(), &method, pilot.as_ref());
         let version = self.store.current_versions()?.remove(&target.agent);
         let created_at = chrono::Utc::now();
         self.store.put(&Batch {
@@ -291,6 +335,7 @@ impl Curator<'_> {
             version,
             parent,
             tasks,
+            rehearsal,
             method,
             pilot,
             created_at,

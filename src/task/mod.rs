@@ -1,5 +1,6 @@
 //! From sources to a batch: making tasks, checking them, calibrating them and curating them.
 
+mod anchors;
 mod assembly;
 mod calibration;
 mod checks;
@@ -18,6 +19,7 @@ mod tables;
 mod variants;
 mod votes;
 
+pub use anchors::{AnchorMaker, AnchorReport, Kinds};
 pub use calibration::{CalibrateReport, Calibrator, Precision};
 pub use copies::Originals;
 pub use curation::{BatchOutcome, CurateReport, CuratedTarget, Curator};

@@ -220,6 +220,7 @@ mod tests {
             version: None,
             parent: None,
             tasks: Vec::new(),
+            rehearsal: Vec::new(),
             method: Method::Grpo,
             pilot: None,
             created_at,

@@ -51,6 +51,8 @@ class Batch:
     parent: str | None
     tasks: list[str]
     method: Json = field(default_factory=lambda: {"name": "grpo"})
+    rehearsal: list[str] = field(default_factory=list)
+    """Anchors and earlier lessons, which are trained on and never sampled."""
     pilot: Json | None = None
     agent: str | None = None
     weights: str | None = None
@@ -118,7 +120,7 @@ class AdminClient:
             return None
         batch = _field(response, "batch")
         self.lease_seconds = _field(response, "seconds")
-        optional = ("method", "pilot", "agent", "weights", "chat_template")
+        optional = ("method", "rehearsal", "pilot", "agent", "weights", "chat_template")
         given = {name: batch[name] for name in optional if batch.get(name)}
         return Batch(batch["id"], batch["model"], batch["parent"], batch["tasks"], **given)
 

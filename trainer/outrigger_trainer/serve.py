@@ -29,7 +29,7 @@ def main() -> None:
         from outrigger_trainer.server.http_api import make_app
 
         config = uvicorn.Config(
-            make_app(Engine(ChatModel(args.model, template=template))),
+            make_app(Engine(ChatModel(args.model, template=template, may_use_bf16=True))),
             log_level="warning",
             # Longer than clients keep idle connections, so that none is closed under a request.
             timeout_keep_alive=120,

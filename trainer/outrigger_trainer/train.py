@@ -22,6 +22,8 @@ from outrigger_trainer.worker.leasing import work_forever, work_once
 from outrigger_trainer.worker.state_folder import StateFolder
 from outrigger_trainer.worker.worker import Worker
 
+MOST_REHEARSAL = 8
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -41,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add_template_flag(parser)
     add("--steps", type=positive, help="optimiser steps a batch, if not by the batch's size")
     add("--warm-passes", type=int, default=Recipe.warm_passes, help="over references, before RL")
+    add("--rehearsal", type=float, default=Recipe.rehearsal, help="anchors a task; 0 for none")
     add("--tasks-per-step", type=positive, default=Recipe.tasks_per_step, help="groups a step")
     add("--group-size", type=int, default=Recipe.group_size, help="rollouts a task")
     add("--temperature", type=positive_real, default=Recipe.temperature, help="of the rollouts")
@@ -67,6 +70,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--group-size must be from 2 to {MAX_CHOICES}")
     if args.warm_passes < 0:
         parser.error("--warm-passes must be 0 or more")
+    if not 0 <= args.rehearsal <= MOST_REHEARSAL:
+        parser.error(f"--rehearsal must be from 0 to {MOST_REHEARSAL}")
     if args.compare and args.group_size > MAX_COMPARED:
         parser.error(f"--compare needs a --group-size of at most {MAX_COMPARED}")
     args.seed %= 2**32  # NumPy takes no other seeds.

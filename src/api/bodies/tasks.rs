@@ -49,6 +49,8 @@ bodies! {
         hint: Option<String>,
         variant: Option<Variant> = optional,
         plugin: PluginRef,
+        /// Of an anchor, the tasks that it may quote. It is erased with any of them.
+        written_from: Vec<TaskId>,
     }
 
     /// Who asked whom, and how.

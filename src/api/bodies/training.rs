@@ -19,6 +19,8 @@ bodies! {
         /// The checkpoint to continue from. Null for the base model.
         parent: Option<CheckpointId>,
         tasks: Vec<TaskId>,
+        /// Anchors and earlier lessons. Their references are trained on beside the tasks, against forgetting.
+        rehearsal: Vec<TaskId>,
         method: Method,
         pilot: Option<PilotPlan> = optional,
         created_at: DateTime<Utc>,

@@ -64,12 +64,16 @@ bodies! {
     pub struct Scores from model::Scores {
         tasks: usize,
         sources: usize,
+        /// How many sources the test of improvement had to play at its first reading. Its bet was placed for those.
+        planned_sources: usize,
         /// The share of tasks that lack a score.
         missing: f64,
         /// The mean difference of a source, with missing scores counted against the candidate.
         gain: Option<f64>,
         /// About how many more sources would show that gain, if it held.
         sources_lacking: Option<usize>,
+        /// The kinds of request that the gate of harm had too few scores of to see a fall.
+        not_covered: Vec<String>,
     }
 
     pub struct PastVerdict from model::PastVerdict {

@@ -23,6 +23,10 @@ pub struct Gate {
     /// Require proof that this slice loses less than this; may be repeated
     #[arg(long, value_name = "SLICE=MARGIN", value_parser = protected_slice)]
     protect: Vec<(String, f64)>,
+    /// How many sources you will score in all, fixed before any score is seen. The test is then stronger, and
+    /// takes them in the file's order, which must be random
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    planned_sources: usize,
     /// The agent whose protected slices in the config apply
     #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
     agent: String,
@@ -45,8 +49,10 @@ pub fn run(options: &Gate) -> anyhow::Result<ExitCode> {
     let pairs = lines.map(|(number, line)| parse(line).with_context(|| format!("{path}: line {number}")));
     let mut pairs = pairs.collect::<anyhow::Result<Vec<_>>>()?;
     spell_slices_alike(&mut pairs, margins.keys());
-    let gates = vec![gate::improvement(&pairs, alpha), gate::harm(&pairs, alpha, &margins)];
-    let evidence = gate::decide(gates, gate::scores(&pairs, alpha));
+    let terms = gate::HarmTerms { margins, ..gate::HarmTerms::default() };
+    let gates =
+        vec![gate::improvement(&pairs, alpha, options.planned_sources), gate::harm(&pairs, alpha, &terms)];
+    let evidence = gate::decide(gates, gate::scores(&pairs, alpha, options.planned_sources));
     if options.json {
         show::json(&evidence)?;
     } else {

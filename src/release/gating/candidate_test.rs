@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::comparisons::Comparison;
-use super::test_set::{Role, TestTask};
+use super::test_set::{Role, TestSet, TestTask};
 use super::verdicts::Verdicts;
 use super::{eval_sets, test_set};
 use crate::config::Config;
@@ -16,6 +16,10 @@ use crate::rollout::{Environment, Forecast, Playable, Policy, Sampler};
 use crate::store::{self, Store};
 use crate::{gate, stats};
 
+/// With fewer held-out sources than this, or in a slice that has fallen, a task gets this many times the rollouts.
+const FEW_SOURCES: usize = 50;
+const REPEATS: usize = 4;
+
 pub(super) struct CandidateTest<'a> {
     pub releases: Releases<'a>,
     pub session: &'a Session<'a>,
@@ -25,6 +29,14 @@ pub(super) struct CandidateTest<'a> {
     pub config: &'a Config,
     pub comparison: &'a Comparison,
     pub tasks: Vec<TestTask>,
+    /// Those that should be tested.
+    pub kinds: BTreeSet<String>,
+    /// How many kinds lack their anchors, because of a failure that may pass.
+    pub unfinished_anchors: usize,
+    /// How many sources the test of improvement had to play at its first reading.
+    pub planned_sources: usize,
+    /// The tasks that get more rollouts than usual, if the agent samples.
+    repeated: BTreeSet<TaskId>,
     /// The tasks of the operator's eval sets. They are stored only once it runs, since a forecast writes nothing.
     of_sets: BTreeMap<TaskId, Task>,
     /// By task. None for one that cannot be played.
@@ -40,13 +52,17 @@ impl<'a> CandidateTest<'a> {
         sampler: &'a Sampler<'a>,
     ) -> anyhow::Result<Self> {
         let Releases { store, config, .. } = releases;
-        let (tasks, of_sets) = if comparison.candidate.is_pilot {
+        let (TestSet { tasks, kinds }, of_sets) = if comparison.candidate.is_pilot {
             (test_set::for_pilot(store, comparison)?, Vec::new())
         } else {
             let of_sets = eval_sets::read(config, &comparison.candidate.target)?;
             (test_set::for_candidate(store, config, session, comparison, &of_sets)?, of_sets)
         };
         let of_sets = of_sets.into_iter().map(|task| (task.id.clone(), task)).collect();
+        let fresh = || tasks.iter().filter(|it| it.role <= Role::Unread);
+        let planned_sources = BTreeSet::from_iter(fresh().map(|it| &it.source)).len();
+        let has_few = planned_sources < FEW_SOURCES && !comparison.candidate.is_pilot;
+        let repeated = fresh().filter(|_| has_few).map(|it| it.task.clone()).collect();
         Ok(Self {
             releases,
             session,
@@ -56,6 +72,10 @@ impl<'a> CandidateTest<'a> {
             config,
             comparison,
             tasks,
+            kinds,
+            unfinished_anchors: 0,
+            planned_sources,
+            repeated,
             of_sets,
             played: BTreeMap::new(),
         })
@@ -87,8 +107,16 @@ impl<'a> CandidateTest<'a> {
         })?;
         let at = chrono::Utc::now();
         let version = self.store.current_versions()?.remove(&candidate.target.agent);
+        // A bet that was placed anew at each reading would pass a candidate by luck in the end.
+        if let Some(evidence) = earlier.as_ref().map(|it| &it.evidence).filter(|it| it.scores.sources > 0) {
+            self.planned_sources = evidence.scores.planned_sources;
+        }
         let gates = self.run_gates(earlier.as_ref()).await?;
         let alpha = self.config.gate.alpha.get();
+        let mut scores = gate::scores(&self.pairs(|it| it.role <= Role::Unread), alpha, self.planned_sources);
+        if gates.iter().any(|it| it.gate == GateKind::Harm) {
+            scores.not_covered = self.not_covered();
+        }
         let candidates_tried = self.candidates_tried(&inputs)?;
         let worn = self.tasks.iter().filter(|it| it.role == Role::Overused).map(|it| &it.source);
         let mut verdict = Verdict {
@@ -100,7 +128,7 @@ impl<'a> CandidateTest<'a> {
             at,
             inputs,
             is_recheck: *is_recheck,
-            evidence: gate::decide(gates, gate::scores(&self.pairs(|it| it.role <= Role::Unread), alpha)),
+            evidence: gate::decide(gates, scores),
             candidates_tried,
             repeated_alpha: (candidates_tried as f64 * alpha).min(1.0),
             unplayable: self.played.values().filter(|scores| scores.is_none()).count(),
@@ -183,6 +211,17 @@ impl<'a> CandidateTest<'a> {
         Ok(())
     }
 
+    /// Plays them with more rollouts, where those can differ.
+    pub async fn play_closely(&mut self, tasks: BTreeSet<TaskId>) -> anyhow::Result<()> {
+        self.played.retain(|task, _| !tasks.contains(task));
+        self.repeated.extend(tasks.iter().cloned());
+        self.play(tasks).await
+    }
+
+    pub fn is_scored(&self, task: &TaskId) -> bool {
+        matches!(self.played.get(task), Some(Some(scores)) if scores.known().is_some())
+    }
+
     /// Of the tasks that are wanted and have been played.
     pub fn pairs(&self, is_wanted: impl Fn(&TestTask) -> bool) -> Vec<Pair> {
         let pair = |item: &TestTask| {
@@ -197,9 +236,8 @@ impl<'a> CandidateTest<'a> {
 
     /// The held-out tasks on which both have a score.
     pub fn scored_tasks(&self) -> Vec<TaskId> {
-        let is_scored = |it: &&TestTask| matches!(self.played.get(&it.task), Some(Some(scores)) if scores.known().is_some());
         let held_out = self.tasks.iter().filter(|it| it.role != Role::Regression);
-        held_out.filter(is_scored).map(|it| it.task.clone()).collect()
+        held_out.filter(|it| self.is_scored(&it.task)).map(|it| it.task.clone()).collect()
     }
 
     /// Of a task that has been played.
@@ -220,7 +258,11 @@ impl<'a> CandidateTest<'a> {
         };
         // A few steps of training may not yet show in the likeliest reply.
         let temperature = self.comparison.candidate.is_pilot.then_some(self.config.calibrate.temperature);
-        checkpoints.map(|checkpoint| Policy::at_gate(self.config, task, checkpoint, temperature))
+        let repeats = if self.repeated.contains(&task.id) { REPEATS } else { 1 };
+        checkpoints.map(|checkpoint| {
+            let (policy, count) = Policy::at_gate(self.config, task, checkpoint, temperature);
+            (policy, policy.worthwhile(task, repeats * count))
+        })
     }
 
     /// The mean reward. It is missing if any rollout's is, since the rollouts that fail to be scored may

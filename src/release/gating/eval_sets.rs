@@ -82,6 +82,7 @@ fn task(set: &str, line: &str, target: &Target) -> anyhow::Result<Task> {
         hint: None,
         variant: None,
         plugin: PluginRef { name: "the operator".into(), hash: String::new() },
+        written_from: Vec::new(),
     })
 }
 

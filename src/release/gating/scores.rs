@@ -24,7 +24,7 @@ impl CandidateTest<'_> {
             read = next;
             let pairs = self.pairs(|it| it.role <= Role::Unread);
             self.note_uses(&pairs)?;
-            let result = gate::improvement(&pairs, self.config.gate.alpha.get());
+            let result = gate::improvement(&pairs, self.config.gate.alpha.get(), self.planned_sources);
             let is_in_vain =
                 !pairs.is_empty() && pairs.iter().all(|pair| pair.candidate.and(pair.incumbent).is_none());
             if result.outcome != GateOutcome::Undecided || read == sources.len() || is_in_vain {
@@ -50,10 +50,48 @@ impl CandidateTest<'_> {
         Ok(())
     }
 
+    /// A slice that is in doubt is played whole and more closely, and then read again.
     pub(super) async fn harm(&mut self) -> anyhow::Result<GateResult> {
         self.play(self.tasks_for_harm()).await?;
-        let margins = self.config.gate.margins(&self.comparison.candidate.target.agent);
-        Ok(gate::harm(&self.pairs(|_| true), self.config.gate.alpha.get(), &margins))
+        let measures = self.read_harm().measures;
+        let in_doubt = measures.iter().filter(|it| it.outcome == GateOutcome::Undecided);
+        let in_doubt = BTreeSet::from_iter(in_doubt.filter(|it| it.effect < Some(0.0)).map(|it| &it.name));
+        if measures.iter().all(|it| it.outcome != GateOutcome::Blocked) {
+            let members =
+                self.tasks.iter().filter(|it| it.slices.iter().any(|slice| in_doubt.contains(slice)));
+            self.play_closely(members.map(|it| it.task.clone()).collect()).await?;
+        }
+        let mut result = self.read_harm();
+        if result.outcome == GateOutcome::Passed && self.unfinished_anchors > 0 {
+            result.outcome = GateOutcome::Undecided;
+            result.reason =
+                format!("the anchors of {} kinds of request could not be written", self.unfinished_anchors);
+        }
+        Ok(result)
+    }
+
+    fn read_harm(&self) -> GateResult {
+        let selected = self.tasks.iter().filter(|it| it.is_selected()).flat_map(|it| it.slices.clone());
+        let terms = gate::HarmTerms {
+            margins: self.config.gate.margins(&self.comparison.candidate.target.agent),
+            selected: selected.collect(),
+            not_covered: self.not_covered(),
+        };
+        gate::harm(&self.pairs(|_| true), self.config.gate.alpha.get(), &terms)
+    }
+
+    /// The kinds in which no slice has enough scores to show a fall.
+    pub(super) fn not_covered(&self) -> Vec<String> {
+        let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
+        for item in self.tasks.iter().filter(|it| self.is_scored(&it.task)) {
+            let group = item.slices.first().filter(|_| item.role == Role::Regression);
+            for kind in &item.kinds {
+                sources.entry((kind, group)).or_default().insert(&item.source);
+            }
+        }
+        sources.retain(|_, sources| gate::can_show_a_fall(sources.len()));
+        let covered = BTreeSet::from_iter(sources.into_keys().map(|(kind, _)| kind));
+        self.kinds.iter().filter(|kind| !covered.contains(kind)).cloned().collect()
     }
 
     /// Those of each slice's first sources, and all of a protected slice or of the operator's own set.

@@ -7,9 +7,10 @@ use crate::config::Config;
 use crate::model::*;
 use crate::plugin::Session;
 use crate::store::{self, Store};
-use crate::task::{Hold, Holds, Originals};
+use crate::task::{Hold, Holds, Kinds, Originals};
 
 const REGRESSION: &str = "regression";
+const ANCHORS: &str = "anchors";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -20,7 +21,7 @@ pub(super) enum Role {
     Overused,
     /// Held out, and its rubric pays a cheat. It shows no improvement, but the audit must see it.
     Suspect,
-    /// Of the regression set or the operator's, which can only show harm.
+    /// An anchor, an earlier lesson, or of the regression set or the operator's. It can only show harm.
     Regression,
 }
 
@@ -28,7 +29,23 @@ pub(super) struct TestTask {
     pub task: TaskId,
     pub source: String,
     pub slices: Vec<String>,
+    /// The kinds of request that it tests.
+    pub kinds: Vec<String>,
     pub role: Role,
+}
+
+impl TestTask {
+    /// Whether it is here because the incumbent passes it, or was trained to.
+    pub fn is_selected(&self) -> bool {
+        self.role == Role::Regression && !self.source.starts_with(EVAL_SET)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TestSet {
+    pub tasks: Vec<TestTask>,
+    /// Every kind of request that the agent's tools allow, or that the incumbent has learnt.
+    pub kinds: BTreeSet<String>,
 }
 
 /// By role, then the least used source first, and then at random. No score bears on the order.
@@ -36,9 +53,9 @@ pub(super) fn for_candidate(
     store: &Store,
     config: &Config,
     session: &Session,
-    Comparison { candidate, is_recheck, .. }: &Comparison,
+    Comparison { candidate, incumbent, is_recheck }: &Comparison,
     of_sets: &[Task],
-) -> anyhow::Result<Vec<TestTask>> {
+) -> anyhow::Result<TestSet> {
     let target = &candidate.target;
     let trained = trained_on(store, candidate)?;
     let holds = Holds::read(store, config, session)?;
@@ -48,9 +65,14 @@ pub(super) fn for_candidate(
     let others = |source: &String| {
         uses_by_source.get(source).map_or(0, |uses| uses.keys().filter(|id| **id != candidate.id).count())
     };
+    let learnt = store.trained_into(incumbent.as_ref())?;
+    // A lesson outlasts its episode, and is still tested then.
+    let ids = &BTreeSet::from_iter(store.current_task_ids()?) | &expired_lessons(store, &learnt)?;
+    let mut offered = None;
+    let mut wanted = BTreeSet::new();
     let mut tasks = Vec::new();
-    for task in store.current_tasks()? {
-        let task = task?;
+    for id in &ids {
+        let task: Task = store.require(id)?;
         let hold = holds.on(&task);
         if hold == Some(Hold::Outdated) || task.setup.target().as_ref() != Some(target) {
             continue;
@@ -58,6 +80,7 @@ pub(super) fn for_candidate(
         let is_read =
             uses_by_source.get(&task.side.split_key).is_some_and(|uses| uses.contains_key(&candidate.id));
         let role = match task.side.split {
+            Split::Train if learnt.contains(id) && hold.is_none() => Role::Regression,
             Split::Train if store.get::<Calibration>(&task.id)?.is_some_and(|it| it.in_regression_set) => {
                 Role::Regression
             }
@@ -75,14 +98,38 @@ pub(super) fn for_candidate(
             _ if is_read => Role::Read,
             _ => Role::Unread,
         };
-        let slices = if role == Role::Regression { vec![REGRESSION.into()] } else { slices(&task, &modes) };
-        tasks.push(TestTask { task: task.id, source: task.side.split_key, slices, role });
+        if offered.is_none() && task.version.is_some() {
+            offered = Some(Kinds::of_version(store, &task)?);
+        }
+        let mut kinds = slices(&task, &modes);
+        if learnt.contains(id) {
+            wanted.extend(kinds.iter().cloned());
+        }
+        kinds.extend(offered.iter().flat_map(|offered| offered.shown_by(&task)));
+        let kinds = Vec::from_iter(BTreeSet::from_iter(kinds));
+        let slices = if role == Role::Regression { within(REGRESSION, &kinds) } else { kinds.clone() };
+        tasks.push(TestTask { task: task.id, source: task.side.split_key, slices, kinds, role });
     }
+    for (kind, task) in store.anchors(target, Split::HeldOut)? {
+        if holds.on(&task).is_none() {
+            let slices = within(ANCHORS, std::slice::from_ref(&kind));
+            let kinds = offered.iter().flat_map(|offered| offered.shown_by(&task)).chain([kind]).collect();
+            tasks.push(TestTask {
+                task: task.id,
+                source: task.side.split_key,
+                slices,
+                kinds,
+                role: Role::Regression,
+            });
+        }
+    }
+    wanted.extend(offered.iter().flat_map(Kinds::names));
     for task in of_sets {
         tasks.push(TestTask {
             task: task.id.clone(),
             source: task.source.clone(),
             slices: vec![task.slice.clone()],
+            kinds: offered.iter().flat_map(|offered| offered.shown_by(task)).collect(),
             role: Role::Regression,
         });
     }
@@ -90,22 +137,38 @@ pub(super) fn for_candidate(
         (it.role, others(&it.source), digest(&(&candidate.id, &it.source)), it.task.clone())
     });
     tasks.dedup_by(|a, b| a.task == b.task);
-    Ok(tasks)
+    Ok(TestSet { tasks, kinds: wanted })
+}
+
+/// Those that left use only because their episode has gone.
+fn expired_lessons(store: &Store, learnt: &BTreeSet<TaskId>) -> store::Result<BTreeSet<TaskId>> {
+    let mut expired = BTreeSet::new();
+    for id in learnt {
+        let Some(task) = store.get::<Task>(id)?.filter(|task| task.location.is_none()) else { continue };
+        expired.extend(store.get::<Synthesized>(&task.source)?.is_none().then_some(task.id));
+    }
+    Ok(expired)
+}
+
+/// A group's slice, and one for each of these kinds within it.
+fn within(group: &str, kinds: &[String]) -> Vec<String> {
+    [group.into()].into_iter().chain(kinds.iter().map(|kind| format!("{group} {kind}"))).collect()
 }
 
 /// A pilot shapes training, so it is tested on its own tasks and on no held-out one.
-pub(super) fn for_pilot(store: &Store, comparison: &Comparison) -> store::Result<Vec<TestTask>> {
+pub(super) fn for_pilot(store: &Store, comparison: &Comparison) -> store::Result<TestSet> {
     let mut tasks = Vec::new();
     for id in store.require::<Batch>(&comparison.candidate.batch)?.tasks {
         let item = |task: Task| TestTask {
             task: task.id,
             source: task.side.split_key,
             slices: Vec::new(),
+            kinds: Vec::new(),
             role: Role::Unread,
         };
         tasks.extend(store.get(id)?.map(item));
     }
-    Ok(tasks)
+    Ok(TestSet { tasks, ..TestSet::default() })
 }
 
 /// Its own, one for each tool that its reference calls, and its failure mode's.

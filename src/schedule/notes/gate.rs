@@ -1,7 +1,7 @@
 //! The note of the job `gate`.
 
 use super::note::Note;
-use crate::gate::PilotDecision;
+use crate::gate::{PilotDecision, uncovered_remark};
 use crate::model::Verdict;
 use crate::release::{Consequence, GateReport, Gated, ReleaseHold};
 
@@ -45,6 +45,9 @@ fn add_verdict(note: &mut Note, verdict: &Verdict, export_failure: Option<anyhow
     }
     if verdict.needs_approval() && !verdict.awaits_approval {
         note.add("nobody is asked until it has been");
+    }
+    if let Some(remark) = uncovered_remark(&evidence.scores.not_covered) {
+        note.add(remark);
     }
     note.count(verdict.unplayable, "unplayable tasks were left out");
     note.count(verdict.worn_sources, "worn sources were left out");

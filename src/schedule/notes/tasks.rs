@@ -125,6 +125,11 @@ pub fn calibrate(report: CalibrateReport) -> Note {
     );
     note.count(report.new_variants, "of them are new variants");
     note.count(report.waiting, "wait for the next run");
+    note.count(
+        report.anchors.kept,
+        &format!("anchors were kept, for {} kinds of request", report.anchors.kinds),
+    );
+    note.count(report.anchors.unfinished, "kinds of request still lack their anchors");
     note.count(report.without_model, "were imported with no `model`, and cannot be sampled");
     note.count(report.on_hold, ON_HOLD);
     if let Some(failure) = report.failure {
@@ -138,9 +143,10 @@ pub fn curate(CurateReport { targets, tasks_needed, on_hold }: CurateReport) -> 
     let mut note = Note::default();
     for CuratedTarget { target, outcome, waiting_environments } in targets {
         match outcome {
-            BatchOutcome::Made { batch, tasks, old_tasks, over_share } => {
+            BatchOutcome::Made { batch, tasks, old_tasks, rehearsed, over_share } => {
                 note.add(format!("{target}: {batch} holds {tasks} tasks"));
                 note.count(old_tasks, "of them are old or easy, against forgetting");
+                note.count(rehearsed, "anchors and earlier lessons are rehearsed beside them");
                 note.count(over_share, &over_share_remark);
             }
             BatchOutcome::TooFewTasks { new_tasks, over_share } => {

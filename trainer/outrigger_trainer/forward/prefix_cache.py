@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 
-from outrigger_trainer.forward.shared_attention import additive_mask, logits_at, shared_length
+from outrigger_trainer.forward.shared_attention import additive_mask, attend, logits_at, shared_length
 
 _TOKENS_PER_PASS = 512
 # Queries attend in small blocks, so that each reads few keys of unrelated sequences.
@@ -76,12 +75,12 @@ class _Pass:
         blocks = self._blocks[window]
         sizes = [len(mask) // sharing for _, mask in blocks]
         for queries, (slots, mask) in zip(query.split(sizes, 2), blocks, strict=True):
-            attended = scaled_dot_product_attention(
+            attended = attend(
                 queries.reshape(1, key.size(1), -1, query.size(3)),
                 keys.index_select(2, slots),
                 values.index_select(2, slots),
                 mask,
-                scale=scale,
+                scale,
             )
             outputs.append(attended.reshape(*queries.shape[:3], -1))
         return torch.cat(outputs, 2)

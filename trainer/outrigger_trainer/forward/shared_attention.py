@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 ATTENTION = "outrigger_shared_prefix"
+# Bounds the attention weights that plain matrix products keep for the backward pass.
+_MOST_PLAIN_KEYS = 1536
 
 
 class Layout(Protocol):
@@ -43,6 +46,25 @@ def logits_at(
         token_layout=layout,
     ).logits[0]
     return logits
+
+
+def attend(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    scale: float | None,
+) -> torch.Tensor:
+    """A mask of None is the causal one."""
+    # On a CPU the fused kernel is no faster in bf16 than in fp32, but matrix products are.
+    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.size(2) <= _MOST_PLAIN_KEYS):
+        return scaled_dot_product_attention(
+            query, key, value, mask, is_causal=mask is None, scale=scale
+        )
+    if mask is None:
+        mask = query.new_full((query.size(2), key.size(2)), -torch.inf).triu(1)
+    scores = torch.baddbmm(mask, query[0], key[0].mT, alpha=scale or query.size(3) ** -0.5)
+    return (scores.softmax(-1) @ value[0])[None]
 
 
 def additive_mask(visible: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

@@ -3,16 +3,13 @@
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 
-from outrigger_trainer.forward.shared_attention import additive_mask, logits_at, shared_length
+from outrigger_trainer.forward.shared_attention import additive_mask, attend, logits_at, shared_length
 
 # Under a sliding window the trunk needs masks, each for at least this many queries.
 _QUERIES_PER_BLOCK = 1024
 # Branches attend in blocks, so that each reads few keys of other branches.
 _FEWEST_BRANCH_QUERIES = 192
-# Bounds the attention weights that plain matrix products keep for the backward pass.
-_MOST_PLAIN_KEYS = 1536
 
 Pair = tuple[list[int], list[int]]
 """A prompt, and the tokens after it that a loss is on."""
@@ -75,7 +72,7 @@ class TokenTree:
             return own.repeat_interleave(sharing, 1)
 
         outputs = [
-            _attend(query[:, :, queries], read(key, keys), read(value, keys), mask, scale)
+            attend(query[:, :, queries], read(key, keys), read(value, keys), mask, scale)
             for queries, keys, mask in self._blocks[window]
         ]
         return torch.cat(outputs, 2)
@@ -117,21 +114,3 @@ class TokenTree:
             mask = additive_mask(rows[:, keys], like)
             blocks.append((slice(start, start + size), keys.to(like.device), mask))
         return blocks
-
-
-def _attend(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None,
-    scale: float | None,
-) -> torch.Tensor:
-    # On a CPU the fused kernel is no faster in bf16 than in fp32, but matrix products are.
-    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.size(2) <= _MOST_PLAIN_KEYS):
-        return scaled_dot_product_attention(
-            query, key, value, mask, is_causal=mask is None, scale=scale
-        )
-    if mask is None:
-        mask = query.new_full((query.size(2), key.size(2)), -torch.inf).triu(1)
-    scores = torch.baddbmm(mask, query[0], key[0].mT, alpha=scale or query.size(3) ** -0.5)
-    return (scores.softmax(-1) @ value[0])[None]

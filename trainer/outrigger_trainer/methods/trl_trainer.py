@@ -16,8 +16,9 @@ from trl.trainer.utils import pad
 
 from outrigger_trainer.forward.passes import ForwardPasses
 from outrigger_trainer.forward.token_tree import Pair
-from outrigger_trainer.methods.losses import LossPart, longest
+from outrigger_trainer.methods.losses import LossPart, cross_entropy, longest
 from outrigger_trainer.methods.method import Method
+from outrigger_trainer.methods.rehearsal import Rehearsal
 from outrigger_trainer.methods.step_schedule import StepSchedule
 from outrigger_trainer.methods.task_order import task_order
 from outrigger_trainer.methods.warm_start import WarmStart
@@ -45,6 +46,7 @@ class PartwiseGRPOTrainer(GRPOTrainer):
     waits: Waits
     method: Method | None = None
     warm_start: WarmStart | None = None
+    rehearsal: Rehearsal | None = None
     skipped_steps = 0
     """Those of a resumed batch. They only move the task order on."""
     latest_losses: dict[str, float]
@@ -53,9 +55,12 @@ class PartwiseGRPOTrainer(GRPOTrainer):
         done = self.state.global_step
         if done >= self.skipped_steps:
             if self.warm_start and done < self.schedule.warm_steps:
-                parts = self.warm_start.parts(done, self.processes)
+                pairs = self.warm_start.pairs(done, self.processes)
+                pairs += self.rehearsal.pairs(done, self.processes) if self.rehearsal else []
+                parts = cross_entropy(self.forward_passes, self.processes, pairs)
             else:
                 parts = self._sampled_parts(inputs)
+                parts += self.rehearsal.parts(done, self.processes) if self.rehearsal else []
             # Not left to a scheduler, since DeepSpeed's stands still in a step with no loss.
             for group in self.optimizer.param_groups:
                 group["lr"] = self.args.learning_rate * self.schedule.rate(done)

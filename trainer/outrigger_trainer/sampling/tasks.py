@@ -23,6 +23,31 @@ def read_tasks(
     model: ChatModel, admin: AdminClient, names: list[str], recipe: Recipe
 ) -> dict[str, Task]:
     """Those whose openings the model can read, by name."""
+    tasks, faults = _readable(model, admin, names, recipe)
+    if not tasks:
+        raise CommandError(
+            f"the model can read no task ({faults[0]}); check --max-context and the chat template"
+        )
+    if faults:
+        logging.warning("%d tasks are left out, such as %s", len(faults), faults[0])
+    return tasks
+
+
+def read_rehearsal(
+    model: ChatModel, admin: AdminClient, names: list[str], recipe: Recipe
+) -> dict[str, Task]:
+    """The same, of the anchors and earlier lessons. The control learns from none."""
+    is_wanted = recipe.rehearsal and not recipe.shuffle_rewards
+    tasks, faults = _readable(model, admin, names if is_wanted else [], recipe)
+    if faults:
+        logging.warning("%d tasks are not rehearsed, such as %s", len(faults), faults[0])
+    return tasks
+
+
+def _readable(
+    model: ChatModel, admin: AdminClient, names: list[str], recipe: Recipe
+) -> tuple[dict[str, Task], list[str]]:
+    """Also gives why each of the others is left out."""
     tasks = {}
     faults = []
     for name in names:
@@ -35,13 +60,7 @@ def read_tasks(
             faults.append(f"task {name}: {why_unplayable(error)}")
             continue
         tasks[name] = Task(task["slice"], opening, task.get("reference") or [], task.get("hint"))
-    if not tasks:
-        raise CommandError(
-            f"the model can read no task ({faults[0]}); check --max-context and the chat template"
-        )
-    if faults:
-        logging.warning("%d tasks are left out, such as %s", len(faults), faults[0])
-    return tasks
+    return tasks, faults
 
 
 def opening_request(

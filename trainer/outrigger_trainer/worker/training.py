@@ -19,12 +19,13 @@ from outrigger_trainer.admin_client import Batch
 from outrigger_trainer.command import Interrupted
 from outrigger_trainer.methods.by_name import method_of
 from outrigger_trainer.methods.lora import add_adapter, save_adapter, trained_parameters
+from outrigger_trainer.methods.rehearsal import Rehearsal
 from outrigger_trainer.methods.trl_trainer import make_trainer
 from outrigger_trainer.methods.warm_start import WarmStart
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel, training_device
 from outrigger_trainer.sampling.collector import RolloutCollector
-from outrigger_trainer.sampling.tasks import read_tasks
+from outrigger_trainer.sampling.tasks import read_rehearsal, read_tasks
 from outrigger_trainer.sampling.vllm_sampler import VllmSampler
 from outrigger_trainer.worker.progress import Progress
 from outrigger_trainer.worker.sharding import check_launch, ready_to_sample, whole_weights
@@ -71,6 +72,8 @@ class _Training:
             warm_tasks = self._tasks if self._recipe.warm_passes else {}
             self._warm_start = WarmStart(self._model, warm_tasks, self._recipe)
         self._schedule = self._warm_start.schedule
+        rehearsed = read_rehearsal(self._model, admin, batch.rehearsal, self._recipe)
+        self._rehearsal = Rehearsal(self._model, rehearsed, self._recipe, self._schedule)
         self._restore_weights()
         self._vllm = None
         if worker.vllm_url:
@@ -98,6 +101,7 @@ class _Training:
         check_launch(self._trainer)
         self._trainer.method = self._method
         self._trainer.warm_start = self._warm_start
+        self._trainer.rehearsal = self._rehearsal
         self._trainer.waits = self._worker.admin.waits
         self._trainer.skipped_steps = self._resumed_steps
         self._trainer.train()

@@ -1,0 +1,39 @@
+//! Single replies of the agent's own model, outside any rollout.
+
+use super::policy::Policy;
+use super::sampler::Sampler;
+use crate::model::{CheckpointId, Message, Task, stable_fraction};
+
+impl Sampler<'_> {
+    /// `count` varied replies to `prompt` from the task's base model, with no tools.
+    pub async fn write(&self, task: &Task, prompt: &[Message], count: usize) -> anyhow::Result<Vec<Message>> {
+        let mut asking = Task { opening: prompt.to_vec(), tools: Vec::new(), ..task.clone() };
+        asking.setup.drop_tool_parameters();
+        let policy = Policy { temperature: Some(1.0), ..Policy::default() };
+        let server = self.server(&asking, policy)?;
+        let mut request = self.request(&asking, policy, &server, &[])?;
+        let mut replies = Vec::new();
+        while replies.len() < count {
+            // Some servers take only 31 bits.
+            request["seed"] =
+                ((stable_fraction(&(prompt, replies.len())) * f64::from(1 << 30)) as u64).into();
+            let given = self.servers.sample(&server, request.clone(), count - replies.len()).await?.replies;
+            anyhow::ensure!(!given.is_empty(), "the model's server gave no reply");
+            replies.extend(given);
+        }
+        Ok(replies)
+    }
+
+    /// A checkpoint's first reply to a task. It is greedy, unless the agent sets no temperature: some models take none.
+    pub async fn likeliest_reply(
+        &self,
+        task: &Task,
+        checkpoint: Option<&CheckpointId>,
+    ) -> anyhow::Result<Message> {
+        let temperature = task.setup.sampling.contains_key("temperature").then_some(0.0);
+        let policy = Policy { checkpoint, temperature, ..Policy::default() };
+        let server = self.server(task, policy)?;
+        let completion = self.servers.sample(&server, self.request(task, policy, &server, &[])?, 1).await?;
+        Ok(completion.replies.into_iter().next().unwrap_or_default())
+    }
+}

@@ -1,0 +1,147 @@
+//! What an agent's training tasks show, and what they lack. No held-out task is read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::kinds::{Kind, Kinds};
+use crate::model::*;
+use crate::store::{self, Store};
+
+/// A kind with tasks from this many sources needs no anchors. Its lessons say more than they could.
+const ENOUGH_SOURCES: usize = 10;
+/// Of each kind, that are kept to show to a writer or to be put in other words.
+const MOST_SAMPLES: usize = 16;
+
+pub(super) struct Survey {
+    pub target: Target,
+    pub version: VersionId,
+    /// Anchors take its prompt, tools and settings.
+    pub template: Task,
+    pub kinds: Kinds,
+    pub tasks: usize,
+    /// How many of an opening's first messages are the agent's own, such as its prompt and its examples.
+    pub preamble: usize,
+    /// By the name of a kind, and then by source.
+    samples: BTreeMap<String, BTreeMap<String, TaskId>>,
+    /// The same, of the tasks that the live checkpoint was trained on.
+    learnt: BTreeMap<String, BTreeMap<String, TaskId>>,
+}
+
+impl Survey {
+    /// One for each target that has a training task of its agent's present version.
+    pub fn all(store: &Store, routing: &Routing) -> store::Result<Vec<Self>> {
+        let versions = store.current_versions()?;
+        let mut surveys = BTreeMap::<Target, (Self, BTreeSet<TaskId>)>::new();
+        for task in store.current_tasks()? {
+            let task = task?;
+            let version = task.version.as_ref().filter(|it| versions.get(&task.setup.agent) == Some(it));
+            let Some((target, version)) = task.setup.target().zip(version) else { continue };
+            if task.side.split != Split::Train || task.variant.is_some() {
+                continue;
+            }
+            if !surveys.contains_key(&target) {
+                let survey = Self::new(target.clone(), store.require(version)?, task.clone());
+                surveys.insert(target.clone(), (survey, store.trained_into(routing.get(&target))?));
+            }
+            if let Some((survey, trained)) = surveys.get_mut(&target) {
+                survey.add(&task, trained.contains(&task.id));
+            }
+        }
+        Ok(surveys.into_values().map(|(survey, _)| survey).collect())
+    }
+
+    fn new(target: Target, version: Version, template: Task) -> Self {
+        Self {
+            target,
+            kinds: Kinds::of(&version, &template.tools),
+            version: version.id,
+            preamble: template.opening.len(),
+            template,
+            tasks: 0,
+            samples: BTreeMap::new(),
+            learnt: BTreeMap::new(),
+        }
+    }
+
+    fn add(&mut self, task: &Task, is_learnt: bool) {
+        self.tasks += 1;
+        self.preamble = self.preamble.min(shared_preamble(&self.template.opening, &task.opening));
+        let answer = task.answer();
+        // A value says more than its tool does, and comes after it.
+        let shown =
+            Vec::from_iter(self.kinds.0.iter().filter(|kind| kind.is_shown_by(&answer)).map(Kind::name));
+        let keep = |samples: &mut BTreeMap<String, BTreeMap<_, _>>, kind: &String| {
+            let own = samples.entry(kind.clone()).or_default();
+            if own.len() < MOST_SAMPLES {
+                own.entry(task.side.split_key.clone()).or_insert_with(|| task.id.clone());
+            }
+        };
+        shown.iter().for_each(|kind| keep(&mut self.samples, kind));
+        if is_learnt {
+            keep(&mut self.learnt, shown.last().unwrap_or(&task.slice));
+        }
+    }
+
+    /// A tool with an enum is covered by the anchors of its values.
+    pub fn lacking(&self) -> impl Iterator<Item = &Kind> {
+        let next = self.kinds.0.iter().skip(1).map(Some).chain([None]);
+        let finest = self
+            .kinds
+            .0
+            .iter()
+            .zip(next)
+            .filter(|pair| !matches!(pair, (Kind::Tool(_), Some(Kind::Value { .. }))));
+        let is_rare = |kind: &&Kind| self.samples.get(&kind.name()).map_or(0, BTreeMap::len) < ENOUGH_SOURCES;
+        finest.map(|(kind, _)| kind).filter(is_rare)
+    }
+
+    /// By kind, some of the tasks that the live checkpoint was trained on.
+    pub fn learnt(&self) -> impl Iterator<Item = (&String, Vec<TaskId>)> {
+        self.learnt.iter().map(|(kind, tasks)| (kind, tasks.values().cloned().collect()))
+    }
+
+    /// Tasks of different sources, drawn by `seed`, with the kinds taking turns.
+    pub fn examples(&self, seed: &str, count: usize) -> Vec<TaskId> {
+        let mut drawn = Vec::new();
+        for (kind, tasks) in &self.samples {
+            drawn.extend(tasks.iter().map(|(source, task)| (kind, (source, task))));
+        }
+        drawn.sort_by_cached_key(|(kind, (source, _))| digest(&(seed, kind, source)));
+        let mut sources = BTreeSet::new();
+        let in_turns = crate::stats::in_turns(drawn).into_iter();
+        in_turns
+            .filter(|(source, _)| sources.insert(*source))
+            .map(|(_, task)| task.clone())
+            .take(count)
+            .collect()
+    }
+}
+
+/// The system messages, which may be filled in for each user, and the exchanges after them that both have.
+fn shared_preamble(template: &[Message], other: &[Message]) -> usize {
+    let is_system = |message: &&Message| ["system", "developer"].contains(&message.role.as_str());
+    let system = template.iter().take_while(is_system).count();
+    let others = other.iter().skip_while(is_system);
+    let shared = template[system..].iter().zip(others).take_while(|(own, others)| own == others).count();
+    let is_whole_reply = |message: &Message| message.is_assistant() && message.tool_calls.is_empty();
+    system + template[system..system + shared].iter().rposition(is_whole_reply).map_or(0, |last| last + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_preamble_is_the_prompt_and_the_examples_and_no_users_turn() {
+        let opening = |prompt: &str, turns: &[&str]| {
+            let turn = |(index, text): (usize, &&str)| match index % 2 {
+                0 => Message::user(text.to_string()),
+                _ => Message::assistant(text.to_string(), Vec::new()),
+            };
+            let system = Message { role: "system".into(), ..Message::user(prompt.into()) };
+            Vec::from_iter([system].into_iter().chain(turns.iter().enumerate().map(turn)))
+        };
+        let template = opening("For Ann", &["An example", "Its answer", "Hi", "Yes?", "Cancel it"]);
+        assert_eq!(shared_preamble(&template, &opening("For Bo", &["An example", "Its answer", "Hi"])), 3);
+        assert_eq!(shared_preamble(&template, &opening("For Bo", &["Refund it"])), 1);
+    }
+}

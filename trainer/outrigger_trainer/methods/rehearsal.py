@@ -1,0 +1,37 @@
+"""Trains on anchors and earlier lessons in every step, so that the model keeps what it can do."""
+
+import math
+from dataclasses import replace
+
+from outrigger_trainer.forward.token_tree import Pair
+from outrigger_trainer.methods.losses import LossPart, cross_entropy
+from outrigger_trainer.methods.references import References
+from outrigger_trainer.methods.step_schedule import StepSchedule
+from outrigger_trainer.process_group import ProcessGroup
+from outrigger_trainer.recipe import Recipe
+from outrigger_trainer.sampling.chat_model import ChatModel
+from outrigger_trainer.sampling.tasks import Task
+
+
+class Rehearsal:
+    def __init__(
+        self, model: ChatModel, tasks: dict[str, Task], recipe: Recipe, schedule: StepSchedule
+    ) -> None:
+        self._model = model
+        self._weight = recipe.rehearsal
+        self._references = References(model, tasks, "rehearsal")
+        own = [schedule.references_per_step] * schedule.warm_steps
+        own += [recipe.tasks_per_step] * schedule.sampling_steps
+        sizes = [min(math.ceil(recipe.rehearsal * it), len(self._references)) for it in own]
+        self._steps = self._references.by_step(sizes, recipe.seed)
+
+    def pairs(self, done: int, processes: ProcessGroup) -> list[Pair]:
+        """This process's share of the step after `done`. In the warm start they join its own."""
+        return self._references.pairs(self._steps[done], processes)
+
+    def parts(self, done: int, processes: ProcessGroup) -> list[LossPart]:
+        """For a step that samples, whose own loss is of another kind."""
+        if not self._steps[done]:
+            return []
+        parts = cross_entropy(self._model.forward_passes, processes, self.pairs(done, processes))
+        return [replace(it, weight=self._weight) for it in parts]
