@@ -1,7 +1,8 @@
-"""How often the test of improvement passes a candidate, beside the rule "the higher mean wins".
+"""How often the test of improvement passes a candidate, with its plan and without.
 
-Scores are simulated: one pass or fail a source from each checkpoint, drawn independently. The test
-is read by `outrigger gate` after each wave of sources, as the job reads it, until it is clear.
+Scores are simulated: each rollout of each checkpoint passes or fails independently. The test is
+read by `outrigger gate` after each wave of sources, as the job reads it, until it is clear. The job
+plans its bet for the sources that it has. With no plan, the test is that of release 0.1.0.
 """
 
 import argparse
@@ -9,64 +10,72 @@ import json
 import random
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 SIZES = (50, 100, 200, 400)
-GAINS = (-0.05, 0.0, 0.05, 0.1, 0.2, 0.3)
+GAINS = (0.0, 0.1, 0.2)
 WAVE = 16
 
-Scores = list[tuple[int, int]]
+
+@dataclass(frozen=True)
+class Gate:
+    binary: str
+    file: Path
+
+    def passes(self, lines: list[str], is_planned: bool) -> bool:
+        plan = ["--planned-sources", str(len(lines))] if is_planned else []
+        for count in readings(len(lines)):
+            self.file.write_text("\n".join(lines[:count]))
+            command = [self.binary, "gate", str(self.file), "--json", *plan]
+            done = subprocess.run(command, capture_output=True, check=False)
+            outcome: str = json.loads(done.stdout)["gates"][0]["outcome"]
+            if outcome != "undecided":
+                return outcome == "passed"
+        return False
 
 
-def looks() -> list[int]:
-    waves = [WAVE]
-    while waves[-1] < SIZES[-1]:
-        waves.append(min(SIZES[-1], waves[-1] + max(WAVE, waves[-1] // 4)))
-    return sorted({*waves, *SIZES})
+def readings(sources: int) -> list[int]:
+    counts = [min(WAVE, sources)]
+    while counts[-1] < sources:
+        counts.append(min(sources, counts[-1] + max(WAVE, counts[-1] // 4)))
+    return counts
 
 
-def draw(chance: random.Random, gain: float) -> Scores:
-    eases = (chance.uniform(0.45, 0.7) for _ in range(SIZES[-1]))
-    return [(int(chance.random() < it), int(chance.random() < it + gain)) for it in eases]
+def draw(chance: random.Random, sources: int, gain: float, rollouts: int) -> list[str]:
+    def score(pass_rate: float) -> float:
+        return sum(chance.random() < pass_rate for _ in range(rollouts)) / rollouts
 
-
-def sources_to_pass(binary: str, file: Path, scores: Scores) -> int | None:
-    lines = [
-        json.dumps({"task": f"{n}", "source": f"{n}", "incumbent": before, "candidate": after})
-        for n, (before, after) in enumerate(scores)
-    ]
-    for count in looks():
-        file.write_text("\n".join(lines[:count]))
-        done = subprocess.run([binary, "gate", file, "--json"], capture_output=True, check=False)
-        outcome = json.loads(done.stdout)["gates"][0]["outcome"]
-        if outcome != "undecided":
-            return count if outcome == "passed" else None
-    return None
-
-
-def row(binary: str, file: Path, gain: float, trials: list[Scores]) -> str:
-    passes = [count for it in trials if (count := sources_to_pass(binary, file, it))]
-    cells = [f"{100 * gain:+.0f}"]
-    for size in SIZES:
-        ours = sum(count <= size for count in passes) / len(trials)
-        higher = sum(sum(after - before for before, after in it[:size]) > 0 for it in trials)
-        cells.append(f"{ours:.1%} / {higher / len(trials):.0%}")
-    cells.append(f"{median(passes):.0f}" if gain > 0 and passes else "")
-    return f"| {' | '.join(cells)} |"
+    lines = []
+    for number in range(sources):
+        ease = chance.uniform(0.45, 0.7)
+        scores = {"incumbent": score(ease), "candidate": score(ease + gain)}
+        lines.append(json.dumps({"task": f"{number}", "source": f"{number}", **scores}))
+    return lines
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
-    parser.add_argument("--trials", type=int, default=300, help="thrice as many with no gain")
-    args, chance = parser.parse_args(), random.Random(1)
-    print(f"| true gain | {' | '.join(f'{it} sources' for it in SIZES)} | median to pass |")
-    print("| --- " * (len(SIZES) + 2) + "|")
+    parser.add_argument("--trials", type=int, default=1000, help="for each cell")
+    parser.add_argument("--rollouts", type=int, default=1, help="of each checkpoint, a source")
+    parser.add_argument("--sources", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--gains", type=float, nargs="+", default=GAINS)
+    args = parser.parse_args()
+    chance = random.Random(1)
+    print("Each cell is with the plan, and then without.\n")
+    print(f"| true gain, points | {' | '.join(f'{it} sources' for it in args.sources)} |")
+    print("| --- " * (len(args.sources) + 1) + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        for gain in GAINS:
-            trials = [draw(chance, gain) for _ in range(args.trials * (1 if gain else 3))]
-            print(row(args.binary, Path(scratch, "pairs.jsonl"), gain, trials), flush=True)
+        gate = Gate(args.binary, Path(scratch, "pairs.jsonl"))
+        for gain in args.gains:
+            cells = [f"{100 * gain:.0f}"]
+            for sources in args.sources:
+                trials = [draw(chance, sources, gain, args.rollouts) for _ in range(args.trials)]
+                planned = sum(gate.passes(it, is_planned=True) for it in trials)
+                unplanned = sum(gate.passes(it, is_planned=False) for it in trials)
+                cells.append(f"{planned / args.trials:.1%} / {unplanned / args.trials:.1%}")
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 mod access;
 mod affinity;
+mod anchors;
 mod commands;
 mod compatibility;
 mod destinations;

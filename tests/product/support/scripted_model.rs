@@ -34,6 +34,7 @@ pub struct Script {
     pub is_sglang: bool,
     /// It answers every request with 503.
     pub is_down: bool,
+pub refuses_to_write: bool,
 }
 
 type Shared = Arc<Mutex<Script>>;
@@ -80,6 +81,10 @@ async fn chat(
     Json(request): Json<Value>,
 ) -> Result<Json<Value>, (StatusCode, String)> {
     let mut script = script.lock().unwrap();
+    if let Some(written) = written(&request) {
+        let refusal = (StatusCode::UNPROCESSABLE_ENTITY, String::new());
+        return if script.refuses_to_write { Err(refusal) } else { Ok(Json(written)) };
+    }
     script.requests.push(request.clone());
     let (count, (verb, room)) = (request["n"].as_u64().unwrap_or(1), hotel::request(&request["messages"]));
     let (model, refuse) =
@@ -120,6 +125,22 @@ async fn chat(
         choice
     };
     Ok(Json(json!({"choices": (0..count).map(choice).collect::<Value>()})))
+}
+
+/// The answer to a request to write anchors, if it is one.
+fn written(request: &Value) -> Option<Value> {
+    let asked = request["messages"].as_array()?.last()?["content"].as_str()?;
+    let text = |index: u64| match asked.split_once("Write a user's message about: ") {
+        Some((_, topic)) => {
+            let room = LIVE_ROOMS + request["seed"].as_u64()? + index;
+            Some(format!("{} room {room}", topic.split('.').next()?))
+        }
+        None => Some(format!("{}\nThank you", asked.strip_prefix("Say this in other words.")?.split('"').nth(1)?)),
+    };
+    let choice = |index| {
+        Some(json!({"index": index, "message": {"role": "assistant", "content": text(index)?}, "finish_reason": "stop"}))
+    };
+    Some(json!({"choices": (0..request["n"].as_u64()?).map(choice).collect::<Option<Value>>()?}))
 }
 
 async fn note(State(script): State<Shared>, Json(request): Json<Value>) -> Json<Value> {

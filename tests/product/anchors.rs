@@ -1,0 +1,103 @@
+//! Anchors, with a scripted model and trainer. No guest asks to lock a room, which the base model does well.
+
+use serde_json::{Value, json};
+
+use crate::support::learning_loop::{CONFIG, Loop, PROMOTE};
+use crate::support::scripted_model::ScriptedModel;
+use crate::support::{Site, assert_says, disk, hotel, scripted_trainer as trainer};
+
+fn without_locking(more_config: &str) -> Loop {
+    let site = Site::new(&format!("{CONFIG}{PROMOTE}{more_config}"));
+    let model = ScriptedModel::start();
+    let sidecar = site.serve(&model.url);
+    site.import(&[hotel::corrected_episodes("dim", 0..50), hotel::corrected_episodes("warm", 50..100)].concat());
+    site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+    Loop { batch: trainer::lease(&sidecar), site, model, sidecar }
+}
+
+fn rehearsed(running: &Loop) -> Vec<Value> {
+    let task = |id: &Value| running.sidecar.admin(&format!("/api/v1/tasks/{}", id.as_str().unwrap())).json().unwrap();
+    running.batch["rehearsal"].as_array().unwrap().iter().map(task).collect()
+}
+
+#[test]
+fn a_checkpoint_that_forgot_a_tool_that_no_user_asked_for_is_not_promoted() {
+    let running = without_locking("anchors.per_kind = 48");
+    let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
+    assert_says(note, r#"reject, as the candidate is worse on slice "anchors""#);
+    assert_eq!(running.gates(&checkpoint), ["sanity passed", "improvement passed", "harm blocked"]);
+    assert!(running.site.live().is_empty());
+}
+
+#[test]
+fn training_and_the_gates_share_no_anchor_and_the_verdict_says_what_was_not_covered() {
+    let running = without_locking("");
+    let anchors = rehearsed(&running);
+    assert_eq!(anchors.len(), 12);
+    for anchor in &anchors {
+        assert_eq!((&anchor["slice"], &anchor["split"]), (&json!("lock"), &json!("train")));
+        for shown in anchor["written_from"].as_array().unwrap() {
+            let shown = running.sidecar.admin(&format!("/api/v1/tasks/{}", shown.as_str().unwrap()));
+            assert_eq!(shown.json::<Value>().unwrap()["split"], "train");
+        }
+    }
+    let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
+    assert_says(note, "too few tasks tested no tool; it is now live");
+    let verdict = running.verdict(&checkpoint);
+    assert_eq!(verdict["not_covered"], json!(["no tool"]));
+    let pairs = verdict["pairs"].as_array().unwrap();
+    let tested = Vec::from_iter(pairs.iter().filter(|it| it["slice"] == json!(["anchors", "anchors lock"])));
+    assert_eq!(tested.len(), 12);
+    assert!(tested.iter().all(|pair| anchors.iter().all(|anchor| anchor["id"] != pair["task"])));
+}
+
+#[test]
+fn with_no_anchors_the_verdict_names_the_untested_tool() {
+    let running = without_locking("anchors.per_kind = 0");
+    assert!(rehearsed(&running).is_empty());
+    assert_says(running.gate(&json!({"dim": "dim"})).1, "too few tasks tested lock, no tool");
+}
+
+#[test]
+fn a_kind_that_was_learnt_is_rehearsed_and_tested_in_other_words() {
+    let mut running = without_locking("");
+    running.gate(&json!({"warm": "warm"}));
+    running.next_batch(200..240);
+    let rehearsed = rehearsed(&running);
+    let count = |is_anchor: bool| {
+        let is_wanted = |it: &&Value| it["slice"] == "warm" && (it["written_from"] != json!([])) == is_anchor;
+        rehearsed.iter().filter(is_wanted).count()
+    };
+    assert!(count(true) == 8 && count(false) > 0, "{} {}", count(true), count(false));
+    let (checkpoint, _) = running.gate(&json!({"dim": "dim"}));
+    let gates = running.verdict(&checkpoint)["gates"].take();
+    let harm = gates.as_array().unwrap().iter().find(|it| it["gate"] == "harm");
+    for slice in ["anchors warm", "regression warm"] {
+        let measure = harm.unwrap()["measures"].as_array().unwrap().iter().find(|it| it["name"] == slice);
+        assert_eq!(measure.unwrap()["effect"], -1.0);
+    }
+    assert_ne!(running.site.live(), [checkpoint]);
+}
+
+#[test]
+fn a_gate_whose_anchors_cannot_be_written_waits_for_them() {
+    let running = without_locking("anchors.per_kind = 0").restart(PROMOTE);
+    running.model.script().refuses_to_write = true;
+    assert_says(running.gate(&json!({"dim": "dim"})).1, "undecided, as the anchors of 2 kinds of request");
+    running.model.script().refuses_to_write = false;
+    assert_says(running.site.run(&["run", "gate"]), "it is now live");
+}
+
+#[test]
+fn an_anchor_is_erased_with_any_user_whose_words_its_writer_saw() {
+    let running = without_locking("");
+    let anchor = rehearsed(&running).remove(0);
+    let shown = format!("/api/v1/tasks/{}", anchor["written_from"][0].as_str().unwrap());
+    let shown: Value = running.sidecar.admin(&shown).json().unwrap();
+    let words = anchor["opening"][0]["content"].as_str().unwrap();
+    running.site.flush();
+    assert!(!disk::holding(running.site.path("outrigger-data"), words).is_empty());
+    running.site.run(&["forget", "--user", &format!("guest {}", hotel::request(&shown["opening"]).1)]);
+    assert_eq!(disk::holding(running.site.path("outrigger-data"), words).len(), 0);
+    assert!(running.site.rows("batches").is_empty());
+}
