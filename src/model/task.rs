@@ -76,10 +76,21 @@ impl Task {
         Message::assistant(self.reference_replies().next_back().map(Message::text).unwrap_or_default(), calls)
     }
 
+    pub fn lesson(&self) -> Lesson {
+        Lesson { source: self.source.clone(), turn: self.turn }
+    }
+
     /// 0 for a task that is no variant.
     pub fn generation(&self) -> usize {
         self.variant.as_ref().map_or(0, |variant| variant.ancestors.len())
     }
+}
+
+/// Where a task comes from. It stays when a new rubric, or a new version of the agent, gives the task another id.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lesson {
+    source: String,
+    turn: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -80,6 +80,7 @@ impl Transcript {
             finish_reasons: Vec::new(),
             quotes: [task.id.to_string(), task.source.clone()]
                 .into_iter()
+                .chain(task.written_from.iter().map(ToString::to_string))
                 .chain(rollout.quotes_worlds().then(|| WORLDS_ANSWERS.into()))
                 .collect(),
         }

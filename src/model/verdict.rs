@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::{CheckpointId, Estimate, RunId, Target, Time, VersionId};
+use super::{CheckpointId, Estimate, RunId, Target, TaskId, Time, VersionId};
 
 /// Both checkpoints' scores on one task. A score is from 0 to 1, or missing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -193,6 +193,9 @@ pub struct Verdict {
     /// The command line reads the API's list of verdicts as this type, and that list leaves them out.
     #[serde(default)]
     pub pairs: Vec<Pair>,
+    /// The tasks that the test of improvement placed its bet for, in its order.
+    #[serde(default)]
+    pub plan: Vec<TaskId>,
     /// Those that it replaced when its inputs changed, oldest first.
     pub earlier: Vec<PastVerdict>,
 }

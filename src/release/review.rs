@@ -73,7 +73,7 @@ pub fn side_by_side(
     let checkpoints = Both { incumbent: verdict.incumbent.as_ref(), candidate: Some(&verdict.candidate) };
     let Both { incumbent, candidate } = checkpoints.map(|checkpoint| {
         let (policy, count) = Policy::at_gate(config, &task, checkpoint, None);
-        environment.stored_rollouts(&task, policy, count)
+        environment.stored_rollouts(&task, policy, Policy::REPEATS_IN_DOUBT * count)
     });
     Ok(SideBySide { incumbent: incumbent?, candidate: candidate?, task })
 }

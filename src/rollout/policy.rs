@@ -40,6 +40,9 @@ pub struct Endpoint {
 }
 
 impl<'a> Policy<'a> {
+    /// The gate takes this many times its usual rollouts where it has few sources, or a slice has fallen.
+    pub const REPEATS_IN_DOUBT: usize = 4;
+
     /// How the gate plays a task, and how many times. A rollout is found again by its policy, so whatever
     /// reads or counts the gate's rollouts must ask here too.
     pub fn at_gate(

@@ -6,7 +6,13 @@ use crate::model::{CheckpointId, Message, Task, stable_fraction};
 
 impl Sampler<'_> {
     /// `count` varied replies to `prompt` from the task's base model, with no tools.
-    pub async fn write(&self, task: &Task, prompt: &[Message], count: usize) -> anyhow::Result<Vec<Message>> {
+    pub async fn write(
+        &self,
+        task: &Task,
+        prompt: &[Message],
+        count: usize,
+        seed: &str,
+    ) -> anyhow::Result<Vec<Message>> {
         let mut asking = Task { opening: prompt.to_vec(), tools: Vec::new(), ..task.clone() };
         asking.setup.drop_tool_parameters();
         let policy = Policy { temperature: Some(1.0), ..Policy::default() };
@@ -15,8 +21,7 @@ impl Sampler<'_> {
         let mut replies = Vec::new();
         while replies.len() < count {
             // Some servers take only 31 bits.
-            request["seed"] =
-                ((stable_fraction(&(prompt, replies.len())) * f64::from(1 << 30)) as u64).into();
+            request["seed"] = ((stable_fraction(&(seed, replies.len())) * f64::from(1 << 30)) as u64).into();
             let given = self.servers.sample(&server, request.clone(), count - replies.len()).await?.replies;
             anyhow::ensure!(!given.is_empty(), "the model's server gave no reply");
             replies.extend(given);

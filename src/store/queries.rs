@@ -217,14 +217,26 @@ impl Store {
         Ok(checkpoints)
     }
 
-    /// The tasks that a checkpoint and its ancestors were trained on, without the anchors that they rehearsed.
+    /// The tasks that a checkpoint and its ancestors were trained on, without those that they only rehearsed.
     pub fn trained_into(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<TaskId>> {
-        let mut tasks = BTreeSet::new();
+        Ok(self.batches_behind(checkpoint)?.into_iter().flat_map(|batch| batch.tasks).collect())
+    }
+
+    /// The lessons of those tasks.
+    pub fn lessons_of(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<Lesson>> {
+        let tasks =
+            self.trained_into(checkpoint)?.into_iter().filter_map(|id| self.get::<Task>(id).transpose());
+        tasks.map(|task| Ok(task?.lesson())).collect()
+    }
+
+    /// A checkpoint's own, and its ancestors'.
+    pub fn batches_behind(&self, checkpoint: Option<&CheckpointId>) -> Result<Vec<Batch>> {
+        let mut batches = Vec::new();
         let mut next = checkpoint.cloned();
         while let Some(Checkpoint { batch, parent, .. }) = next.map(|id| self.require(id)).transpose()? {
-            tasks.extend(self.get::<Batch>(batch)?.into_iter().flat_map(|batch| batch.tasks));
+            batches.extend(self.get(batch)?);
             next = parent;
         }
-        Ok(tasks)
+        Ok(batches)
     }
 }

@@ -94,7 +94,7 @@ impl Store {
     }
 
     /// Removes the tasks of episodes that were first found gone `before` then. Those of a batch stay, since
-    /// they show what a checkpoint was trained on.
+    /// they show what a checkpoint was trained on, and so do those that its anchors were written from.
     pub fn expire_tasks(&self, before: Time, now: Time) -> Result<()> {
         let mut expired = BTreeSet::new();
         for synthesized in self.all::<Synthesized>() {
@@ -113,6 +113,9 @@ impl Store {
         let mut batched = BTreeSet::new();
         self.all()
             .try_for_each(|batch| batch.map(|it: Batch| batched.extend(it.tasks_and_rehearsal().cloned())))?;
+        for id in batched.clone() {
+            batched.extend(self.get::<Task>(id)?.into_iter().flat_map(|anchor| anchor.written_from));
+        }
         for task in self.all::<Task>() {
             let Task { id, source, .. } = task?;
             tasks.extend((expired.contains(source.as_str()) && !batched.contains(&id)).then_some(id));

@@ -102,7 +102,7 @@ impl<'a> Calibrator<'a> {
             }
             measured.extend(sampler.map(&variants, measure).await?);
         };
-        let anchors = self.anchor_maker().run(sampler, None).await?;
+        let anchors = self.anchor_maker().run(sampler).await?;
         let idle = CalibrateReport { without_model, on_hold, ..CalibrateReport::default() };
         let failure = sampler.failure();
         let are_all_clear = measured.iter().all(|calibration| calibration.band != Band::Unclear);

@@ -261,7 +261,7 @@ impl Curator<'_> {
             piles.flat_map(|(pile, tasks)| tasks.into_iter().map(move |it| (pile, it))),
         ));
         let old = balanced(old);
-        let earlier_lessons = old.iter().map(|it| it.id.clone()).filter(|id| learnt.contains(id)).collect();
+        let earlier_lessons = old.iter().map(|it| it.id.clone()).collect();
         let chosen = mix(unlearnt, old, settings.old_share.0, settings.max_tasks.get());
         let room = chosen.len().min(settings.max_tasks.get());
         let by_source = chosen.into_iter().map(|candidate| (candidate.split_key, candidate.id));

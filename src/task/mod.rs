@@ -19,7 +19,7 @@ mod tables;
 mod variants;
 mod votes;
 
-pub use anchors::{AnchorMaker, AnchorReport, Kinds};
+pub use anchors::{AnchorMaker, Kinds};
 pub use calibration::{CalibrateReport, Calibrator, Precision};
 pub use copies::Originals;
 pub use curation::{BatchOutcome, CurateReport, CuratedTarget, Curator};

@@ -10,30 +10,37 @@ fn without_locking(more_config: &str) -> Loop {
     let site = Site::new(&format!("{CONFIG}{PROMOTE}{more_config}"));
     let model = ScriptedModel::start();
     let sidecar = site.serve(&model.url);
-    site.import(&[hotel::corrected_episodes("dim", 0..50), hotel::corrected_episodes("warm", 50..100)].concat());
+    site.import(
+        &[hotel::corrected_episodes("dim", 0..50), hotel::corrected_episodes("warm", 50..100)].concat(),
+    );
     site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
     Loop { batch: trainer::lease(&sidecar), site, model, sidecar }
 }
 
 fn rehearsed(running: &Loop) -> Vec<Value> {
-    let task = |id: &Value| running.sidecar.admin(&format!("/api/v1/tasks/{}", id.as_str().unwrap())).json().unwrap();
+    let task = |id: &Value| {
+        running.sidecar.admin(&format!("/api/v1/tasks/{}", id.as_str().unwrap())).json().unwrap()
+    };
     running.batch["rehearsal"].as_array().unwrap().iter().map(task).collect()
 }
 
 #[test]
 fn a_checkpoint_that_forgot_a_tool_that_no_user_asked_for_is_not_promoted() {
-    let running = without_locking("anchors.per_kind = 48");
+    let running = without_locking("");
     let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
     assert_says(note, r#"reject, as the candidate is worse on slice "anchors""#);
     assert_eq!(running.gates(&checkpoint), ["sanity passed", "improvement passed", "harm blocked"]);
     assert!(running.site.live().is_empty());
+    let pairs = running.verdict(&checkpoint)["pairs"].take();
+    let anchors = pairs.as_array().unwrap().iter().filter(|it| it["slice"][0] == "anchors");
+    assert!(anchors.count() > 48, "the first few were no proof, so more were written");
 }
 
 #[test]
 fn training_and_the_gates_share_no_anchor_and_the_verdict_says_what_was_not_covered() {
     let running = without_locking("");
     let anchors = rehearsed(&running);
-    assert_eq!(anchors.len(), 12);
+
     for anchor in &anchors {
         assert_eq!((&anchor["slice"], &anchor["split"]), (&json!("lock"), &json!("train")));
         for shown in anchor["written_from"].as_array().unwrap() {
@@ -47,7 +54,7 @@ fn training_and_the_gates_share_no_anchor_and_the_verdict_says_what_was_not_cove
     assert_eq!(verdict["not_covered"], json!(["no tool"]));
     let pairs = verdict["pairs"].as_array().unwrap();
     let tested = Vec::from_iter(pairs.iter().filter(|it| it["slice"] == json!(["anchors", "anchors lock"])));
-    assert_eq!(tested.len(), 12);
+    assert!(anchors.len().min(tested.len()) > 4 && anchors.len() + tested.len() == 24);
     assert!(tested.iter().all(|pair| anchors.iter().all(|anchor| anchor["id"] != pair["task"])));
 }
 
@@ -68,7 +75,7 @@ fn a_kind_that_was_learnt_is_rehearsed_and_tested_in_other_words() {
         let is_wanted = |it: &&Value| it["slice"] == "warm" && (it["written_from"] != json!([])) == is_anchor;
         rehearsed.iter().filter(is_wanted).count()
     };
-    assert!(count(true) == 8 && count(false) > 0, "{} {}", count(true), count(false));
+    assert!(count(true) > 0 && count(false) > 0, "{} {}", count(true), count(false));
     let (checkpoint, _) = running.gate(&json!({"dim": "dim"}));
     let gates = running.verdict(&checkpoint)["gates"].take();
     let harm = gates.as_array().unwrap().iter().find(|it| it["gate"] == "harm");

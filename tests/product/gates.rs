@@ -170,3 +170,20 @@ fn an_approval_takes_a_named_person_and_lapses_with_the_incumbent() {
     assert_eq!(running.verdict(&second)["reason"], "on-call declined it: a test");
     assert_eq!((site.live(), running.steps().join(" ")), (vec![first], "approve live decline".into()));
 }
+
+#[test]
+fn a_test_that_is_read_again_keeps_the_bet_that_it_placed() {
+    let running = Loop::up_to_a_batch("", &[]);
+    let (checkpoint, _) = running.gate(&json!({"says": "Done"}));
+    let first = running.verdict(&checkpoint);
+    let planned = |verdict: &Value| {
+        let pairs =
+            verdict["pairs"].as_array().unwrap().iter().take(first["sources"].as_u64().unwrap() as usize);
+        (verdict["planned_sources"].clone(), Vec::from_iter(pairs.map(|it| it["task"].clone())))
+    };
+    running.site.import(&hotel::corrected_episodes("dim", 200..240));
+    running.site.run_jobs(&["mine", "synthesize", "gate", "gate"]);
+    let later = running.verdict(&checkpoint);
+    assert!(later["sources"].as_u64() > first["sources"].as_u64());
+    assert_eq!(planned(&later), planned(&first));
+}

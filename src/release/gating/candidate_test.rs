@@ -16,10 +16,6 @@ use crate::rollout::{Environment, Forecast, Playable, Policy, Sampler};
 use crate::store::{self, Store};
 use crate::{gate, stats};
 
-/// With fewer held-out sources than this, or in a slice that has fallen, a task gets this many times the rollouts.
-const FEW_SOURCES: usize = 50;
-const REPEATS: usize = 4;
-
 pub(super) struct CandidateTest<'a> {
     pub releases: Releases<'a>,
     pub session: &'a Session<'a>,
@@ -31,16 +27,15 @@ pub(super) struct CandidateTest<'a> {
     pub tasks: Vec<TestTask>,
     /// Those that should be tested.
     pub kinds: BTreeSet<String>,
-    /// How many kinds lack their anchors, because of a failure that may pass.
-    pub unfinished_anchors: usize,
+
     /// How many sources the test of improvement had to play at its first reading.
     pub planned_sources: usize,
     /// The tasks that get more rollouts than usual, if the agent samples.
-    repeated: BTreeSet<TaskId>,
+    pub repeated: BTreeSet<TaskId>,
     /// The tasks of the operator's eval sets. They are stored only once it runs, since a forecast writes nothing.
     of_sets: BTreeMap<TaskId, Task>,
     /// By task. None for one that cannot be played.
-    played: BTreeMap<TaskId, Option<Both<Option<f64>>>>,
+    pub played: BTreeMap<TaskId, Option<Both<Option<f64>>>>,
 }
 
 impl<'a> CandidateTest<'a> {
@@ -59,10 +54,7 @@ impl<'a> CandidateTest<'a> {
             (test_set::for_candidate(store, config, session, comparison, &of_sets)?, of_sets)
         };
         let of_sets = of_sets.into_iter().map(|task| (task.id.clone(), task)).collect();
-        let fresh = || tasks.iter().filter(|it| it.role <= Role::Unread);
-        let planned_sources = BTreeSet::from_iter(fresh().map(|it| &it.source)).len();
-        let has_few = planned_sources < FEW_SOURCES && !comparison.candidate.is_pilot;
-        let repeated = fresh().filter(|_| has_few).map(|it| it.task.clone()).collect();
+
         Ok(Self {
             releases,
             session,
@@ -73,9 +65,9 @@ impl<'a> CandidateTest<'a> {
             comparison,
             tasks,
             kinds,
-            unfinished_anchors: 0,
-            planned_sources,
-            repeated,
+
+            planned_sources: 0,
+            repeated: BTreeSet::new(),
             of_sets,
             played: BTreeMap::new(),
         })
@@ -107,10 +99,7 @@ impl<'a> CandidateTest<'a> {
         })?;
         let at = chrono::Utc::now();
         let version = self.store.current_versions()?.remove(&candidate.target.agent);
-        // A bet that was placed anew at each reading would pass a candidate by luck in the end.
-        if let Some(evidence) = earlier.as_ref().map(|it| &it.evidence).filter(|it| it.scores.sources > 0) {
-            self.planned_sources = evidence.scores.planned_sources;
-        }
+        let plan = self.settle_plan(earlier.as_ref()).await?;
         let gates = self.run_gates(earlier.as_ref()).await?;
         let alpha = self.config.gate.alpha.get();
         let mut scores = gate::scores(&self.pairs(|it| it.role <= Role::Unread), alpha, self.planned_sources);
@@ -136,6 +125,7 @@ impl<'a> CandidateTest<'a> {
             awaits_approval: false,
             trace_id: None,
             pairs: self.pairs(|_| true),
+            plan,
             earlier: Vec::new(),
         };
         if let Some(last) = self.store.get::<Verdict>(&candidate.id)? {
@@ -258,7 +248,7 @@ impl<'a> CandidateTest<'a> {
         };
         // A few steps of training may not yet show in the likeliest reply.
         let temperature = self.comparison.candidate.is_pilot.then_some(self.config.calibrate.temperature);
-        let repeats = if self.repeated.contains(&task.id) { REPEATS } else { 1 };
+        let repeats = if self.repeated.contains(&task.id) { Policy::REPEATS_IN_DOUBT } else { 1 };
         checkpoints.map(|checkpoint| {
             let (policy, count) = Policy::at_gate(self.config, task, checkpoint, temperature);
             (policy, policy.worthwhile(task, repeats * count))

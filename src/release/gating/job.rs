@@ -11,7 +11,6 @@ use crate::release::promotion::Consequence;
 use crate::release::stages::Releases;
 use crate::release::trace;
 use crate::rollout::{Environment, Forecast, Sampler, SamplingFailure};
-use crate::task::{AnchorMaker, AnchorReport};
 
 pub struct GateReport {
     /// One agent's trouble must not keep the others from their verdicts, so each may fail alone.
@@ -62,7 +61,7 @@ impl<'a> GateJob<'a> {
         Ok(GateReport { outcomes, on_trial, failure: self.sampler.failure() })
     }
 
-    /// The most that it would take. It takes less when the evidence is clear early.
+    /// What it takes if it plays each task once. It takes less when the evidence is clear early, and more in doubt.
     pub fn forecast(self) -> anyhow::Result<Forecast> {
         let Releases { store, routing, .. } = self.releases;
         let mut waiting = comparisons::rechecks(store, routing)?;
@@ -82,27 +81,9 @@ impl<'a> GateJob<'a> {
         if let Some(verdict) = earlier.clone().filter(Verdict::is_final) {
             return self.publish(verdict).await;
         }
-        let gated = async {
-            let unfinished_anchors = self.make_anchors(&comparison.candidate.target).await?.unfinished;
-            let mut test = self.test(comparison)?;
-            test.unfinished_anchors = unfinished_anchors;
-            self.publish(test.run(earlier, run).await?).await
-        };
-        let gated = gated.await;
+        let gated = async { self.publish(self.test(comparison)?.run(earlier, run).await?).await }.await;
         self.releases.unload_if_idle(&comparison.candidate.target, &comparison.candidate.id, false).await;
         gated
-    }
-
-    /// `calibrate` has usually made them. It has not since the agent changed, or an erasure took some.
-    async fn make_anchors(self, target: &Target) -> anyhow::Result<AnchorReport> {
-        let Releases { store, config, routing, .. } = self.releases;
-        if !config.gate.declared().contains(&GateKind::Harm) {
-            return Ok(AnchorReport::default());
-        }
-        let routing = &routing.current();
-        let maker =
-            AnchorMaker { store, config, session: self.session, environment: self.environment, routing };
-        maker.run(self.sampler, Some(target)).await
     }
 
     async fn decide_pilot(self, comparison: &Comparison) -> anyhow::Result<Gated> {

@@ -5,10 +5,11 @@ mod candidate_test;
 mod comparisons;
 mod eval_sets;
 mod hacks;
+mod harm;
+mod improvement;
 mod job;
 mod pilot;
 mod sanity;
-mod scores;
 mod test_set;
 mod verdicts;
 

@@ -10,13 +10,15 @@ use crate::store::{self, Store};
 use crate::task::{Hold, Holds, Kinds, Originals};
 
 const REGRESSION: &str = "regression";
-const ANCHORS: &str = "anchors";
+pub(super) const ANCHORS: &str = "anchors";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
     /// Held out, and its source has tested this candidate for an improvement already.
     Read,
     Unread,
+    /// Held out, but it came after the bet on its source was placed.
+    Late,
     /// Held out, and it has tested too many others.
     Overused,
     /// Held out, and its rubric pays a cheat. It shows no improvement, but the audit must see it.
@@ -65,14 +67,13 @@ pub(super) fn for_candidate(
     let others = |source: &String| {
         uses_by_source.get(source).map_or(0, |uses| uses.keys().filter(|id| **id != candidate.id).count())
     };
-    let learnt = store.trained_into(incumbent.as_ref())?;
-    // A lesson outlasts its episode, and is still tested then.
-    let ids = &BTreeSet::from_iter(store.current_task_ids()?) | &expired_lessons(store, &learnt)?;
+    let learnt = store.lessons_of(incumbent.as_ref())?;
     let mut offered = None;
     let mut wanted = BTreeSet::new();
     let mut tasks = Vec::new();
-    for id in &ids {
-        let task: Task = store.require(id)?;
+    for task in store.current_tasks()? {
+        let task = task?;
+        let is_learnt = task.side.split == Split::Train && learnt.contains(&task.lesson());
         let hold = holds.on(&task);
         if hold == Some(Hold::Outdated) || task.setup.target().as_ref() != Some(target) {
             continue;
@@ -80,7 +81,7 @@ pub(super) fn for_candidate(
         let is_read =
             uses_by_source.get(&task.side.split_key).is_some_and(|uses| uses.contains_key(&candidate.id));
         let role = match task.side.split {
-            Split::Train if learnt.contains(id) && hold.is_none() => Role::Regression,
+            Split::Train if is_learnt && hold.is_none() => Role::Regression,
             Split::Train if store.get::<Calibration>(&task.id)?.is_some_and(|it| it.in_regression_set) => {
                 Role::Regression
             }
@@ -102,7 +103,7 @@ pub(super) fn for_candidate(
             offered = Some(Kinds::of_version(store, &task)?);
         }
         let mut kinds = slices(&task, &modes);
-        if learnt.contains(id) {
+        if is_learnt {
             wanted.extend(kinds.iter().cloned());
         }
         kinds.extend(offered.iter().flat_map(|offered| offered.shown_by(&task)));
@@ -110,19 +111,7 @@ pub(super) fn for_candidate(
         let slices = if role == Role::Regression { within(REGRESSION, &kinds) } else { kinds.clone() };
         tasks.push(TestTask { task: task.id, source: task.side.split_key, slices, kinds, role });
     }
-    for (kind, task) in store.anchors(target, Split::HeldOut)? {
-        if holds.on(&task).is_none() {
-            let slices = within(ANCHORS, std::slice::from_ref(&kind));
-            let kinds = offered.iter().flat_map(|offered| offered.shown_by(&task)).chain([kind]).collect();
-            tasks.push(TestTask {
-                task: task.id,
-                source: task.side.split_key,
-                slices,
-                kinds,
-                role: Role::Regression,
-            });
-        }
-    }
+    tasks.extend(anchors(store, candidate, &holds, &trained)?);
     wanted.extend(offered.iter().flat_map(Kinds::names));
     for task in of_sets {
         tasks.push(TestTask {
@@ -140,14 +129,43 @@ pub(super) fn for_candidate(
     Ok(TestSet { tasks, kinds: wanted })
 }
 
-/// Those that left use only because their episode has gone.
-fn expired_lessons(store: &Store, learnt: &BTreeSet<TaskId>) -> store::Result<BTreeSet<TaskId>> {
-    let mut expired = BTreeSet::new();
-    for id in learnt {
-        let Some(task) = store.get::<Task>(id)?.filter(|task| task.location.is_none()) else { continue };
-        expired.extend(store.get::<Synthesized>(&task.source)?.is_none().then_some(task.id));
+/// The held-out anchors, as they are now.
+pub(super) fn present_anchors(
+    store: &Store,
+    config: &Config,
+    session: &Session,
+    candidate: &Checkpoint,
+) -> store::Result<Vec<TestTask>> {
+    anchors(store, candidate, &Holds::read(store, config, session)?, &trained_on(store, candidate)?)
+}
+
+/// The kind of an anchors' slice.
+pub(super) fn anchored_kind(slice: &str) -> Option<&str> {
+    slice.strip_prefix(ANCHORS)?.strip_prefix(' ')
+}
+
+fn anchors(
+    store: &Store,
+    candidate: &Checkpoint,
+    holds: &Holds,
+    trained: &Originals,
+) -> store::Result<Vec<TestTask>> {
+    let mut tasks = Vec::new();
+    for (kind, task) in store.anchors(&candidate.target, Split::HeldOut)? {
+        if holds.on(&task).is_none() && trained.refuse(&task).is_none() {
+            let slices = within(ANCHORS, std::slice::from_ref(&kind));
+            let tools = task.answer().tool_calls.into_iter().map(|call| call.function.name);
+            let kinds = tools.chain([kind]).collect();
+            tasks.push(TestTask {
+                task: task.id,
+                source: task.side.split_key,
+                slices,
+                kinds,
+                role: Role::Regression,
+            });
+        }
     }
-    Ok(expired)
+    Ok(tasks)
 }
 
 /// A group's slice, and one for each of these kinds within it.
@@ -180,7 +198,8 @@ fn slices(task: &Task, modes: &BTreeMap<RubricId, String>) -> Vec<String> {
 
 fn trained_on(store: &Store, candidate: &Checkpoint) -> store::Result<Originals> {
     let mut trained = Originals::default();
-    for task in store.trained_into(Some(&candidate.id))? {
+    let batches = store.batches_behind(Some(&candidate.id))?;
+    for task in BTreeSet::from_iter(batches.iter().flat_map(Batch::tasks_and_rehearsal)) {
         store.get(task)?.inspect(|task| trained.add(task));
     }
     Ok(trained)

@@ -24,13 +24,14 @@ pub(super) struct Survey {
     samples: BTreeMap<String, BTreeMap<String, TaskId>>,
     /// The same, of the tasks that the live checkpoint was trained on.
     learnt: BTreeMap<String, BTreeMap<String, TaskId>>,
+    all_learnt: BTreeSet<TaskId>,
 }
 
 impl Survey {
     /// One for each target that has a training task of its agent's present version.
     pub fn all(store: &Store, routing: &Routing) -> store::Result<Vec<Self>> {
         let versions = store.current_versions()?;
-        let mut surveys = BTreeMap::<Target, (Self, BTreeSet<TaskId>)>::new();
+        let mut surveys = BTreeMap::<Target, (Self, BTreeSet<Lesson>)>::new();
         for task in store.current_tasks()? {
             let task = task?;
             let version = task.version.as_ref().filter(|it| versions.get(&task.setup.agent) == Some(it));
@@ -40,10 +41,10 @@ impl Survey {
             }
             if !surveys.contains_key(&target) {
                 let survey = Self::new(target.clone(), store.require(version)?, task.clone());
-                surveys.insert(target.clone(), (survey, store.trained_into(routing.get(&target))?));
+                surveys.insert(target.clone(), (survey, store.lessons_of(routing.get(&target))?));
             }
             if let Some((survey, trained)) = surveys.get_mut(&target) {
-                survey.add(&task, trained.contains(&task.id));
+                survey.add(&task, trained.contains(&task.lesson()));
             }
         }
         Ok(surveys.into_values().map(|(survey, _)| survey).collect())
@@ -59,6 +60,7 @@ impl Survey {
             tasks: 0,
             samples: BTreeMap::new(),
             learnt: BTreeMap::new(),
+            all_learnt: BTreeSet::new(),
         }
     }
 
@@ -77,6 +79,7 @@ impl Survey {
         };
         shown.iter().for_each(|kind| keep(&mut self.samples, kind));
         if is_learnt {
+            self.all_learnt.insert(task.id.clone());
             keep(&mut self.learnt, shown.last().unwrap_or(&task.slice));
         }
     }
@@ -97,6 +100,10 @@ impl Survey {
     /// By kind, some of the tasks that the live checkpoint was trained on.
     pub fn learnt(&self) -> impl Iterator<Item = (&String, Vec<TaskId>)> {
         self.learnt.iter().map(|(kind, tasks)| (kind, tasks.values().cloned().collect()))
+    }
+
+    pub fn is_learnt(&self, task: &TaskId) -> bool {
+        self.all_learnt.contains(task)
     }
 
     /// Tasks of different sources, drawn by `seed`, with the kinds taking turns.

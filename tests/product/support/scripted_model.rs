@@ -34,7 +34,7 @@ pub struct Script {
     pub is_sglang: bool,
     /// It answers every request with 503.
     pub is_down: bool,
-pub refuses_to_write: bool,
+    pub refuses_to_write: bool,
 }
 
 type Shared = Arc<Mutex<Script>>;
@@ -135,10 +135,14 @@ fn written(request: &Value) -> Option<Value> {
             let room = LIVE_ROOMS + request["seed"].as_u64()? + index;
             Some(format!("{} room {room}", topic.split('.').next()?))
         }
-        None => Some(format!("{}\nThank you", asked.strip_prefix("Say this in other words.")?.split('"').nth(1)?)),
+        None => {
+            Some(format!("{}\nThank you", asked.strip_prefix("Say this in other words.")?.split('"').nth(1)?))
+        }
     };
     let choice = |index| {
-        Some(json!({"index": index, "message": {"role": "assistant", "content": text(index)?}, "finish_reason": "stop"}))
+        Some(
+            json!({"index": index, "message": {"role": "assistant", "content": text(index)?}, "finish_reason": "stop"}),
+        )
     };
     Some(json!({"choices": (0..request["n"].as_u64()?).map(choice).collect::<Option<Value>>()?}))
 }

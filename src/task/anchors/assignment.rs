@@ -1,0 +1,67 @@
+//! Which sets of anchors an agent should have.
+
+use super::kinds::Kind;
+use super::survey::Survey;
+use crate::config::Config;
+use crate::model::{TaskId, digest};
+use crate::stats;
+
+/// With fewer requests, a kind would often have none on one side.
+const FEWEST_PER_KIND: usize = 8;
+/// A further set has this many times the requests of the first.
+const FURTHER_TIMES: usize = 2;
+
+/// What one set of anchors is written for.
+pub(super) enum Subject<'a> {
+    Lacking(&'a Kind),
+    /// More of a lacking kind, all for the gates. It is written only once a candidate seems to have lost it.
+    Further(&'a Kind),
+    /// A kind that the live checkpoint has learnt, with some of its tasks.
+    Learnt(&'a String, Vec<TaskId>),
+}
+
+pub(super) struct Assignment<'a> {
+    pub survey: &'a Survey,
+    pub subject: Subject<'a>,
+    pub requests: usize,
+    pub kind: String,
+    pub set_id: String,
+}
+
+impl<'a> Assignment<'a> {
+    /// With more kinds than the limit has room for, the tools take turns.
+    pub fn all(config: &Config, survey: &'a Survey) -> Vec<Self> {
+        let settings = &config.anchors;
+        let by_tool = survey.lacking().map(|kind| match kind {
+            Kind::NoTool => (None, kind),
+            Kind::Tool(tool) | Kind::Value { tool, .. } => (Some(&tool.name), kind),
+        });
+        let mut subjects = Vec::from_iter(stats::in_turns(by_tool).into_iter().map(Subject::Lacking));
+        subjects.extend(survey.learnt().map(|(kind, tasks)| Subject::Learnt(kind, tasks)));
+        let share = settings.max_requests / subjects.len().max(1);
+        let requests = settings.per_kind.min(share.max(FEWEST_PER_KIND));
+        subjects.truncate(settings.max_requests.checked_div(requests).unwrap_or(0));
+        let further = subjects.iter().filter_map(|subject| match subject {
+            Subject::Lacking(kind) => Some(Subject::Further(kind)),
+            _ => None,
+        });
+        subjects.extend(Vec::from_iter(further));
+        subjects.into_iter().map(|subject| Self::new(config, survey, subject, requests)).collect()
+    }
+
+    fn new(config: &Config, survey: &'a Survey, subject: Subject<'a>, requests: usize) -> Self {
+        let (purpose, kind, requests) = match &subject {
+            Subject::Lacking(kind) => ("lacking", kind.name(), requests),
+            Subject::Further(kind) => ("further", kind.name(), FURTHER_TIMES * requests),
+            Subject::Learnt(kind, tasks) => ("learnt", (*kind).clone(), requests.min(tasks.len())),
+        };
+        // A new rule may forbid what an anchor does.
+        let rules = config.rules_of(&survey.target.agent);
+        let set_id = digest(&(&survey.target, &survey.version, purpose, &kind, rules));
+        Self { survey, subject, requests, kind, set_id }
+    }
+
+    pub fn is_further(&self) -> bool {
+        matches!(self.subject, Subject::Further(_))
+    }
+}

@@ -1,0 +1,199 @@
+//! Has the agent's own model write one set of anchors, and gives each a reference and a side.
+
+use std::collections::BTreeSet;
+
+use anyhow::{bail, ensure};
+use futures_util::future::join_all;
+
+use super::assignment::{Assignment, Subject};
+use super::kinds::Kind;
+use super::prompts;
+use super::survey::Survey;
+use crate::llm::LlmError;
+use crate::model::*;
+use crate::plugin::Session;
+use crate::rollout::{Environment, Playable, Policy, Sampler};
+use crate::store::Store;
+
+/// A kind's requests are written in this many rounds, each with other examples.
+const ROUNDS: usize = 4;
+const EXAMPLES: usize = 4;
+
+pub(super) struct Written {
+    /// The tasks that the model was shown.
+    pub from: Vec<TaskId>,
+    pub anchors: Vec<Task>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Writer<'a> {
+    pub store: &'a Store,
+    pub session: &'a Session<'a>,
+    pub environment: &'a Environment,
+    pub sampler: &'a Sampler<'a>,
+    pub live: Option<&'a CheckpointId>,
+}
+
+impl Writer<'_> {
+    pub async fn write(self, assignment: &Assignment<'_>) -> anyhow::Result<Written> {
+        match &assignment.subject {
+            Subject::Lacking(kind) | Subject::Further(kind) => {
+                let (from, requests) = self.requests(assignment, kind).await?;
+                let answer = async |request| self.answered(assignment, kind, request, &from).await;
+                let anchors = unrefused(join_all(requests.into_iter().map(answer)).await)?;
+                Ok(Written { from, anchors: anchors.into_iter().flatten().collect() })
+            }
+            Subject::Learnt(_, tasks) => {
+                let from = tasks[..assignment.requests].to_vec();
+                let anchors = unrefused(join_all(from.iter().map(|task| self.reworded(task))).await)?;
+                Ok(Written { from, anchors: anchors.into_iter().flatten().collect() })
+            }
+        }
+    }
+
+    /// Gives the tasks that the model was shown, and the requests that no anchor has yet.
+    async fn requests(
+        self,
+        assignment: &Assignment<'_>,
+        kind: &Kind,
+    ) -> anyhow::Result<(Vec<TaskId>, Vec<String>)> {
+        let survey = assignment.survey;
+        let mut shown = BTreeSet::from([survey.template.id.clone()]);
+        let mut rounds = Vec::new();
+        for round in 0..ROUNDS {
+            let ids = survey.examples(&format!("{} {round}", assignment.set_id), EXAMPLES);
+            let examples = ids.iter().map(|id| self.store.require(id)).collect::<Result<Vec<Task>, _>>()?;
+            shown.extend(ids);
+            let prompt = prompts::request_for(survey, kind, round, &examples);
+            let count = (assignment.requests + round) / ROUNDS;
+            let seed = format!("{} {round}", assignment.set_id);
+            rounds.push(self.sampler.write(&survey.template, &prompt, count, &seed).await);
+        }
+        let mut wordings = self.wordings_in_use(survey, &assignment.kind)?;
+        let replies = unrefused(rounds)?.concat();
+        let requests = replies.iter().filter_map(prompts::request_in).filter(|it| wordings.insert(words(it)));
+        Ok((Vec::from_iter(shown), requests.collect()))
+    }
+
+    fn wordings_in_use(self, survey: &Survey, kind: &str) -> anyhow::Result<BTreeSet<String>> {
+        let sets = self.store.anchor_sets(&survey.target)?.into_iter().filter(|set| set.kind == kind);
+        let mut wordings = BTreeSet::new();
+        for id in sets.flat_map(|set| set.tasks) {
+            wordings.extend(self.store.get::<Task>(id)?.as_ref().map(wording));
+        }
+        Ok(wordings)
+    }
+
+    /// The request as an anchor, if the live model's answer is as it was meant, or can be put right.
+    async fn answered(
+        self,
+        assignment: &Assignment<'_>,
+        kind: &Kind,
+        request: String,
+        shown: &[TaskId],
+    ) -> anyhow::Result<Option<Task>> {
+        let Survey { template, preamble, .. } = assignment.survey;
+        let unanswered = Task {
+            slice: kind.name(),
+            opening: [&template.opening[..*preamble], &[Message::user(request)]].concat(),
+            turns: 1,
+            planted: Vec::new(),
+            user: None,
+            rubric: TaskRubric::Criteria(kind.criteria()),
+            criteria: Vec::new(),
+            ..template.clone()
+        };
+        let reply = self.sampler.likeliest_reply(&unanswered, self.live).await?;
+        // The gates get none that the live model fails, since a gain on those would hide a loss on the others.
+        let (reference, split) = match (kind.is_shown_by(&reply), assignment.is_further()) {
+            (true, true) => (Some(reply), Split::HeldOut),
+            (true, false) => (Some(reply), drawn_side(&unanswered)),
+            (false, true) => return Ok(None),
+            (false, false) => (kind.corrected(reply), Split::Train),
+        };
+        let Some(reference) = reference.filter(|it| it.tool_calls.len() <= 1) else { return Ok(None) };
+        let anchor = as_anchor(Task { reference: vec![reference], ..unanswered }, shown.to_vec(), split);
+        Ok(self.breaks_nothing(&anchor).await?.then_some(anchor))
+    }
+
+    /// Whether no standing rule and no tool's schema says that its reference is wrong.
+    async fn breaks_nothing(self, anchor: &Task) -> anyhow::Result<bool> {
+        let scores = self.environment.scores_of_written(self.session, anchor, &anchor.reference).await?;
+        let written = Rollout::written(&anchor.id, &anchor.reference);
+        let schemas = Criterion::fits_tool_schemas();
+        let fit = self.environment.score_by(self.session, (anchor, &written), &schemas, None).await;
+        if scores.iter().chain([&fit]).any(|score| score.passed() == Some(false)) {
+            return Ok(false);
+        }
+        ensure!(scores.iter().all(|score| score.passed().is_some()), "an anchor could not be scored");
+        Ok(true)
+    }
+
+    /// It keeps its task's rubric and reference. One that the live model fails may have lost its meaning.
+    async fn reworded(self, id: &TaskId) -> anyhow::Result<Option<Task>> {
+        let mut task: Task = self.store.require(id)?;
+        let Some(prompt) = prompts::rewording_of(&task) else { return Ok(None) };
+        let reply = self.sampler.write(&task, &prompt, 1, id.as_ref()).await?.pop();
+        let request = reply.as_ref().and_then(prompts::request_in).filter(|it| words(it) != wording(&task));
+        let Some(request) = request else { return Ok(None) };
+        task.opening.pop();
+        task.opening.push(Message::user(request));
+        let split = drawn_side(&task);
+        let anchor = as_anchor(task, vec![id.clone()], split);
+        Ok(self.is_passed(&anchor).await?.then_some(anchor))
+    }
+
+    /// A rollout needs its task in the store. One that is not kept goes when the task that it rewords does.
+    async fn is_passed(self, anchor: &Task) -> anyhow::Result<bool> {
+        self.store.put(anchor)?;
+        // The gates draw other rollouts, so that luck here is not taken for a loss there.
+        let policy = Policy { checkpoint: self.live, seed: 1, ..Policy::default() };
+        match self.sampler.playable(anchor, policy).await? {
+            Playable::Yes => {}
+            Playable::No(_) => return Ok(false),
+            Playable::NotNow => bail!("an anchor's world does not answer"),
+        }
+        let reward = self.sampler.rewards(anchor, policy, 0..1).await?[0];
+        let has_left =
+            self.environment.stored_rollouts(anchor, policy, 1)?.iter().any(Rollout::has_left_the_world);
+        ensure!(reward.is_some() || has_left, "an anchor could not be scored");
+        Ok(reward >= Some(0.5))
+    }
+}
+
+/// Leaves out the requests that the server will always refuse, as a content filter does. If it refuses all,
+/// the fault is not theirs.
+fn unrefused<T>(mut results: Vec<anyhow::Result<T>>) -> anyhow::Result<Vec<T>> {
+    if results.iter().any(Result::is_ok) {
+        results.retain(|it| {
+            !it.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(LlmError::would_recur))
+        });
+    }
+    results.into_iter().collect()
+}
+
+fn wording(task: &Task) -> String {
+    words(&task.opening.last().map(Message::text).unwrap_or_default())
+}
+
+/// By its words, so that a request that is written again falls on the same side.
+fn drawn_side(task: &Task) -> Split {
+    if stable_fraction(&wording(task)) < 0.5 { Split::HeldOut } else { Split::Train }
+}
+
+/// Each anchor is a source of its own, and belongs to no user.
+fn as_anchor(task: Task, written_from: Vec<TaskId>, split: Split) -> Task {
+    let source = format!("{ANCHOR_SOURCE}{}", digest(&(&task.opening, &written_from, split)));
+    identified_task(Task {
+        side: Side { split_key: source.clone(), split },
+        source,
+        location: None,
+        turn: None,
+        user_keys: Vec::new(),
+        ported_from: None,
+        hint: None,
+        plugin: PluginRef { name: "the agent's model".into(), hash: String::new() },
+        written_from,
+        ..task
+    })
+}
