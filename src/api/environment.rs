@@ -108,6 +108,21 @@ pub async fn score(services: Services, Json(request): Json<RolloutRequest>) -> J
     services.with_plugins(score).await
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Observation {
+    /// The tools' results. Empty if the task has several turns, the reply has no call, or no world knows.
+    messages: Vec<Message>,
+}
+
+pub async fn observe(services: Services, Json(request): Json<RolloutRequest>) -> JsonResult<Observation> {
+    let observe = async move |services: &Services| {
+        let messages =
+            services.environment.observe(&services.plugins.session(None)?, &request.rollout.0).await?;
+        Ok(Observation { messages })
+    };
+    services.with_plugins(observe).await
+}
+
 pub async fn replay(services: Services, Json(request): Json<RolloutRequest>) -> JsonResult<ReplayedRollout> {
     let replay = async move |services: &Services| {
         Ok(services.environment.replay(&services.plugins.session(None)?, &request.rollout.0).await?.into())

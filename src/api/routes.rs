@@ -199,6 +199,13 @@ fn playing() -> Vec<Route> {
         )
         .named("compare")
         .details("The scores mean nothing outside their group, and are not stored."),
+        post(
+            "/env/observe",
+            environment::observe,
+            "Ask the learnt worlds about the calls that ended a task of one turn",
+        )
+        .named("observe")
+        .details("It is for a loss on what tools return. Nothing is stored, and the reward does not change."),
         post("/env/replay", environment::replay, "Play a finished rollout's replies again")
             .named("replay")
             .details("It uses today's worlds and scorers, and the rollout's own seed. Nothing is stored."),

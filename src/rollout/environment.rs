@@ -149,6 +149,19 @@ impl Environment {
         }
     }
 
+    /// What the learnt worlds would answer to the calls that ended a task of one turn. Nothing is stored, and the
+    /// reward does not change. Empty if there are no such calls, or no world knows.
+    pub async fn observe(&self, session: &Session<'_>, id: &str) -> Result<Vec<Message>, RolloutError> {
+        let mut rollout: Rollout = self.store.require(id)?;
+        let task: Task = self.store.require(&rollout.task)?;
+        let replies = rollout.transcript.len();
+        if task.needs_world() || rollout.transcript.last().is_none_or(|reply| reply.tool_calls.is_empty()) {
+            return Ok(Vec::new());
+        }
+        self.worlds.answer(session, &task, &mut rollout).await?;
+        Ok(rollout.transcript.split_off(replies))
+    }
+
     pub(super) fn opening(&self, task: &Task, hinted: bool) -> Opening {
         let mut messages = task.opening.clone();
         if let Some(hint) = task.hint.as_ref().filter(|_| hinted) {

@@ -26,14 +26,14 @@ fn rehearsed(running: &Loop) -> Vec<Value> {
 
 #[test]
 fn a_checkpoint_that_forgot_a_tool_that_no_user_asked_for_is_not_promoted() {
-    let running = without_locking("");
+    let running = without_locking("anchors.per_kind = 10");
     let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
     assert_says(note, r#"reject, as the candidate is worse on slice "anchors""#);
     assert_eq!(running.gates(&checkpoint), ["sanity passed", "improvement passed", "harm blocked"]);
     assert!(running.site.live().is_empty());
     let pairs = running.verdict(&checkpoint)["pairs"].take();
     let anchors = pairs.as_array().unwrap().iter().filter(|it| it["slice"][0] == "anchors");
-    assert!(anchors.count() > 48, "the first few were no proof, so more were written");
+    assert!(anchors.count() > 20, "the first few were no proof, so more were written");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 
 use crate::support::front_desk::{self, call};
-use crate::support::{Sidecar, Site, assert_says, disk, serve};
+use crate::support::{Sidecar, Site, assert_says, disk, hotel, serve};
 
 /// One task, and a client that holds each answer to the OpenAPI description.
 struct Player {
@@ -180,4 +180,22 @@ fn the_operators_sandbox_answers_instead_and_a_step_that_it_fails_can_be_taken_a
     let (last, reward) = player.play("other", &[player.act("lock")]);
     assert_eq!((&last["ending"]["reason"], reward), (&json!("not stocked"), Value::Null));
     assert_eq!(player.play("worse", &[call("call_taxi", json!({})), player.act("lock")]).1, 0.0);
+}
+
+#[test]
+fn a_world_tells_what_the_call_that_ended_a_task_of_one_turn_would_return() {
+    let episode = |room| {
+        let mut episode = hotel::episode("warm", room, "warm", Some("Thanks"));
+        episode["messages"][2]["content"] = format!("Room {room} is warm.").into();
+        episode
+    };
+    let player = Player::new(&front_desk::site_of(&Vec::from_iter((100..160).map(episode)), ""));
+    assert_eq!(player.task["turns"], 1);
+    player.post("reset", json!({"rollout": "r", "task": player.task["id"]}));
+    let observed = || player.post("observe", json!({"rollout": "r"})).1["messages"].take();
+    assert_eq!(observed(), json!([]));
+    assert_eq!(player.step("r", 0, &hotel::action("warm", 777)).1["messages"], json!([]));
+    assert_eq!(observed()[0]["content"], "Room 777 is warm.");
+    let stored: Value = player.sidecar.admin("/api/v1/rollouts/r").json().unwrap();
+    assert_eq!(stored["transcript"].as_array().unwrap().len(), 1);
 }

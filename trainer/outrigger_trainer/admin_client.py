@@ -165,6 +165,13 @@ class AdminClient:
         scores = tuple(_number(score["value"]) for score in _field(response, "scores"))
         return ScoredRollout(rollout, _number(_field(response, "reward")), scores)
 
+    def observe(self, rollout: str) -> list[Json]:
+        """What a world would answer to the calls that ended a task of one turn, if it knows."""
+        body = {"rollout": rollout}
+        gone = (_NOT_FOUND,)
+        response = self.request("POST", "env/observe", slow=True, accepted=gone, json=body)
+        return list(_field(response, "messages")) if response.is_success else []
+
     def compare(self, rollouts: list[str]) -> list[float | None] | None:
         """None if no judge may compare them, or one of them is gone."""
         body = {"rollouts": rollouts}

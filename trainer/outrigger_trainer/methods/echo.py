@@ -18,7 +18,9 @@ class Echo(Method):
     def prepare(self, rollouts: list[Rollout], rewards: list[float | None]) -> None:
         self.tally = Counter()
         conversations = self._references(rollouts)
-        conversations += [(it.opening.request, it.transcript) for it in rollouts if not it.dropped]
+        conversations += [
+            (it.opening.request, it.observed_transcript()) for it in rollouts if not it.dropped
+        ]
         self._pairs: list[Pair] = []
         openings = {it.opening.task: it.opening.request for it in rollouts}
         for opening in openings.values():

@@ -74,6 +74,12 @@ class Rollout:
         """The messages after the opening: each reply, and the world's answer to it."""
         return [it for reply, answer in self._exchanges for it in (reply, *answer.messages)]
 
+    def observed_transcript(self) -> list[Json]:
+        """With the tools' results after its last reply, which a task of one turn leaves out."""
+        transcript = self.transcript
+        is_unanswered = self.opening.max_turns == 1 and transcript[-1].get("tool_calls")
+        return transcript + (self._admin.observe(self.scored.id) if is_unanswered else [])
+
     def reply(self, completion: Completion) -> None:
         """Send the awaited reply to the environment, and have it scored if it was the last."""
         assert self.awaited

@@ -81,6 +81,22 @@ def test_echo_adds_a_weighted_loss_on_just_what_tools_returned(admin, client, ti
     assert {it.figure for it in method.parts()} == {"world_loss"}
 
 
+def test_echo_asks_a_world_about_the_call_that_ends_a_task_of_one_turn(
+    admin, client, tiny, monkeypatch
+):
+    admin.openings["t"]["turns"] = 1
+    monkeypatch.setattr(tiny.format, "message", lambda *_: {**CALL, "content": ""})
+    observation = 200, {"messages": [result("no such place")]}
+    admin.before = lambda route, body: observation if route == "env/observe" else None
+    add_adapter(tiny, RECIPE, None)
+    method = Echo(tiny, read_tasks(tiny, client, ["t"], RECIPE), ProcessGroup(), {"weight": 1})
+    prepared(method, tiny, client)
+
+    texts = "user: Go<end>assistant: look(at=1)<end>user: [", "no such place"
+    expected = cross_entropy(tiny.network, [[*map(tiny.format.encode, texts)]])
+    assert_same_loss(tiny, total(tiny.network, method.parts()), expected)
+
+
 def test_echo_lowers_the_loss_on_held_out_results_against_grpo(admin, train, tiny_folder, tmp_path):
     admin.world = lambda task, said: [result("shipped")] if len(said) == 1 else None
     held_out = [{"opening": [GO, CALL, result("x"), GO], "said": [CALL, result("shipped")]}]
