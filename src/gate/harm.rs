@@ -242,12 +242,12 @@ mod tests {
 
     #[test]
     fn a_visible_fall_is_no_pass_though_it_is_no_proof() {
-        let fallen = with_slice("refunds", 5, 0, 15);
+        let fallen = with_slice("billing", 5, 0, 15);
         assert_eq!(fallen.verdict, Decision::Undecided);
-        assert!(fallen.reason.starts_with(r#"the candidate fell by 25 points on slice "refunds""#));
+        assert!(fallen.reason.starts_with(r#"the candidate fell by 25 points on slice "billing""#));
         for (lost, won, kept) in [(2, 0, 18), (12, 9, 20), (4, 0, 96)] {
             assert_eq!(
-                with_slice("refunds", lost, won, kept).verdict,
+                with_slice("billing", lost, won, kept).verdict,
                 Decision::Promote,
                 "{lost} {won} {kept}"
             );

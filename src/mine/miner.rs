@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::conclusions::Conclusions;
-use super::split::side_of;
+use super::split::{share_out_if_few, side_of, split_key};
 use super::versions::follow_version;
 use crate::config::Config;
 use crate::llm::Parallel;
@@ -57,6 +57,10 @@ impl<'a> Miner<'a> {
         let miners = self.session.all_with(Export::Mine);
         let panel = self.session.qualified_judges()?;
         let backlog = self.store.backlog(&READER, &self.session.setup()?)?;
+        let closed =
+            backlog.episodes().1.filter(|episode| !episode.as_ref().is_ok_and(|it| self.is_open(it)));
+        let keys = closed.map(|episode| Ok(split_key(&self.config.split, &episode?)));
+        share_out_if_few(self.store, &self.config.split, keys)?;
         let visit = async |episode: store::Result<Episode>| {
             let episode = episode?;
             let id = episode.id.clone();

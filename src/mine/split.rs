@@ -1,5 +1,7 @@
 //! Train or held-out. A key's side is stored before its first use, and no later config changes it.
 
+use std::collections::BTreeSet;
+
 use crate::config::{self, SplitBy};
 use crate::model::{Episode, EpisodeId, Side, Split, stable_fraction};
 use crate::store::{Result, Store};
@@ -10,47 +12,71 @@ const FEW_SOURCES: usize = 50;
 const SURE_PART: f64 = 2.0 / 3.0;
 
 pub fn side_of(store: &Store, settings: &config::Split, episode: &Episode) -> Result<Side> {
-    let split_key = match (episode.user_keys.first(), &episode.external_id) {
+    stored_side(store, settings, split_key(settings, episode))
+}
+
+pub(super) fn split_key(settings: &config::Split, episode: &Episode) -> String {
+    match (episode.user_keys.first(), &episode.external_id) {
         (Some(user), _) if settings.by == SplitBy::User => user.to_string(),
         // A log can hold one conversation twice, the second time with more turns.
         (_, Some(name)) if episode.log_line.is_some() => {
             EpisodeId::labelled(&episode.agent, name).to_string()
         }
         _ => episode.root().to_string(),
-    };
-    stored_side(store, settings, split_key)
+    }
 }
 
 pub fn stored_side(store: &Store, settings: &config::Split, split_key: String) -> Result<Side> {
     if let Some(side) = store.get(&split_key)? {
         return Ok(side);
     }
-    // A user who was forgotten and has come back keeps their side, since a checkpoint may have learnt from them.
-    let earlier = store.sealed(&split_key)?.map(|sealed| store.get::<Side>(sealed)).transpose()?.flatten();
-    let split = match earlier {
-        Some(side) => side.split,
-        None => starved_side(store, settings)?.unwrap_or_else(|| drawn_side(settings, &split_key)),
-    };
+    let drawn = || side_if(stable_fraction(&split_key) < settings.held_out.get());
+    let split = side_before_erasure(store, &split_key)?.unwrap_or_else(drawn);
     let side = Side { split_key, split };
     store.put(&side)?;
     Ok(side)
 }
 
-fn drawn_side(settings: &config::Split, split_key: &str) -> Split {
-    if stable_fraction(&split_key) < settings.held_out.get() { Split::HeldOut } else { Split::Train }
+/// Among few sources, the lot could leave a team no gate, or nothing to train on. So the new ones get their sides
+/// together, and those nearest the line cross it if a side would be short. Their order does not matter.
+pub(super) fn share_out_if_few(
+    store: &Store,
+    settings: &config::Split,
+    keys: impl Iterator<Item = Result<String>>,
+) -> Result<()> {
+    let known = store.all().take(FEW_SOURCES + 1).collect::<Result<Vec<Side>>>()?;
+    let mut new = BTreeSet::new();
+    for key in keys {
+        let key = key?;
+        if store.get::<Side>(&key)?.is_none() && side_before_erasure(store, &key)?.is_none() {
+            new.insert(key);
+        }
+        if known.len() + new.len() > FEW_SOURCES {
+            return Ok(());
+        }
+    }
+    let lacking = |split, share: f64| {
+        let due = (SURE_PART * share * (known.len() + new.len()) as f64 + 0.25) as usize;
+        due.saturating_sub(known.iter().filter(|side| side.split == split).count())
+    };
+    let share = settings.held_out.get();
+    let drawn = new.iter().filter(|key| stable_fraction(key) < share).count();
+    let room = new.len().saturating_sub(lacking(Split::Train, 1.0 - share));
+    let held_out = drawn.max(lacking(Split::HeldOut, share)).min(room);
+    let mut new = Vec::from_iter(new);
+    new.sort_by(|a, b| stable_fraction(a).total_cmp(&stable_fraction(b)));
+    let mut places = new.into_iter().enumerate();
+    places.try_for_each(|(place, split_key)| store.put(&Side { split_key, split: side_if(place < held_out) }))
 }
 
-/// The side that the lot has left well short of its share, if any. A small team could else have no gate, or
-/// nothing to train on.
-fn starved_side(store: &Store, settings: &config::Split) -> Result<Option<Split>> {
-    let sides = store.all().take(FEW_SOURCES).collect::<Result<Vec<Side>>>()?;
-    let is_starved = |(split, share): &(Split, f64)| {
-        let due = (SURE_PART * share * (sides.len() + 1) as f64 + 0.25).floor();
-        sides.len() < FEW_SOURCES && (sides.iter().filter(|side| side.split == *split).count() as f64) < due
-    };
-    let held_out = settings.held_out.get();
-    let shares = [(Split::Train, 1.0 - held_out), (Split::HeldOut, held_out)];
-    Ok(shares.into_iter().find(is_starved).map(|(split, _)| split))
+/// A user who was forgotten and has come back keeps their side, since a checkpoint may have learnt from them.
+fn side_before_erasure(store: &Store, split_key: &str) -> Result<Option<Split>> {
+    let earlier = store.sealed(split_key)?.map(|sealed| store.get::<Side>(sealed)).transpose()?.flatten();
+    Ok(earlier.map(|side| side.split))
+}
+
+fn side_if(is_held_out: bool) -> Split {
+    if is_held_out { Split::HeldOut } else { Split::Train }
 }
 
 #[cfg(test)]
@@ -83,15 +109,19 @@ mod tests {
     }
 
     #[test]
-    fn a_small_team_has_users_on_both_sides() {
+    fn a_small_team_has_users_on_both_sides_whether_they_come_together_or_one_by_one() {
         let (store, _folder) = Store::temporary();
         for team in 0..100 {
             store.remove_if(|_: &Side| Ok(true)).unwrap();
-            let side =
-                |user| stored_side(&store, &config::Split::default(), format!("{team} {user}")).unwrap();
-            let sides = Vec::from_iter((0..20).map(|user| side(user).split));
-            let held_out = |users: usize| sides[..users].iter().filter(|it| **it == Split::HeldOut).count();
-            assert!((1..=2).contains(&held_out(4)) && (4..=11).contains(&held_out(20)), "{sides:?}");
+            let held_out = |users: usize| {
+                let first = if team % 2 == 0 { 1 } else { users };
+                for count in first..=users {
+                    let keys = (0..count).map(|user| Ok(format!("{team} {user}")));
+                    share_out_if_few(&store, &config::Split::default(), keys).unwrap();
+                }
+                store.all::<Side>().filter(|side| side.as_ref().unwrap().split == Split::HeldOut).count()
+            };
+            assert!((1..=2).contains(&held_out(4)) && (4..=11).contains(&held_out(20)), "team {team}");
         }
     }
 }

@@ -194,8 +194,9 @@ fn a_world_tells_what_the_call_that_ended_a_task_of_one_turn_would_return() {
     player.post("reset", json!({"rollout": "r", "task": player.task["id"]}));
     let observed = || player.post("observe", json!({"rollout": "r"})).1["messages"].take();
     assert_eq!(observed(), json!([]));
-    assert_eq!(player.step("r", 0, &hotel::action("warm", 777)).1["messages"], json!([]));
-    assert_eq!(observed()[0]["content"], "Room 777 is warm.");
+    let (_, room) = hotel::request(&player.task["opening"]);
+    assert_eq!(player.step("r", 0, &hotel::action("warm", room)).1["messages"], json!([]));
+    assert_eq!(observed()[0]["content"], format!("Room {room} is warm."));
     let stored: Value = player.sidecar.admin("/api/v1/rollouts/r").json().unwrap();
     assert_eq!(stored["transcript"].as_array().unwrap().len(), 1);
 }

@@ -106,9 +106,11 @@ fn rollouts_go_to_their_own_server_and_a_promoted_checkpoint_to_the_live_one() {
     let checkpoint = trainer::register(&sidecar, &trainer::lease(&sidecar), &json!({"dim": "dim"}));
     assert_says(site.run(&["run", "gate"]), "it is now live");
     assert!(live.script().requests.is_empty() && live.script().adapters.contains_key(&checkpoint));
+    let pairs =
+        sidecar.admin(&format!("/api/v1/verdicts/{checkpoint}")).json::<Value>().unwrap()["pairs"].take();
     assert_eq!(
         site.rows("runs").pop().unwrap()["spent"]["rollouts"]["calls"],
-        2 * site.rows("verdicts")[0]["tasks"].as_u64().unwrap() + 3 * 8,
+        2 * pairs.as_array().unwrap().len() + 3 * 8,
         "two rollouts a task, and three requests a probe"
     );
 }

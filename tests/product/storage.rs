@@ -101,7 +101,13 @@ fn the_size_limit_frees_the_oldest_calls() {
 #[test]
 fn tasks_outlast_their_episode_by_a_set_time_unless_a_batch_holds_them() {
     let running = Loop::up_to_a_batch("", &[]);
-    let (batched, made) = (running.batch["tasks"].as_array().unwrap().clone(), running.site.rows("tasks"));
+    let made = running.site.rows("tasks");
+    let mut batched = running.batch["tasks"].as_array().unwrap().clone();
+    for id in running.batch["rehearsal"].as_array().unwrap() {
+        let task = running.sidecar.admin(&format!("/api/v1/tasks/{}", id.as_str().unwrap()));
+        let task: serde_json::Value = task.json().unwrap();
+        batched.extend(task["written_from"].as_array().unwrap().iter().chain([id]).cloned());
+    }
     let running = running.restart("retention = { max_age = '1s', keep_tasks = '1s' }");
     eventually("the tasks to go", || running.site.rows("tasks").is_empty().then_some(()));
     for id in made.iter().map(|task| &task["id"]) {

@@ -101,7 +101,7 @@ fn a_tool_that_the_world_gets_wrong_keeps_its_tasks_out_of_training() {
     let model = front_desk::model();
     let episodes =
         with_held_out_changed(|episode| episode["messages"][7]["content"] = "The boiler hums.".into());
-    let config = format!("upstream = '{}'\n", model.url);
+    let config = format!("upstream = '{}'\nanchors.per_kind = 0\n", model.url);
     let site = front_desk::site_of(&episodes, &config);
     assert_says(site.run(&["run", "calibrate"]), "are unplayable");
     assert_says(&training_tasks(&site)[0]["calibration"]["obstacle"], "warm is below simulate.min_fidelity");
@@ -118,6 +118,7 @@ fn a_tool_that_the_world_gets_wrong_keeps_its_tasks_out_of_training() {
 fn a_new_world_neither_empties_the_band_nor_starves_the_tasks_that_wait() {
     let model = front_desk::model();
     let config = format!("upstream = '{}'\ncurate.min_tasks = 1\ncalibrate.max_tasks = 3\n", model.url);
+    let config = config + "anchors.per_kind = 0\n";
     let site = front_desk::site(&config);
     let calibrated = || training_tasks(&site).iter().filter(|task| task["calibration"].is_object()).count();
     for round in 1..3 {

@@ -147,8 +147,8 @@ mod tests {
             let system = Message { role: "system".into(), ..Message::user(prompt.into()) };
             Vec::from_iter([system].into_iter().chain(turns.iter().enumerate().map(turn)))
         };
-        let template = opening("For Ann", &["An example", "Its answer", "Hi", "Yes?", "Cancel it"]);
+        let template = opening("For Ann", &["An example", "Its answer", "Hi", "Yes?", "Shut it"]);
         assert_eq!(shared_preamble(&template, &opening("For Bo", &["An example", "Its answer", "Hi"])), 3);
-        assert_eq!(shared_preamble(&template, &opening("For Bo", &["Refund it"])), 1);
+        assert_eq!(shared_preamble(&template, &opening("For Bo", &["Open it"])), 1);
     }
 }
