@@ -13,7 +13,12 @@ from typing import Any
 
 import torch
 
-from outrigger_trainer.forward.shared_attention import additive_mask, attend, logits_at, shared_length
+from outrigger_trainer.forward.shared_attention import (
+    additive_mask,
+    attend,
+    logits_at,
+    shared_length,
+)
 
 _TOKENS_PER_PASS = 512
 # Queries attend in small blocks, so that each reads few keys of unrelated sequences.

@@ -4,7 +4,12 @@ from typing import Any
 
 import torch
 
-from outrigger_trainer.forward.shared_attention import additive_mask, attend, logits_at, shared_length
+from outrigger_trainer.forward.shared_attention import (
+    additive_mask,
+    attend,
+    logits_at,
+    shared_length,
+)
 
 # Under a sliding window the trunk needs masks, each for at least this many queries.
 _QUERIES_PER_BLOCK = 1024
