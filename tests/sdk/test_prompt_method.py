@@ -46,6 +46,8 @@ class Models(BaseHTTPRequestHandler):
             quote = last.split("It is cold in ")[1][:9] if self.server.is_first else ""
             self.server.is_first = False
             message = {"role": "assistant", "content": f"```\nYou run a hotel. {LESSON}{quote}```"}
+        elif "tools" not in request:  # It is asked to write anchors, and writes none.
+            message = {"role": "assistant", "content": ""}
         else:
             message = action("warm" if LESSON in first else "lock", int(last.split()[-1]))
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
