@@ -49,6 +49,9 @@ class Model(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if "messages" not in request:
             return self.answer({})
+        if "tools" not in request:  # It is asked to write anchors, and writes none.
+            silence = {"role": "assistant", "content": ""}
+            return self.answer({"choices": [{"message": silence, "finish_reason": "stop"}]})
         room = int(request["messages"][0]["content"].split("in room ")[1].split()[0])
 
         def choice(index):
