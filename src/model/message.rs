@@ -51,6 +51,11 @@ impl Message {
         Self { role: "assistant".into(), content, tool_calls, ..Self::default() }
     }
 
+    /// Newer models call the role `developer`.
+    pub fn is_system(&self) -> bool {
+        ["system", "developer"].contains(&self.role.as_str())
+    }
+
     pub fn is_assistant(&self) -> bool {
         self.role == "assistant"
     }

@@ -63,6 +63,11 @@ impl<'a> Policy<'a> {
     }
 }
 
+/// Some servers take only 31 bits.
+pub(super) fn seed_from(content: &impl Serialize) -> u64 {
+    (stable_fraction(content) * f64::from(1 << 30)) as u64
+}
+
 impl Environment {
     /// Makes a request for the base model ask the policy instead, as the proxy would.
     pub fn address(
@@ -117,8 +122,7 @@ impl Environment {
         let uses_sandbox = !policy.avoids_sandbox && policy.program.is_none();
         Conditions {
             checkpoint: policy.checkpoint.cloned(),
-            // Some servers take only 31 bits.
-            seed: (stable_fraction(&rollout) * f64::from(1 << 30)) as u64,
+            seed: seed_from(&rollout),
             hinted: policy.hinted,
             sandbox: self.usual_conditions(task).sandbox.filter(|_| uses_sandbox),
             program: policy.program.cloned(),

@@ -1,8 +1,8 @@
 //! Single replies of the agent's own model, outside any rollout.
 
-use super::policy::Policy;
+use super::policy::{Policy, seed_from};
 use super::sampler::Sampler;
-use crate::model::{CheckpointId, Message, Task, stable_fraction};
+use crate::model::{CheckpointId, Message, Task};
 
 impl Sampler<'_> {
     /// `count` varied replies to `prompt` from the task's base model, with no tools.
@@ -20,8 +20,7 @@ impl Sampler<'_> {
         let mut request = self.request(&asking, policy, &server, &[])?;
         let mut replies = Vec::new();
         while replies.len() < count {
-            // Some servers take only 31 bits.
-            request["seed"] = ((stable_fraction(&(seed, replies.len())) * f64::from(1 << 30)) as u64).into();
+            request["seed"] = seed_from(&(seed, replies.len())).into();
             let given = self.servers.sample(&server, request.clone(), count - replies.len()).await?.replies;
             anyhow::ensure!(!given.is_empty(), "the model's server gave no reply");
             replies.extend(given);

@@ -56,11 +56,7 @@ fn rewrite(request: &mut FirstRequest, old: &Version, new: &Version, exemplar: &
         .tools
         .sort_by_key(|tool| exemplar.tools.iter().position(|known| known == tool).unwrap_or(usize::MAX));
     if changed.iter().any(|part| matches!(part, Part::Sentence(_))) {
-        let leading = request
-            .opening
-            .iter()
-            .take_while(|it| ["system", "developer"].contains(&it.role.as_str()))
-            .count();
+        let leading = request.opening.iter().take_while(|it| it.is_system()).count();
         let own: Vec<_> = request.opening.drain(..leading).collect();
         request.opening.splice(..0, refill(&exemplar.system, &own, &old.parts, &new.parts));
     }

@@ -17,7 +17,7 @@ pub(super) fn seed_prompt(
     let mut texts = Vec::new();
     for id in tasks {
         let task: Task = store.require(id)?;
-        let system = task.opening.first().filter(|it| ["system", "developer"].contains(&&it.role[..]));
+        let system = task.opening.first().filter(|it| it.is_system());
         texts.extend(task.version.is_some().then(|| system.map(Message::text).unwrap_or_default()));
     }
     let own = template(&texts, &version.map(|version| version.parts).unwrap_or_default());

@@ -27,7 +27,6 @@ pub(super) struct CandidateTest<'a> {
     pub tasks: Vec<TestTask>,
     /// Those that should be tested.
     pub kinds: BTreeSet<String>,
-
     /// How many sources the test of improvement had to play at its first reading.
     pub planned_sources: usize,
     /// The tasks that get more rollouts than usual, if the agent samples.
@@ -65,7 +64,6 @@ impl<'a> CandidateTest<'a> {
             comparison,
             tasks,
             kinds,
-
             planned_sources: 0,
             repeated: BTreeSet::new(),
             of_sets,

@@ -125,9 +125,8 @@ impl Survey {
 
 /// The system messages, which may be filled in for each user, and the exchanges after them that both have.
 fn shared_preamble(template: &[Message], other: &[Message]) -> usize {
-    let is_system = |message: &&Message| ["system", "developer"].contains(&message.role.as_str());
-    let system = template.iter().take_while(is_system).count();
-    let others = other.iter().skip_while(is_system);
+    let system = template.iter().take_while(|it| it.is_system()).count();
+    let others = other.iter().skip_while(|it| it.is_system());
     let shared = template[system..].iter().zip(others).take_while(|(own, others)| own == others).count();
     let is_whole_reply = |message: &Message| message.is_assistant() && message.tool_calls.is_empty();
     system + template[system..system + shared].iter().rposition(is_whole_reply).map_or(0, |last| last + 1)

@@ -61,12 +61,12 @@ impl Writer<'_> {
         let mut shown = BTreeSet::from([survey.template.id.clone()]);
         let mut rounds = Vec::new();
         for round in 0..ROUNDS {
-            let ids = survey.examples(&format!("{} {round}", assignment.set_id), EXAMPLES);
+            let seed = format!("{} {round}", assignment.set_id);
+            let ids = survey.examples(&seed, EXAMPLES);
             let examples = ids.iter().map(|id| self.store.require(id)).collect::<Result<Vec<Task>, _>>()?;
             shown.extend(ids);
             let prompt = prompts::request_for(survey, kind, round, &examples);
             let count = (assignment.requests + round) / ROUNDS;
-            let seed = format!("{} {round}", assignment.set_id);
             rounds.push(self.sampler.write(&survey.template, &prompt, count, &seed).await);
         }
         let mut wordings = self.wordings_in_use(survey, &assignment.kind)?;
