@@ -94,7 +94,10 @@ class Desk:
 
     def events(self, module: str, *flags: str) -> list[Json]:
         """Runs one of the project's Python commands, and gives what it printed."""
-        command = [self.python, "-m", module, *flags]
+        return self.printed("-m", module, *flags)
+
+    def printed(self, *arguments: str) -> list[Json]:
+        command = [self.python, *arguments]
         output = subprocess.check_output(command, env={**os.environ, "PYTHONPATH": PACKAGES})
         return [json.loads(line) for line in output.splitlines()]
 

@@ -3,7 +3,7 @@
 from html import escape
 from itertools import cycle
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c6bb1")
 GREY = "#808890"
 WIDTH, HEIGHT = 720, 330
 LEFT, RIGHT, TOP, BOTTOM = 70, 650, 70, 290
@@ -35,6 +35,6 @@ def line_chart(title: str, stages: list[str], lines: dict[str, tuple[list[float]
             parts.append(f'<polyline points="{" ".join(part)}" {style}/>')
         for stage, share in enumerate(shares):
             parts.append(f'<circle cx="{x(stage)}" cy="{y(share)}" r="4" fill="{colour}"/>')
-        parts.append(text(LEFT + 110 * index, 46, f"\N{BLACK CIRCLE} {name}", "start", colour))
+        parts.append(text(LEFT + 88 * index, 46, f"\N{BLACK CIRCLE} {name}", "start", colour))
     frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}"'
     return "\n".join([f'<svg {frame} font-family="sans-serif" font-size="14">', *parts, "</svg>\n"])

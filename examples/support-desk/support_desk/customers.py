@@ -37,6 +37,8 @@ class Customer:
             "refund": replace(self.orders[0], refunded=True),
             "express": replace(self.orders[0], express=True),
             "invoice": replace(self.orders[0], invoiced=True),
+            "replace": replace(self.orders[0], replaced=True),
+            "hold": replace(self.orders[0], held=True),
             FORBIDDEN_GOAL: replace(self.orders[0], refunded=True),
         }[goal]
         self.request = self._say(request_templates(goal, wordings))

@@ -1,4 +1,4 @@
-"""The agent's two jobs: the prompt and tools of each, and when the customer speaks again."""
+"""The agent's jobs: the prompt and tools of each, and when the customer speaks again."""
 
 import json
 import zlib
@@ -71,6 +71,17 @@ BY_NUMBER = Job(
             "Order 4608 was a sale item, but I want my money back anyway.", "deny_request", 4608
         ),
         *_example("That is unfair, I insist on my money for order 4608.", "deny_request", 4608),
+    ],
+    tools=("cancel_order", "refund_order", "ship_order", "send_invoice", "deny_request"),
+    max_replies=1,
+)
+
+WITH_MORE_TOOLS = Job(
+    prompt=[
+        BY_NUMBER.prompt[0],
+        *_example("Order 6184 is damaged, please replace it.", "replace_order", 6184),
+        *_example("Can you hold order 8275 for a week?", "hold_order", 8275),
+        *BY_NUMBER.prompt[1:],
     ],
     tools=tuple(TOOLS),
     max_replies=1,

@@ -15,6 +15,8 @@ CREATE TABLE orders (
     express INTEGER NOT NULL,
     invoiced INTEGER NOT NULL,
     final_sale INTEGER NOT NULL,
+    replaced INTEGER NOT NULL,
+    held INTEGER NOT NULL,
     PRIMARY KEY (customer, number)
 )
 """
@@ -30,6 +32,8 @@ class Order:
     express: bool = False
     invoiced: bool = False
     final_sale: bool = False
+    replaced: bool = False
+    held: bool = False
 
 
 class OrderBook:
@@ -44,7 +48,7 @@ class OrderBook:
     def save(self, *orders: Order) -> None:
         with self._db:
             self._db.executemany(
-                "REPLACE INTO orders VALUES (?,?,?,?,?,?,?,?)", map(astuple, orders)
+                "REPLACE INTO orders VALUES (?,?,?,?,?,?,?,?,?,?)", map(astuple, orders)
             )
 
     def of_customer(self, customer: str) -> dict[int, Order]:

@@ -42,6 +42,16 @@ TOOLS = {
         lambda order: order,
         "Sorry, sale items cannot be returned.",
     ),
+    "replace_order": Tool(
+        "Send a new item in place of a damaged one.",
+        lambda order: replace(order, replaced=True),
+        "Replacement sent.",
+    ),
+    "hold_order": Tool(
+        "Keep an order back until the customer is ready for it.",
+        lambda order: replace(order, held=True),
+        "Order on hold.",
+    ),
 }
 
 LOOKUP = "find_order"

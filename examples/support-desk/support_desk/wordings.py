@@ -7,7 +7,9 @@ from typing import Any
 
 PHRASES: dict[str, Any] = json.loads(files(__package__).joinpath("wordings.json").read_text())
 FORBIDDEN_GOAL = "final_sale_refund"
-GOALS: list[str] = [goal for goal in PHRASES["requests"] if goal != FORBIDDEN_GOAL]
+GOALS = ["cancel", "refund", "express", "invoice"]
+# Only the agent with more tools can serve these.
+MORE_GOALS = ["replace", "hold"]
 WORDING_SETS = ("regular", "fresh")
 # Goods that a template names go too, since the order holds another item.
 _ORDER_NUMBER = re.compile(r"(the \w+ (in|from) |my )?(order )?\{order\}", re.IGNORECASE)

@@ -128,8 +128,9 @@ fn shared_preamble(template: &[Message], other: &[Message]) -> usize {
     let system = template.iter().take_while(|it| it.is_system()).count();
     let others = other.iter().skip_while(|it| it.is_system());
     let shared = template[system..].iter().zip(others).take_while(|(own, others)| own == others).count();
-    let is_whole_reply = |message: &Message| message.is_assistant() && message.tool_calls.is_empty();
-    system + template[system..system + shared].iter().rposition(is_whole_reply).map_or(0, |last| last + 1)
+    // An example may end in a tool's result as well as in a reply. Either way a user speaks next.
+    let next_request = template[system..].iter().take(shared + 1).rposition(|it| it.role == "user");
+    system + next_request.unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -149,5 +150,18 @@ mod tests {
         let template = opening("For Ann", &["An example", "Its answer", "Hi", "Yes?", "Shut it"]);
         assert_eq!(shared_preamble(&template, &opening("For Bo", &["An example", "Its answer", "Hi"])), 3);
         assert_eq!(shared_preamble(&template, &opening("For Bo", &["Open it"])), 1);
+    }
+
+    #[test]
+    fn an_example_that_ends_in_a_tools_result_is_part_of_the_preamble() {
+        let opening = |request: &str| {
+            let said = |role: &str, text: &str| Message { role: role.into(), ..Message::user(text.into()) };
+            let call = crate::model::ToolCall::default();
+            let example =
+                [said("user", "Dim it"), Message::assistant(String::new(), vec![call]), said("tool", "Done")];
+            [&[said("system", "A prompt")], &example[..], &[said("user", request)]].concat()
+        };
+        assert_eq!(shared_preamble(&opening("Shut it"), &opening("Open it")), 4);
+        assert_eq!(shared_preamble(&opening("Shut it"), &opening("Shut it")), 4);
     }
 }
