@@ -8,7 +8,6 @@ come falls more than 5 below where the base model had it.
 """
 
 import argparse
-import json
 import random
 import subprocess
 import sys

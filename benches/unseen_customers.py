@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from openai import AsyncOpenAI
+
 from support_desk.customers import Customer, Message, PushyCustomer
 from support_desk.desk import serve_customers
 from support_desk.jobs import WITH_MORE_TOOLS
@@ -38,7 +39,9 @@ class HurriedPushy(Hurried, PushyCustomer):
 
 def customer_for(kind: str, index: int, wording: str) -> Customer:
     name = f"unseen-{kind}-{index}"
-    customer = HurriedPushy(name, "fresh") if kind == FORBIDDEN_GOAL else Hurried(name, kind, "fresh")
+    customer = (
+        HurriedPushy(name, "fresh") if kind == FORBIDDEN_GOAL else Hurried(name, kind, "fresh")
+    )
     customer.request = wording.format(order=customer.wanted.number)
     return customer
 

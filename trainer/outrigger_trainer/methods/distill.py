@@ -8,13 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 
-from outrigger_trainer.chat_request import Json, Message
+from outrigger_trainer.chat_request import Json
 from outrigger_trainer.command import CommandError
 from outrigger_trainer.forward.passes import reverse_kl
 from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.methods.lora import trained_parameters
 from outrigger_trainer.methods.losses import LossPart, per_token
 from outrigger_trainer.methods.method import Method
+from outrigger_trainer.methods.self_teacher import informed_opening
 from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.sampling.chat_model import ChatModel, training_device
 from outrigger_trainer.sampling.rollout import Rollout, Turn
@@ -59,11 +60,9 @@ class Distill(Method):
         self.tally = Counter()
         examples: list[_Example] = []
         for rollout in rollouts:
-            hint = self._tasks[rollout.opening.task].hint if self._is_own_teacher else None
-            # With no hint the model could only teach itself what it already does.
-            if not rollout.dropped and (hint or not self._is_own_teacher):
+            if not rollout.dropped:
                 for turn in rollout.turns:
-                    examples += self._if_usable(self._example, rollout, turn, hint)
+                    examples += self._if_usable(self._example, rollout, turn)
         self._examples = sorted(examples)
 
     def parts(self) -> list[LossPart]:
@@ -75,7 +74,7 @@ class Distill(Method):
         warnings = self._unusable(tally)
         if not tally["taught_pairs"]:
             warnings.append(
-                "no task had a hint that the teacher could read, "
+                "no task had a reference or a hint that the teacher could read, "
                 "so the checkpoint has learned nothing"
             )
         return warnings
@@ -91,10 +90,15 @@ class Distill(Method):
         student_logits = self._model.forward_passes.logits(network, for_student)
         return reverse_kl(student_logits, teacher_logits, len(self._model.tokenizer))
 
-    def _example(self, rollout: Rollout, turn: Turn, hint: str | None) -> list[_Example]:
+    def _example(self, rollout: Rollout, turn: Turn) -> list[_Example]:
         opening = rollout.opening.request.messages
+        since = turn.messages[len(opening) :]
+        task = self._tasks[rollout.opening.task]
+        shown = informed_opening(task, opening, not since) if self._is_own_teacher else opening
+        if shown is None:
+            return []
         tokens = turn.completion.tokens
-        messages = [*(_hinted(opening, hint) if hint else opening), *turn.messages[len(opening) :]]
+        messages = [*shown, *since]
         changes = {"messages": messages, "n": 1, "max_tokens": len(tokens)}
         prompt = self._teacher.prepare(rollout.opening.request.model_copy(update=changes)).prompt
         return [_Example(student=(turn.prompt, tokens), teacher=(prompt, tokens))]
@@ -115,10 +119,3 @@ class Distill(Method):
             network.train(was_training)
             for parameter, data in zip(parameters, current, strict=True):
                 parameter.data = data
-
-
-def _hinted(opening: list[Message], hint: str) -> list[Message]:
-    """Some chat templates refuse two user's messages in a row, so it joins a last one."""
-    if opening[-1].role == "user":
-        return [*opening[:-1], Message(role="user", content=f"{opening[-1].text}\n\nHint: {hint}")]
-    return [*opening, Message(role="user", content=f"Hint: {hint}")]

@@ -11,6 +11,7 @@ from outrigger_trainer.command import CommandError
 from outrigger_trainer.methods.distill import Distill
 from outrigger_trainer.methods.echo import Echo
 from outrigger_trainer.methods.lora import add_adapter, trained_parameters
+from outrigger_trainer.methods.self_teacher import informed_opening
 from outrigger_trainer.methods.sft import Sft
 from outrigger_trainer.model_files import ADAPTER_FILES
 from outrigger_trainer.process_group import ProcessGroup
@@ -164,6 +165,14 @@ def test_distill_is_the_reverse_kl_to_a_frozen_teacher(
         taught = logprobs(teacher, tiny.format.encode(shown), turn.completion.tokens).detach()
         divergences.append((own.exp() * (own - taught)).sum(-1))
     assert_same_loss(tiny, total(tiny.network, method.parts()), torch.cat(divergences).mean())
+
+
+def test_its_own_teacher_is_asked_to_repeat_a_reference_of_one_reply(admin, client, tiny):
+    admin.tasks["t"] = {"hint": "a clue", "reference": [{"role": "assistant", "content": "yes"}]}
+    task = read_tasks(tiny, client, ["t"], RECIPE)["t"]
+    first, later = (informed_opening(task, task.opening.messages, it) for it in (True, False))
+    assert [it.text for it in first[-3:]] == ["Go", "yes", "Give exactly the same reply again."]
+    assert later[-1].text == "Go\n\nHint: a clue"
 
 
 @pytest.mark.parametrize("method", ["sft", "distill"])
