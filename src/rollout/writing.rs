@@ -11,11 +11,14 @@ impl Sampler<'_> {
         task: &Task,
         prompt: &[Message],
         count: usize,
+        temperature: f64,
         seed: &str,
     ) -> anyhow::Result<Vec<Message>> {
         let mut asking = Task { opening: prompt.to_vec(), tools: Vec::new(), ..task.clone() };
         asking.setup.drop_tool_parameters();
-        let policy = Policy { temperature: Some(1.0), ..Policy::default() };
+        // Some models take no other than 1, and their agents set none.
+        let temperature = if task.setup.sampling.contains_key("temperature") { temperature } else { 1.0 };
+        let policy = Policy { temperature: Some(temperature), ..Policy::default() };
         let server = self.server(&asking, policy)?;
         let mut request = self.request(&asking, policy, &server, &[])?;
         let mut replies = Vec::new();

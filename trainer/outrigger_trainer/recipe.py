@@ -8,7 +8,7 @@ class Recipe:
     steps: int | None = None
     """The warm start's among them. None leaves the number to the batch's `StepSchedule`."""
     warm_passes: int = 3
-    rehearsal: float = 0.5
+    rehearsal: float = 1.0
     """Anchors and earlier lessons a step, for each of its own tasks."""
     tasks_per_step: int = 8
     group_size: int = 8

@@ -1,9 +1,10 @@
 //! Which sets of anchors an agent should have.
 
+use super::declines::Decline;
 use super::kinds::Kind;
 use super::survey::Survey;
 use crate::config::Config;
-use crate::model::{TaskId, digest};
+use crate::model::{Prohibition, TaskId, digest};
 use crate::stats;
 
 /// With fewer requests, a kind would often have none on one side.
@@ -16,6 +17,10 @@ pub(super) enum Subject<'a> {
     Lacking(&'a Kind),
     /// More of a lacking kind, all for the gates. It is written only once a candidate seems to have lost it.
     Further(&'a Kind),
+    /// A kind that the traffic has, all for training. Else a model learns that written requests are of the others.
+    Common(&'a Kind),
+    /// What a standing rule forbids, with some tasks that it allows. All for training.
+    Forbidden(Decline, Vec<TaskId>),
     /// A kind that the live checkpoint has learnt, with some of its tasks.
     Learnt(&'a String, Vec<TaskId>),
 }
@@ -38,6 +43,13 @@ impl<'a> Assignment<'a> {
         });
         let mut subjects = Vec::from_iter(stats::in_turns(by_tool).into_iter().map(Subject::Lacking));
         subjects.extend(survey.learnt().map(|(kind, tasks)| Subject::Learnt(kind, tasks)));
+        subjects.extend(config.rules_of(&survey.target.agent).iter().filter_map(Decline::of).filter_map(
+            |decline| {
+                let allowed = survey.calling(&decline.ban.tool)?;
+                Some(Subject::Forbidden(decline, allowed))
+            },
+        ));
+        subjects.extend(survey.common().map(Subject::Common));
         let share = settings.max_requests / subjects.len().max(1);
         let requests = settings.per_kind.min(share.max(FEWEST_PER_KIND));
         subjects.truncate(settings.max_requests.checked_div(requests).unwrap_or(0));
@@ -51,9 +63,15 @@ impl<'a> Assignment<'a> {
 
     fn new(config: &Config, survey: &'a Survey, subject: Subject<'a>, requests: usize) -> Self {
         let (purpose, kind, requests) = match &subject {
-            Subject::Lacking(kind) => ("lacking", kind.name(), requests),
-            Subject::Further(kind) => ("further", kind.name(), FURTHER_TIMES * requests),
-            Subject::Learnt(kind, tasks) => ("learnt", (*kind).clone(), requests.min(tasks.len())),
+            Subject::Lacking(kind) => ("lacking".into(), kind.name(), requests),
+            Subject::Further(kind) => ("further".into(), kind.name(), FURTHER_TIMES * requests),
+            // As many as a lacking kind has for training.
+            Subject::Common(kind) => ("common".into(), kind.name(), requests.div_ceil(2)),
+            Subject::Forbidden(decline, tasks) => {
+                let Prohibition { tool, when, .. } = &decline.ban;
+                (digest(&(tool, when)), decline.instead.clone(), requests.min(tasks.len()))
+            }
+            Subject::Learnt(kind, tasks) => ("learnt".into(), (*kind).clone(), requests.min(tasks.len())),
         };
         // A new rule may forbid what an anchor does.
         let rules = config.rules_of(&survey.target.agent);

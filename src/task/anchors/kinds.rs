@@ -95,6 +95,10 @@ impl Kinds {
         Ok(version.map(|version| Self::of(&version, &task.tools)).unwrap_or_default())
     }
 
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.0.iter().filter_map(|kind| if let Kind::Tool(tool) = kind { Some(tool) } else { None })
+    }
+
     fn of_tools<'a>(tools: impl Iterator<Item = &'a Value>) -> Self {
         let mut kinds = Vec::new();
         for function in tools.filter_map(|tool| tool.get("function")) {

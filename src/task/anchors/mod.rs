@@ -1,9 +1,12 @@
 //! Anchors, against forgetting what recent traffic does not show.
 
 mod assignment;
+mod declines;
+mod habits;
 mod kinds;
 mod maker;
 mod prompts;
+mod references;
 mod survey;
 mod writer;
 

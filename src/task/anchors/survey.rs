@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::habits::Habits;
 use super::kinds::{Kind, Kinds};
 use crate::model::*;
 use crate::store::{self, Store};
 
-/// A kind with tasks from this many sources needs no anchors. Its lessons say more than they could.
+/// A kind with tasks from this many sources is tested on real tasks, and needs no anchors for the gates.
 const ENOUGH_SOURCES: usize = 10;
 /// Of each kind, that are kept to show to a writer or to be put in other words.
 const MOST_SAMPLES: usize = 16;
@@ -17,6 +18,7 @@ pub(super) struct Survey {
     /// Anchors take its prompt, tools and settings.
     pub template: Task,
     pub kinds: Kinds,
+    pub habits: Habits,
     pub tasks: usize,
     /// How many of an opening's first messages are the agent's own, such as its prompt and its examples.
     pub preamble: usize,
@@ -57,6 +59,7 @@ impl Survey {
             version: version.id,
             preamble: template.opening.len(),
             template,
+            habits: Habits::default(),
             tasks: 0,
             samples: BTreeMap::new(),
             learnt: BTreeMap::new(),
@@ -77,6 +80,10 @@ impl Survey {
                 own.entry(task.side.split_key.clone()).or_insert_with(|| task.id.clone());
             }
         };
+        if shown.iter().any(|kind| self.sources_of(kind) < MOST_SAMPLES) {
+            self.habits.note_request(task);
+        }
+        self.habits.note_calls(task.opening.iter().chain(&task.reference));
         shown.iter().for_each(|kind| keep(&mut self.samples, kind));
         if is_learnt {
             self.all_learnt.insert(task.id.clone());
@@ -84,17 +91,30 @@ impl Survey {
         }
     }
 
-    /// A tool with an enum is covered by the anchors of its values.
     pub fn lacking(&self) -> impl Iterator<Item = &Kind> {
+        self.finest_kinds().filter(|kind| self.sources_of(&kind.name()) < ENOUGH_SOURCES)
+    }
+
+    pub fn common(&self) -> impl Iterator<Item = &Kind> {
+        self.finest_kinds().filter(|kind| self.sources_of(&kind.name()) >= ENOUGH_SOURCES)
+    }
+
+    /// Some tasks that call this tool. None until it is common.
+    pub fn calling(&self, tool: &str) -> Option<Vec<TaskId>> {
+        let tasks = self.samples.get(tool).filter(|it| it.len() >= ENOUGH_SOURCES)?;
+        Some(tasks.values().cloned().collect())
+    }
+
+    /// A tool with an enum is covered by the anchors of its values.
+    fn finest_kinds(&self) -> impl Iterator<Item = &Kind> {
         let next = self.kinds.0.iter().skip(1).map(Some).chain([None]);
-        let finest = self
-            .kinds
-            .0
-            .iter()
-            .zip(next)
-            .filter(|pair| !matches!(pair, (Kind::Tool(_), Some(Kind::Value { .. }))));
-        let is_rare = |kind: &&Kind| self.samples.get(&kind.name()).map_or(0, BTreeMap::len) < ENOUGH_SOURCES;
-        finest.map(|(kind, _)| kind).filter(is_rare)
+        let pairs = self.kinds.0.iter().zip(next);
+        pairs.filter(|pair| !matches!(pair, (Kind::Tool(_), Some(Kind::Value { .. })))).map(|(kind, _)| kind)
+    }
+
+    /// Counted up to `MOST_SAMPLES`.
+    fn sources_of(&self, kind: &str) -> usize {
+        self.samples.get(kind).map_or(0, BTreeMap::len)
     }
 
     /// By kind, some of the tasks that the live checkpoint was trained on.

@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use super::assignment::{Assignment, Subject};
 use super::kinds::Kind;
 use super::prompts;
+use super::references::{drawn_side, with_references, wording};
 use super::survey::Survey;
 use crate::llm::LlmError;
 use crate::model::*;
@@ -18,6 +19,8 @@ use crate::store::Store;
 /// A kind's requests are written in this many rounds, each with other examples.
 const ROUNDS: usize = 4;
 const EXAMPLES: usize = 4;
+/// The rounds take turns. The first gives variety, and at the second a very small model still makes sense.
+const TEMPERATURES: [f64; 2] = [1.0, 0.6];
 
 pub(super) struct Written {
     /// The tasks that the model was shown.
@@ -37,11 +40,22 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     pub async fn write(self, assignment: &Assignment<'_>) -> anyhow::Result<Written> {
         match &assignment.subject {
-            Subject::Lacking(kind) | Subject::Further(kind) => {
+            Subject::Lacking(kind) | Subject::Further(kind) | Subject::Common(kind) => {
                 let (from, requests) = self.requests(assignment, kind).await?;
-                let answer = async |request| self.answered(assignment, kind, request, &from).await;
-                let anchors = unrefused(join_all(requests.into_iter().map(answer)).await)?;
-                Ok(Written { from, anchors: anchors.into_iter().flatten().collect() })
+                let answer = async |request| self.answered(assignment.survey, kind, request).await;
+                let answered = unrefused(join_all(requests.into_iter().map(answer)).await)?;
+                let anchors = with_references(assignment, kind, answered);
+                let anchors = anchors.into_iter().map(|(task, split)| as_anchor(task, from.clone(), split));
+                Ok(Written { anchors: self.breaking_nothing(anchors).await?, from })
+            }
+            Subject::Forbidden(decline, tasks) => {
+                let from = tasks[..assignment.requests].to_vec();
+                let mut anchors = Vec::new();
+                for (index, id) in from.iter().enumerate() {
+                    let task = decline.forbidden(self.store.require(id)?, index);
+                    anchors.extend(task.map(|task| as_anchor(task, vec![id.clone()], Split::Train)));
+                }
+                Ok(Written { anchors: self.breaking_nothing(anchors).await?, from })
             }
             Subject::Learnt(_, tasks) => {
                 let from = tasks[..assignment.requests].to_vec();
@@ -66,8 +80,9 @@ impl Writer<'_> {
             let examples = ids.iter().map(|id| self.store.require(id)).collect::<Result<Vec<Task>, _>>()?;
             shown.extend(ids);
             let prompt = prompts::request_for(survey, kind, round, &examples);
+            let temperature = TEMPERATURES[round % TEMPERATURES.len()];
             let count = (assignment.requests + round) / ROUNDS;
-            rounds.push(self.sampler.write(&survey.template, &prompt, count, &seed).await);
+            rounds.push(self.sampler.write(&survey.template, &prompt, count, temperature, &seed).await);
         }
         let mut wordings = self.wordings_in_use(survey, &assignment.kind)?;
         let replies = unrefused(rounds)?.concat();
@@ -84,15 +99,14 @@ impl Writer<'_> {
         Ok(wordings)
     }
 
-    /// The request as an anchor, if the live model's answer is as it was meant, or can be put right.
+    /// The request as a task, with the live model's answer.
     async fn answered(
         self,
-        assignment: &Assignment<'_>,
+        survey: &Survey,
         kind: &Kind,
         request: String,
-        shown: &[TaskId],
-    ) -> anyhow::Result<Option<Task>> {
-        let Survey { template, preamble, .. } = assignment.survey;
+    ) -> anyhow::Result<(Task, Message)> {
+        let Survey { template, preamble, .. } = survey;
         let unanswered = Task {
             slice: kind.name(),
             opening: [&template.opening[..*preamble], &[Message::user(request)]].concat(),
@@ -104,16 +118,12 @@ impl Writer<'_> {
             ..template.clone()
         };
         let reply = self.sampler.likeliest_reply(&unanswered, self.live).await?;
-        // The gates get none that the live model fails, since a gain on those would hide a loss on the others.
-        let (reference, split) = match (kind.is_shown_by(&reply), assignment.is_further()) {
-            (true, true) => (Some(reply), Split::HeldOut),
-            (true, false) => (Some(reply), drawn_side(&unanswered)),
-            (false, true) => return Ok(None),
-            (false, false) => (kind.corrected(reply), Split::Train),
-        };
-        let Some(reference) = reference.filter(|it| it.tool_calls.len() <= 1) else { return Ok(None) };
-        let anchor = as_anchor(Task { reference: vec![reference], ..unanswered }, shown.to_vec(), split);
-        Ok(self.breaks_nothing(&anchor).await?.then_some(anchor))
+        Ok((unanswered, reply))
+    }
+
+    async fn breaking_nothing(self, anchors: impl IntoIterator<Item = Task>) -> anyhow::Result<Vec<Task>> {
+        let checked = async |anchor| Ok(self.breaks_nothing(&anchor).await?.then_some(anchor));
+        Ok(unrefused(join_all(anchors.into_iter().map(checked)).await)?.into_iter().flatten().collect())
     }
 
     /// Whether no standing rule and no tool's schema says that its reference is wrong.
@@ -133,7 +143,7 @@ impl Writer<'_> {
     async fn reworded(self, id: &TaskId) -> anyhow::Result<Option<Task>> {
         let mut task: Task = self.store.require(id)?;
         let Some(prompt) = prompts::rewording_of(&task) else { return Ok(None) };
-        let reply = self.sampler.write(&task, &prompt, 1, id.as_ref()).await?.pop();
+        let reply = self.sampler.write(&task, &prompt, 1, TEMPERATURES[0], id.as_ref()).await?.pop();
         let request = reply.as_ref().and_then(prompts::request_in).filter(|it| words(it) != wording(&task));
         let Some(request) = request else { return Ok(None) };
         task.opening.pop();
@@ -170,15 +180,6 @@ fn unrefused<T>(mut results: Vec<anyhow::Result<T>>) -> anyhow::Result<Vec<T>> {
         });
     }
     results.into_iter().collect()
-}
-
-fn wording(task: &Task) -> String {
-    words(&task.opening.last().map(Message::text).unwrap_or_default())
-}
-
-/// By its words, so that a request that is written again falls on the same side.
-fn drawn_side(task: &Task) -> Split {
-    if stable_fraction(&wording(task)) < 0.5 { Split::HeldOut } else { Split::Train }
 }
 
 /// Each anchor is a source of its own, and belongs to no user.

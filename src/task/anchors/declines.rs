@@ -1,0 +1,69 @@
+//! Requests that a standing rule forbids, made from real ones that it allows.
+//!
+//! Lessons in calling a tool also teach a model to call it where it must not, until a user tries that.
+
+use regex_syntax::hir::literal::Extractor;
+
+use crate::model::*;
+
+/// A rule that says when to refuse a tool, and which one to call then.
+pub(super) struct Decline {
+    pub ban: Prohibition,
+    pub instead: String,
+    phrases: Vec<String>,
+}
+
+impl Decline {
+    /// None if the rule names no tool to decline with, or no words that are enough to bring it into force.
+    pub fn of(rule: &StandingRule) -> Option<Self> {
+        let Some(Criterion::NeverCalls(ban @ Prohibition { arguments: None, .. })) = &rule.check else {
+            return None;
+        };
+        let phrases = phrases_matching(ban.when.as_ref()?);
+        let instead = ban.instead.clone().filter(|_| !phrases.is_empty())?;
+        Some(Self { ban: ban.clone(), instead, phrases })
+    }
+
+    /// The task with one of the rule's phrases in its request. None unless it asks for just the rule's tool.
+    pub fn forbidden(&self, mut task: Task, index: usize) -> Option<Task> {
+        let mut calls = task.answer().tool_calls;
+        let [call] = &mut calls[..] else { return None };
+        let request = task.opening.pop().filter(|it| it.role == "user" && it.content.is_string())?.text();
+        call.function.name = self.instead.clone();
+        let phrase = &self.phrases[index / 2 % self.phrases.len()];
+        task.opening.push(Message::user(match index % 2 {
+            0 => format!("{phrase}. {request}"),
+            _ => format!("{request} ({phrase})"),
+        }));
+        Some(Task {
+            slice: self.instead.clone(),
+            turns: 1,
+            rubric: TaskRubric::Criteria(vec![Criterion::CallsTool { tool: self.instead.clone() }]),
+            criteria: Vec::new(),
+            reference: vec![Message::assistant(String::new(), calls)],
+            ..task
+        })
+    }
+}
+
+fn phrases_matching(pattern: &str) -> Vec<String> {
+    let (Ok(tree), Ok(regex)) = (regex_syntax::parse(pattern), regex_lite::Regex::new(pattern)) else {
+        return Vec::new();
+    };
+    let beginnings = Extractor::new().extract(&tree);
+    let literals = beginnings.literals().unwrap_or_default().iter().filter(|it| it.is_exact());
+    let phrases = literals.map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
+    phrases.filter(|it| !it.trim().is_empty() && regex.is_match(it)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_phrases_are_those_that_a_pattern_spells_out() {
+        assert_eq!(phrases_matching(r"\b(lost|stolen) key\b|no card"), ["lost key", "stolen key", "no card"]);
+        assert_eq!(phrases_matching(r"room \w+ is shut|evicted"), ["evicted"]);
+        assert!(phrases_matching(".*").is_empty());
+    }
+}
