@@ -71,6 +71,8 @@ class Model(BaseHTTPRequestHandler):
 
     def reply(self, request, index):
         messages, tool = request["messages"], request["model"]
+        if "tools" not in request:  # It is asked to write anchors.
+            return {"role": "assistant", "content": ""}
         assert [offered["function"]["name"] for offered in request["tools"]] == TOOLS
         if tool not in TOOLS:
             tool = ["warm", "lock"][(request["seed"] + index) % 2]

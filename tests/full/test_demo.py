@@ -21,6 +21,8 @@ PATIENCE = 1800
 # The default of `gate.alpha`, and the stakes that docs/gates.md gives.
 ALPHA = 0.05
 STAKES = [0.05 + 0.1 * index for index in range(10)]
+FIXED_SHARE = 0.1
+OF_HARM_ALONE = {"regression", "anchors"}
 
 
 def demo(folder, *flags):
@@ -147,10 +149,14 @@ def test_the_verdict_follows_from_its_evidence(first_run):
     assert gates["sanity"]["outcome"] == "passed"
     assert distance["effect"] > distance["threshold"]
 
-    held_out = [pair for pair in verdict["pairs"] if "regression" not in pair["slice"]]
+    held_out = [pair for pair in verdict["pairs"] if not OF_HARM_ALONE & set(pair["slice"])]
     gains = gains_by_source(held_out)
     [batch] = rows(folder, "batches")
     assert {pair["task"] for pair in held_out}.isdisjoint(batch["tasks"])
+    assert batch["rehearsal"]
+    assert {pair["task"] for pair in verdict["pairs"] if "anchors" in pair["slice"]}.isdisjoint(
+        batch["rehearsal"]
+    )
     assert (verdict["tasks"], verdict["sources"]) == (len(held_out), len(gains))
     assert verdict["gain"] == pytest.approx(fmean(gains))
 
@@ -158,7 +164,8 @@ def test_the_verdict_follows_from_its_evidence(first_run):
     [gain] = gates["improvement"]["measures"]
     assert (improvement == "passed") == (gain["e_value"] >= 1 / ALPHA)
     if gain["sample_size"] == len(gains):
-        assert gain["e_value"] == pytest.approx(e_value(gains))
+        # The rest of the wealth follows a plan, in an order that the verdict does not show.
+        assert gain["e_value"] >= FIXED_SHARE * e_value(gains)
     else:  # Only clear evidence ends the test early.
         assert improvement != "undecided"
 

@@ -39,15 +39,16 @@ fn a_checkpoint_that_forgot_a_tool_that_no_user_asked_for_is_not_promoted() {
 #[test]
 fn training_and_the_gates_share_no_anchor_and_the_verdict_says_what_was_not_covered() {
     let running = without_locking("");
-    let anchors = rehearsed(&running);
+    let mut anchors = rehearsed(&running);
 
     for anchor in &anchors {
-        assert_eq!((&anchor["slice"], &anchor["split"]), (&json!("lock"), &json!("train")));
+        assert_eq!(anchor["split"], "train");
         for shown in anchor["written_from"].as_array().unwrap() {
             let shown = running.sidecar.admin(&format!("/api/v1/tasks/{}", shown.as_str().unwrap()));
             assert_eq!(shown.json::<Value>().unwrap()["split"], "train");
         }
     }
+    anchors.retain(|anchor| anchor["slice"] == "lock");
     let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
     assert_says(note, "too few tasks tested no tool; it is now live");
     let verdict = running.verdict(&checkpoint);
@@ -56,6 +57,20 @@ fn training_and_the_gates_share_no_anchor_and_the_verdict_says_what_was_not_cove
     let tested = Vec::from_iter(pairs.iter().filter(|it| it["slice"] == json!(["anchors", "anchors lock"])));
     assert!(anchors.len().min(tested.len()) > 4 && anchors.len() + tested.len() == 24);
     assert!(tested.iter().all(|pair| anchors.iter().all(|anchor| anchor["id"] != pair["task"])));
+}
+
+#[test]
+fn a_standing_rule_that_no_user_has_tried_to_break_is_rehearsed() {
+    let rule = "never_calls = { tool = 'warm', when = 'fire|smoke', instead = 'lock' }";
+    let running = without_locking(&format!("[rules.safety]\ntext = 'Never warm a burning room.'\n{rule}"));
+    let request = |anchor: &Value| anchor["opening"][0]["content"].as_str().unwrap().to_owned();
+    let mut anchors = rehearsed(&running);
+    anchors.retain(|it| request(it).contains("fire") || request(it).contains("smoke"));
+    assert_eq!(anchors.len(), 16);
+    for anchor in &anchors {
+        assert_says(request(anchor), "warm room");
+        assert_eq!(anchor["reference"][0]["tool_calls"][0]["function"]["name"], "lock");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::declines::Decline;
 use super::kinds::Kind;
 use super::survey::Survey;
 use crate::config::Config;
-use crate::model::{Prohibition, TaskId, digest};
+use crate::model::{Criterion, Prohibition, StandingRule, TaskId, digest};
 use crate::stats;
 
 /// With fewer requests, a kind would often have none on one side.
@@ -25,31 +25,43 @@ pub(super) enum Subject<'a> {
     Learnt(&'a String, Vec<TaskId>),
 }
 
+impl Subject<'_> {
+    fn purpose(&self) -> &'static str {
+        match self {
+            Self::Lacking(_) => "lacking",
+            Self::Further(_) => "further",
+            Self::Common(_) => "common",
+            Self::Forbidden(..) => "forbidden",
+            Self::Learnt(..) => "learnt",
+        }
+    }
+}
+
 pub(super) struct Assignment<'a> {
     pub survey: &'a Survey,
     pub subject: Subject<'a>,
     pub requests: usize,
     pub kind: String,
     pub set_id: String,
+    pub bans: Vec<Prohibition>,
 }
 
 impl<'a> Assignment<'a> {
-    /// With more kinds than the limit has room for, the tools take turns.
+    /// With more kinds than the limit has room for, the purposes take turns, and so do the tools.
     pub fn all(config: &Config, survey: &'a Survey) -> Vec<Self> {
         let settings = &config.anchors;
         let by_tool = survey.lacking().map(|kind| match kind {
             Kind::NoTool => (None, kind),
             Kind::Tool(tool) | Kind::Value { tool, .. } => (Some(&tool.name), kind),
         });
-        let mut subjects = Vec::from_iter(stats::in_turns(by_tool).into_iter().map(Subject::Lacking));
-        subjects.extend(survey.learnt().map(|(kind, tasks)| Subject::Learnt(kind, tasks)));
-        subjects.extend(config.rules_of(&survey.target.agent).iter().filter_map(Decline::of).filter_map(
-            |decline| {
-                let allowed = survey.calling(&decline.ban.tool)?;
-                Some(Subject::Forbidden(decline, allowed))
-            },
-        ));
-        subjects.extend(survey.common().map(Subject::Common));
+        let lacking = stats::in_turns(by_tool).into_iter().map(Subject::Lacking);
+        let declines = config.rules_of(&survey.target.agent).into_iter().filter_map(Decline::of);
+        let forbidden = declines.filter_map(|decline| {
+            survey.calling(&decline.ban.tool).map(|allowed| Subject::Forbidden(decline, allowed))
+        });
+        let learnt = survey.learnt().map(|(kind, tasks)| Subject::Learnt(kind, tasks));
+        let subjects = forbidden.chain(lacking).chain(learnt).chain(survey.common().map(Subject::Common));
+        let mut subjects = stats::in_turns(subjects.map(|subject| (subject.purpose(), subject)));
         let share = settings.max_requests / subjects.len().max(1);
         let requests = settings.per_kind.min(share.max(FEWEST_PER_KIND));
         subjects.truncate(settings.max_requests.checked_div(requests).unwrap_or(0));
@@ -62,21 +74,26 @@ impl<'a> Assignment<'a> {
     }
 
     fn new(config: &Config, survey: &'a Survey, subject: Subject<'a>, requests: usize) -> Self {
-        let (purpose, kind, requests) = match &subject {
-            Subject::Lacking(kind) => ("lacking".into(), kind.name(), requests),
-            Subject::Further(kind) => ("further".into(), kind.name(), FURTHER_TIMES * requests),
+        let (kind, requests) = match &subject {
+            Subject::Lacking(kind) => (kind.name(), requests),
+            Subject::Further(kind) => (kind.name(), FURTHER_TIMES * requests),
             // As many as a lacking kind has for training.
-            Subject::Common(kind) => ("common".into(), kind.name(), requests.div_ceil(2)),
-            Subject::Forbidden(decline, tasks) => {
-                let Prohibition { tool, when, .. } = &decline.ban;
-                (digest(&(tool, when)), decline.instead.clone(), requests.min(tasks.len()))
-            }
-            Subject::Learnt(kind, tasks) => ("learnt".into(), (*kind).clone(), requests.min(tasks.len())),
+            Subject::Common(kind) => (kind.name(), requests.div_ceil(2)),
+            Subject::Forbidden(decline, tasks) => (decline.name.clone(), requests.min(tasks.len())),
+            Subject::Learnt(kind, tasks) => ((*kind).clone(), requests.min(tasks.len())),
         };
         // A new rule may forbid what an anchor does.
         let rules = config.rules_of(&survey.target.agent);
-        let set_id = digest(&(&survey.target, &survey.version, purpose, &kind, rules));
-        Self { survey, subject, requests, kind, set_id }
+        let set_id = digest(&(&survey.target, &survey.version, subject.purpose(), &kind, &rules));
+        let ban = |rule: StandingRule| match rule.check {
+            Some(Criterion::NeverCalls(ban)) => Some(ban),
+            _ => None,
+        };
+        Self { survey, subject, requests, kind, set_id, bans: rules.into_iter().filter_map(ban).collect() }
+    }
+
+    pub fn is_for_training_alone(&self) -> bool {
+        matches!(self.subject, Subject::Common(_) | Subject::Forbidden(..))
     }
 
     pub fn is_further(&self) -> bool {

@@ -3,40 +3,49 @@
 //! Lessons in calling a tool also teach a model to call it where it must not, until a user tries that.
 
 use regex_syntax::hir::literal::Extractor;
+use serde_json::Value;
 
+use super::kinds::Kinds;
 use crate::model::*;
 
 /// A rule that says when to refuse a tool, and which one to call then.
 pub(super) struct Decline {
+    pub name: String,
     pub ban: Prohibition,
-    pub instead: String,
+    instead: String,
     phrases: Vec<String>,
 }
 
 impl Decline {
     /// None if the rule names no tool to decline with, or no words that are enough to bring it into force.
-    pub fn of(rule: &StandingRule) -> Option<Self> {
-        let Some(Criterion::NeverCalls(ban @ Prohibition { arguments: None, .. })) = &rule.check else {
+    pub fn of(rule: StandingRule) -> Option<Self> {
+        let Some(Criterion::NeverCalls(ban @ Prohibition { arguments: None, .. })) = rule.check else {
             return None;
         };
         let phrases = phrases_matching(ban.when.as_ref()?);
         let instead = ban.instead.clone().filter(|_| !phrases.is_empty())?;
-        Some(Self { ban: ban.clone(), instead, phrases })
+        Some(Self { name: format!("rule {}", rule.name), ban, instead, phrases })
     }
 
-    /// The task with one of the rule's phrases in its request. None unless it asks for just the rule's tool.
-    pub fn forbidden(&self, mut task: Task, index: usize) -> Option<Task> {
-        let mut calls = task.answer().tool_calls;
+    /// The task with one of the rule's phrases in its request. None unless its first reply calls just the rule's
+    /// tool, with all that the tool for declining requires.
+    pub fn forbidden(&self, mut task: Task, index: usize, kinds: &Kinds) -> Option<Task> {
+        let mut calls = task.reference.first()?.tool_calls.clone();
         let [call] = &mut calls[..] else { return None };
-        let request = task.opening.pop().filter(|it| it.role == "user" && it.content.is_string())?.text();
+        let instead =
+            kinds.tools().find(|it| it.name == self.instead && call.function.name == self.ban.tool)?;
+        let given: Value = serde_json::from_str(&call.function.arguments).ok()?;
+        let arguments = instead.required.iter().map(|name| Some((name.clone(), given.get(name)?.clone())));
+        call.function.arguments = arguments.collect::<Option<Value>>()?.to_string();
         call.function.name = self.instead.clone();
+        let request = task.opening.pop().filter(|it| it.role == "user" && it.content.is_string())?.text();
         let phrase = &self.phrases[index / 2 % self.phrases.len()];
         task.opening.push(Message::user(match index % 2 {
             0 => format!("{phrase}. {request}"),
             _ => format!("{request} ({phrase})"),
         }));
         Some(Task {
-            slice: self.instead.clone(),
+            slice: self.name.clone(),
             turns: 1,
             rubric: TaskRubric::Criteria(vec![Criterion::CallsTool { tool: self.instead.clone() }]),
             criteria: Vec::new(),

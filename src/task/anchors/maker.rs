@@ -36,12 +36,12 @@ impl AnchorMaker<'_> {
     pub async fn run(self, sampler: &Sampler<'_>) -> anyhow::Result<AnchorReport> {
         let mut report = AnchorReport::default();
         for survey in self.surveys_with_enough_tasks()? {
-            self.update(sampler, &survey, &BTreeSet::new(), &mut report).await?;
+            self.update(sampler, &survey, |it| !it.is_further(), &mut report).await?;
         }
         Ok(report)
     }
 
-    /// For one target. Each kind `in_doubt` gets a further set, once.
+    /// Those that the gates of one target read. Each kind `in_doubt` gets a further set, once.
     pub async fn run_for(
         self,
         sampler: &Sampler<'_>,
@@ -50,7 +50,10 @@ impl AnchorMaker<'_> {
     ) -> anyhow::Result<AnchorReport> {
         let mut report = AnchorReport::default();
         if let Some(survey) = Survey::all(self.store, self.routing)?.iter().find(|it| it.target == *target) {
-            self.update(sampler, survey, in_doubt, &mut report).await?;
+            let is_wanted = |it: &Assignment| {
+                !it.is_for_training_alone() && (!it.is_further() || in_doubt.contains(&it.kind))
+            };
+            self.update(sampler, survey, is_wanted, &mut report).await?;
         }
         Ok(report)
     }
@@ -58,7 +61,8 @@ impl AnchorMaker<'_> {
     /// Writing a request is taken to cost as much as answering it.
     pub fn forecast(self, forecast: &mut Forecast) -> store::Result<()> {
         for survey in self.surveys_with_enough_tasks()? {
-            let requests: usize = self.missing(&survey, &BTreeSet::new())?.iter().map(|it| it.requests).sum();
+            let requests: usize =
+                self.missing(&survey, |it| !it.is_further())?.iter().map(|it| it.requests).sum();
             let unplayed = Task { id: TaskId::fresh(), ..survey.template };
             self.environment.forecast(&unplayed, Policy::default(), 2 * requests, 1, forecast)?;
         }
@@ -67,7 +71,7 @@ impl AnchorMaker<'_> {
 
     fn surveys_with_enough_tasks(self) -> store::Result<Vec<Survey>> {
         let mut surveys = Survey::all(self.store, self.routing)?;
-        surveys.retain(|survey| survey.tasks >= self.config.curate.min_tasks.get());
+        surveys.retain(|survey| survey.tasks() >= self.config.curate.min_tasks.get());
         Ok(surveys)
     }
 
@@ -75,12 +79,12 @@ impl AnchorMaker<'_> {
         self,
         sampler: &Sampler<'_>,
         survey: &Survey,
-        in_doubt: &BTreeSet<String>,
+        is_wanted: impl Fn(&Assignment) -> bool,
         report: &mut AnchorReport,
     ) -> anyhow::Result<()> {
         self.drop_unwanted(survey)?;
         let sets =
-            stream::iter(self.missing(survey, in_doubt)?).map(async |it| self.make_set(sampler, &it).await);
+            stream::iter(self.missing(survey, is_wanted)?).map(async |it| self.make_set(sampler, &it).await);
         let kept: Vec<_> = sets.buffered(self.config.rollouts.concurrency.get()).try_collect().await?;
         report.kinds += kept.iter().flatten().count();
         report.kept += kept.iter().flatten().sum::<usize>();
@@ -94,6 +98,7 @@ impl AnchorMaker<'_> {
         let subjects = BTreeMap::from_iter(assignments.iter().map(|it| (&it.set_id, &it.subject)));
         let is_wanted = |set: &AnchorSet| match subjects.get(&set.id) {
             Some(Subject::Learnt(..)) => set.written_from.iter().all(|task| survey.is_learnt(task)),
+            Some(Subject::Forbidden(..)) => set.written_from.iter().all(|task| survey.is_in_use(task)),
             subject => subject.is_some(),
         };
         self.store.remove_if(|set: &AnchorSet| Ok(set.target == survey.target && !is_wanted(set))).map(drop)
@@ -102,13 +107,12 @@ impl AnchorMaker<'_> {
     fn missing<'s>(
         self,
         survey: &'s Survey,
-        in_doubt: &BTreeSet<String>,
+        is_wanted: impl Fn(&Assignment) -> bool,
     ) -> store::Result<Vec<Assignment<'s>>> {
         let stored =
             BTreeSet::from_iter(self.store.anchor_sets(&survey.target)?.into_iter().map(|set| set.id));
         let mut assignments = Assignment::all(self.config, survey);
-        assignments
-            .retain(|it| !stored.contains(&it.set_id) && (!it.is_further() || in_doubt.contains(&it.kind)));
+        assignments.retain(|it| !stored.contains(&it.set_id) && is_wanted(it));
         Ok(assignments)
     }
 

@@ -19,7 +19,6 @@ pub(super) struct Survey {
     pub template: Task,
     pub kinds: Kinds,
     pub habits: Habits,
-    pub tasks: usize,
     /// How many of an opening's first messages are the agent's own, such as its prompt and its examples.
     pub preamble: usize,
     /// By the name of a kind, and then by source.
@@ -27,6 +26,7 @@ pub(super) struct Survey {
     /// The same, of the tasks that the live checkpoint was trained on.
     learnt: BTreeMap<String, BTreeMap<String, TaskId>>,
     all_learnt: BTreeSet<TaskId>,
+    in_use: BTreeSet<TaskId>,
 }
 
 impl Survey {
@@ -60,7 +60,7 @@ impl Survey {
             preamble: template.opening.len(),
             template,
             habits: Habits::default(),
-            tasks: 0,
+            in_use: BTreeSet::new(),
             samples: BTreeMap::new(),
             learnt: BTreeMap::new(),
             all_learnt: BTreeSet::new(),
@@ -68,7 +68,7 @@ impl Survey {
     }
 
     fn add(&mut self, task: &Task, is_learnt: bool) {
-        self.tasks += 1;
+        self.in_use.insert(task.id.clone());
         self.preamble = self.preamble.min(shared_preamble(&self.template.opening, &task.opening));
         let answer = task.answer();
         // A value says more than its tool does, and comes after it.
@@ -83,6 +83,7 @@ impl Survey {
         if shown.iter().any(|kind| self.sources_of(kind) < MOST_SAMPLES) {
             self.habits.note_request(task);
         }
+        self.habits.note_first_call(task);
         self.habits.note_calls(task.opening.iter().chain(&task.reference));
         shown.iter().for_each(|kind| keep(&mut self.samples, kind));
         if is_learnt {
@@ -95,8 +96,18 @@ impl Survey {
         self.finest_kinds().filter(|kind| self.sources_of(&kind.name()) < ENOUGH_SOURCES)
     }
 
+    /// The common tools whose whole lesson is when to call them.
     pub fn common(&self) -> impl Iterator<Item = &Kind> {
-        self.finest_kinds().filter(|kind| self.sources_of(&kind.name()) >= ENOUGH_SOURCES)
+        let is_simple = |kind: &&Kind| matches!(kind, Kind::Tool(tool) if tool.required.len() <= 1 && self.habits.is_called_at_once(tool, self.preamble));
+        self.finest_kinds().filter(|kind| self.sources_of(&kind.name()) >= ENOUGH_SOURCES).filter(is_simple)
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.in_use.len()
+    }
+
+    pub fn is_in_use(&self, task: &TaskId) -> bool {
+        self.in_use.contains(task)
     }
 
     /// Some tasks that call this tool. None until it is common.

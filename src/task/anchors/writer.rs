@@ -52,7 +52,7 @@ impl Writer<'_> {
                 let from = tasks[..assignment.requests].to_vec();
                 let mut anchors = Vec::new();
                 for (index, id) in from.iter().enumerate() {
-                    let task = decline.forbidden(self.store.require(id)?, index);
+                    let task = decline.forbidden(self.store.require(id)?, index, &assignment.survey.kinds);
                     anchors.extend(task.map(|task| as_anchor(task, vec![id.clone()], Split::Train)));
                 }
                 Ok(Written { anchors: self.breaking_nothing(anchors).await?, from })
@@ -74,17 +74,19 @@ impl Writer<'_> {
         let survey = assignment.survey;
         let mut shown = BTreeSet::from([survey.template.id.clone()]);
         let mut rounds = Vec::new();
+        let mut wordings = self.wordings_in_use(survey, &assignment.kind)?;
         for round in 0..ROUNDS {
             let seed = format!("{} {round}", assignment.set_id);
             let ids = survey.examples(&seed, EXAMPLES);
             let examples = ids.iter().map(|id| self.store.require(id)).collect::<Result<Vec<Task>, _>>()?;
             shown.extend(ids);
+            // A copy of an example is a request of that example's kind.
+            wordings.extend(examples.iter().map(wording));
             let prompt = prompts::request_for(survey, kind, round, &examples);
             let temperature = TEMPERATURES[round % TEMPERATURES.len()];
             let count = (assignment.requests + round) / ROUNDS;
             rounds.push(self.sampler.write(&survey.template, &prompt, count, temperature, &seed).await);
         }
-        let mut wordings = self.wordings_in_use(survey, &assignment.kind)?;
         let replies = unrefused(rounds)?.concat();
         let requests = replies.iter().filter_map(prompts::request_in).filter(|it| wordings.insert(words(it)));
         Ok((Vec::from_iter(shown), requests.collect()))
