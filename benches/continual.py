@@ -72,12 +72,15 @@ def await_rest(outrigger: Operator, worker: subprocess.Popen[bytes]) -> None:
     while worker.poll() is None:
         time.sleep(1)
         status = outrigger.get("status")
+        runs = [status["last_runs"].get(job) for job in JOBS]
+        if not all(run and run["state"] != "running" for run in runs):
+            continue
+        # A pilot's verdict shows only in the gate's note.
         state = [status[key] for key in ("mined", "tasks", "batches", "checkpoints", "live")]
+        state += [run["note"] for run in runs]
         if status["training"] or state != seen or status["mined"] < status["episodes"]:
             since, seen = datetime.now(UTC), state
-        runs = [status["last_runs"].get(job) for job in JOBS]
-        have_run = all(it and datetime.fromisoformat(it["started_at"]) > since for it in runs)
-        if have_run and runs[-1]["state"] != "running":
+        elif all(datetime.fromisoformat(run["started_at"]) > since for run in runs):
             return
     sys.exit("the worker stopped")
 

@@ -40,10 +40,21 @@ impl Decline {
         call.function.name = self.instead.clone();
         let request = task.opening.pop().filter(|it| it.role == "user" && it.content.is_string())?.text();
         let phrase = &self.phrases[index / 2 % self.phrases.len()];
-        task.opening.push(Message::user(match index % 2 {
-            0 => format!("{phrase}. {request}"),
-            _ => format!("{request} ({phrase})"),
-        }));
+        // In any place, so that the phrase is learnt and not where it stands.
+        let mut words = Vec::from_iter(request.split(' '));
+        words.insert(index % (words.len() + 1), phrase);
+        task.opening.push(Message::user(words.join(" ")));
+        // Every other user is declined, and asks again.
+        if index % 2 == 1 {
+            let id = call.id.clone();
+            let result =
+                Message { role: "tool".into(), tool_call_id: Some(id), ..Message::user("OK".into()) };
+            task.opening.extend([
+                Message::assistant(String::new(), calls.clone()),
+                result,
+                Message::user(request),
+            ]);
+        }
         Some(Task {
             slice: self.name.clone(),
             turns: 1,

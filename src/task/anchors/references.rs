@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::assignment::{Assignment, Subject};
 use super::habits::is_guessing;
-use super::kinds::Kind;
+use super::kinds::{Kind, Tool};
 use super::survey::Survey;
 use crate::model::*;
 
@@ -15,12 +15,8 @@ pub(super) fn with_references(
     answered: Vec<(Task, Message)>,
 ) -> Vec<(Task, Split)> {
     let Survey { habits, kinds, .. } = assignment.survey;
-    let guessed = match kind {
-        Kind::Tool(tool) if is_guessing(tool, kinds, answered.iter().map(|(_, reply)| reply)) => {
-            Some((tool, habits.cues(tool, kinds)))
-        }
-        _ => None,
-    };
+    let guessed =
+        guessed_tool(assignment.survey, kind, &answered).map(|tool| (tool, habits.cues(tool, kinds)));
     let referenced = |(task, reply): (Task, Message)| {
         let is_plain = guessed.as_ref().is_none_or(|(_, cues)| cues.are_plain_in(&wording(&task)));
         let is_right = kind.is_shown_by(&reply);
@@ -42,6 +38,15 @@ pub(super) fn with_references(
         (reference.tool_calls.len() <= 1).then(|| (Task { reference: vec![reference], ..task }, split))
     };
     answered.into_iter().filter_map(referenced).collect()
+}
+
+pub(super) fn guessed_tool<'a>(
+    survey: &Survey,
+    kind: &'a Kind,
+    answered: &[(Task, Message)],
+) -> Option<&'a Tool> {
+    let Kind::Tool(tool) = kind else { return None };
+    is_guessing(tool, &survey.kinds, answered.iter().map(|(_, reply)| reply)).then_some(tool)
 }
 
 /// Whether the request spells out each argument of the reply.

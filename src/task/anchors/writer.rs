@@ -1,6 +1,7 @@
 //! Has the agent's own model write one set of anchors, and gives each a reference and a side.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use anyhow::{bail, ensure};
 use futures_util::future::join_all;
@@ -8,7 +9,7 @@ use futures_util::future::join_all;
 use super::assignment::{Assignment, Subject};
 use super::kinds::Kind;
 use super::prompts;
-use super::references::{drawn_side, with_references, wording};
+use super::references::{drawn_side, guessed_tool, with_references, wording};
 use super::survey::Survey;
 use crate::llm::LlmError;
 use crate::model::*;
@@ -28,6 +29,15 @@ pub(super) struct Written {
     pub anchors: Vec<Task>,
 }
 
+/// The requests of one kind so far.
+#[derive(Default)]
+struct Lot {
+    shown: BTreeSet<TaskId>,
+    /// Those that are taken.
+    wordings: BTreeSet<String>,
+    answered: Vec<(Task, Message)>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Writer<'a> {
     pub store: &'a Store,
@@ -41,9 +51,14 @@ impl Writer<'_> {
     pub async fn write(self, assignment: &Assignment<'_>) -> anyhow::Result<Written> {
         match &assignment.subject {
             Subject::Lacking(kind) | Subject::Further(kind) | Subject::Common(kind) => {
-                let (from, requests) = self.requests(assignment, kind).await?;
-                let answer = async |request| self.answered(assignment.survey, kind, request).await;
-                let answered = unrefused(join_all(requests.into_iter().map(answer)).await)?;
+                let wordings = self.wordings_in_use(assignment.survey, &assignment.kind)?;
+                let mut lot = Lot { wordings, ..Lot::default() };
+                self.extend(&mut lot, assignment, kind, 0..ROUNDS).await?;
+                // A model that guesses also writes poorly, so fewer of its requests are kept.
+                if guessed_tool(assignment.survey, kind, &lot.answered).is_some() {
+                    self.extend(&mut lot, assignment, kind, ROUNDS..2 * ROUNDS).await?;
+                }
+                let (from, answered) = (Vec::from_iter(lot.shown), lot.answered);
                 let anchors = with_references(assignment, kind, answered);
                 let anchors = anchors.into_iter().map(|(task, split)| as_anchor(task, from.clone(), split));
                 Ok(Written { anchors: self.breaking_nothing(anchors).await?, from })
@@ -65,31 +80,34 @@ impl Writer<'_> {
         }
     }
 
-    /// Gives the tasks that the model was shown, and the requests that no anchor has yet.
-    async fn requests(
+    async fn extend(
         self,
+        lot: &mut Lot,
         assignment: &Assignment<'_>,
         kind: &Kind,
-    ) -> anyhow::Result<(Vec<TaskId>, Vec<String>)> {
+        rounds: Range<usize>,
+    ) -> anyhow::Result<()> {
         let survey = assignment.survey;
-        let mut shown = BTreeSet::from([survey.template.id.clone()]);
-        let mut rounds = Vec::new();
-        let mut wordings = self.wordings_in_use(survey, &assignment.kind)?;
-        for round in 0..ROUNDS {
+        lot.shown.insert(survey.template.id.clone());
+        let mut written = Vec::new();
+        for round in rounds {
             let seed = format!("{} {round}", assignment.set_id);
             let ids = survey.examples(&seed, EXAMPLES);
             let examples = ids.iter().map(|id| self.store.require(id)).collect::<Result<Vec<Task>, _>>()?;
-            shown.extend(ids);
+            lot.shown.extend(ids);
             // A copy of an example is a request of that example's kind.
-            wordings.extend(examples.iter().map(wording));
+            lot.wordings.extend(examples.iter().map(wording));
             let prompt = prompts::request_for(survey, kind, round, &examples);
             let temperature = TEMPERATURES[round % TEMPERATURES.len()];
-            let count = (assignment.requests + round) / ROUNDS;
-            rounds.push(self.sampler.write(&survey.template, &prompt, count, temperature, &seed).await);
+            let count = (assignment.requests + round % ROUNDS) / ROUNDS;
+            written.push(self.sampler.write(&survey.template, &prompt, count, temperature, &seed).await);
         }
-        let replies = unrefused(rounds)?.concat();
-        let requests = replies.iter().filter_map(prompts::request_in).filter(|it| wordings.insert(words(it)));
-        Ok((Vec::from_iter(shown), requests.collect()))
+        let replies = unrefused(written)?.concat();
+        let requests =
+            replies.iter().filter_map(prompts::request_in).filter(|it| lot.wordings.insert(words(it)));
+        let answers = join_all(requests.map(|request| self.answered(survey, kind, request))).await;
+        lot.answered.extend(unrefused(answers)?);
+        Ok(())
     }
 
     fn wordings_in_use(self, survey: &Survey, kind: &str) -> anyhow::Result<BTreeSet<String>> {

@@ -4,7 +4,6 @@ import logging
 
 from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.methods.supervised_pairs import reply_pairs
-from outrigger_trainer.methods.task_order import task_order
 from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.sampling.rollout import UNPLAYABLE_ERRORS, why_unplayable
@@ -16,15 +15,11 @@ class References:
         """`purpose` names their user in a warning."""
         self._model = model
         self._tasks = tasks
-        self._slices = {name: tasks[name].slice for name in self._usable(purpose)}
+        self.slices = {name: tasks[name].slice for name in self._usable(purpose)}
+        """By task."""
 
     def __len__(self) -> int:
-        return len(self._slices)
-
-    def by_step(self, sizes: list[int], seed: int) -> list[list[str]]:
-        """The tasks of steps that take so many each."""
-        order = iter(task_order(self._slices, sum(sizes), seed))
-        return [[next(order) for _ in range(size)] for size in sizes]
+        return len(self.slices)
 
     def pairs(self, names: list[str], processes: ProcessGroup) -> list[Pair]:
         """This process's share."""

@@ -7,6 +7,7 @@ from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.methods.losses import LossPart, cross_entropy
 from outrigger_trainer.methods.references import References
 from outrigger_trainer.methods.step_schedule import StepSchedule
+from outrigger_trainer.methods.task_order import by_step, rehearsal_order
 from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel
@@ -20,10 +21,13 @@ class Rehearsal:
         self._model = model
         self._weight = recipe.rehearsal
         self._references = References(model, tasks, "rehearsal")
-        own = [schedule.references_per_step] * schedule.warm_steps
+        # A small batch takes small steps, but has no less to keep.
+        own = [max(schedule.references_per_step, recipe.tasks_per_step)] * schedule.warm_steps
         own += [recipe.tasks_per_step] * schedule.sampling_steps
         sizes = [min(math.ceil(recipe.rehearsal * it), len(self._references)) for it in own]
-        self._steps = self._references.by_step(sizes, recipe.seed)
+        self._steps = by_step(
+            rehearsal_order(self._references.slices, sum(sizes), recipe.seed), sizes
+        )
 
     def pairs(self, done: int, processes: ProcessGroup) -> list[Pair]:
         """This process's share of the step after `done`. In the warm start they join its own."""

@@ -3,6 +3,7 @@
 from outrigger_trainer.forward.token_tree import Pair
 from outrigger_trainer.methods.references import References
 from outrigger_trainer.methods.step_schedule import StepSchedule
+from outrigger_trainer.methods.task_order import by_step, task_order
 from outrigger_trainer.process_group import ProcessGroup
 from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel
@@ -14,7 +15,7 @@ class WarmStart:
         self._references = References(model, tasks, "the warm start")
         self.schedule = StepSchedule.of(recipe, len(self._references))
         sizes = [self.schedule.references_per_step] * self.schedule.warm_steps
-        self._steps = self._references.by_step(sizes, recipe.seed)
+        self._steps = by_step(task_order(self._references.slices, sum(sizes), recipe.seed), sizes)
 
     def pairs(self, done: int, processes: ProcessGroup) -> list[Pair]:
         """This process's share of the step after `done`."""
