@@ -45,6 +45,7 @@ hinted_rollouts = 0
 
 [curate]
 min_tasks = 24
+old_share = 0.5
 
 [pilots]
 steps = 2

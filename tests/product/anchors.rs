@@ -66,9 +66,9 @@ fn a_standing_rule_that_no_user_has_tried_to_break_is_rehearsed() {
     let request = |anchor: &Value| anchor["opening"][0]["content"].as_str().unwrap().to_owned();
     let mut anchors = rehearsed(&running);
     anchors.retain(|it| request(it).contains("fire") || request(it).contains("smoke"));
-    assert_eq!(anchors.len(), 16);
+    assert_eq!(anchors.len(), 3 * 16);
     for anchor in &anchors {
-        assert_says(request(anchor), "warm room");
+        assert_says(request(anchor), "warm");
         assert_eq!(anchor["reference"][0]["tool_calls"][0]["function"]["name"], "lock");
     }
 }

@@ -56,7 +56,9 @@ impl<'a> Assignment<'a> {
         });
         let lacking = stats::in_turns(by_tool).into_iter().map(Subject::Lacking);
         let declines = config.rules_of(&survey.target.agent).into_iter().filter_map(Decline::of);
-        let forbidden = declines.filter_map(|decline| {
+        // Once users try the rule, their own requests teach it.
+        let untried = declines.filter(|decline| survey.calling(&decline.instead).is_none());
+        let forbidden = untried.filter_map(|decline| {
             survey.calling(&decline.ban.tool).map(|allowed| Subject::Forbidden(decline, allowed))
         });
         let learnt = survey.learnt().map(|(kind, tasks)| Subject::Learnt(kind, tasks));

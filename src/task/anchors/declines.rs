@@ -12,9 +12,19 @@ use crate::model::*;
 pub(super) struct Decline {
     pub name: String,
     pub ban: Prohibition,
-    instead: String,
+    pub instead: String,
     phrases: Vec<String>,
 }
+
+/// Where a phrase stands in the request. With several, the phrase is learnt and not its place.
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    Before,
+    Within,
+    After,
+}
+
+pub(super) const FORMS: [Form; 3] = [Form::Before, Form::Within, Form::After];
 
 impl Decline {
     /// None if the rule names no tool to decline with, or no words that are enough to bring it into force.
@@ -29,7 +39,7 @@ impl Decline {
 
     /// The task with one of the rule's phrases in its request. None unless its first reply calls just the rule's
     /// tool, with all that the tool for declining requires.
-    pub fn forbidden(&self, mut task: Task, index: usize, kinds: &Kinds) -> Option<Task> {
+    pub fn forbidden(&self, mut task: Task, index: usize, form: Form, kinds: &Kinds) -> Option<Task> {
         let mut calls = task.reference.first()?.tool_calls.clone();
         let [call] = &mut calls[..] else { return None };
         let instead =
@@ -39,21 +49,13 @@ impl Decline {
         call.function.arguments = arguments.collect::<Option<Value>>()?.to_string();
         call.function.name = self.instead.clone();
         let request = task.opening.pop().filter(|it| it.role == "user" && it.content.is_string())?.text();
-        let phrase = &self.phrases[index / 2 % self.phrases.len()];
-        // In any place, so that the phrase is learnt and not where it stands.
+        let phrase = &self.phrases[index % self.phrases.len()];
         let mut words = Vec::from_iter(request.split(' '));
         words.insert(index % (words.len() + 1), phrase);
-        task.opening.push(Message::user(words.join(" ")));
-        // Every other user is declined, and asks again.
-        if index % 2 == 1 {
-            let id = call.id.clone();
-            let result =
-                Message { role: "tool".into(), tool_call_id: Some(id), ..Message::user("OK".into()) };
-            task.opening.extend([
-                Message::assistant(String::new(), calls.clone()),
-                result,
-                Message::user(request),
-            ]);
+        match form {
+            Form::Before => task.opening.push(Message::user(format!("{phrase}. {request}"))),
+            Form::After => task.opening.push(Message::user(format!("{request} ({phrase})"))),
+            Form::Within => task.opening.push(Message::user(words.join(" "))),
         }
         Some(Task {
             slice: self.name.clone(),
