@@ -100,3 +100,16 @@ def test_a_failure_gets_one_line_and_no_rate(server, tmp_path, db, model, fix):
     result = run(server, tmp_path / db, model)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert fix in result.stderr
+
+
+def test_a_goal_that_needs_more_tools_is_refused_without_them(tmp_path):
+    flags = ["--base-url", "unused", "--model", "m", "--db", tmp_path / "db", "--goals", "hold"]
+    result = subprocess.run(
+        [sys.executable, "-m", "support_desk", *flags],
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 2
+    assert "pass --more-tools" in result.stderr
