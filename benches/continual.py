@@ -38,6 +38,7 @@ held_out = 0.4
 
 [rollouts]
 concurrency = 32
+daily_tokens = 100_000_000  # Each round would be a day or more.
 
 [calibrate]
 rollouts = 4
