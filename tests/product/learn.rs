@@ -118,8 +118,8 @@ fn a_dry_run_gives_the_spending_and_runs_nothing() {
     let tasks = site.rows("tasks");
     let held_out = tasks.iter().filter(|task| task["split"] != "train").count();
     let training = tasks.len() - held_out;
-    // The traffic lacks three kinds of request. Each of their anchors is written, and then answered.
-    let anchors = 3 * 24;
+    // Three kinds of request are lacking, and one is common. Each anchor is written, and then answered.
+    let anchors = 3 * 24 + 12;
     assert_says(&said, &format!("calibrate   {} new rollouts on {training} tasks", 2 * (training + anchors)));
     assert_says(&said, &format!("up to {} new rollouts on {held_out} tasks", 2 * held_out));
     assert!(model.script().requests.is_empty() && commands(&site).is_empty());
