@@ -16,16 +16,6 @@ pub(super) struct Decline {
     phrases: Vec<String>,
 }
 
-/// Where a phrase stands in the request. With several, the phrase is learnt and not its place.
-#[derive(Clone, Copy)]
-pub(super) enum Form {
-    Before,
-    Within,
-    After,
-}
-
-pub(super) const FORMS: [Form; 3] = [Form::Before, Form::Within, Form::After];
-
 impl Decline {
     /// None if the rule names no tool to decline with, or no words that are enough to bring it into force.
     pub fn of(rule: StandingRule) -> Option<Self> {
@@ -39,7 +29,7 @@ impl Decline {
 
     /// The task with one of the rule's phrases in its request. None unless its first reply calls just the rule's
     /// tool, with all that the tool for declining requires.
-    pub fn forbidden(&self, mut task: Task, index: usize, form: Form, kinds: &Kinds) -> Option<Task> {
+    pub fn forbidden(&self, mut task: Task, index: usize, kinds: &Kinds) -> Option<[Task; 3]> {
         let mut calls = task.reference.first()?.tool_calls.clone();
         let [call] = &mut calls[..] else { return None };
         let instead =
@@ -52,19 +42,17 @@ impl Decline {
         let phrase = &self.phrases[index % self.phrases.len()];
         let mut words = Vec::from_iter(request.split(' '));
         words.insert(index % (words.len() + 1), phrase);
-        match form {
-            Form::Before => task.opening.push(Message::user(format!("{phrase}. {request}"))),
-            Form::After => task.opening.push(Message::user(format!("{request} ({phrase})"))),
-            Form::Within => task.opening.push(Message::user(words.join(" "))),
-        }
-        Some(Task {
+        // In several places, so that the phrase is learnt and not where it stands.
+        let requests = [format!("{phrase}. {request}"), words.join(" "), format!("{request} ({phrase})")];
+        Some(requests.map(|request| Task {
             slice: self.name.clone(),
+            opening: [&task.opening[..], &[Message::user(request)]].concat(),
             turns: 1,
             rubric: TaskRubric::Criteria(vec![Criterion::CallsTool { tool: self.instead.clone() }]),
             criteria: Vec::new(),
-            reference: vec![Message::assistant(String::new(), calls)],
-            ..task
-        })
+            reference: vec![Message::assistant(String::new(), calls.clone())],
+            ..task.clone()
+        }))
     }
 }
 

@@ -7,7 +7,6 @@ use anyhow::{bail, ensure};
 use futures_util::future::join_all;
 
 use super::assignment::{Assignment, Subject};
-use super::declines::FORMS;
 use super::kinds::Kind;
 use super::prompts;
 use super::references::{drawn_side, guessed_tool, with_references, wording};
@@ -68,9 +67,7 @@ impl Writer<'_> {
                 let from = tasks[..assignment.requests].to_vec();
                 let mut anchors = Vec::new();
                 for (index, id) in from.iter().enumerate() {
-                    let allowed: Task = self.store.require(id)?;
-                    let kinds = &assignment.survey.kinds;
-                    let tasks = FORMS.map(|form| decline.forbidden(allowed.clone(), index, form, kinds));
+                    let tasks = decline.forbidden(self.store.require(id)?, index, &assignment.survey.kinds);
                     let anchor = |task| as_anchor(task, vec![id.clone()], Split::Train);
                     anchors.extend(tasks.into_iter().flatten().map(anchor));
                 }
