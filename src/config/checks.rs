@@ -6,9 +6,7 @@ use url::Url;
 
 use super::gate::{EvalSet, Protected};
 use super::review::TRACE_ID;
-use super::{
-    Config, Destinations, Documents, Gate, ModelProtocol, Program, Repository, Sandbox, check_plugin_name,
-};
+use super::{Config, Destinations, Documents, Gate, Program, Repository, Sandbox, check_plugin_name};
 use crate::model::GateKind::{Approval, Harm, Improvement};
 use crate::model::{Criterion, DEFAULT_AGENT};
 
@@ -20,12 +18,8 @@ impl Config {
         if let Some((name, _)) = self.outcomes.iter().find(|(_, score)| !(0.0..=1.0).contains(*score)) {
             return Err(format!("outcomes.{name} is out of range; give a score from 0 (bad) to 1 (good)"));
         }
-        let is_chat =
-            |name: &String| self.models.get(name).is_some_and(|it| it.protocol == ModelProtocol::OpenAi);
-        if let Some(name) = self.train.reflector.as_ref().filter(|name| !is_chat(name)) {
-            return Err(format!(
-                "train.reflector names {name:?}; add [models.{name}] with an OpenAI-compatible url"
-            ));
+        if let Some(name) = self.train.reflector.as_ref().filter(|name| !self.models.contains_key(*name)) {
+            return Err(format!("train.reflector names {name:?}; add [models.{name}]"));
         }
         if let Some((served, _)) = self.train.weights.iter().find(|(_, weights)| weights.trim().is_empty()) {
             return Err(format!("train.weights.{served:?} is empty; give a Hugging Face name or a folder"));

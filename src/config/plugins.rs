@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::{Upstream, count};
 use crate::model::Charge;
+use crate::wire::Protocol;
 
 table! {
     Plugins {
@@ -68,7 +70,15 @@ pub struct Model {
     pub protocol: ModelProtocol,
     pub model: String,
     pub api_key_env: Option<String>,
+    #[serde(default)]
     pub roles: BTreeSet<String>,
+    pub reasoning_effort: Option<String>,
+    /// What a model that reasons may write beyond a request's own limit.
+    #[serde(default = "default_reasoning_tokens")]
+    pub reasoning_tokens: u32,
+    /// Fields for every request but those for embeddings, under the protocol's own names.
+    #[serde(default)]
+    pub extra_body: Map<String, Value>,
     #[serde(default = "default_context_tokens")]
     pub context_tokens: u32,
     /// For a million tokens.
@@ -78,8 +88,17 @@ pub struct Model {
 
 impl Model {
     /// What makes it this model and no other.
-    pub fn identity(&self) -> impl Serialize + '_ {
-        (&self.url, self.protocol, &self.model)
+    pub fn identity(&self) -> impl Serialize + use<> {
+        let mut identity = vec![json!(self.url), json!(self.protocol), json!(self.model)];
+        if self.reasoning_effort.is_some() || !self.extra_body.is_empty() {
+            identity.push(json!([self.reasoning_effort, self.extra_body]));
+        }
+        identity
+    }
+
+    /// With every other setting at its default.
+    pub fn at(url: Upstream, model: String) -> Self {
+        Self::deserialize(json!({"url": url, "model": model})).expect("no other key is required")
     }
 
     pub fn prices(&self) -> Prices {
@@ -111,6 +130,10 @@ impl Prices {
     }
 }
 
+fn default_reasoning_tokens() -> u32 {
+    16_000
+}
+
 fn default_context_tokens() -> u32 {
     32_000
 }
@@ -120,7 +143,18 @@ fn default_context_tokens() -> u32 {
 pub enum ModelProtocol {
     #[default]
     OpenAi,
+    Responses,
     Anthropic,
+}
+
+impl From<ModelProtocol> for Protocol {
+    fn from(protocol: ModelProtocol) -> Self {
+        match protocol {
+            ModelProtocol::OpenAi => Self::Chat,
+            ModelProtocol::Responses => Self::Responses,
+            ModelProtocol::Anthropic => Self::Messages,
+        }
+    }
 }
 
 /// An amount in whatever currency the prices are in.

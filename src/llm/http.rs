@@ -6,6 +6,7 @@ use anyhow::Context;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{RequestBuilder, StatusCode};
 
+use crate::model::Api;
 use crate::wire::MAX_BODY_BYTES;
 
 const RETRY_DELAYS: [Duration; 3] =
@@ -23,6 +24,10 @@ pub enum LlmError {
     Unreadable,
     #[error("the model's reply {0}")]
     Misfit(String),
+    #[error(
+        "the model spent its token limit on reasoning; raise its reasoning_tokens, or lower its reasoning_effort"
+    )]
+    OnlyReasoned,
 }
 
 impl LlmError {
@@ -30,9 +35,22 @@ impl LlmError {
     pub fn would_recur(&self) -> bool {
         match self {
             Self::Refused { status, .. } => matches!(status.as_u16(), 400 | 413 | 422),
-            Self::Misfit(_) => true,
+            Self::Misfit(_) | Self::OnlyReasoned => true,
             Self::Unreachable(_) | Self::Unreadable => false,
         }
+    }
+
+    /// The server's words, if it refused something in the request.
+    pub(super) fn complaint(&self) -> Option<&str> {
+        match self {
+            Self::Refused { status, body, .. } if matches!(status.as_u16(), 400 | 422) => Some(body),
+            _ => None,
+        }
+    }
+
+    /// Whether the server may lack the route, or want its key in another header.
+    pub(super) fn is_of_the_route(&self) -> bool {
+        matches!(self, Self::Refused { status, .. } if matches!(status.as_u16(), 401 | 404 | 405))
     }
 
     /// llama.cpp answers 500 when it cannot read a tool call that the model wrote.
@@ -45,7 +63,7 @@ impl LlmError {
         match self {
             Self::Refused { .. } => true,
             Self::Unreachable(error) => error.is_connect() || error.is_builder(),
-            Self::Unreadable | Self::Misfit(_) => false,
+            Self::Unreadable | Self::Misfit(_) | Self::OnlyReasoned => false,
         }
     }
 }
@@ -67,7 +85,7 @@ impl Backoff {
             {
                 retry_after.unwrap_or_default().clamp(delay, LONGEST_RETRY_AFTER)
             }
-            LlmError::Refused { .. } => return Err(error),
+            LlmError::Refused { .. } | LlmError::OnlyReasoned => return Err(error),
             LlmError::Misfit(_) => Duration::ZERO,
             LlmError::Unreachable(_) | LlmError::Unreadable => delay,
         };
@@ -86,6 +104,10 @@ pub fn api_key(variable: Option<&String>) -> anyhow::Result<Option<String>> {
         std::env::var(name).ok().with_context(|| format!("api_key_env names {name}; set that variable"))
     };
     variable.map(read).transpose()
+}
+
+pub(super) fn with_headers(request: RequestBuilder, api: &Api, key: Option<&str>) -> RequestBuilder {
+    api.headers_with(key).into_iter().fold(request, |request, (name, value)| request.header(name, value))
 }
 
 pub(super) async fn send(request: RequestBuilder) -> Result<Vec<u8>, LlmError> {

@@ -47,7 +47,7 @@ impl ModelServer {
     }
 
     /// Gives a chat request what this server makes of `thinking` in a call to `/v1/messages`.
-    pub fn translate_thinking(&self, request: &mut Value) {
+    pub(super) fn translate_thinking(&self, request: &mut Value) {
         // Without the switch, the agent sent `thinking` in a chat request, and so it goes as it is.
         let is_on = request["chat_template_kwargs"]["enable_thinking"].as_bool();
         let Some(is_on) = is_on.filter(|_| request["thinking"].is_object()) else { return };

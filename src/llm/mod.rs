@@ -6,6 +6,7 @@ mod budget;
 mod http;
 mod kind;
 mod llama_cpp;
+mod mending;
 mod model_card;
 mod model_lock;
 mod ollama;

@@ -1,16 +1,15 @@
-//! Prompts and replies, in OpenAI's form and in Anthropic's.
+//! A plugin's prompt as a request, and the reply as its text.
 
 use reqwest::RequestBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::http::LlmError;
+use super::http::{self, LlmError};
+use super::mending;
 use super::schema::Schema;
-use crate::config::{Model, ModelProtocol};
-use crate::model::Usage;
-use crate::wire::{Protocol, Reply};
-
-const ANTHROPIC_VERSION: &str = "2023-06-01";
+use crate::config::{Model, ModelProtocol, Upstream};
+use crate::model::{Api, Message, SIGNED_REASONING, Usage};
+use crate::wire::{self, Protocol, Reply};
 
 #[derive(Serialize)]
 pub struct Prompt {
@@ -22,9 +21,31 @@ pub struct Prompt {
     pub draw: u32,
 }
 
-pub(super) fn as_anthropic(request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
-    let request = request.header("anthropic-version", ANTHROPIC_VERSION);
-    key.into_iter().fold(request, |request, key| request.header("x-api-key", key))
+/// A model's URL is the base URL that its protocol's own SDK takes.
+pub(super) fn url_of(base: &Upstream, protocol: Protocol) -> String {
+    match protocol {
+        Protocol::Messages => base.url(&Api::usual(protocol).path),
+        Protocol::Chat | Protocol::Responses => base.as_openai_base(protocol.route()),
+    }
+}
+
+/// A chat request in the model's protocol, with the settings of its table.
+pub(super) fn written_for(model: &Model, request: &Value) -> Value {
+    let mut request = request.clone();
+    if let Some(effort) = &model.reasoning_effort {
+        request["reasoning_effort"] = json!(effort);
+    }
+    if model.protocol == ModelProtocol::Anthropic && request["max_tokens"].is_null() {
+        request["max_tokens"] = (wire::USUAL_MAX_TOKENS + u64::from(model.reasoning_tokens)).into();
+    }
+    let mut body = wire::translate(model.protocol.into(), &request);
+    for (key, value) in &model.extra_body {
+        match (&mut body[key], value) {
+            (Value::Object(own), Value::Object(more)) => own.extend(more.clone()),
+            (own, _) => *own = value.clone(),
+        }
+    }
+    body
 }
 
 /// What is asked of a model, and how its reply is read.
@@ -34,15 +55,22 @@ pub(super) enum Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    /// Each protocol's URL is the base URL that its own SDK takes.
-    pub fn request(&self, client: &reqwest::Client, model: &Model, key: Option<&str>) -> RequestBuilder {
-        if model.protocol == ModelProtocol::Anthropic {
-            return as_anthropic(client.post(model.url.url("/v1/messages")), key);
-        }
-        let route = if let Self::Embed(_) = self { "embeddings" } else { "chat/completions" };
-        key.into_iter().fold(client.post(model.url.as_openai_base(route)), RequestBuilder::bearer_auth)
+    pub fn request(
+        &self,
+        client: &reqwest::Client,
+        model: &Model,
+        key: Option<&str>,
+        body: &Value,
+    ) -> RequestBuilder {
+        let protocol = model.protocol.into();
+        let request = match self {
+            Self::Embed(_) => client.post(model.url.as_openai_base("embeddings")).json(body),
+            Self::Complete(..) => client.post(url_of(&model.url, protocol)).json(&written_for(model, body)),
+        };
+        http::with_headers(request, &Api::usual(protocol), key)
     }
 
+    /// A prompt's is in the form of chat completions.
     pub fn body(&self, model: &Model) -> Value {
         let (prompt, schema) = match self {
             Self::Embed(texts) => return json!({"model": model.model, "input": texts}),
@@ -52,33 +80,27 @@ impl Exchange<'_> {
         let system = schema.map_or(prompt.system.clone(), |schema| {
             format!("{}\nEnd your reply with one JSON object that fits this schema: {schema}", prompt.system)
         });
-        let question = json!({"role": "user", "content": prompt.prompt});
-        let mut body =
-            json!({"model": model.model, "max_tokens": prompt.max_tokens, "temperature": prompt.temperature});
-        match model.protocol {
-            ModelProtocol::OpenAi => {
-                body["messages"] = json!([{"role": "system", "content": system}, question]);
-                if let Some(schema) = schema {
-                    let format = json!({"name": "reply", "strict": true, "schema": schema});
-                    body["response_format"] = json!({"type": "json_schema", "json_schema": format});
-                }
+        let messages =
+            json!([{"role": "system", "content": system}, {"role": "user", "content": prompt.prompt}]);
+        let is_anthropic = model.protocol == ModelProtocol::Anthropic;
+        let temperature = if is_anthropic { prompt.temperature.min(1.0) } else { prompt.temperature };
+        let mut body = json!({
+            "model": model.model, "max_tokens": prompt.max_tokens, "temperature": temperature, "messages": messages,
+        });
+        match schema {
+            Some(schema) if is_anthropic => {
+                let function =
+                    json!({"name": "reply", "description": "Gives the reply.", "parameters": schema});
+                body["tools"] = json!([{"type": "function", "function": function}]);
+                body["tool_choice"] = json!({"type": "function", "function": {"name": "reply"}});
             }
-            ModelProtocol::Anthropic => {
-                body["system"] = system.into();
-                body["messages"] = json!([question]);
-                body["temperature"] = prompt.temperature.min(1.0).into();
-                if let Some(schema) = schema {
-                    body["tools"] =
-                        json!([{"name": "reply", "description": "Gives the reply.", "input_schema": schema}]);
-                    body["tool_choice"] = json!({"type": "tool", "name": "reply"});
-                }
+            Some(schema) => {
+                let format = json!({"name": "reply", "strict": true, "schema": schema});
+                body["response_format"] = json!({"type": "json_schema", "json_schema": format});
             }
+            None => {}
         }
         body
-    }
-
-    pub fn most_output_tokens(&self) -> u64 {
-        if let Self::Complete(prompt, _) = self { prompt.max_tokens.into() } else { 0 }
     }
 
     /// One text for a prompt, or each embedding as JSON. A reply that is of no use is still paid for.
@@ -88,9 +110,7 @@ impl Exchange<'_> {
                 embeddings(body, texts.len()).unwrap_or((Err(LlmError::Unreadable), Usage::default()))
             }
             Self::Complete(_, schema) => {
-                let is_anthropic = model.protocol == ModelProtocol::Anthropic;
-                let reply =
-                    Reply::parse(if is_anthropic { Protocol::Messages } else { Protocol::Chat }, body);
+                let reply = Reply::parse(model.protocol.into(), body);
                 (completion(&reply, *schema).map(|text| vec![text]), reply.usage)
             }
         }
@@ -100,14 +120,26 @@ impl Exchange<'_> {
 fn completion(reply: &Reply, schema: Option<&Schema>) -> Result<String, LlmError> {
     let message =
         reply.output.first().filter(|_| reply.complete && !reply.failed).ok_or(LlmError::Unreadable)?;
+    let is_cut = reply.finish_reasons.iter().any(|reason| reason == "length");
+    if is_cut && has_reasoned(message) {
+        return Err(LlmError::OnlyReasoned);
+    }
     let Some(schema) = schema else { return Ok(message.text()) };
     // What ends a cut reply may be a quotation.
-    if reply.finish_reasons.iter().any(|reason| reason == "length") {
+    if is_cut {
         return Err(LlmError::Misfit("was cut off at its token limit".into()));
     }
     let text =
         message.tool_calls.last().map_or_else(|| message.text(), |call| call.function.arguments.clone());
     schema.read(&text).map_err(LlmError::Misfit)
+}
+
+/// Of a reply that was cut. Some providers hide the reasoning, and some servers leave it in the text.
+fn has_reasoned(reply: &Message) -> bool {
+    let text = reply.text();
+    text.trim().is_empty() && reply.tool_calls.is_empty()
+        || text.trim_start().starts_with("<think>")
+        || ["reasoning_content", SIGNED_REASONING].iter().any(|key| reply.other_fields.contains_key(*key))
 }
 
 fn embeddings(body: &[u8], count: usize) -> Option<(Result<Vec<String>, LlmError>, Usage)> {
@@ -134,10 +166,8 @@ fn embeddings(body: &[u8], count: usize) -> Option<(Result<Vec<String>, LlmError
 /// Changes the parameter that a server's complaint names. False if there is none to change.
 pub(super) fn adapt(body: &mut Value, complaint: &str) -> bool {
     let Some(fields) = body.as_object_mut() else { return false };
-    if complaint.contains("max_completion_tokens")
-        && let Some(most) = fields.remove("max_tokens")
-    {
-        return fields.insert("max_completion_tokens".into(), most).is_none();
+    if complaint.contains("max_completion_tokens") && mending::rename_token_limit(fields) {
+        return true;
     }
     let optional = [
         ("temperature", "temperature"),

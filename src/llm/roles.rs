@@ -1,10 +1,10 @@
 //! The models that plugins ask by role. Each request is cached, limited, paid for and retried here.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reqwest::StatusCode;
+use serde_json::Value;
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 use tracing::Instrument;
 
@@ -16,9 +16,12 @@ use super::{Refusal, Throttle};
 use crate::config::{Config, Model, ModelProtocol, Upstream};
 use crate::model::{Cached, digest, estimated_tokens};
 use crate::store::{Store, StoreError};
+use crate::sync::lock;
 
 /// At temperature 0, a reply that did not fit would only come again.
 const RETRY_TEMPERATURE: f64 = 0.5;
+const LEAST_REASONING_TOKENS: u32 = 500;
+const TOKEN_LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 
 /// The plugin that pays for a request, and the ids of all that it may quote.
 pub struct Caller<'a> {
@@ -28,7 +31,7 @@ pub struct Caller<'a> {
 }
 
 pub struct Models {
-    store: Store,
+    pub(super) store: Store,
     models: BTreeMap<String, Model>,
     upstreams: Vec<(String, u16)>,
     throttle: Arc<Throttle>,
@@ -36,6 +39,8 @@ pub struct Models {
     in_flight: Semaphore,
     timeout: Duration,
     client: OnceCell<reqwest::Client>,
+    /// The digests of the models whose reasoning has used up a limit.
+    known_to_reason: Mutex<BTreeSet<String>>,
 }
 
 impl Models {
@@ -51,6 +56,7 @@ impl Models {
             in_flight: Semaphore::new(config.llm.concurrency.get().min(Semaphore::MAX_PERMITS)),
             timeout: config.llm.timeout,
             client: OnceCell::new(),
+            known_to_reason: Mutex::default(),
         }
     }
 
@@ -137,24 +143,34 @@ impl Models {
         // It is held between tries, so that a server that asks for a pause gets one.
         let _in_flight = self.in_flight.acquire().await;
         let mut body = exchange.body(model);
+        let mut reasoning_tokens = if self.reasons(model) { model.reasoning_tokens } else { 0 };
+        let mut is_taken_to_reason = reasoning_tokens > 0;
         let mut backoff = Backoff::default();
         loop {
-            let input_tokens = estimated_tokens(&body);
-            let request = exchange.request(client, model, key.as_deref()).json(&body);
+            let sent = with_room_to_reason(&body, model, reasoning_tokens);
+            let request = exchange.request(client, model, key.as_deref(), &sent);
             let span = tracing::info_span!(
                 "ask model",
                 outrigger.plugin = caller.plugin,
                 outrigger.model = model.model
             );
-            let error =
-                match self.pay_for(caller, model, exchange, request, input_tokens).instrument(span).await? {
-                    Ok(replies) => return Ok(replies),
-                    Err(error) => error,
-                };
-            if let LlmError::Refused { status, body: complaint, .. } = &error
-                && matches!(*status, StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY)
-                && protocol::adapt(&mut body, complaint)
+            let error = match self.pay_for(caller, model, exchange, request, &sent).instrument(span).await? {
+                Ok(replies) => return Ok(replies),
+                Err(error) => error,
+            };
+            if error.complaint().is_some_and(|complaint| protocol::adapt(&mut body, complaint)) {
+                continue;
+            }
+            if matches!(error, LlmError::OnlyReasoned) && !is_taken_to_reason {
+                lock(&self.known_to_reason).insert(digest(&model.identity()));
+                (reasoning_tokens, is_taken_to_reason) = (model.reasoning_tokens, true);
+                continue;
+            }
+            // The server's context may be shorter than the config says.
+            if reasoning_tokens > 0 && error.complaint().is_some_and(|complaint| complaint.contains("tokens"))
             {
+                reasoning_tokens =
+                    Some(reasoning_tokens / 4).filter(|it| *it >= LEAST_REASONING_TOKENS).unwrap_or(0);
                 continue;
             }
             if let (LlmError::Misfit(_), Some(temperature)) = (&error, body.get_mut("temperature")) {
@@ -170,6 +186,12 @@ impl Models {
         }
     }
 
+    fn reasons(&self, model: &Model) -> bool {
+        model.reasoning_effort.as_ref().is_some_and(|effort| effort != "none")
+            || model.extra_body.get("thinking").is_some_and(|thinking| thinking["type"] != "disabled")
+            || lock(&self.known_to_reason).contains(&digest(&model.identity()))
+    }
+
     /// Sends one request. The outer error is ours, and the inner one is the model's.
     async fn pay_for(
         &self,
@@ -177,16 +199,28 @@ impl Models {
         model: &Model,
         exchange: &Exchange<'_>,
         request: reqwest::RequestBuilder,
-        input_tokens: u64,
+        body: &Value,
     ) -> Result<Result<Vec<String>, LlmError>, Refusal> {
         let _permit = self.yield_if_upstream(&model.url).await;
         let bill = Bill {
             spender: caller.plugin,
             allowance: caller.allowance,
             prices: model.prices(),
-            input_tokens,
-            output_tokens: exchange.most_output_tokens(),
+            input_tokens: estimated_tokens(body),
+            output_tokens: TOKEN_LIMITS.iter().find_map(|key| body[key].as_u64()).unwrap_or_default(),
         };
         self.budget.pay(bill, async { Ok(exchange.read(model, &http::send(request).await?)) }).await
     }
+}
+
+/// A plugin's limit is for the answer, and providers count the reasoning in it.
+fn with_room_to_reason(body: &Value, model: &Model, reasoning_tokens: u32) -> Value {
+    let room = u64::from(model.context_tokens).saturating_sub(estimated_tokens(body));
+    let mut body = body.clone();
+    for key in TOKEN_LIMITS {
+        if let Some(limit) = body[key].as_u64() {
+            body[key] = (limit + u64::from(reasoning_tokens)).min(room).max(limit).into();
+        }
+    }
+    body
 }

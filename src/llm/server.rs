@@ -8,9 +8,10 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use super::http::{self, Backoff, LlmError};
-use super::protocol::as_anthropic;
-use crate::config::{Adapters, Config, Prices, Upstream};
-use crate::wire::Protocol;
+use super::protocol::{url_of, written_for};
+use crate::config::{Adapters, Config, Model, Prices, Upstream};
+use crate::model::Api;
+use crate::wire::{self, Protocol};
 
 const LISTING_LIMIT: Duration = Duration::from_secs(30);
 
@@ -21,7 +22,10 @@ pub struct ModelServer {
     pub adapters: Adapters,
     /// By a model's served name, the weights that the worker trains for it.
     pub weights: BTreeMap<String, String>,
-    pub(super) is_base_url: bool,
+    /// The route and the headers of our calls.
+    pub api: Api,
+    /// Set if it serves a model that is not the agent's.
+    pub(super) model: Option<Model>,
     api_key: Option<String>,
     pub(super) prices: Prices,
 }
@@ -59,7 +63,8 @@ impl ModelServer {
             client: client.clone(),
             upstream: url.clone(),
             weights: config.train.weights.clone(),
-            is_base_url: false,
+            api: Api::usual(Protocol::Chat),
+            model: None,
             api_key: http::api_key(key_variable)?,
             prices: config.rollouts.prices(),
             adapters: config.adapters_for(url, adapters),
@@ -82,17 +87,29 @@ impl ModelServer {
         Ok(urls.into_iter().map(|upstream| Self { upstream, ..self.clone() }).collect())
     }
 
-    /// Its answer to `/v1/models`.
+    /// The same, asked through chat completions.
+    pub fn through_chat(&self) -> Self {
+        Self { api: Api::usual(Protocol::Chat), ..self.clone() }
+    }
+
+    /// Whether chat completions are another way to ask it.
+    pub(super) fn has_other_route(&self) -> bool {
+        self.model.is_none() && self.api.path != Api::usual(Protocol::Chat).path
+    }
+
+    /// Its list of models. A hosted service may have that beside the agent's route, and want the agent's headers.
     pub(super) async fn listing(&self) -> Result<Value, LlmError> {
-        self.get(&self.upstream.url("/v1/models")).await
+        let usual = self.get(&self.upstream.url("/v1/models")).await;
+        if !self.has_other_route() || !matches!(usual, Ok(Value::Null) | Err(LlmError::Refused { .. })) {
+            return usual;
+        }
+        let request = self.client.get(self.upstream.url(&self.api.listing_path()));
+        json_from(http::with_headers(request, &self.api, self.api_key.as_deref())).await.or(usual)
     }
 
     /// Null if there is no such route.
     pub(super) async fn get(&self, url: &str) -> Result<Value, LlmError> {
-        match http::send(self.get_request(url).timeout(LISTING_LIMIT)).await {
-            Err(LlmError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(Value::Null),
-            body => Ok(serde_json::from_slice(&body?).unwrap_or_default()),
-        }
+        json_from(self.get_request(url)).await
     }
 
     pub(super) async fn post(&self, url: &str, body: &Value) -> Result<Vec<u8>, LlmError> {
@@ -108,27 +125,36 @@ impl ModelServer {
         self.with_key(self.client.request(method, self.upstream.beside_version(route)))
     }
 
-    pub(super) fn call(&self, protocol: Protocol) -> RequestBuilder {
-        match protocol {
-            Protocol::Chat => self.request(Method::POST, "/v1/chat/completions"),
-            Protocol::Responses => self.request(Method::POST, "/v1/responses"),
-            Protocol::Messages => {
-                as_anthropic(self.client.post(self.upstream.url("/v1/messages")), self.api_key.as_deref())
-            }
+    /// A request in the form of chat completions, as this server takes it.
+    pub fn written(&self, request: &Value) -> Value {
+        let mut request = request.clone();
+        if self.api.protocol() == Protocol::Chat {
+            self.translate_thinking(&mut request);
+        }
+        match &self.model {
+            Some(model) => written_for(model, &request),
+            None => wire::translate(self.api.protocol(), &request),
         }
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let route = path.strip_prefix("/v1/").filter(|_| self.is_base_url);
-        let url = route.map_or_else(|| self.upstream.url(path), |route| self.upstream.as_openai_base(route));
-        self.with_key(self.client.request(method, url))
+    pub(super) fn call(&self, protocol: Protocol) -> RequestBuilder {
+        let api = if self.api.protocol() == protocol { &self.api } else { &Api::usual(protocol) };
+        let url = match self.model {
+            Some(_) => url_of(&self.upstream, protocol),
+            None => self.upstream.url(&api.path),
+        };
+        http::with_headers(self.client.post(url), api, self.api_key.as_deref())
     }
 
     fn with_key(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.api_key {
-            Some(key) => request.bearer_auth(key),
-            None => request,
-        }
+        http::with_headers(request, &Api::usual(Protocol::Chat), self.api_key.as_deref())
+    }
+}
+
+async fn json_from(request: RequestBuilder) -> Result<Value, LlmError> {
+    match http::send(request.timeout(LISTING_LIMIT)).await {
+        Err(LlmError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(Value::Null),
+        body => Ok(serde_json::from_slice(&body?).unwrap_or_default()),
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::time::Instant;
 
-use reqwest::StatusCode;
 use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 
 use super::budget::{Allowance, Bill};
 use super::http::{self, LlmError};
+use super::mending::mend;
 use super::model_lock::ModelLock;
 use super::server::{ModelServer, retrying};
 use super::{Models, Refusal};
-use crate::config::{AdapterProtocol, Config, Prices, Upstream};
-use crate::model::{Effort, Message, ROLLOUTS, estimated_tokens};
+use crate::config::{AdapterProtocol, Config, Model};
+use crate::model::{Api, Effort, Message, ROLLOUTS, Target, estimated_tokens};
 use crate::wire::{Protocol, Reply};
 
 /// What a reply is expected to take, if its request sets no limit.
@@ -67,30 +67,65 @@ impl<'a> ModelServers<'a> {
         }
     }
 
-    /// A model that is not the agent's, at the base URL that OpenAI's SDK would take.
-    pub fn endpoint(
-        &self,
-        url: &Upstream,
-        key_variable: Option<&String>,
-        prices: Prices,
-    ) -> anyhow::Result<ModelServer> {
-        let mut server = ModelServer::new(self.config, &self.client, url, key_variable, None)?;
-        server.is_base_url = true;
-        server.prices = prices;
+    /// The target's upstream, asked as the agent asks it.
+    pub fn live_as_agent(&self, target: &Target) -> anyhow::Result<ModelServer> {
+        let mut server = self.live(target.upstream.as_deref())?;
+        let api = self.models.store.api_of(target)?;
+        // A route that ignores adapters would show no checkpoint's effect.
+        server.api = api
+            .filter(|it| server.adapters.protocol.applies_adapters_in(it.protocol()))
+            .unwrap_or(server.api);
         Ok(server)
     }
 
-    /// At least one reply to a chat request, and up to `count`. A server that lacks `n` gives one, and
-    /// one that lacks `seed`, or says that it does not know a setting, is asked without it.
+    /// The server that samples for the target. The agent's route and headers are only for its own upstream.
+    pub fn for_sampling(&self, target: &Target) -> anyhow::Result<ModelServer> {
+        match self.config.rollouts.server {
+            Some(_) => self.for_rollouts(None),
+            None => self.live_as_agent(target),
+        }
+    }
+
+    /// For a model that is not the agent's.
+    pub fn endpoint(&self, model: &Model) -> anyhow::Result<ModelServer> {
+        let mut server =
+            ModelServer::new(self.config, &self.client, &model.url, model.api_key_env.as_ref(), None)?;
+        server.api = Api::usual(model.protocol.into());
+        server.prices = model.prices();
+        server.model = Some(model.clone());
+        Ok(server)
+    }
+
+    /// At least one reply to a request in the form of chat completions, and up to `count`.
     pub async fn sample(
+        &self,
+        server: &ModelServer,
+        request: Value,
+        count: usize,
+    ) -> anyhow::Result<Completion> {
+        let is_of_the_route =
+            |error: &anyhow::Error| error.downcast_ref().is_some_and(LlmError::is_of_the_route);
+        match self.sample_mending(server, request.clone(), count).await {
+            // The route may be from a log of calls to another server.
+            Err(first) if is_of_the_route(&first) && server.has_other_route() => {
+                let through_chat = self.sample_mending(&server.through_chat(), request, count).await;
+                through_chat.map_err(|second| if is_of_the_route(&second) { first } else { second })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A server that lacks `n` gives one reply. One that refuses something else is asked without it.
+    async fn sample_mending(
         &self,
         server: &ModelServer,
         mut request: Value,
         count: usize,
     ) -> anyhow::Result<Completion> {
-        request["n"] = count.into();
+        let protocol = server.api.protocol();
+        request["n"] = if protocol == Protocol::Chat { count } else { 1 }.into();
         loop {
-            let error = match self.ask(server, Protocol::Chat, &request).await? {
+            let error = match self.ask(server, protocol, &server.written(&request)).await? {
                 Ok(completion) => return Ok(completion),
                 Err(error) => error,
             };
@@ -103,16 +138,8 @@ impl<'a> ModelServers<'a> {
                 request["n"] = 1.into();
                 continue;
             }
-            let LlmError::Refused {
-                status: StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY,
-                body,
-                ..
-            } = &error
-            else {
-                return Err(error.into());
-            };
-            let lacked = lacked_setting(&request, body);
-            if lacked.and_then(|key| request.as_object_mut()?.remove(&key)).is_none() {
+            let Some(complaint) = error.complaint() else { return Err(error.into()) };
+            if !mend(&mut request, complaint) {
                 anyhow::ensure!(request["n"] != 1, error);
                 request["n"] = 1.into();
             }
@@ -173,34 +200,14 @@ impl<'a> ModelServers<'a> {
     }
 }
 
-/// The field of a request that a server's complaint says it has no such thing as.
-fn lacked_setting(request: &Value, complaint: &str) -> Option<String> {
-    let lower = complaint.to_lowercase();
-    let is_unknown = ["unknown", "unrecognized", "not permitted"].iter().any(|words| lower.contains(words));
-    let is_named =
-        |key: &str| complaint.split(|it: char| !it.is_alphanumeric() && it != '_').any(|it| it == key);
-    let is_lacked = |key: &&String| match key.as_str() {
-        "seed" => complaint.contains("seed"),
-        "model" | "messages" | "tools" | "tool_choice" | "response_format" | "n" => false,
-        key => is_unknown && is_named(key),
-    };
-    request.as_object()?.keys().find(is_lacked).cloned()
-}
-
 /// It lacks only the `model`.
 pub fn chat_request<'a>(
     sampling: Map<String, Value>,
     messages: impl Iterator<Item = &'a Message>,
     tools: Vec<Value>,
 ) -> Value {
-    // Chat completions have no mark for an error, and strict servers refuse a field that they do not know.
-    let in_chat_form = |message: &Message| {
-        let mut message = message.clone();
-        message.other_fields.remove("is_error");
-        json!(message)
-    };
     let mut request = Value::Object(sampling);
-    request["messages"] = messages.map(in_chat_form).collect();
+    request["messages"] = messages.map(|message| json!(message)).collect();
     if !tools.is_empty() {
         request["tools"] = tools.into();
     }

@@ -8,7 +8,11 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa::openapi::schema::{ObjectBuilder, SchemaType, Type};
 
-/// In the form of chat completions. Besides their fields, `is_error: true` marks a tool's result as an error.
+/// The field of a reply that holds Anthropic's thinking blocks or OpenAI's reasoning items, to be sent back as they came.
+pub const SIGNED_REASONING: &str = "signed_reasoning";
+
+/// In the form of chat completions. Besides their fields, `is_error: true` marks a tool's result as an error, and
+/// `signed_reasoning` holds a reply's reasoning as its provider wants it back.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Message {
     pub role: String,
@@ -60,9 +64,22 @@ impl Message {
         self.role == "assistant"
     }
 
+    /// Takes out what only its provider can read: signatures, and encrypted reasoning.
+    pub fn unsign(&mut self) {
+        self.other_fields.shift_remove(SIGNED_REASONING);
+        self.tool_calls.iter_mut().for_each(|call| call.extra_content = None);
+    }
+
     pub fn text(&self) -> String {
         text_of(&self.content)
     }
+}
+
+/// For ids and sizes, in which signatures do not count.
+pub fn unsigned(messages: &[Message]) -> Vec<Message> {
+    let mut messages = messages.to_vec();
+    messages.iter_mut().for_each(Message::unsign);
+    messages
 }
 
 /// Written out because the derived form buffers other fields, and every call reads its whole history.
@@ -132,6 +149,10 @@ pub struct ToolCall {
     #[schema(required = false)]
     pub kind: ToolKind,
     pub function: Function,
+    /// Gemini's thought signature, which it wants back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub extra_content: Option<Value>,
 }
 
 /// A function call, a call of a custom tool, or the flat form that frameworks log.
@@ -144,13 +165,14 @@ struct WrittenToolCall {
     name: Value,
     #[serde(alias = "args")]
     arguments: Value,
+    extra_content: Option<Value>,
 }
 
 impl From<WrittenToolCall> for ToolCall {
     fn from(call: WrittenToolCall) -> Self {
         let flat = || Function { name: into_text(call.name), arguments: into_text(call.arguments) };
         let function = call.function.or(call.custom).unwrap_or_else(flat);
-        Self { id: into_text(call.id), kind: ToolKind::Function, function }
+        Self { id: into_text(call.id), kind: ToolKind::Function, function, extra_content: call.extra_content }
     }
 }
 

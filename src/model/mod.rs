@@ -1,6 +1,7 @@
 //! The project's words as plain data. No I/O.
 
 mod anchor;
+mod api;
 mod checkpoint;
 mod criterion;
 mod episode;
@@ -37,6 +38,7 @@ mod words;
 mod world;
 
 pub use anchor::*;
+pub use api::*;
 pub use checkpoint::*;
 pub use criterion::*;
 pub use episode::*;

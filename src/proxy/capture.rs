@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode};
 
 use super::affinity::{Affinity, Assignment, Place};
 use crate::config::{Destination, Server};
-use crate::model::{Arm, CallId, CheckpointId, Id, Time};
+use crate::model::{Api, Arm, CallId, CheckpointId, Id, Time};
 use crate::telemetry::{Dropped, Metrics};
 use crate::wire::{self, MAX_BODY_BYTES, Protocol, Reply, Request};
 
@@ -24,7 +24,6 @@ const PACK_AFTER: Duration = Duration::from_millis(50);
 const PACK_BYTES: usize = 256 << 10;
 /// Reading a larger reply would, too.
 const READ_BYTES: usize = 1 << 20;
-const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 const CREDENTIAL_PARAMETERS: [&str; 4] = ["key", "api_key", "api-key", "access_token"];
 /// A shorter key is a placeholder such as `EMPTY`, and masking it would spoil ordinary text.
 const CREDENTIAL_BYTES: usize = 12;
@@ -34,6 +33,7 @@ pub struct CapturedCall {
     pub id: CallId,
     pub at: Time,
     pub protocol: Protocol,
+    pub api: Api,
     pub agent: Arc<str>,
     pub upstream: Arc<Server>,
     pub checkpoint: Option<CheckpointId>,
@@ -144,6 +144,7 @@ impl Captures {
             id: CallId::fresh(),
             at: chrono::Utc::now(),
             protocol,
+            api: Api::of_call(destination.path, |name| head.headers.get(name)?.to_str().ok()),
             agent: destination.agent.clone(),
             upstream: destination.server.clone(),
             checkpoint: None,
@@ -250,7 +251,7 @@ impl Drop for Capture {
 }
 
 fn credentials(head: &Parts) -> Vec<String> {
-    let in_headers = CREDENTIAL_HEADERS
+    let in_headers = wire::KEY_HEADERS
         .iter()
         .filter_map(|name| head.headers.get(*name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
     let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());

@@ -137,7 +137,8 @@ impl Forwarder {
         let Some(protocol) = protocol else { return self.pass(&head, name, body::whole(request)).await };
 
         let destination = self.destination(&head, name)?;
-        let route = name.and_then(|name| route::route_of(&routing, &destination, name));
+        let base = name.or_else(|| wire::deployment(destination.path));
+        let route = base.and_then(|name| route::route_of(&routing, &destination, name));
         let call = route::Call { destination: &destination, protocol, head: &head, body: &request };
         let Choice { offers, arm, place, has_stepped_aside } =
             route.map(|route| route::choose(route, &call, &self.captures.affinity)).unwrap_or_default();
@@ -147,18 +148,19 @@ impl Forwarder {
             self.captures.metrics.prompts_aside.inc();
         }
         let id = capture.id().map(|id| HeaderValue::from_str(id.as_ref())).transpose()?;
-        let offers = offers.into_iter().filter_map(|offer| Some((offer, model.as_ref()?)));
-        let mut response =
-            match self.send_routed(&destination, &head, request, offers.collect(), &mut capture).await {
-                Ok(response) => {
-                    capture.begin_reply(response.status(), response.headers());
-                    relay(response, Some(capture))
-                }
-                Err(error) => {
-                    capture.end(Ending::UpstreamBroke);
-                    bad_gateway(error)
-                }
-            };
+        let mut response = match self
+            .send_routed(&destination, &head, request, model.as_ref(), offers, &mut capture)
+            .await
+        {
+            Ok(response) => {
+                capture.begin_reply(response.status(), response.headers());
+                relay(response, Some(capture))
+            }
+            Err(error) => {
+                capture.end(Ending::UpstreamBroke);
+                bad_gateway(error)
+            }
+        };
         id.map(|id| response.headers_mut().insert(CALL_HEADER, id));
         Ok(response)
     }
@@ -180,15 +182,21 @@ impl Forwarder {
         destination: &Destination<'_>,
         head: &Parts,
         request: Bytes,
-        offers: Vec<(Offer<'_>, &(String, Range<usize>))>,
+        model: Option<&(String, Range<usize>)>,
+        offers: Vec<Offer<'_>>,
         capture: &mut Capture,
     ) -> Result<Response<Incoming>, BoxError> {
-        for (Offer { checkpoint, rewritten }, (base, place)) in offers {
-            capture.route_to(checkpoint);
-            let name = serde_json::to_vec(&destination.server.adapters.model(base, checkpoint))?;
+        for Offer { checkpoint, rewritten } in offers {
             let is_for_replicas = destination.server.has_replicas && rewritten.is_none();
-            let rerouted =
-                rewritten.unwrap_or_else(|| [&request[..place.start], &name, &request[place.end..]].concat());
+            let rerouted = match (rewritten, model) {
+                (Some(rewritten), _) => rewritten,
+                (None, Some((base, place))) => {
+                    let name = serde_json::to_vec(&destination.server.adapters.model(base, checkpoint))?;
+                    [&request[..place.start], &name, &request[place.end..]].concat()
+                }
+                (None, None) => continue,
+            };
+            capture.route_to(checkpoint);
             let call = Rerouted { destination, head, checkpoint, body: rerouted.into() };
             let answer = match is_for_replicas {
                 true => self.ask_replicas(&call).await,

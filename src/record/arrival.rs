@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::history::History;
 use super::observed::{InCanary, Observed};
 use super::redact::Cleaner;
-use crate::model::{CallId, Time};
+use crate::model::{Api, CallId, Time};
 use crate::store::{Archived, Record};
 
 /// All that linking needs besides the stored call. Its text is redacted.
@@ -18,6 +18,7 @@ pub struct Arrival {
     pub(super) user: Option<String>,
     pub(super) parent_call: Option<String>,
     pub(super) canary: Option<InCanary>,
+    pub(super) api: Option<Api>,
 }
 
 impl Archived for Arrival {}
@@ -43,6 +44,7 @@ impl Arrival {
             user: call.request.user.clone().map(|user| cleaner.user(user)),
             parent_call,
             canary: call.canary.clone(),
+            api: call.api.clone().map(|api| cleaner.api(api)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
 
-use crate::model::{Call, Episode, EpisodeId, Id, Message, Preamble, digest, growing_digests};
+use crate::model::{Call, Episode, EpisodeId, Id, Message, Preamble, digest, growing_digests, unsigned};
 use crate::store::{Archive, Result};
 
 /// How many chats with one id are compared. A log may give all its chats the same.
@@ -23,6 +23,7 @@ pub struct Chat<'a> {
     pub user: Option<&'a str>,
     pub model: Option<&'a String>,
     pub system: &'a [Message],
+    /// Unsigned, as the first release stored them.
     pub messages: &'a [Message],
 }
 
@@ -104,7 +105,7 @@ impl Chat<'_> {
             return Ok(None);
         }
         let shared = stored.len().min(self.messages.len());
-        if digest(&&stored[..shared]) != digest(&&self.messages[..shared]) {
+        if digest(&unsigned(&stored[..shared])) != digest(&&self.messages[..shared]) {
             return Ok(None);
         }
         Ok(Some(if shared == self.messages.len() { Earlier::Whole } else { Earlier::Start(episode.into()) }))

@@ -73,7 +73,7 @@ impl Recorder {
 
     /// False if the call is there already.
     fn add_call(&self, agent: &str, logged: LoggedCall) -> Result<bool> {
-        let LoggedCall { id: own_id, at, label, trace_id, request, reply } = logged;
+        let LoggedCall { id: own_id, at, label, trace_id, api, deployment, mut request, reply } = logged;
         let id = CallId::of(&(
             agent,
             &own_id,
@@ -82,9 +82,9 @@ impl Recorder {
             &request.user,
             &request.model,
             &request.system,
-            &request.messages,
+            unsigned(&request.messages),
             &reply.id,
-            &reply.output,
+            unsigned(&reply.output),
         ));
         // An export names calls by our ids.
         for known in own_id.iter().map(String::as_str).chain([id.as_ref()]) {
@@ -92,6 +92,7 @@ impl Recorder {
                 return Ok(false);
             }
         }
+        request.model = request.model.or(deployment);
         self.record(Observed {
             id,
             at: at.unwrap_or_else(chrono::Utc::now),
@@ -100,6 +101,7 @@ impl Recorder {
             is_continued_by_id: true,
             agent: agent.into(),
             upstream: None,
+            api,
             checkpoint: None,
             span: None,
             label,
@@ -144,7 +146,7 @@ impl Recorder {
             user: user.as_deref(),
             model: chat.model.as_ref(),
             system: &system,
-            messages: &messages,
+            messages: &unsigned(&messages),
         };
         let id = cleaned.id();
         for known in external_id.iter().map(String::as_str).chain([id.as_ref()]) {

@@ -130,8 +130,9 @@ fn read(captured: &CapturedCall) -> Result<(Request, Reply), (Dropped, anyhow::E
     if !calls.all(|call| wire::fits_in_memory(call.function.arguments.as_bytes())) {
         return Err(too_many_values());
     }
-    let request =
+    let mut request =
         Request::parse(captured.protocol, &request).map_err(|error| (Dropped::Unreadable, error.into()))?;
+    request.model = request.model.or_else(|| wire::deployment(&captured.api.path).map(Into::into));
     Ok((request, reply))
 }
 
@@ -152,6 +153,7 @@ fn observe(
         is_continued_by_id: captured.protocol == wire::Protocol::Responses,
         agent: captured.agent.to_string(),
         upstream: captured.upstream.name.clone(),
+        api: Some(captured.api.clone()),
         checkpoint: captured.checkpoint.clone(),
         span: None,
         label: captured.episode_label.clone(),

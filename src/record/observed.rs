@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Arm, CallId, CheckpointId, Outcome, Time};
+use crate::model::{Api, Arm, CallId, CheckpointId, Outcome, Time};
 use crate::wire::{Reply, Request};
 
 /// A parsed call, from the proxy or from a log.
@@ -16,6 +16,7 @@ pub(super) struct Observed {
     pub is_continued_by_id: bool,
     pub agent: String,
     pub upstream: Option<String>,
+    pub api: Option<Api>,
     pub checkpoint: Option<CheckpointId>,
     /// As a call stores it.
     pub span: Option<String>,

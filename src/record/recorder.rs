@@ -147,6 +147,7 @@ impl Recorder {
             canary,
             agent,
             upstream,
+            api,
             checkpoint,
             span: exported,
             request,
@@ -231,7 +232,20 @@ impl Recorder {
         {
             tracing::warn!("{} does not count in the canary: {error}", call.id);
         }
+        if let Some(Err(error)) = api.map(|api| self.note_api(cleaner.api(api), &call)) {
+            tracing::warn!("rollouts may not take the route of {}: {error}", call.id);
+        }
         Ok(call)
+    }
+
+    /// What a log says gives way to what the proxy has seen.
+    fn note_api(&self, api: Api, call: &Call) -> Result<()> {
+        let is_proven = call.outcome == Outcome::Ok && !self.is_shipping;
+        let Some(target) = call.setup.target().filter(|_| is_proven) else { return Ok(()) };
+        match self.store.api_of(&target)? {
+            Some(known) if known == api || api.is_from_log && !known.is_from_log => Ok(()),
+            _ => self.store.put(&TargetApi { target, api }),
+        }
     }
 
     /// A canary is judged by each source's first episode that began under it.

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use self::matching::replace;
 use crate::config::{Pattern, Privacy, secret_in};
-use crate::model::{MASK, Message, PSEUDONYM_LETTERS};
+use crate::model::{Api, MASK, Message, PSEUDONYM_LETTERS};
 use crate::store::{Result, Store};
 use crate::sync::lock;
 
@@ -82,10 +82,22 @@ impl Cleaner<'_> {
 
     pub fn messages(&self, messages: &mut [Message]) {
         for message in messages {
+            // No pseudonym can be put into encrypted reasoning.
+            if self.key.is_some() {
+                message.unsign();
+            }
             self.value(&mut message.content);
             self.fields(&mut message.other_fields);
-            message.tool_calls.iter_mut().for_each(|call| self.arguments(&mut call.function.arguments));
+            for call in &mut message.tool_calls {
+                self.arguments(&mut call.function.arguments);
+                call.extra_content.iter_mut().for_each(|content| self.value(content));
+            }
         }
+    }
+
+    pub fn api(&self, mut api: Api) -> Api {
+        api.headers.values_mut().chain([&mut api.path]).for_each(|text| self.mask(text));
+        api
     }
 
     pub fn schemas(&self, tools: &mut [Value]) {

@@ -21,7 +21,7 @@ impl Recorder {
 
     /// Stores a call of a `shipped` segment. False if it is here already, or was erased on its way.
     pub fn take_in(&self, shipped: &Archive, arrival: &Arrival) -> Result<bool> {
-        let Arrival { ended_at, call, history, label, user, parent_call, canary } = arrival;
+        let Arrival { ended_at, call, history, label, user, parent_call, canary, api } = arrival;
         let _intake = lock(&self.intake);
         if self.store.archive().get::<Call>(call)?.is_some() {
             return Ok(false);
@@ -58,6 +58,7 @@ impl Recorder {
             canary: canary.clone(),
             agent: setup.agent,
             upstream: setup.upstream,
+            api: api.clone(),
             checkpoint,
             span,
             label: label.clone(),

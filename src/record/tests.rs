@@ -24,6 +24,7 @@ fn captured(protocol: Protocol, request: &Value, reply: &Value) -> CapturedCall 
         id: CallId::fresh(),
         at: chrono::Utc::now(),
         protocol,
+        api: Api::usual(protocol),
         agent: DEFAULT_AGENT.into(),
         upstream: Arc::new(Server {
             name: None,
@@ -415,4 +416,60 @@ fn an_import_keeps_good_lines_names_bad_ones_and_adds_nothing_twice() {
         matches!(&imported.refused[..], [fault] if fault.starts_with("line 3: ") && fault.contains("`messages`"))
     );
     assert_eq!(fixture.transcripts(), ["a b* c d* e"]);
+}
+
+fn signed_call() -> Value {
+    let mut reply = tool_call("1", "{}");
+    reply["tool_calls"][0]["extra_content"] = json!({"google": {"thought_signature": "c2ln"}});
+    reply
+}
+
+#[test]
+fn a_log_that_was_stored_without_its_signatures_is_not_imported_again() {
+    let asked = &messages(&["Hi"])[0];
+    let lines = |reply: Value| {
+        let pair = json!({"request": {"messages": [asked]}, "response": {"choices": [{"message": reply}]}});
+        format!("{pair}\n{}", json!({"messages": [asked, reply]}))
+    };
+    let fixture = Fixture::new();
+    let import =
+        |reply| fixture.recorder.import(lines(reply).as_bytes(), 1, DEFAULT_AGENT).unwrap().already_there;
+    assert_eq!([import(tool_call("1", "{}")), import(signed_call())], [0, 2]);
+}
+
+#[test]
+fn a_signature_is_kept_unless_it_could_give_back_what_was_replaced() {
+    let is_signed = |messages: &[Message]| json!(messages).to_string().contains("c2ln");
+    let recorded = |privacy: &str| {
+        let (store, _folder) = Store::temporary();
+        let fixture = Fixture { recorder: Recorder::new(store, &toml::from_str(privacy).unwrap()), _folder };
+        fixture.record(replying(&messages(&["Hi"]).into(), &signed_call())).output
+    };
+    assert!(!is_signed(&recorded("pseudonyms = true")));
+    for (said, is_sent) in [("Hi", true), (MASK, false)] {
+        let mut history = [vec![Message::user(said.into())], recorded("")].concat();
+        unsign_if_masked(&mut history);
+        assert_eq!(is_signed(&history), is_sent);
+    }
+}
+
+#[test]
+fn the_route_is_that_of_the_last_call_that_succeeded_and_a_log_gives_way_to_it() {
+    let fixture = Fixture::new();
+    let target = Target { agent: DEFAULT_AGENT.into(), upstream: None, model: "m".into() };
+    let path = || fixture.recorder.store.api_of(&target).unwrap().unwrap().path;
+    let import = |text: &str| {
+        let pair = json!({"request": {"model": "m", "input": text}, "response": {"output": []}});
+        assert_eq!(fixture.recorder.import(pair.to_string().as_bytes(), 1, DEFAULT_AGENT).unwrap().calls, 1);
+    };
+    let call = |path: &str, choices: &[&str]| {
+        let captured = chat(&json!({"model": "m", "messages": messages(&["Hi"])}), choices);
+        fixture.record(CapturedCall { api: Api::of_call(path, |_| None), ..captured });
+    };
+    import("One");
+    assert_eq!(path(), "/v1/responses");
+    call("/good/chat/completions", &["Hello"]);
+    call("/failing/chat/completions", &[]);
+    import("Two");
+    assert_eq!(path(), "/good/chat/completions");
 }

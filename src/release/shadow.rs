@@ -34,7 +34,7 @@ impl Releases<'_> {
         route: &Route,
         trial: &LiveTrial,
     ) -> anyhow::Result<TrialProgress> {
-        let server = self.servers.live(route.target.upstream.as_deref())?;
+        let server = self.servers.live_as_agent(&route.target)?;
         let wanted = self.config.release.shadow_calls;
         delivery::load(self.store, &server, &trial.checkpoint).await?;
         let mut tally = self.store.get(&trial.id)?.unwrap_or_else(|| Shadowing::new(&trial.id));
@@ -96,15 +96,15 @@ impl Releases<'_> {
         call: &Call,
     ) -> anyhow::Result<Option<ComparedReplies>> {
         let Preamble { system, tools, .. } = self.store.archive().require(&call.preamble)?;
-        let messages = self.store.archive().request(call)?;
+        let mut messages = [system, self.store.archive().request(call)?].concat();
+        unsign_if_masked(&mut messages);
         let offered = Vec::from_iter(tools.iter().map(tool_name));
-        let mut request = chat_request(call.setup.sampling.clone(), system.iter().chain(&messages), tools);
-        server.translate_thinking(&mut request);
+        let request = chat_request(call.setup.sampling.clone(), messages.iter(), tools);
         let ask = async |checkpoint: Option<&CheckpointId>| {
             let mut request = request.clone();
             let policy = Policy { checkpoint, ..Policy::default() };
             environment.address(policy, &route.target.model, server, Protocol::Chat, &mut request)?;
-            match self.servers.relay(server, Protocol::Chat, &request).await {
+            match self.servers.sample(server, request, 1).await {
                 Ok(mut completion) => anyhow::Ok(Ok(completion.replies.swap_remove(0))),
                 Err(error) => Ok(Err(error.downcast::<LlmError>()?)),
             }
@@ -138,7 +138,7 @@ fn is_the_servers(error: &LlmError, checkpoint: &CheckpointId) -> bool {
                 || status.as_u16() == 400 && body.contains(checkpoint.as_ref())
         }
         LlmError::Unreachable(error) => error.is_connect(),
-        LlmError::Unreadable | LlmError::Misfit(_) => false,
+        LlmError::Unreadable | LlmError::Misfit(_) | LlmError::OnlyReasoned => false,
     }
 }
 
@@ -147,7 +147,7 @@ fn named(error: &LlmError) -> String {
     match error {
         LlmError::Refused { status, .. } => format!("the status {status}"),
         LlmError::Unreachable(_) => "no answer".into(),
-        LlmError::Unreadable | LlmError::Misfit(_) => "a malformed reply".into(),
+        LlmError::Unreadable | LlmError::Misfit(_) | LlmError::OnlyReasoned => "a malformed reply".into(),
     }
 }
 

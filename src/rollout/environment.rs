@@ -164,6 +164,7 @@ impl Environment {
 
     pub(super) fn opening(&self, task: &Task, hinted: bool) -> Opening {
         let mut messages = task.opening.clone();
+        unsign_if_masked(&mut messages);
         if let Some(hint) = task.hint.as_ref().filter(|_| hinted) {
             // Some chat templates refuse two messages of the user in a row.
             match messages.last_mut().filter(|last| last.role == "user").map(|last| &mut last.content) {
@@ -207,7 +208,7 @@ impl Environment {
         if rollout.turns().count() >= self.most_turns(task) {
             return Some(RolloutEnding::OutOfTurns);
         }
-        let is_long = estimated_tokens(&rollout.transcript) >= self.config.rollouts.max_tokens;
+        let is_long = estimated_tokens(&unsigned(&rollout.transcript)) >= self.config.rollouts.max_tokens;
         is_long.then_some(RolloutEnding::OutOfTokens)
     }
 

@@ -11,7 +11,7 @@ use super::environment::Environment;
 use super::forecast::Forecast;
 use super::policy::{Endpoint, Policy};
 use super::sampler::{Playable, Sampler};
-use crate::config::{ModelProtocol, Prices};
+use crate::config::Model;
 use crate::model::*;
 use crate::stats;
 
@@ -82,7 +82,7 @@ enum Contender {
     Base,
     Live,
     Checkpoint(Checkpoint),
-    Endpoint(Endpoint),
+    Endpoint(Box<Endpoint>),
 }
 
 /// A request that has been checked.
@@ -261,29 +261,10 @@ fn contender(Environment { store, config, .. }: &Environment, name: &str) -> any
     Ok(match (name, config.models.get(name), name.rfind("@http")) {
         ("base", ..) => Contender::Base,
         ("live", ..) => Contender::Live,
-        (_, Some(model), _) => {
-            let is_chat = model.protocol == ModelProtocol::OpenAi;
-            ensure!(
-                is_chat,
-                "rollouts use chat completions; give models.{name} an OpenAI-compatible url and protocol"
-            );
-            let url = model.url.clone();
-            let api_key_env = model.api_key_env.clone();
-            Contender::Endpoint(Endpoint {
-                url,
-                model: model.model.clone(),
-                api_key_env,
-                prices: model.prices(),
-            })
-        }
+        (_, Some(model), _) => Contender::Endpoint(Endpoint(model.clone()).into()),
         (_, None, Some(at)) => {
             let url = name[at + 1..].parse().map_err(anyhow::Error::msg)?;
-            Contender::Endpoint(Endpoint {
-                url,
-                model: name[..at].into(),
-                api_key_env: None,
-                prices: Prices::default(),
-            })
+            Contender::Endpoint(Endpoint(Model::at(url, name[..at].into())).into())
         }
         _ => match store.get(name)? {
             Some(checkpoint) => Contender::Checkpoint(checkpoint),

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::environment::Environment;
 use super::policy::Policy;
-use crate::model::{Charge, Rollout, Task, estimated_tokens};
+use crate::model::{Charge, Rollout, Task, estimated_tokens, unsigned};
 use crate::store;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -33,9 +33,9 @@ impl Environment {
                 usize::from(self.store.get::<Rollout>(&id)?.is_none_or(|rollout| rollout.ending.is_none()));
         }
         let opening = self.opening(task, policy.hinted);
-        let mut prompt = estimated_tokens(&(opening.messages, opening.tools));
-        let prices = policy.endpoint.map_or(self.config.rollouts.prices(), |endpoint| endpoint.prices);
-        for (at, message) in task.reference.iter().enumerate() {
+        let mut prompt = estimated_tokens(&(unsigned(&opening.messages), opening.tools));
+        let prices = policy.endpoint.map_or(self.config.rollouts.prices(), |endpoint| endpoint.0.prices());
+        for (at, message) in unsigned(&task.reference).iter().enumerate() {
             let tokens = estimated_tokens(message);
             if message.is_assistant() {
                 let together = if at == 0 && policy.program.is_none() { at_once } else { 1 };

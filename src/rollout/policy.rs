@@ -1,10 +1,10 @@
 //! Who plays a rollout, and which rollouts are theirs.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::environment::Environment;
-use crate::config::{Config, Prices, Upstream};
+use crate::config::{Config, Model};
 use crate::llm::ModelServer;
 use crate::model::{Checkpoint, CheckpointId, Conditions, Prompt, Rollout, Task, digest, stable_fraction};
 use crate::store;
@@ -29,14 +29,13 @@ pub struct Policy<'a> {
     pub program: Option<&'a String>,
 }
 
-#[derive(Serialize)]
-pub struct Endpoint {
-    pub url: Upstream,
-    pub model: String,
-    #[serde(skip)]
-    pub api_key_env: Option<String>,
-    #[serde(skip)]
-    pub prices: Prices,
+pub struct Endpoint(pub Model);
+
+/// Another key or price gives the same rollouts.
+impl Serialize for Endpoint {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        self.0.identity().serialize(output)
+    }
 }
 
 impl<'a> Policy<'a> {
@@ -86,7 +85,7 @@ impl Environment {
             *request = serde_json::from_slice(&changed)?;
         }
         request["model"] = match (policy.endpoint, policy.checkpoint.filter(|_| prompt.is_none())) {
-            (Some(endpoint), _) => json!(endpoint.model),
+            (Some(endpoint), _) => json!(endpoint.0.model),
             (None, Some(adapter)) if !server.adapters.protocol.applies_adapters_in(protocol) => {
                 anyhow::bail!(
                     "SGLang would ignore {adapter} on /v1/responses; have the agent use chat completions"

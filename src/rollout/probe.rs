@@ -12,8 +12,9 @@ use crate::wire::Protocol;
 impl Sampler<'_> {
     pub async fn probe(&self, task: &Task, checkpoint: Option<&CheckpointId>) -> anyhow::Result<Probe> {
         let policy = Policy { checkpoint, temperature: Some(0.0), ..Policy::default() };
-        let server = self.server(task, policy)?;
-        let plain = self.request(task, policy, &server, &[])?;
+        // The other protocols give no log-probabilities.
+        let server = self.server(task, policy)?.through_chat();
+        let plain = server.written(&self.request(task, policy, &server, &[])?);
         let mut asking = plain.clone();
         asking["logprobs"] = true.into();
         let Completion { body, replies, .. } =

@@ -179,7 +179,6 @@ impl<'a> Sampler<'a> {
             chat_request(opening.sampling, opening.messages.iter().chain(so_far), opening.tools);
         let base = task.setup.model.as_deref().unwrap_or_default();
         self.environment.address(policy, base, server, Protocol::Chat, &mut request)?;
-        server.translate_thinking(&mut request);
         if let Some(temperature) = policy.temperature {
             request["temperature"] = temperature.into();
         }
@@ -187,11 +186,10 @@ impl<'a> Sampler<'a> {
     }
 
     pub(super) fn server(&self, task: &Task, policy: Policy) -> anyhow::Result<ModelServer> {
-        match policy.endpoint {
-            Some(Endpoint { url, api_key_env, prices, .. }) => {
-                self.servers.endpoint(url, api_key_env.as_ref(), *prices)
-            }
-            None => self.servers.for_rollouts(task.setup.upstream.as_deref()),
+        match (policy.endpoint, task.setup.target()) {
+            (Some(Endpoint(model)), _) => self.servers.endpoint(model),
+            (None, Some(target)) => self.servers.for_sampling(&target),
+            (None, None) => self.servers.for_rollouts(task.setup.upstream.as_deref()),
         }
     }
 

@@ -8,6 +8,11 @@ use super::state::Store;
 use crate::model::*;
 
 impl Store {
+    /// None until a call of the target's has succeeded.
+    pub fn api_of(&self, target: &Target) -> Result<Option<Api>> {
+        Ok(self.get::<TargetApi>(digest(target))?.map(|it| it.api))
+    }
+
     pub fn feedback(&self, episode: &EpisodeId) -> Result<Vec<Feedback>> {
         self.with_prefix(&format!("{episode}/")).collect()
     }

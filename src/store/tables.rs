@@ -138,6 +138,7 @@ state_tables! {
         logged: false
     }
     Mined { table: "mined", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    TargetApi { table: "api", key: |it| digest(&it.target), holds: [NoUserData], logged: false }
     Fit { table: "fit", key: |it| it.agent, holds: [NoUserData], logged: false }
     Judge { table: "judge", key: |it| it.name, holds: [NoUserData], logged: false }
     Version { table: "version", key: |it| it.id, holds: [NoUserData], logged: true }

@@ -14,7 +14,6 @@ use crate::plugin::Session;
 use crate::rollout::{Environment, Playable, Policy, Sampler};
 use crate::store::{self, Store};
 use crate::telemetry::Progress;
-use crate::wire::Protocol;
 
 const MOST_TASKS: usize = 64;
 /// How much longer than its template a prompt may be.
@@ -119,15 +118,15 @@ impl PromptTools<'_> {
     pub async fn reflect(self, batch: &Batch, text: String, seed: u32) -> anyhow::Result<String> {
         let Self { servers, config, .. } = self;
         let (server, model) = match config.train.reflector.as_ref().and_then(|name| config.models.get(name)) {
-            Some(own) => (servers.endpoint(&own.url, own.api_key_env.as_ref(), own.prices())?, &own.model),
-            None => (servers.for_rollouts(batch.target.upstream.as_deref())?, &batch.target.model),
+            Some(own) => (servers.endpoint(own)?, &own.model),
+            None => (servers.for_sampling(&batch.target)?, &batch.target.model),
         };
         let request = json!({"model": model, "messages": [Message::user(text)]});
         let key = digest(&(&batch.id, &server.upstream, &request, seed));
         if let Some(Cached { reply, .. }) = self.store.get(&key)? {
             return Ok(reply);
         }
-        let reply = servers.relay(&server, Protocol::Chat, &request).await?.replies[0].text();
+        let reply = servers.sample(&server, request, 1).await?.replies[0].text();
         // The batch may have been withdrawn meanwhile, with a user who was forgotten.
         let tasks = self.store.require::<Batch>(&batch.id)?.tasks;
         let about = tasks.iter().map(ToString::to_string).chain([WORLDS_ANSWERS.into()]).collect();

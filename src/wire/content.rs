@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::json;
-use crate::model::{Function, Message, ToolCall};
+use crate::model::{Function, Message, SIGNED_REASONING, ToolCall};
 
 /// All that the model said in one reply. A reply and its echo in the next request both pass through this.
 #[derive(Default)]
 pub struct AssistantTurn {
     pub text: String,
     pub reasoning: String,
+    pub signed_reasoning: Vec<Value>,
     pub refusal: String,
     pub tool_calls: Vec<ToolCall>,
 }
@@ -25,6 +26,16 @@ impl AssistantTurn {
 
     pub fn add_part(&mut self, part: &Value) {
         match json::string(&part["type"]) {
+            "redacted_thinking" => {
+                self.signed_reasoning.push(json!({"type": part["type"], "data": part["data"]}))
+            }
+            "thinking" if json::name(&part["signature"]).is_some() => {
+                self.reasoning.push_str(json::string(&part["thinking"]));
+                self.signed_reasoning.push(
+                    json::object(["type", "thinking", "signature"].map(|key| (key, part[key].clone())))
+                        .into(),
+                );
+            }
             "thinking" | "reasoning" | "reasoning_text" => {
                 self.reasoning.push_str(&crate::model::text_of(json::first(part, &["thinking", "text"])));
             }
@@ -45,6 +56,9 @@ impl AssistantTurn {
             if !text.is_empty() {
                 message.other_fields.insert(key.into(), text.into());
             }
+        }
+        if !self.signed_reasoning.is_empty() {
+            message.other_fields.insert(SIGNED_REASONING.into(), self.signed_reasoning.into());
         }
         message
     }

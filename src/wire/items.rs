@@ -53,6 +53,11 @@ pub fn add_to_turn(turn: &mut AssistantTurn, item: &Value) {
         "message" | "" => turn.add_content(&item["content"]),
         "reasoning" => {
             let has_full_text = !json::list(&item["content"]).is_empty();
+            // An item with neither is a mere reference to what the provider has stored.
+            if has_full_text || json::name(&item["encrypted_content"]).is_some() {
+                let fields = ["type", "id", "summary", "content", "encrypted_content"];
+                turn.signed_reasoning.push(json::object(fields.map(|key| (key, item[key].clone()))).into());
+            }
             for part in json::list(&item[if has_full_text { "content" } else { "summary" }]) {
                 if !turn.reasoning.is_empty() {
                     turn.reasoning.push_str("\n\n");

@@ -1,5 +1,6 @@
-//! The model protocols and log formats, from bytes to chat messages. No I/O.
+//! The model protocols and log formats, from bytes to chat messages and back. No I/O.
 
+mod api;
 mod blocks;
 mod content;
 mod encoding;
@@ -10,13 +11,16 @@ mod protocol;
 mod reply;
 mod request;
 mod sse;
+mod translation;
 mod weight;
 
+pub use api::{KEY_HEADERS, deployment};
 pub use encoding::decode;
 pub use log::{LogLine, LoggedCall};
 pub use protocol::Protocol;
 pub use reply::Reply;
 pub use request::{Request, model_name, with_prompt};
+pub use translation::{USUAL_MAX_TOKENS, translate};
 pub use weight::{fits_in_memory, line_fits_in_memory, reply_fits_in_memory};
 
 /// The largest request or reply that is recorded, before or after decompression.

@@ -11,6 +11,15 @@ pub enum Protocol {
 }
 
 impl Protocol {
+    /// How its path ends.
+    pub fn route(self) -> &'static str {
+        match self {
+            Self::Chat => "chat/completions",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+        }
+    }
+
     /// Goes by how the path ends, since each vendor has its own prefix.
     pub fn of_path(path: &str) -> Option<Self> {
         let path = path.split_once('?').map_or(path, |(path, _)| path);

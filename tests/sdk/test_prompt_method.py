@@ -24,6 +24,8 @@ def action(tool, room):
 def episode(room):
     messages = [
         {"role": "system", "content": f"You run a hotel. You serve guest {room}."},
+        {"role": "user", "content": "I am freezing"},
+        {"role": "assistant", "content": "Where are you?"},
         {"role": "user", "content": f"It is cold in room {room}"},
         action("lock", room),
         {"role": "user", "content": "No, that is wrong"},
@@ -43,6 +45,7 @@ class Models(BaseHTTPRequestHandler):
         self.server.asked.append(request["model"])
         first, last = (request["messages"][at]["content"] for at in (0, -1))
         if request["model"] == "wise":
+            assert "I am freezing" in last, "it needs the request, and not just the last words"
             quote = last.split("It is cold in ")[1][:9] if self.server.is_first else ""
             self.server.is_first = False
             message = {"role": "assistant", "content": f"```\nYou run a hotel. {LESSON}{quote}```"}
@@ -77,7 +80,7 @@ def test_a_killed_worker_asks_nothing_twice_and_its_prompt_passes_the_gates(
         listen = "{listen}"
         admin_listen = "{admin}"
         train = {{ method = "prompt", reflector = "wise" }}
-        models.wise = {{ url = "{url}", model = "wise", roles = [] }}
+        models.wise = {{ url = "{url}", model = "wise" }}
     """)
     (tmp_path / "log.jsonl").write_text(
         "\n".join(json.dumps(episode(n)) for n in range(1000, 1060))

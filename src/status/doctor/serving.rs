@@ -16,6 +16,7 @@ use crate::train::CONFIG_FILE;
 /// Of the bundled worker.
 const USUAL_RANK: u16 = 16;
 const RECENT_CALLS: usize = 200;
+const MOST_TARGETS_TRIED: usize = 5;
 
 pub(super) async fn checks(
     store: &Store,
@@ -28,7 +29,9 @@ pub(super) async fn checks(
     for name in default.into_iter().chain(config.upstreams.keys().map(|name| Some(name.as_str()))) {
         let part = name.map_or("upstream".into(), |name| format!("upstream {name}"));
         let server_checks = ServerChecks { store, config, servers, upstream: name, part };
-        checks.extend(server_checks.run(servers.live(name), rank).await?);
+        let targets = server_checks.recent_targets()?;
+        let server = targets.first().map_or_else(|| servers.live(name), |it| servers.live_as_agent(it));
+        checks.extend(server_checks.run(server, rank).await?);
     }
     if config.rollouts.server.is_some() {
         let server_checks =
@@ -68,6 +71,10 @@ impl ServerChecks<'_> {
             Err(error) => return Ok(vec![Health::Failed.of(&self.part, format!("{error:#}"))]),
         };
         let mut checks = vec![match cards.len() {
+            // Some hosted services have no such list, and the agent's calls have shown the path to be right.
+            0 if self.config.train.method == MethodName::Prompt && !self.recent_targets()?.is_empty() => {
+                Health::Ok.of(&self.part, format!("{} answers", server.upstream))
+            }
             0 => Health::Warning
                 .of(&self.part, format!("{} lists no model; check its URL's path", server.upstream)),
             count => {
@@ -77,12 +84,20 @@ impl ServerChecks<'_> {
         let mut newest = self.store.candidates()?;
         newest.retain(|it| it.prompt.is_none() && it.target.upstream.as_deref() == self.upstream);
         let newest = newest.pop();
-        let models = self.agents_models()?;
-        let model =
-            newest.as_ref().map(|it| &it.target.model).or(models.first()).or(cards.first().map(|it| &it.id));
+        let targets = self.recent_targets()?;
+        let model = newest
+            .as_ref()
+            .map(|it| &it.target.model)
+            .or(targets.first().map(|it| &it.model))
+            .or(cards.first().map(|it| &it.id));
         let findings = match model {
             _ if self.config.train.method == MethodName::Prompt => {
-                vec![("adapters", (Health::Skipped, "the method `prompt` makes none".into()))]
+                let mut findings =
+                    vec![("adapters", (Health::Skipped, "the method `prompt` makes none".into()))];
+                for target in targets.iter().take(MOST_TARGETS_TRIED) {
+                    findings.push(("rollouts", self.rollouts(target).await));
+                }
+                findings
             }
             None => vec![(
                 "adapters",
@@ -133,11 +148,11 @@ impl ServerChecks<'_> {
         Ok(findings)
     }
 
-    fn agents_models(&self) -> anyhow::Result<BTreeSet<String>> {
+    fn recent_targets(&self) -> anyhow::Result<BTreeSet<Target>> {
         let calls = self.store.archive().latest::<Call>(RECENT_CALLS)?.into_iter().map(|call| call.setup);
         Ok(calls
             .filter(|setup| setup.upstream.as_deref() == self.upstream)
-            .filter_map(|setup| setup.model)
+            .filter_map(|setup| setup.target())
             .collect())
     }
 
@@ -163,15 +178,20 @@ impl ServerChecks<'_> {
         }
     }
 
+    async fn rollouts(&self, target: &Target) -> (Health, String) {
+        let asking = async {
+            let server = self.servers.for_sampling(target)?;
+            self.servers.sample(&server, chat_with_a_tool(&target.model), 1).await?;
+            anyhow::Ok(server.api.path)
+        };
+        match asking.await {
+            Ok(path) => (Health::Ok, format!("{target} takes a tool, at {path}")),
+            Err(error) => (Health::Failed, format!("a request to {target} with a tool fails: {error:#}")),
+        }
+    }
+
     async fn chat_template(&self, server: &ModelServer, model: &str) -> (Health, String) {
-        let parameters =
-            json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
-        let mut request = json!({
-            "model": model,
-            "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Is it raining in Oslo?"}],
-            "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Forecast.", "parameters": parameters}}],
-        });
-        request["max_tokens"] = 16.into();
+        let request = chat_with_a_tool(model);
         let rendered = server.rendered(request.clone()).await.ok().flatten();
         if let Err(error) = self.servers.sample(server, request, 1).await {
             let fix = match server.adapters.protocol {
@@ -198,6 +218,17 @@ impl ServerChecks<'_> {
         };
         (health, note.into())
     }
+}
+
+fn chat_with_a_tool(model: &str) -> Value {
+    let parameters =
+        json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
+    json!({
+        "model": model,
+        "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Is it raining in Oslo?"}],
+        "tools": [{"type": "function", "function": {"name": "get_weather", "description": "Forecast.", "parameters": parameters}}],
+        "max_tokens": 16,
+    })
 }
 
 fn rank_of(store: &Store, checkpoint: &Checkpoint) -> Option<u16> {
@@ -246,7 +277,7 @@ pub async fn can_serve(
     needs_adapters: bool,
 ) -> anyhow::Result<Vec<Check>> {
     let upstream = target.upstream.as_deref();
-    let mut needed = vec![("upstream", servers.live(upstream)?)];
+    let mut needed = vec![("upstream", servers.live_as_agent(target)?)];
     if config.rollouts.server.is_some() {
         needed.push(("rollouts.server", servers.for_rollouts(upstream)?));
     }

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
+use crate::model::Api;
 use crate::wire::{Reply, Request};
 
 #[derive(Debug)]
@@ -27,6 +28,10 @@ pub struct LoggedCall {
     pub label: Option<String>,
     /// In lower-case hex.
     pub trace_id: Option<String>,
+    /// None for a span, which does not say.
+    pub api: Option<Api>,
+    /// The model that its path names.
+    pub deployment: Option<String>,
     pub request: Request,
     pub reply: Reply,
 }

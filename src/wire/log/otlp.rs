@@ -39,6 +39,8 @@ pub fn read(export: &Value) -> Result<(Vec<LoggedCall>, Vec<String>), String> {
                         json::count(json::first(written, &["startTimeUnixNano", "start_time_unix_nano"]));
                     let start = start.and_then(|nanos| i64::try_from(nanos).ok()).filter(|nanos| *nanos > 0);
                     calls.push(LoggedCall {
+                        api: None,
+                        deployment: None,
                         id: trace_id.as_ref().zip(span_id).map(|(trace, span)| format!("{trace}{span}")),
                         at: start.map(DateTime::from_timestamp_nanos),
                         label: own_label.or_else(|| resource_label.clone()),

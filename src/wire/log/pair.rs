@@ -4,8 +4,9 @@ use chrono::{DateTime, NaiveDateTime, Utc};
 use serde_json::Value;
 
 use super::{LoggedCall, chat};
+use crate::model::Api;
 use crate::wire::content::is_system;
-use crate::wire::{Protocol, Reply, Request, blocks, json};
+use crate::wire::{Protocol, Reply, Request, blocks, deployment, json};
 
 pub fn read(mut line: Value) -> Result<LoggedCall, String> {
     let (request_wrapper, request) = unwrap_body(line["request"].take());
@@ -22,6 +23,8 @@ pub fn read(mut line: Value) -> Result<LoggedCall, String> {
         )?,
         None => protocol_by_shape(&request, &response),
     };
+    let api = Some(Api::of_logged_call(protocol, path));
+    let deployment = path.and_then(deployment).map(Into::into);
     let request = read_request(protocol, request)?;
     let mut reply = Reply::parse(protocol, json::text(&response).as_bytes());
     let status = [&line, &response_wrapper].into_iter().map(|at| json::first(at, &["status", "status_code"]));
@@ -33,7 +36,7 @@ pub fn read(mut line: Value) -> Result<LoggedCall, String> {
     }
     let id = json::name(&line["id"]);
     let label = json::name(&line["episode"]);
-    Ok(LoggedCall { id, at: time(&line["at"])?, label, trace_id: None, request, reply })
+    Ok(LoggedCall { id, at: time(&line["at"])?, label, trace_id: None, api, deployment, request, reply })
 }
 
 /// Splits `{"status": …, "body": …}` into the wrapper and the body. Any other value is itself the body.

@@ -90,7 +90,10 @@ impl Choice {
             place = place.filter(|place| !calls[*place].function.arguments.ends_with('}'));
         }
         match place {
-            Some(place) => extend(&mut calls[place].function, &piece.function),
+            Some(place) => {
+                extend(&mut calls[place].function, &piece.function);
+                calls[place].extra_content = piece.extra_content.or(calls[place].extra_content.take());
+            }
             None => {
                 for index in [index, None] {
                     self.places.insert((index, piece.id.clone()), calls.len());

@@ -25,6 +25,7 @@ struct Block {
     start: Value,
     text: String,
     thinking: String,
+    signature: String,
     partial_json: String,
 }
 
@@ -49,6 +50,7 @@ impl Reader for Blocks {
                 let block = self.blocks.entry(index.or(latest).unwrap_or(0)).or_default();
                 block.text.push_str(json::string(&event["delta"]["text"]));
                 block.thinking.push_str(json::string(&event["delta"]["thinking"]));
+                block.signature.push_str(json::string(&event["delta"]["signature"]));
                 block.partial_json.push_str(json::string(&event["delta"]["partial_json"]));
             }
             "message_delta" => self.note_totals(&event["usage"], &event["delta"]["stop_reason"], reply),
@@ -68,6 +70,12 @@ impl Reader for Blocks {
             if block.start.is_object() && !block.partial_json.trim().is_empty() {
                 // Input that was cut short does not parse, and stays the text it is.
                 block.start["input"] = json::unquoted(block.partial_json.into());
+            }
+            if block.start["type"] == "thinking" {
+                for (key, deltas) in [("thinking", &mut block.thinking), ("signature", &mut block.signature)]
+                {
+                    block.start[key] = (json::text(&block.start[key]) + &std::mem::take(deltas)).into();
+                }
             }
             turn.add_part(&block.start);
             turn.text.push_str(&block.text);

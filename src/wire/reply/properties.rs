@@ -46,7 +46,10 @@ fn check(protocol: Protocol, write: fn(&Sample, &mut Rng) -> Written) {
         if !sample.calls.is_empty() {
             expected["tool_calls"] = sample.calls.iter().map(|(id, input)| chat_call(id, input)).collect();
         }
-        assert_eq!(json!(whole.output), json!([expected]), "seed {seed}");
+        let mut read = whole.output.clone();
+        let signed = read[0].other_fields.remove(crate::model::SIGNED_REASONING);
+        assert_eq!(signed.is_some(), protocol != Protocol::Chat, "seed {seed}");
+        assert_eq!(json!(read), json!([expected]), "seed {seed}");
         assert_eq!(parse(protocol, &written.events), whole, "seed {seed}");
         let next = Request::parse(protocol, written.next_request.to_string().as_bytes()).unwrap();
         assert_eq!(next.messages, whole.output, "seed {seed}");

@@ -23,6 +23,7 @@ _MOST_VALIDATED = 48
 _MINIBATCH = 4
 _TASKS_A_REQUEST = 16
 _QUOTED_CHARS = 1000
+_QUOTED_MESSAGES = 8
 _BAD_REQUEST = 400
 
 _REFLECTION = """\
@@ -108,7 +109,7 @@ class _Evaluator:
         task = self._task(rollout["task"])
         faults = [score["reason"] for score in rollout["scores"] if score["value"] != 1]
         return {
-            "It was told": _shown(task["opening"][-1:]),
+            "The conversation so far": _shown(_latest(task["opening"])),
             "It did": _shown(rollout["transcript"]),
             "Feedback": "; ".join(faults) if rollout["reward"] != 1 else "This was right.",
             "A right attempt": _shown(task["reference"]),
@@ -123,13 +124,20 @@ def _passages(candidate: Candidate) -> list[str]:
     return [candidate[str(index)] for index in range(len(candidate))]
 
 
+def _latest(opening: list[Json]) -> list[Json]:
+    """With the user's first words, since the last may only answer a question."""
+    said = [it for it in opening if it["role"] not in ("system", "developer")]
+    return said if len(said) <= _QUOTED_MESSAGES else [said[0], *said[1 - _QUOTED_MESSAGES :]]
+
+
 def _shown(messages: list[Json]) -> str:
     """As JSON, so that no text can pass for another speaker or close the block around it."""
     parts = [
         {it["role"]: [call["function"] for call in it.get("tool_calls", [])] or it["content"]}
-        for it in messages
+        for it in messages[:_QUOTED_MESSAGES]
     ]
-    return json.dumps(parts, ensure_ascii=False)[:_QUOTED_CHARS].replace("`", "\\u0060")
+    lines = (json.dumps(part, ensure_ascii=False)[:_QUOTED_CHARS] for part in parts)
+    return "\n".join(lines).replace("`", "\\u0060")
 
 
 def optimise_batch(

@@ -1,0 +1,27 @@
+//! How an agent reaches its model.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+
+/// The route and the headers of an agent's calls, so that ours can be the same. It holds no key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Api {
+    /// After the upstream's URL, with those parameters that choose a version of the protocol.
+    pub path: String,
+    /// The header that the agent's key was in, if that is known.
+    pub key_header: Option<String>,
+    /// Those that choose a version of the protocol.
+    pub headers: BTreeMap<String, String>,
+    /// A log may be of calls to another server.
+    pub is_from_log: bool,
+}
+
+/// Of a target's last call that succeeded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetApi {
+    pub target: Target,
+    pub api: Api,
+}
