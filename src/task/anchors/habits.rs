@@ -11,8 +11,9 @@ const STEM_LETTERS: usize = 5;
 const TOOLS_OF_A_GUESSER: usize = 3;
 /// A few stray replies are no sign of guessing.
 const MOST_RIGHT_OF_A_GUESSER: f64 = 0.75;
-/// In a tool's name, they show that it turns a request down or hands it on.
-const DECLINING_WORDS: &str = "deny decline refuse reject escalate transfer handoff human";
+/// In a tool's name, they show that it turns a request down, or that it hands one on.
+const REFUSING_WORDS: &str = "deny decline refuse reject";
+const HANDING_ON_WORDS: &str = "escalate transfer handoff human";
 
 #[derive(Default)]
 pub(super) struct Habits {
@@ -126,9 +127,18 @@ pub(super) fn is_guessing<'a>(
 fn may_rightly_decline(called: &Tool, wanted: &Tool, bans: &[Prohibition]) -> bool {
     let declined = Vec::from_iter(bans.iter().filter(|ban| ban.instead.as_ref() == Some(&called.name)));
     match declined.is_empty() {
-        true => !stems(&called.name).is_disjoint(&stems(DECLINING_WORDS)),
+        true => [REFUSING_WORDS, HANDING_ON_WORDS].iter().any(|words| is_named_with(&called.name, words)),
         false => declined.iter().any(|ban| ban.tool == wanted.name),
     }
+}
+
+/// Whether it is a tool that turns down what a standing rule forbids.
+pub(super) fn refuses_by_rule(tool: &str, bans: &[Prohibition]) -> bool {
+    is_named_with(tool, REFUSING_WORDS) && bans.iter().any(|ban| ban.instead.as_deref() == Some(tool))
+}
+
+fn is_named_with(name: &str, words: &str) -> bool {
+    !stems(name).is_disjoint(&stems(words))
 }
 
 fn described(tool: &Tool) -> BTreeSet<String> {

@@ -85,14 +85,25 @@ pub struct Kinds(pub(super) Vec<Kind>);
 
 impl Kinds {
     /// Only the tools that all its episodes share count, since another may hold one user's data in an enum.
-    pub(super) fn of(version: &Version, tools: &[Value]) -> Self {
-        Self::of_tools(tools.iter().filter(|tool| version.parts.contains(&tool_part(tool))))
+    pub(super) fn of(version: &Version, task: &Task) -> Self {
+        let mut kinds =
+            Self::of_tools(task.tools.iter().filter(|tool| version.parts.contains(&tool_part(tool))));
+        // From an agent that must call a tool, a reply with none is a garbled call.
+        if task
+            .setup
+            .sampling
+            .get("tool_choice")
+            .is_some_and(|it| it == "required" || it["function"].is_object())
+        {
+            kinds.0.retain(|kind| *kind != Kind::NoTool);
+        }
+        kinds
     }
 
     /// Those of the task's version, from the task's own tools.
     pub fn of_version(store: &Store, task: &Task) -> store::Result<Self> {
         let version = task.version.as_ref().map(|id| store.get::<Version>(id)).transpose()?.flatten();
-        Ok(version.map(|version| Self::of(&version, &task.tools)).unwrap_or_default())
+        Ok(version.map(|version| Self::of(&version, task)).unwrap_or_default())
     }
 
     pub(super) fn tools(&self) -> impl Iterator<Item = &Tool> {

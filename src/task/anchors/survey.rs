@@ -52,10 +52,10 @@ impl Survey {
         Ok(surveys.into_values().map(|(survey, _)| survey).collect())
     }
 
-    fn new(target: Target, version: Version, template: Task) -> Self {
+    pub(super) fn new(target: Target, version: Version, template: Task) -> Self {
         Self {
             target,
-            kinds: Kinds::of(&version, &template.tools),
+            kinds: Kinds::of(&version, &template),
             version: version.id,
             preamble: template.opening.len(),
             template,
