@@ -48,7 +48,9 @@ fn check(protocol: Protocol, write: fn(&Sample, &mut Rng) -> Written) {
         }
         let mut read = whole.output.clone();
         let signed = read[0].other_fields.remove(crate::model::SIGNED_REASONING);
-        assert_eq!(signed.is_some(), protocol != Protocol::Chat, "seed {seed}");
+        let is_signed =
+            ["signature", "encrypted_content"].iter().any(|key| written.whole.to_string().contains(key));
+        assert_eq!(signed.is_some(), is_signed, "seed {seed}");
         assert_eq!(json!(read), json!([expected]), "seed {seed}");
         assert_eq!(parse(protocol, &written.events), whole, "seed {seed}");
         let next = Request::parse(protocol, written.next_request.to_string().as_bytes()).unwrap();
@@ -94,8 +96,11 @@ fn chat() {
 #[test]
 fn responses() {
     check(Protocol::Responses, |sample, random| {
-        let reasoning =
-            json!({"type": "reasoning", "summary": [{"text": sample.reasoning}], "encrypted_content": "x"});
+        let mut reasoning = json!({"type": "reasoning", "summary": [{"text": sample.reasoning}]});
+        let is_signed = random.bool();
+        if is_signed {
+            reasoning["encrypted_content"] = "x".into();
+        }
         let content = json!([{"type": "output_text", "text": sample.text}]);
         let message = json!({"type": "message", "role": "assistant", "content": content});
         let mut items = vec![
@@ -119,7 +124,8 @@ fn responses() {
                     json!({"type": format!("response.{kind}.delta"), "output_index": index, "delta": piece}),
                 );
             }
-            if random.bool() {
+            // Only the finished item has all of its encrypted content.
+            if random.bool() || is_signed && index == 0 {
                 events
                     .push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
             }

@@ -115,6 +115,8 @@ impl Items {
 impl StreamedItem {
     fn add_to(mut self, turn: &mut AssistantTurn) {
         if !self.is_done {
+            // It may be cut short until the item is done.
+            json::take(&mut self.item, "encrypted_content");
             turn.text.push_str(&self.deltas.text);
             turn.refusal.push_str(&self.deltas.refusal);
             turn.reasoning.push_str(&self.deltas.reasoning);
