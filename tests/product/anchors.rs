@@ -7,11 +7,16 @@ use crate::support::scripted_model::ScriptedModel;
 use crate::support::{Site, assert_says, disk, hotel, scripted_trainer as trainer};
 
 fn without_locking(more_config: &str) -> Loop {
+    with_cold_guests(50, more_config)
+}
+
+fn with_cold_guests(count: u64, more_config: &str) -> Loop {
     let site = Site::new(&format!("{CONFIG}{PROMOTE}{more_config}"));
     let model = ScriptedModel::start();
     let sidecar = site.serve(&model.url);
     site.import(
-        &[hotel::corrected_episodes("dim", 0..50), hotel::corrected_episodes("warm", 50..100)].concat(),
+        &[hotel::corrected_episodes("dim", 0..50), hotel::corrected_episodes("warm", 50..50 + count)]
+            .concat(),
     );
     site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
     Loop { batch: trainer::lease(&sidecar), site, model, sidecar }
@@ -80,25 +85,35 @@ fn with_no_anchors_the_verdict_names_the_untested_tool() {
     assert_says(running.gate(&json!({"dim": "dim"})).1, "too few tasks tested lock, no tool");
 }
 
-#[test]
-fn a_kind_that_was_learnt_is_rehearsed_and_tested_in_other_words() {
-    let mut running = without_locking("");
+/// Gives the slices of warming that a second checkpoint, which has forgotten it, is seen to have lost.
+fn lost_of_a_learnt_kind(guests: u64) -> Vec<Value> {
+    let mut running = with_cold_guests(guests, "");
     running.gate(&json!({"warm": "warm"}));
     running.next_batch(200..240);
     let rehearsed = rehearsed(&running);
-    let count = |is_anchor: bool| {
-        let is_wanted = |it: &&Value| it["slice"] == "warm" && (it["written_from"] != json!([])) == is_anchor;
+    let count = |sources: usize| {
+        let is_wanted =
+            |it: &&Value| it["slice"] == "warm" && it["written_from"].as_array().unwrap().len() == sources;
         rehearsed.iter().filter(is_wanted).count()
     };
-    assert!(count(true) > 0 && count(false) > 0, "{} {}", count(true), count(false));
+    assert!(count(1) > 0 && count(0) > 0, "{} rewordings and {} lessons", count(1), count(0));
     let (checkpoint, _) = running.gate(&json!({"dim": "dim"}));
+    assert_ne!(running.site.live(), std::slice::from_ref(&checkpoint));
     let gates = running.verdict(&checkpoint)["gates"].take();
-    let harm = gates.as_array().unwrap().iter().find(|it| it["gate"] == "harm");
-    for slice in ["anchors warm", "regression warm"] {
-        let measure = harm.unwrap()["measures"].as_array().unwrap().iter().find(|it| it["name"] == slice);
-        assert_eq!(measure.unwrap()["effect"], -1.0);
-    }
-    assert_ne!(running.site.live(), [checkpoint]);
+    let harm = gates.as_array().unwrap().iter().find(|it| it["gate"] == "harm").unwrap();
+    let lost = harm["measures"].as_array().unwrap().iter().filter(|it| it["effect"] == -1.0);
+    let names = lost.map(|it| it["name"].clone());
+    names.filter(|name| ["anchors warm", "regression warm", "warm"].iter().any(|it| name == it)).collect()
+}
+
+#[test]
+fn a_kind_that_was_learnt_is_rehearsed_and_tested_in_other_words() {
+    assert_eq!(lost_of_a_learnt_kind(19), ["anchors warm", "regression warm", "warm"]);
+}
+
+#[test]
+fn a_kind_with_enough_held_out_users_is_tested_on_them_and_not_on_anchors() {
+    assert_eq!(lost_of_a_learnt_kind(50), ["regression warm", "warm"]);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl CandidateTest<'_> {
         let maker = AnchorMaker { store, config, session, environment, routing };
         let report = maker.run_for(self.sampler, &candidate.target, in_doubt).await?;
         self.tasks.retain(|it| !it.source.starts_with(ANCHOR_SOURCE));
-        self.tasks.extend(test_set::present_anchors(store, config, session, candidate)?);
+        self.tasks.extend(test_set::present_anchors(store, config, session, candidate, &self.tasks)?);
         Ok(report.unfinished)
     }
 

@@ -11,6 +11,8 @@ use crate::task::{Hold, Holds, Kinds, Originals};
 
 const REGRESSION: &str = "regression";
 pub(super) const ANCHORS: &str = "anchors";
+/// For a kind of request to be tested without its anchors.
+const ENOUGH_HELD_OUT_SOURCES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -111,7 +113,7 @@ pub(super) fn for_candidate(
         let slices = if role == Role::Regression { within(REGRESSION, &kinds) } else { kinds.clone() };
         tasks.push(TestTask { task: task.id, source: task.side.split_key, slices, kinds, role });
     }
-    tasks.extend(anchors(store, candidate, &holds, &trained)?);
+    tasks.extend(anchors(store, candidate, &holds, &trained, &tasks)?);
     wanted.extend(offered.iter().flat_map(Kinds::names));
     for task in of_sets {
         tasks.push(TestTask {
@@ -129,14 +131,15 @@ pub(super) fn for_candidate(
     Ok(TestSet { tasks, kinds: wanted })
 }
 
-/// The held-out anchors, as they are now.
+/// The held-out anchors, as they are now, to go beside the `others`.
 pub(super) fn present_anchors(
     store: &Store,
     config: &Config,
     session: &Session,
     candidate: &Checkpoint,
+    others: &[TestTask],
 ) -> store::Result<Vec<TestTask>> {
-    anchors(store, candidate, &Holds::read(store, config, session)?, &trained_on(store, candidate)?)
+    anchors(store, candidate, &Holds::read(store, config, session)?, &trained_on(store, candidate)?, others)
 }
 
 /// The kind of an anchors' slice.
@@ -144,15 +147,23 @@ pub(super) fn anchored_kind(slice: &str) -> Option<&str> {
     slice.strip_prefix(ANCHORS)?.strip_prefix(' ')
 }
 
+/// Anchors stand in for users. A written request may be nonsense, so a kind that enough held-out users have
+/// asked for is tested on theirs.
 fn anchors(
     store: &Store,
     candidate: &Checkpoint,
     holds: &Holds,
     trained: &Originals,
+    others: &[TestTask],
 ) -> store::Result<Vec<TestTask>> {
+    let mut users = BTreeMap::<_, BTreeSet<_>>::new();
+    for item in others.iter().filter(|it| !matches!(it.role, Role::Suspect | Role::Regression)) {
+        item.kinds.iter().for_each(|kind| _ = users.entry(kind).or_default().insert(&item.source));
+    }
+    users.retain(|_, sources| sources.len() >= ENOUGH_HELD_OUT_SOURCES);
     let mut tasks = Vec::new();
     for (kind, task) in store.anchors(&candidate.target, Split::HeldOut)? {
-        if holds.on(&task).is_none() && trained.refuse(&task).is_none() {
+        if !users.contains_key(&kind) && holds.on(&task).is_none() && trained.refuse(&task).is_none() {
             let slices = within(ANCHORS, std::slice::from_ref(&kind));
             let tools = task.answer().tool_calls.into_iter().map(|call| call.function.name);
             let kinds = tools.chain([kind]).collect();

@@ -43,9 +43,14 @@ impl Decline {
         let mut words = Vec::from_iter(request.split(' '));
         words.insert(index % (words.len() + 1), phrase);
         // In several places, so that the phrase is learnt and not where it stands.
-        let requests = [format!("{phrase}. {request}"), words.join(" "), format!("{request} ({phrase})")];
-        Some(requests.map(|request| Task {
-            slice: self.name.clone(),
+        let requests = [
+            ("before", format!("{phrase}. {request}")),
+            ("within", words.join(" ")),
+            ("after", format!("{request} ({phrase})")),
+        ];
+        Some(requests.map(|(place, request)| Task {
+            // Rehearsal is shared out by slice, and a rule must hold against all the lessons of its tool.
+            slice: format!("{}, {place}", self.name),
             opening: [&task.opening[..], &[Message::user(request)]].concat(),
             turns: 1,
             rubric: TaskRubric::Criteria(vec![Criterion::CallsTool { tool: self.instead.clone() }]),

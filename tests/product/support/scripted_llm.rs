@@ -19,7 +19,8 @@ pub struct Asked {
 
 impl Asked {
     pub fn prompt(&self) -> &str {
-        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+        let content = &self.body["messages"].as_array().unwrap().last().unwrap()["content"];
+        content.as_str().or(content[0]["text"].as_str()).unwrap()
     }
 
     /// Of the schema that the reply must fit.
