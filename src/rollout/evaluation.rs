@@ -82,7 +82,7 @@ enum Contender {
     Base,
     Live,
     Checkpoint(Checkpoint),
-    Endpoint(Box<Endpoint>),
+    Endpoint(Endpoint),
 }
 
 /// A request that has been checked.
@@ -261,10 +261,10 @@ fn contender(Environment { store, config, .. }: &Environment, name: &str) -> any
     Ok(match (name, config.models.get(name), name.rfind("@http")) {
         ("base", ..) => Contender::Base,
         ("live", ..) => Contender::Live,
-        (_, Some(model), _) => Contender::Endpoint(Endpoint(model.clone()).into()),
+        (_, Some(model), _) => Contender::Endpoint(Endpoint(model.clone())),
         (_, None, Some(at)) => {
             let url = name[at + 1..].parse().map_err(anyhow::Error::msg)?;
-            Contender::Endpoint(Endpoint(Model::at(url, name[..at].into())).into())
+            Contender::Endpoint(Endpoint(Model::at(url, name[..at].into())))
         }
         _ => match store.get(name)? {
             Some(checkpoint) => Contender::Checkpoint(checkpoint),

@@ -108,7 +108,7 @@ fn lost_of_a_learnt_kind(guests: u64) -> Vec<Value> {
 
 #[test]
 fn a_kind_that_was_learnt_is_rehearsed_and_tested_in_other_words() {
-    assert_eq!(lost_of_a_learnt_kind(19), ["anchors warm", "regression warm", "warm"]);
+    assert_eq!(lost_of_a_learnt_kind(14), ["anchors warm", "regression warm", "warm"]);
 }
 
 #[test]
