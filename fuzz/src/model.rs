@@ -1,9 +1,12 @@
 //! The parts of the sidecar's model that its parsers use.
 
+#[path = "../../src/model/api.rs"]
+mod api;
 #[path = "../../src/model/message.rs"]
 mod message;
 #[path = "../../src/model/prompt.rs"]
 mod prompt;
 
+pub use api::*;
 pub use message::*;
 pub use prompt::*;

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Target;
-
 /// The route and the headers of an agent's calls, so that ours can be the same. It holds no key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Api {
@@ -17,11 +15,4 @@ pub struct Api {
     pub headers: BTreeMap<String, String>,
     /// A log may be of calls to another server.
     pub is_from_log: bool,
-}
-
-/// Of a target's last call that succeeded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TargetApi {
-    pub target: Target,
-    pub api: Api,
 }

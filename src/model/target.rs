@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Api;
+
 pub const DEFAULT_AGENT: &str = "default";
 
 /// One agent's use of one base model. Each learns on its own.
@@ -27,4 +29,11 @@ impl fmt::Display for Target {
         }
         Ok(())
     }
+}
+
+/// Of a target's last call that succeeded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetApi {
+    pub target: Target,
+    pub api: Api,
 }
