@@ -9,9 +9,10 @@ const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
 /// How servers say that they have no such field.
 const UNKNOWN: [&str; 4] = ["unknown", "unrecognized", "not permitted", "is unsupported"];
 
+/// Of one request. A router's providers can ask for opposite changes, one after the other.
+pub(super) const MOST_MENDS: usize = 16;
+
 /// `request` has the form of chat completions. False if there is nothing left to try.
-///
-/// Each change takes something away, or can be made only once, so that tries come to an end.
 pub(super) fn mend(request: &mut Value, complaint: &str) -> bool {
     let lower = complaint.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));

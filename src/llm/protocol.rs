@@ -30,15 +30,14 @@ pub(super) fn url_of(base: &Upstream, protocol: Protocol) -> String {
 }
 
 /// A chat request in the model's protocol, with the settings of its table.
-pub(super) fn written_for(model: &Model, request: &Value) -> Value {
-    let mut request = request.clone();
+pub(super) fn written_for(model: &Model, mut request: Value) -> Value {
     if let Some(effort) = &model.reasoning_effort {
         request["reasoning_effort"] = json!(effort);
     }
     if model.protocol == ModelProtocol::Anthropic && request["max_tokens"].is_null() {
         request["max_tokens"] = (wire::USUAL_MAX_TOKENS + u64::from(model.reasoning_tokens)).into();
     }
-    let mut body = wire::translate(model.protocol.into(), &request);
+    let mut body = wire::translate(model.protocol.into(), request);
     for (key, value) in &model.extra_body {
         match (&mut body[key], value) {
             (Value::Object(own), Value::Object(more)) => own.extend(more.clone()),
@@ -65,7 +64,9 @@ impl Exchange<'_> {
         let protocol = model.protocol.into();
         let request = match self {
             Self::Embed(_) => client.post(model.url.as_openai_base("embeddings")).json(body),
-            Self::Complete(..) => client.post(url_of(&model.url, protocol)).json(&written_for(model, body)),
+            Self::Complete(..) => {
+                client.post(url_of(&model.url, protocol)).json(&written_for(model, body.clone()))
+            }
         };
         http::with_headers(request, &Api::usual(protocol), key)
     }

@@ -126,14 +126,13 @@ impl ModelServer {
     }
 
     /// A request in the form of chat completions, as this server takes it.
-    pub fn written(&self, request: &Value) -> Value {
-        let mut request = request.clone();
+    pub fn written(&self, mut request: Value) -> Value {
         if self.api.protocol() == Protocol::Chat {
             self.translate_thinking(&mut request);
         }
         match &self.model {
-            Some(model) => written_for(model, &request),
-            None => wire::translate(self.api.protocol(), &request),
+            Some(model) => written_for(model, request),
+            None => wire::translate(self.api.protocol(), request),
         }
     }
 

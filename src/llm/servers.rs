@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::budget::{Allowance, Bill};
 use super::http::{self, LlmError};
-use super::mending::mend;
+use super::mending::{MOST_MENDS, mend};
 use super::model_lock::ModelLock;
 use super::server::{ModelServer, retrying};
 use super::{Models, Refusal};
@@ -124,8 +124,9 @@ impl<'a> ModelServers<'a> {
     ) -> anyhow::Result<Completion> {
         let protocol = server.api.protocol();
         request["n"] = if protocol == Protocol::Chat { count } else { 1 }.into();
+        let mut mends = 0;
         loop {
-            let error = match self.ask(server, protocol, &server.written(&request)).await? {
+            let error = match self.ask(server, protocol, &server.written(request.clone())).await? {
                 Ok(completion) => return Ok(completion),
                 Err(error) => error,
             };
@@ -139,7 +140,9 @@ impl<'a> ModelServers<'a> {
                 continue;
             }
             let Some(complaint) = error.complaint() else { return Err(error.into()) };
-            if !mend(&mut request, complaint) {
+            if mends < MOST_MENDS && mend(&mut request, complaint) {
+                mends += 1;
+            } else {
                 anyhow::ensure!(request["n"] != 1, error);
                 request["n"] = 1.into();
             }

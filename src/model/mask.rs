@@ -20,7 +20,9 @@ pub fn pseudonyms_in(text: &str) -> impl Iterator<Item = &str> {
 
 /// Encrypted reasoning would give the model a secret that the text no longer has, and a rollout could quote it.
 pub fn unsign_if_masked(history: &mut [Message]) {
-    if serde_json::to_string(history).is_ok_and(|text| text.contains(MASK)) {
+    if history.iter().any(Message::is_signed)
+        && serde_json::to_string(history).is_ok_and(|text| text.contains(MASK))
+    {
         history.iter_mut().for_each(Message::unsign);
     }
 }

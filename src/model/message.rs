@@ -70,6 +70,11 @@ impl Message {
         self.tool_calls.iter_mut().for_each(|call| call.extra_content = None);
     }
 
+    pub fn is_signed(&self) -> bool {
+        self.other_fields.contains_key(SIGNED_REASONING)
+            || self.tool_calls.iter().any(|call| call.extra_content.is_some())
+    }
+
     pub fn text(&self) -> String {
         text_of(&self.content)
     }

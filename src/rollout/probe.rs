@@ -14,7 +14,7 @@ impl Sampler<'_> {
         let policy = Policy { checkpoint, temperature: Some(0.0), ..Policy::default() };
         // The other protocols give no log-probabilities.
         let server = self.server(task, policy)?.through_chat();
-        let plain = server.written(&self.request(task, policy, &server, &[])?);
+        let plain = server.written(self.request(task, policy, &server, &[])?);
         let mut asking = plain.clone();
         asking["logprobs"] = true.into();
         let Completion { body, replies, .. } =

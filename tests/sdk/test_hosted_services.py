@@ -157,6 +157,26 @@ def test_a_task_is_played_to_its_end_as_the_agent_would(service, agent, sent_bac
         assert "takes a tool" in operator.run("doctor")
 
 
+def test_a_router_whose_providers_want_opposite_things_is_given_up_on(tmp_path):
+    refused = []
+
+    def router(url, headers, request):
+        has_calls = any("tool_calls" in message for message in request["messages"])
+        if OPERATORS_KEY not in str(headers) or not has_calls:
+            return services.gemini(url, headers, request)
+        refused.append(request)
+        services.require(len(refused) < 200, "Too many tries", 403)
+        services.require("extra_content" in json.dumps(request), "No thought_signature")
+        raise services.RefusalError("'extra_content' is unsupported")
+
+    with operator_of(router, tmp_path) as operator:
+        operator.configure()
+        operator.record(chat_at("/v1beta/openai"))
+        command = [BINARY, "eval", "--set", "all", "--rollouts", "1", "--config", "outrigger.toml"]
+        subprocess.run(command, **operator.place, capture_output=True, check=False)
+        assert 2 < len(refused) < 100
+
+
 @pytest.mark.parametrize(
     ("service", "protocol", "settings", "sent"),
     [

@@ -11,8 +11,7 @@ pub use self::messages::USUAL_MAX_TOKENS;
 use super::Protocol;
 
 /// Tools that the provider would run are left out, since they would act on the real world.
-pub fn translate(protocol: Protocol, request: &Value) -> Value {
-    let mut request = request.clone();
+pub fn translate(protocol: Protocol, mut request: Value) -> Value {
     common::keep_the_agents_own_tools(&mut request);
     match protocol {
         Protocol::Chat => chat::write(request),

@@ -51,7 +51,7 @@ fn a_request_to_anthropic_is_written_as_it_was_read() {
             ]},
         ],
     });
-    assert_eq!(translate(Protocol::Messages, &read(Protocol::Messages, &request)), request);
+    assert_eq!(translate(Protocol::Messages, read(Protocol::Messages, &request)), request);
 }
 
 #[test]
@@ -76,9 +76,9 @@ fn a_request_to_responses_is_written_as_it_was_read() {
         ],
     });
     let in_chat_form = read(Protocol::Responses, &request);
-    assert_eq!(translate(Protocol::Responses, &in_chat_form), request);
+    assert_eq!(translate(Protocol::Responses, in_chat_form.clone()), request);
     for other in [Protocol::Chat, Protocol::Messages] {
-        assert!(!translate(other, &in_chat_form).to_string().contains("c2ln"), "{other:?}");
+        assert!(!translate(other, in_chat_form.clone()).to_string().contains("c2ln"), "{other:?}");
     }
 }
 
@@ -93,14 +93,11 @@ fn no_tool_that_the_provider_would_run_is_offered() {
     let request =
         json!({"messages": [], "tools": hosted, "tool_choice": "required", "parallel_tool_calls": false});
     for protocol in [Protocol::Chat, Protocol::Responses, Protocol::Messages] {
-        assert!(!translate(protocol, &request).to_string().contains("tool"), "{protocol:?}");
+        assert!(!translate(protocol, request.clone()).to_string().contains("tool"), "{protocol:?}");
     }
     let own = json!({"type": "function", "name": "look"});
     let request = json!({"messages": [], "tools": [own, hosted[0]], "tool_choice": {"type": "mcp"}});
-    assert_eq!(
-        translate(Protocol::Responses, &request),
-        json!({"tools": [own], "input": [], "store": false})
-    );
+    assert_eq!(translate(Protocol::Responses, request), json!({"tools": [own], "input": [], "store": false}));
 }
 
 #[test]
@@ -117,7 +114,7 @@ fn any_history_gives_anthropic_no_blank_turn_and_each_result_its_own_call() {
                 .extend(ids.iter().map(|id| json!({"role": "tool", "tool_call_id": id, "content": "ok"})));
             messages.push(json!({"role": "user", "content": random.choice(["", "More"])}));
         }
-        let written = translate(Protocol::Messages, &json!({"messages": messages}));
+        let written = translate(Protocol::Messages, json!({"messages": messages}));
         let mut seen = std::collections::HashSet::new();
         let mut unanswered = Vec::new();
         for (turn, role) in
