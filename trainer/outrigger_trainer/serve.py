@@ -28,8 +28,9 @@ def main() -> None:
         from outrigger_trainer.server.engine import Engine
         from outrigger_trainer.server.http_api import make_app
 
+        engine = Engine(lambda: ChatModel(args.model, template=template, may_use_bf16=True))
         config = uvicorn.Config(
-            make_app(Engine(ChatModel(args.model, template=template, may_use_bf16=True))),
+            make_app(engine),
             log_level="warning",
             # Longer than clients keep idle connections, so that none is closed under a request.
             timeout_keep_alive=120,

@@ -57,7 +57,7 @@ def attend(
 ) -> torch.Tensor:
     """A mask of None is the causal one."""
     # On a CPU the fused kernel is no faster in bf16 than in fp32, but matrix products are.
-    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.size(2) <= _MOST_PLAIN_KEYS):
+    if not (query.is_cpu and query.dtype == torch.bfloat16 and _has_few_weights(query, key)):
         return scaled_dot_product_attention(
             query, key, value, mask, is_causal=mask is None, scale=scale
         )
@@ -65,6 +65,13 @@ def attend(
         mask = query.new_full((query.size(2), key.size(2)), -torch.inf).triu(1)
     scores = torch.baddbmm(mask, query[0], key[0].mT, alpha=scale or query.size(3) ** -0.5)
     return (scores.softmax(-1) @ value[0])[None]
+
+
+def _has_few_weights(query: torch.Tensor, key: torch.Tensor) -> bool:
+    if torch.is_grad_enabled():
+        return bool(key.size(2) <= _MOST_PLAIN_KEYS)
+    # With no backward pass, only one block's are held at a time.
+    return bool(query.size(2) * key.size(2) <= _MOST_PLAIN_KEYS**2)
 
 
 def additive_mask(visible: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

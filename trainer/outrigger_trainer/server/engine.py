@@ -10,6 +10,7 @@ from outrigger_trainer.chat_request import RequestError
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.sampling.sampler import Completion, Generation
 from outrigger_trainer.server.adapters import Adapters
+from outrigger_trainer.server.packed_weights import pack_weights
 
 MAX_REQUESTS = 1024
 
@@ -18,11 +19,14 @@ _Update = list[Completion] | Exception
 
 
 class Engine:
-    def __init__(self, model: ChatModel) -> None:
-        self.model = model
-        self.adapters = Adapters(model)
-        # One thread does all that touches the weights, so they need no lock.
+    def __init__(self, load: Callable[[], ChatModel]) -> None:
+        # One thread does all that touches the weights, so they need no lock. It loads them too:
+        # OpenMP keeps a pool for each thread that has computed, and with two pools its threads
+        # sleep between operations, which slows every step.
         self._thread = ThreadPoolExecutor(max_workers=1)
+        self.model = self._thread.submit(load).result()
+        self._thread.submit(pack_weights, self.model.network).result()
+        self.adapters = Adapters(self.model)
         self._waiting: dict[Generation, asyncio.Queue[_Update]] = {}
         self._stepping: asyncio.Task[None] | None = None
 

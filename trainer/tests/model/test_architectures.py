@@ -20,6 +20,7 @@ from outrigger_trainer.recipe import Recipe
 from outrigger_trainer.sampling.chat_model import ChatModel
 from outrigger_trainer.sampling.sampler import Generation
 from outrigger_trainer.server.adapters import Adapters
+from outrigger_trainer.server.packed_weights import pack_weights
 
 UNSHARED = {"gpt_oss", "granite_hybrid", "gemma2"}
 TOOL = {
@@ -139,6 +140,25 @@ def test_a_shared_path_that_differs_is_not_used(folder, architecture, dtype, mon
     model = ChatModel(folder, may_use_bf16=True)
     assert "would be off" in model.why_unshared
     assert model.network.config._attn_implementation == "sdpa"
+
+
+@pytest.mark.skipif(
+    not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="this CPU has no bf16 kernels"
+)
+@pytest.mark.parametrize("architecture", ["llama3", "granite", "qwen2_moe"])
+def test_packed_weights_give_the_same_logits(folder, architecture):
+    network = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)
+    tokens = torch.arange(40)[None]
+    with torch.no_grad():
+        for name, parameter in network.named_parameters():
+            if name.endswith("bias"):
+                parameter.normal_()
+        expected = network(tokens).logits.float()
+        pack_weights(network)
+        # So that a layer which still read its plain weights would show.
+        network.model.layers[0].self_attn.o_proj.weight.zero_()
+        actual = network(tokens).logits.float()
+    assert (actual - expected).std() < 0.05 * expected.std()
 
 
 @pytest.mark.parametrize("architecture", ["llama3"])
