@@ -43,13 +43,13 @@ export async function promotion({ id, redraw }) {
   const { checkpoint, verdict, releases, origins } = shown;
   const trial = status.trials.find((it) => it.checkpoint === id);
   const step = (it) => [tag(it.step), " ", time(it.at), ` ${it.forced ? "forced " : ""}by ${it.by ?? "outrigger"}: ${it.reason}`, measuresOf(it.measures)];
-  const diff = checkpoint.prompt && (await get(path`checkpoints/${id}/diff`)).text;
+  const diff = (checkpoint.prompt || checkpoint.examples) && (await get(path`checkpoints/${id}/diff`)).text;
   return [
     heading(capital(short(id)), verdict && tag(verdict.verdict), standing(checkpoint, verdict, status)),
     verdict ? summary(shown) : h("p.muted", {}, prose(checkpoint.is_pilot ? "It is a pilot's, and is never released." : "It has no verdict yet. `outrigger run gate` gives one.")),
     shown.acts.length > 0 && actions(shown, redraw),
     trial && card(`Its ${trial.stage}`, h("p", {}, prose(capital(trial.note))), measuresOf(trial.measures)),
-    diff && card("The change to the prompt", h("code.call", {}, diff)),
+    diff && card(checkpoint.prompt ? "The change to the prompt" : "The change to the examples", h("code.call", {}, diff)),
     verdict && card("The gates", gatesOf(verdict)),
     verdict?.pairs.length > 0 && card("Side by side", await sideBySide(verdict)),
     releases.length > 0 && card("Its release", list(releases.map(step))),

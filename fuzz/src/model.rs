@@ -2,11 +2,14 @@
 
 #[path = "../../src/model/api.rs"]
 mod api;
+#[path = "../../src/model/example.rs"]
+mod example;
 #[path = "../../src/model/message.rs"]
 mod message;
 #[path = "../../src/model/prompt.rs"]
 mod prompt;
 
 pub use api::*;
+pub use example::*;
 pub use message::*;
 pub use prompt::*;

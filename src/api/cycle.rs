@@ -13,9 +13,9 @@ use super::bodies::{Agenda, Queue, Run};
 use super::error::{ApiError, JsonResult};
 use super::paging::Page;
 use super::services::Services;
-use crate::model::{Job, MethodName, Target};
+use crate::model::{ClosedTarget, Job, MethodName, Target, digest};
 use crate::schedule::{Cycle, DryRun};
-use crate::status::{self, Check, Stall};
+use crate::status::{self, Check, Serving, Stall};
 
 /// So that nothing between the two ends takes the connection for an idle one.
 const WRITE_EVERY: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ pub struct CycleRequest {
 /// The response never ends. The cycle lasts until the caller hangs up, so it cannot outlive a command that is killed.
 pub async fn begin(services: Services, Json(request): Json<CycleRequest>) -> Result<Body, ApiError> {
     let Services { cycles, config, .. } = &services;
-    let guard = cycles.begin(request.method.unwrap_or(config.train.method)).await.ok_or_else(|| {
+    let guard = cycles.begin(request.method.or(config.train.method)).await.ok_or_else(|| {
         let advice = "another `outrigger learn` is running on this data; wait for it, or stop it";
         ApiError::conflict(advice)
     })?;
@@ -71,22 +71,31 @@ pub async fn next_gate(services: Services) -> JsonResult<DryRun> {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Readiness {
     pub checks: Vec<Check>,
-    /// What the worker loads. Nothing, for a prompt.
+    pub method: MethodName,
+    /// What the worker loads. Nothing, for a prompt or examples.
     pub weights: Option<String>,
     pub teacher: Option<String>,
 }
 
 pub async fn readiness(services: Services, Json(target): Json<Target>) -> JsonResult<Readiness> {
-    let method = current(&services)?.method;
+    let chosen = current(&services)?.method;
     let examine = async move |services: &Services| {
-        let settings = &services.config.train;
-        let makes_adapters = method != MethodName::Prompt;
+        let Services { store, config, .. } = services;
+        let settings = &config.train;
         settings.read_chat_template()?;
         let servers = services.plugins.model_servers().map_err(anyhow::Error::from)?;
+        let Serving { checks, is_closed } =
+            status::can_serve(store, config, &servers, &target, chosen).await?;
+        match is_closed {
+            Some(true) => store.put(&ClosedTarget { target: target.clone() })?,
+            Some(false) => store.remove::<ClosedTarget>(digest(&target))?,
+            None => {}
+        }
+        let method = services.stages.methods()?.of(&target);
         Ok(Readiness {
-            checks: status::can_serve(&services.store, &services.config, &servers, &target, makes_adapters)
-                .await?,
-            weights: makes_adapters.then(|| settings.weights_of(&target.model).into()),
+            checks,
+            method,
+            weights: method.trains_weights().then(|| settings.weights_of(&target.model).into()),
             teacher: settings.teacher.clone().filter(|_| method == MethodName::Distill),
         })
     };

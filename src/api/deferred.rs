@@ -149,7 +149,11 @@ pub async fn forget(
             _ => privacy::documents_named(store, &document.unwrap_or_default())?,
         };
         let since = chrono::Utc::now();
-        let forgotten = privacy::forget(store, recorder, &subjects)?;
+        let forgotten = privacy::forget(store, recorder, &subjects);
+        if !config.is_fleet_sidecar() {
+            services.routing.drop_erased_examples(store)?;
+        }
+        let forgotten = forgotten?;
         if config.is_fleet_sidecar() {
             let erased = store.all().collect::<store::Result<Vec<Erasure>>>()?;
             let erased = erased.into_iter().filter(|it| it.at >= since).map(|it| it.subject);

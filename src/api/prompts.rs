@@ -86,7 +86,8 @@ pub async fn register(
 
 pub async fn diff(services: Services, Path(id): Path<String>) -> JsonResult<Text> {
     let diff = move |services: &Services| {
-        Ok(Text { text: train::prompt_diff(&services.store.require(id)?).map_err(ApiError::of_request)? })
+        let store = &services.store;
+        Ok(Text { text: train::diff(store, &store.require(id)?).map_err(ApiError::of_request)? })
     };
     services.blocking(diff).await
 }

@@ -120,8 +120,12 @@ fn reading() -> Vec<Route> {
         get("/plugins", plugins::list, "List plugins"),
         get("/steps", list::<model::TrainingStep, bodies::TrainingStep>, "List every batch's steps"),
         get("/batches/{id}/steps", records::steps, "List a batch's steps"),
-        get("/checkpoints/{id}/diff", prompts::diff, "Show how a checkpoint changes the prompt")
-            .fails(StatusCode::BAD_REQUEST, "The checkpoint is not a prompt."),
+        get(
+            "/checkpoints/{id}/diff",
+            prompts::diff,
+            "Show how a checkpoint changes the prompt or the examples",
+        )
+        .fails(StatusCode::BAD_REQUEST, "The checkpoint is not a prompt."),
         get("/jobs/{job}/dry-run", actions::dry_run, "Forecast a job's calls, tokens and cost"),
         get("/export/{what}", data::export, "Export traffic or a data set")
             .details("A failure part-way breaks the stream."),

@@ -26,6 +26,12 @@ pub(super) fn services(
     let recorder = Recorder::new(store.clone(), &config.privacy);
     let recorder = if config.is_fleet_sidecar() { recorder.for_shipping()? } else { recorder };
     routing.settle(&store)?;
+    // An erasure may have been cut short. A fleet's sidecar has its examples from the learner.
+    if !config.is_fleet_sidecar()
+        && let Err(error) = routing.drop_erased_examples(&store)
+    {
+        tracing::warn!("cannot bring the routing's examples up to date: {error:#}");
+    }
     let models = Models::new(&config, store.clone(), Arc::new(Throttle::new(metrics.clone())));
     let stages = Stages {
         store: store.clone(),

@@ -170,7 +170,7 @@ pub enum Command {
     },
     /// List the pilots of new environments
     Pilots(Lookup),
-    /// Show a prompt checkpoint as a diff of the agent's system prompt
+    /// Show what a checkpoint changes in the agent's system prompt, or which examples it adds
     Diff {
         checkpoint: String,
         #[command(flatten)]

@@ -68,7 +68,8 @@ table! {
 
 table! {
     Train {
-        method: MethodName = MethodName::Grpo,
+        /// None for `grpo`, or `examples` where no adapter can be loaded.
+        method: Option<MethodName> = None,
         echo_weight: Fraction = Fraction(0.1),
         teacher: Option<String> = None,
         reflector: Option<String> = None,

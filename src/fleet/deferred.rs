@@ -70,7 +70,9 @@ async fn run_due(node: &Arc<Node>, recorder: &Arc<Recorder>, is_erasure: bool) -
             match request {
                 _ if is_erased => has_erased = true,
                 DeferredAction::Forget(subjects) => {
-                    for id in privacy::forget(store, &recorder, &subjects)?.checkpoints {
+                    let forgotten = privacy::forget(store, &recorder, &subjects);
+                    node.routing.drop_erased_examples(store)?;
+                    for id in forgotten?.checkpoints {
                         tracing::warn!("{id} was trained on what a sidecar was asked to forget");
                     }
                 }

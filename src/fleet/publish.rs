@@ -1,6 +1,7 @@
 //! The learner's routing and adapters go to the bucket. Each has a loop, so that no upload holds up a rollback.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -9,7 +10,7 @@ use bytes::Bytes;
 use super::bucket::Bucket;
 use super::chore::{Chore, POLL_EVERY};
 use super::node::Node;
-use crate::model::{Checkpoint, CheckpointId, Manifest, Release};
+use crate::model::{Checkpoint, CheckpointId, Manifest, Release, Route};
 use crate::release;
 use crate::store::{self, Store};
 
@@ -44,14 +45,28 @@ pub(super) async fn claim(bucket: &Bucket, store: &Store) -> anyhow::Result<()> 
 }
 
 pub(super) async fn keep_manifest(bucket: &Bucket, node: &Node) {
+    // Examples make the routes long, so they are written out only when they have been replaced.
     let content = || {
         ensure!(node.routing.fault().is_none(), "the learner's own cannot be read");
-        Ok(serde_json::to_vec(&Manifest { routes: node.routing.routes(), adapters: adapters(node)? })?)
+        Ok(Publication { routes: node.routing.snapshot().load_full(), adapters: adapters(node)? })
     };
-    keep(Chore::new("publish the routing", Some(node)), content, async |content| {
-        put_manifest(bucket, node, content).await
-    })
-    .await;
+    let put = async |Publication { routes, adapters }: &Publication| {
+        let manifest = Manifest { routes: routes.to_vec(), adapters: adapters.clone() };
+        put_manifest(bucket, node, &serde_json::to_vec(&manifest)?).await
+    };
+    keep(Chore::new("publish the routing", Some(node)), content, put).await;
+}
+
+struct Publication {
+    routes: Arc<Vec<Route>>,
+    adapters: Vec<Checkpoint>,
+}
+
+impl PartialEq for Publication {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.routes, &other.routes)
+            && self.adapters.iter().map(|it| &it.id).eq(other.adapters.iter().map(|it| &it.id))
+    }
 }
 
 pub(super) async fn keep_files(bucket: &Bucket, node: &Node) {
@@ -106,7 +121,7 @@ fn adapters(Node { store, routing, .. }: &Node) -> store::Result<Vec<Checkpoint>
         .collect::<store::Result<Vec<_>>>()?
         .into_iter()
         .flatten()
-        .filter(|it| it.prompt.is_none())
+        .filter(Checkpoint::is_adapter)
         .collect())
 }
 
@@ -131,6 +146,10 @@ async fn newest_unless_ahead(bucket: &Bucket, node: &Node, keys: &[String]) -> a
 async fn put_manifest(bucket: &Bucket, node: &Node, content: &[u8]) -> anyhow::Result<()> {
     let keys = bucket.list(MANIFESTS).await?;
     if newest_unless_ahead(bucket, node, &keys).await?.is_some_and(|newest| newest == content) {
+        // By this later look no sidecar is reading them, and they may have an example that was erased.
+        for key in keys.iter().rev().skip(1) {
+            bucket.remove(key).await?;
+        }
         return Ok(());
     }
     let newest: i64 = keys.last().and_then(|key| key.rsplit('/').next()?.parse().ok()).unwrap_or(0);

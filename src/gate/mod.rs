@@ -16,5 +16,5 @@ pub use harm::{HarmTerms, can_show_a_fall, harm, uncovered_remark};
 pub use improvement::{improvement, scores};
 pub use pairs::MAX_MISSING_SHARE;
 pub use pilot::{PilotDecision, PilotEvidence, decide_pilot};
-pub use sanity::{Probe, Probes, sanity_of_adapter, sanity_of_prompt};
+pub use sanity::{Probe, Probes, sanity_of_adapter, sanity_of_examples, sanity_of_prompt};
 pub use verdict::{approval_awaited, decide, is_due};

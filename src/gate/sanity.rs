@@ -1,6 +1,6 @@
 //! Whether a checkpoint behaves differently from what it was made from.
 
-use crate::model::{Function, GateKind, GateOutcome, GateResult, Measure, Prompt};
+use crate::model::{ExampleChoice, FormTrial, Function, GateKind, GateOutcome, GateResult, Measure, Prompt};
 use crate::stats;
 
 /// A log-probability moves by less than this from rounding alone.
@@ -38,6 +38,18 @@ pub fn sanity_of_prompt(prompt: &Prompt, parent: Option<&Prompt>) -> GateResult 
     } else {
         GateResult::new(GateKind::Sanity, GateOutcome::Passed, "it rewrites the agent's present template")
     }
+}
+
+pub fn sanity_of_examples(ExampleChoice { chosen, kept, .. }: &ExampleChoice) -> GateResult {
+    let FormTrial { form, gain, tasks, .. } = chosen;
+    let (outcome, reason) = match kept {
+        0 => (GateOutcome::Blocked, "no task could be made into a safe example".into()),
+        _ if *gain <= 0.0 => {
+            (GateOutcome::Blocked, format!("no form of its examples helps on {tasks} training tasks"))
+        }
+        _ => (GateOutcome::Passed, format!("of its {kept} examples, a call gets {form}")),
+    };
+    GateResult::new(GateKind::Sanity, outcome, reason)
 }
 
 /// Of an adapter that has loaded. `probes` are those of the `asked` tasks that the server answered.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BatchId, CheckpointId, Method, PilotPlan, Prompt, Target, TaskId, Time, VersionId};
+use super::{
+    BatchId, CheckpointId, ExampleChoice, Method, PilotPlan, Prompt, Target, TaskId, Time, VersionId,
+};
 
 /// An immutable set of tasks for the trainer, named by its content.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +58,7 @@ pub struct WorkerFailure {
     pub at: Time,
 }
 
-/// A LoRA adapter, or a prompt. An adapter's id is also its name on the model server, so no name is ever reused.
+/// A LoRA adapter, a prompt, or examples. An adapter's id is also its name on the model server, so no name is ever reused.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub id: CheckpointId,
@@ -73,10 +75,22 @@ pub struct Checkpoint {
     pub base: Option<String>,
     /// Each file's SHA-256, by its name.
     pub files: BTreeMap<String, String>,
-    /// None for an adapter.
+    /// An adapter has neither of these.
     pub prompt: Option<Prompt>,
+    pub examples: Option<ExampleChoice>,
     /// Whether its batch is a pilot, so that it is no candidate.
     pub is_pilot: bool,
+}
+
+impl Checkpoint {
+    pub fn is_adapter(&self) -> bool {
+        self.prompt.is_none() && self.examples.is_none()
+    }
+
+    /// The adapter or the prompt that answers for it: itself, or what its examples stand on.
+    pub fn foundation(&self) -> Option<&CheckpointId> {
+        self.examples.as_ref().map_or(Some(&self.id), |examples| examples.beneath.as_ref())
+    }
 }
 
 /// By server, the weights that it gave as the base model's when it first took a checkpoint.

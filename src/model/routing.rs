@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arm, CheckpointId, Prompt, Release, ReleaseId, Step, Target, Time, digest, stable_fraction};
+use super::{
+    Arm, CheckpointId, ExampleSet, Prompt, Release, ReleaseId, Step, Target, Time, digest, stable_fraction,
+};
 
 /// The live checkpoint of each target that has one.
 pub type Routing = BTreeMap<Target, CheckpointId>;
@@ -26,6 +28,9 @@ pub struct Route {
     /// Those of the checkpoints that it keeps loaded that are prompts, since the proxy has no store.
     #[serde(default)]
     pub prompts: BTreeMap<CheckpointId, Prompt>,
+    /// Those that are examples, likewise.
+    #[serde(default)]
+    pub examples: BTreeMap<CheckpointId, ExampleSet>,
     /// Its last change. One write holds both, so that a crash cannot part a change from its record.
     pub last: Option<Release>,
 }
@@ -39,6 +44,7 @@ impl Route {
             trial: None,
             pinned: false,
             prompts: BTreeMap::new(),
+            examples: BTreeMap::new(),
             last: None,
         }
     }
@@ -49,8 +55,18 @@ impl Route {
     }
 
     /// Those, and the one that a rollback would put back.
-    pub fn keeps_loaded(&self) -> impl Iterator<Item = &CheckpointId> {
+    pub fn keeps_ready(&self) -> impl Iterator<Item = &CheckpointId> {
         self.in_service().chain(self.replaced.last())
+    }
+
+    /// The adapters and prompts of those.
+    pub fn keeps_loaded(&self) -> impl Iterator<Item = &CheckpointId> {
+        self.keeps_ready().filter_map(|id| self.foundation(id))
+    }
+
+    /// As a checkpoint's own `foundation`, of one that it keeps ready.
+    pub fn foundation<'a>(&'a self, id: &'a CheckpointId) -> Option<&'a CheckpointId> {
+        self.examples.get(id).map_or(Some(id), ExampleSet::beneath)
     }
 }
 

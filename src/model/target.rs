@@ -37,3 +37,9 @@ pub struct TargetApi {
     pub target: Target,
     pub api: Api,
 }
+
+/// A target whose server had no route for adapters, when `outrigger learn` last tried it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClosedTarget {
+    pub target: Target,
+}

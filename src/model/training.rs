@@ -13,6 +13,13 @@ pub enum MethodName {
     Sft,
     Distill,
     Prompt,
+    Examples,
+}
+
+impl MethodName {
+    pub fn trains_weights(self) -> bool {
+        !matches!(self, Self::Prompt | Self::Examples)
+    }
 }
 
 impl std::fmt::Display for MethodName {
@@ -38,6 +45,8 @@ pub enum Method {
     Prompt {
         seed: Prompt,
     },
+    /// `curate` makes its checkpoint. No worker is given such a batch.
+    Examples,
 }
 
 /// What a worker reports after an optimiser's step.

@@ -94,7 +94,12 @@ fn trained_on(store: &Store, tasks: &BTreeSet<TaskId>) -> Result<Vec<CheckpointI
     let mut checkpoints = store.all().collect::<Result<Vec<Checkpoint>>>()?;
     checkpoints.sort_by_key(|checkpoint| checkpoint.created_at);
     let mut trained = Vec::new();
-    for Checkpoint { id, parent, batch, .. } in checkpoints {
+    for Checkpoint { id, parent, batch, examples, .. } in checkpoints {
+        // Its examples are erased with their tasks.
+        if let Some(examples) = examples {
+            trained.extend(examples.beneath.is_some_and(|it| trained.contains(&it)).then_some(id));
+            continue;
+        }
         // Without its batch, a checkpoint cannot be shown to be free of them.
         let may_hold_them = |batch: Option<Batch>| {
             batch.map_or(!tasks.is_empty(), |batch| {

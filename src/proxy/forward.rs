@@ -175,7 +175,7 @@ impl Forwarder {
         Ok(relay(send(&self.client, request).await?, None))
     }
 
-    /// Asks for each checkpoint in turn, by changing the bytes of the model's name or the prompt. If the
+    /// Asks for each checkpoint in turn, by changing the bytes of the model's name or the messages. If the
     /// upstream lacks them or fails on them, sends the call as the agent wrote it.
     async fn send_routed(
         &self,
@@ -186,18 +186,20 @@ impl Forwarder {
         offers: Vec<Offer<'_>>,
         capture: &mut Capture,
     ) -> Result<Response<Incoming>, BoxError> {
-        for Offer { checkpoint, rewritten } in offers {
-            let is_for_replicas = destination.server.has_replicas && rewritten.is_none();
-            let rerouted = match (rewritten, model) {
-                (Some(rewritten), _) => rewritten,
-                (None, Some((base, place))) => {
-                    let name = serde_json::to_vec(&destination.server.adapters.model(base, checkpoint))?;
-                    [&request[..place.start], &name, &request[place.end..]].concat()
+        for Offer { checkpoint, adapter, rewritten } in offers {
+            let is_for_replicas = destination.server.has_replicas && adapter.is_some();
+            let moved = rewritten.as_deref().filter(|_| adapter.is_some()).and_then(wire::model_name);
+            let body = rewritten.map_or_else(|| request.clone(), Bytes::from);
+            let body = match (adapter, moved.as_ref().or(model)) {
+                (None, _) => body,
+                (Some(adapter), Some((base, place))) => {
+                    let name = serde_json::to_vec(&destination.server.adapters.model(base, adapter))?;
+                    [&body[..place.start], &name, &body[place.end..]].concat().into()
                 }
-                (None, None) => continue,
+                (Some(_), None) => continue,
             };
             capture.route_to(checkpoint);
-            let call = Rerouted { destination, head, checkpoint, body: rerouted.into() };
+            let call = Rerouted { destination, head, checkpoint: adapter.unwrap_or(checkpoint), body };
             let answer = match is_for_replicas {
                 true => self.ask_replicas(&call).await,
                 false => self.ask(&destination.server.url, &call).await?,

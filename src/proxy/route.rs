@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::affinity::{Affinity, Assignment, Place};
 use super::capture::EPISODE_HEADER;
 use crate::config::Destination;
-use crate::model::{Arm, CallId, Canary, CheckpointId, Id, Route, Step};
-use crate::wire::{Protocol, Request, fits_in_memory, with_prompt};
+use crate::model::{Arm, CallId, Canary, CheckpointId, ExampleSet, Id, Route, Step};
+use crate::wire::{Dialogue, Protocol, Request, fits_in_memory, with_prompt};
 
 /// How long after a promotion the conversations that began before it stay where they are.
 const HANDOVER: TimeDelta = TimeDelta::minutes(30);
@@ -36,7 +36,9 @@ pub struct Choice<'a> {
 
 pub struct Offer<'a> {
     pub checkpoint: &'a CheckpointId,
-    /// The call with the checkpoint's prompt. None for an adapter.
+    /// Itself, or the one that its examples stand on.
+    pub adapter: Option<&'a CheckpointId>,
+    /// The call with the checkpoint's prompt and examples. None if those leave it as it is.
     pub rewritten: Option<Vec<u8>>,
 }
 
@@ -51,18 +53,25 @@ pub fn route_of<'a>(routes: &'a [Route], destination: &Destination, model: &str)
 pub fn choose<'a>(route: &'a Route, call: &Call, affinity: &Affinity) -> Choice<'a> {
     let Call { destination, protocol, head, body } = *call;
     let is_readable = LazyCell::new(|| fits_in_memory(body));
-    let offer = |checkpoint: &'a CheckpointId| match route.prompts.get(checkpoint) {
-        Some(_) if !*is_readable => None,
-        Some(prompt) => Some(Offer { checkpoint, rewritten: Some(with_prompt(protocol, body, prompt)?) }),
-        None => destination
-            .server
-            .adapters
-            .applies_adapters_in(protocol)
-            .then_some(Offer { checkpoint, rewritten: None }),
+    let offer = |checkpoint: &'a CheckpointId| {
+        let foundation = route.foundation(checkpoint);
+        let prompt = foundation.and_then(|id| route.prompts.get(id));
+        let adapter = foundation.filter(|_| prompt.is_none());
+        let prompted = match prompt {
+            Some(_) if !*is_readable => return None,
+            Some(prompt) => Some(with_prompt(protocol, body, prompt)?),
+            None if adapter.is_some() && !destination.server.adapters.applies_adapters_in(protocol) => {
+                return None;
+            }
+            None => None,
+        };
+        let set = route.examples.get(checkpoint).filter(|_| *is_readable);
+        let shown = set.and_then(|set| with_examples(protocol, prompted.as_deref().unwrap_or(body), set));
+        Some(Offer { checkpoint, adapter, rewritten: shown.or(prompted) })
     };
     let live = route.checkpoint.as_ref().and_then(offer);
-    let has_stepped_aside =
-        live.is_none() && route.checkpoint.as_ref().is_some_and(|id| route.prompts.contains_key(id));
+    let is_prompted = |id| route.foundation(id).is_some_and(|it| route.prompts.contains_key(it));
+    let has_stepped_aside = live.is_none() && route.checkpoint.as_ref().is_some_and(is_prompted);
     let mut choice = Choice { offers: Vec::from_iter(live), has_stepped_aside, ..Choice::default() };
     let canary = route.trial.as_ref().and_then(|trial| Some((trial, trial.canary?)));
     if canary.is_none() && !is_newly_promoted(route) || !*is_readable {
@@ -100,6 +109,12 @@ pub fn choose<'a>(route: &'a Route, call: &Call, affinity: &Affinity) -> Choice<
         choice.offers.insert(0, candidate);
     }
     choice
+}
+
+/// None if no example is like the call.
+fn with_examples(protocol: Protocol, body: &[u8], set: &ExampleSet) -> Option<Vec<u8>> {
+    let dialogue = Dialogue::read(protocol, body)?;
+    Some(dialogue.with(&set.addition(&dialogue.text(), |tool| dialogue.offers(tool), None)?))
 }
 
 /// A rollback moves every conversation at once.

@@ -19,26 +19,27 @@ const ASK_EVERY: Duration = Duration::from_millis(250);
 /// In case whoever wanted a checkpoint was killed.
 const WANTED_FOR: TimeDelta = TimeDelta::days(1);
 
-/// It ends when every replica that answers has the checkpoint.
+/// It ends when every replica that answers has the checkpoint, or the one that its examples stand on.
 pub async fn load(store: &Store, server: &ModelServer, id: &CheckpointId) -> Result<(), LoadError> {
+    let Some(foundation) = store.foundation(id)? else { return Ok(()) };
     if server.adapters.has_replicas() || server.adapters.couriers {
-        store.put(&RequestedCheckpoint { checkpoint: id.clone(), at: chrono::Utc::now() })?;
+        store.put(&RequestedCheckpoint { checkpoint: foundation.id.clone(), at: chrono::Utc::now() })?;
     }
-    deliver(store, server, id, COURIERS_LIMIT).await
+    deliver(store, server, &foundation, COURIERS_LIMIT).await
 }
 
 /// The same for one that is routed already, and with no wait for couriers.
 pub async fn reload(store: &Store, server: &ModelServer, id: &CheckpointId) -> Result<(), LoadError> {
-    deliver(store, server, id, Duration::ZERO).await
+    let Some(foundation) = store.foundation(id)? else { return Ok(()) };
+    deliver(store, server, &foundation, Duration::ZERO).await
 }
 
 async fn deliver(
     store: &Store,
     server: &ModelServer,
-    id: &CheckpointId,
+    checkpoint: &Checkpoint,
     patience: Duration,
 ) -> Result<(), LoadError> {
-    let checkpoint = &store.require::<Checkpoint>(id)?;
     let adapters = &server.adapters;
     if checkpoint.prompt.is_some() || !adapters.has_replicas() && !adapters.couriers {
         return loader::load(store, server, checkpoint).await;

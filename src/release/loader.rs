@@ -144,7 +144,7 @@ pub(super) async fn unload(store: &Store, server: &ModelServer, id: &CheckpointI
 }
 
 pub(super) async fn check_files(store: &Store, checkpoint: &Checkpoint) -> Result<(), LoadError> {
-    if checkpoint.prompt.is_some() {
+    if !checkpoint.is_adapter() {
         return Ok(());
     }
     read_files(store, checkpoint).await.map(drop)

@@ -77,7 +77,8 @@ impl LiveRouting {
     fn adapters_in_service(&self) -> InService {
         let mut in_service = InService::new();
         for route in self.snapshot().load().iter() {
-            for checkpoint in route.in_service().filter(|id| !route.prompts.contains_key(*id)) {
+            let foundations = route.in_service().filter_map(|id| route.foundation(id));
+            for checkpoint in foundations.filter(|id| !route.prompts.contains_key(*id)) {
                 in_service.entry(route.target.upstream.clone()).or_default().insert(checkpoint.clone());
             }
         }

@@ -1,5 +1,6 @@
 //! Which checkpoints are live. It has a file of its own, so that the proxy needs no store to know.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
 
@@ -106,17 +107,17 @@ impl LiveRouting {
             route.replaced.retain(is_sound);
             let release =
                 Cause::own("a backup was restored").release(step, route.checkpoint.as_ref(), &route);
-            self.change(store, &own, Route { trial: None, last: Some(release), ..route })?;
+            self.change(
+                store,
+                &own,
+                Route { trial: None, last: Some(release), examples: BTreeMap::new(), ..route },
+            )?;
         }
         Ok(())
     }
 
     /// Replaces a route, unless someone else has since it was `seen`.
     pub(super) fn change(&self, store: &Store, seen: &Route, mut next: Route) -> anyhow::Result<()> {
-        let prompt_of =
-            |id: &CheckpointId| Ok(store.get::<Checkpoint>(id)?.and_then(|it| Some((it.id, it.prompt?))));
-        let prompts = next.keeps_loaded().map(prompt_of).collect::<store::Result<Vec<_>>>()?;
-        next.prompts = prompts.into_iter().flatten().collect();
         let _changing = lock(&self.changing);
         let last_id = |route: &Route| route.last.as_ref().map(|release| release.id.clone());
         anyhow::ensure!(
@@ -129,14 +130,13 @@ impl LiveRouting {
             anyhow::bail!(fault);
         }
         record_last(store, seen)?;
+        // Read under the lock, so that an example that was erased meanwhile does not come back.
+        read_contents(store, &mut next)?;
         let mut routes = self.routes();
         routes.retain(|route| route.target != next.target);
         routes.push(next.clone());
         routes.sort_by(|a, b| a.target.cmp(&b.target));
-        let path = self.folder.routing();
-        self.folder
-            .replace(&path, &serde_json::to_vec_pretty(&routes)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        self.write(&routes)?;
         self.snapshot.store(Arc::new(routes));
         *lock(&self.fault) = None;
         if let Err(error) = record_last(store, &next) {
@@ -144,6 +144,50 @@ impl LiveRouting {
         }
         Ok(())
     }
+
+    /// Takes the examples that have been erased out of service, even if the file cannot be written.
+    pub fn drop_erased_examples(&self, store: &Store) -> anyhow::Result<()> {
+        let _changing = lock(&self.changing);
+        let mut routes = self.routes();
+        if let Some(fault) = self.fault()
+            && store.candidates()?.iter().any(|it| it.examples.is_some())
+        {
+            anyhow::bail!("erased examples may still be in a file: {fault}");
+        }
+        if routes.iter().all(|route| route.examples.is_empty()) {
+            return Ok(());
+        }
+        routes.iter_mut().try_for_each(|route| read_contents(store, route))?;
+        self.snapshot.store(Arc::new(routes.clone()));
+        self.write(&routes)
+    }
+
+    fn write(&self, routes: &[Route]) -> anyhow::Result<()> {
+        let path = self.folder.routing();
+        let json = serde_json::to_vec_pretty(routes)?;
+        self.folder.replace(&path, &json).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Gives a route the examples and the prompts of its checkpoints.
+fn read_contents(store: &Store, route: &mut Route) -> store::Result<()> {
+    let mut examples = BTreeMap::new();
+    for id in route.keeps_ready() {
+        let set = match route.examples.get(id) {
+            Some(set) if store.is_current(id, set) => Some(set.clone()),
+            known => match store.get::<Checkpoint>(id)? {
+                Some(checkpoint) => store.example_set(&checkpoint)?,
+                None => known.cloned(),
+            },
+        };
+        examples.extend(set.map(|set| (id.clone(), set)));
+    }
+    route.examples = examples;
+    let prompt_of =
+        |id: &CheckpointId| Ok(store.get::<Checkpoint>(id)?.and_then(|it| Some((it.id, it.prompt?))));
+    let prompts = route.keeps_loaded().map(prompt_of).collect::<store::Result<Vec<_>>>()?;
+    route.prompts = prompts.into_iter().flatten().collect();
+    Ok(())
 }
 
 fn record_last(store: &Store, route: &Route) -> store::Result<()> {

@@ -103,7 +103,7 @@ impl Releases<'_> {
         let ask = async |checkpoint: Option<&CheckpointId>| {
             let mut request = request.clone();
             let policy = Policy { checkpoint, ..Policy::default() };
-            environment.address(policy, &route.target.model, server, Protocol::Chat, &mut request)?;
+            environment.address(policy, None, &route.target.model, server, Protocol::Chat, &mut request)?;
             match self.servers.sample(server, request, 1).await {
                 Ok(mut completion) => anyhow::Ok(Ok(completion.replies.swap_remove(0))),
                 Err(error) => Ok(Err(error.downcast::<LlmError>()?)),

@@ -90,6 +90,7 @@ impl Releases<'_> {
 
     /// From the server that samples rollouts, and maybe from the live one too.
     pub async fn unload_if_idle(self, target: &Target, checkpoint: &CheckpointId, from_live: bool) {
+        let Ok(Some(Checkpoint { id: checkpoint, .. })) = &self.store.foundation(checkpoint) else { return };
         if self.routing.route(target).keeps_loaded().any(|kept| kept == checkpoint) {
             return;
         }
@@ -105,7 +106,7 @@ impl Releases<'_> {
     pub async fn keep_loaded(self) -> Vec<String> {
         let mut faults = Vec::new();
         for route in self.routing.routes() {
-            for checkpoint in route.keeps_loaded() {
+            for checkpoint in route.keeps_ready() {
                 let fault = self.reload(&route.target, checkpoint).await.err();
                 faults.extend(fault.map(|error| format!("cannot load {checkpoint}: {error:#}")));
             }

@@ -54,6 +54,8 @@ pub struct Environment {
     pub(super) config: Arc<Config>,
     pub(super) worlds: Worlds,
     pub(super) tester: Tester,
+    /// Those that were played last, since each takes a while to index.
+    pub(super) example_sets: Mutex<Vec<(CheckpointId, ExampleSet)>>,
     /// Held while a rollout is read and written back.
     resetting: Mutex<()>,
     /// The rollouts whose worlds are being asked.
@@ -72,6 +74,7 @@ impl Drop for Claim<'_> {
 impl Environment {
     pub fn new(store: Store, config: Arc<Config>) -> Self {
         Self {
+            example_sets: Mutex::default(),
             worlds: Worlds::new(store.clone(), config.clone()),
             tester: Tester::new(config.clone()),
             store,

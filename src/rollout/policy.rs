@@ -6,9 +6,15 @@ use serde_json::{Value, json};
 use super::environment::Environment;
 use crate::config::{Config, Model};
 use crate::llm::ModelServer;
-use crate::model::{Checkpoint, CheckpointId, Conditions, Prompt, Rollout, Task, digest, stable_fraction};
+use crate::model::{
+    Addition, Checkpoint, CheckpointId, Conditions, ExampleSet, Prompt, Rollout, StoredExample, Task, TaskId,
+    digest, stable_fraction,
+};
 use crate::store;
-use crate::wire::{Protocol, with_prompt};
+use crate::sync::lock;
+use crate::wire::{Dialogue, Protocol, with_prompt};
+
+const EXAMPLE_SETS_KEPT: usize = 4;
 
 /// Who answers, and how. The default is the task's base model, sampled as its agent samples.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -17,6 +23,9 @@ pub struct Policy<'a> {
     /// In the place of a checkpoint, one that is being tried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<&'a Prompt>,
+    /// On top of the checkpoint, examples that are being tried out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub addition: Option<&'a Addition<'a>>,
     /// Another model, in the place of the agent's.
     pub endpoint: Option<&'a Endpoint>,
     pub temperature: Option<f64>,
@@ -72,19 +81,22 @@ impl Environment {
     pub fn address(
         &self,
         policy: Policy,
+        task: Option<&TaskId>,
         base: &str,
         server: &ModelServer,
         protocol: Protocol,
         request: &mut Value,
     ) -> anyhow::Result<()> {
-        let checkpoint = policy.checkpoint.map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
-        let prompt = policy.prompt.or(checkpoint.as_ref().and_then(|it| it.prompt.as_ref()));
+        let foundation = policy.checkpoint.map(|id| self.store.foundation(id)).transpose()?.flatten();
+        let prompt = policy.prompt.or(foundation.as_ref().and_then(|it| it.prompt.as_ref()));
         if let Some(changed) =
             prompt.and_then(|prompt| with_prompt(protocol, request.to_string().as_bytes(), prompt))
         {
             *request = serde_json::from_slice(&changed)?;
         }
-        request["model"] = match (policy.endpoint, policy.checkpoint.filter(|_| prompt.is_none())) {
+        self.add_examples(policy, task, protocol, request)?;
+        let adapter = foundation.as_ref().filter(|_| prompt.is_none()).map(|it| &it.id);
+        request["model"] = match (policy.endpoint, adapter) {
             (Some(endpoint), _) => json!(endpoint.0.model),
             (None, Some(adapter)) if !server.adapters.protocol.applies_adapters_in(protocol) => {
                 anyhow::bail!(
@@ -95,6 +107,46 @@ impl Environment {
             (None, None) => json!(base),
         };
         Ok(())
+    }
+
+    /// A task that is itself an example gets none of its own user's, which would give its answer away.
+    fn add_examples(
+        &self,
+        policy: Policy,
+        task: Option<&TaskId>,
+        protocol: Protocol,
+        request: &mut Value,
+    ) -> anyhow::Result<()> {
+        let set = policy.checkpoint.map(|id| self.example_set(id)).transpose()?.flatten();
+        if set.is_none() && policy.addition.is_none() {
+            return Ok(());
+        }
+        let body = request.to_string();
+        let Some(dialogue) = Dialogue::read(protocol, body.as_bytes()) else { return Ok(()) };
+        let own = policy
+            .checkpoint
+            .zip(task)
+            .map(|(id, task)| self.store.get::<StoredExample>(format!("{id}/{task}")));
+        let own_source = own.transpose()?.flatten().map(|it| it.entry.source);
+        let picked = set
+            .as_ref()
+            .and_then(|set| set.addition(&dialogue.text(), |tool| dialogue.offers(tool), own_source));
+        if let Some(addition) = policy.addition.or(picked.as_ref()) {
+            *request = serde_json::from_slice(&dialogue.with(addition))?;
+        }
+        Ok(())
+    }
+
+    fn example_set(&self, id: &CheckpointId) -> store::Result<Option<ExampleSet>> {
+        let mut sets = lock(&self.example_sets);
+        sets.retain(|(known, set)| known != id || self.store.is_current(id, set));
+        if let Some((_, set)) = sets.iter().find(|(known, _)| known == id) {
+            return Ok(Some(set.clone()));
+        }
+        let set = self.store.example_set(&self.store.require::<Checkpoint>(id)?)?;
+        sets.splice(..0, set.clone().map(|set| (id.clone(), set)));
+        sets.truncate(EXAMPLE_SETS_KEPT);
+        Ok(set)
     }
 
     /// Those of the policy's first `count` rollouts on the task that are stored.

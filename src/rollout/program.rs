@@ -136,7 +136,7 @@ impl Sampler<'_> {
             let mut request: Value = serde_json::from_slice(&body)?;
             if is_turn || model == task.setup.model {
                 let base = task.setup.model.as_deref().unwrap_or_default();
-                self.environment.address(policy, base, &server, protocol, &mut request)?;
+                self.environment.address(policy, Some(&task.id), base, &server, protocol, &mut request)?;
             }
             if let Some(temperature) = policy.temperature.filter(|_| is_turn) {
                 request["temperature"] = temperature.into();

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use super::environment::{Environment, RolloutError};
 use super::policy::{Endpoint, Policy};
-use crate::llm::{Completion, ModelServer, ModelServers, chat_request};
+use crate::llm::{Completion, ModelServer, ModelServers, Refusal, chat_request};
 use crate::model::{Message, Rollout, Task, TaskId};
 use crate::plugin::Session;
 use crate::store::StoreError;
@@ -41,6 +42,7 @@ pub struct Sampler<'a> {
     progress: &'a Progress,
     pub(super) programs: tokio::sync::Semaphore,
     first_failure: OnceLock<SamplingFailure>,
+    is_over_budget: AtomicBool,
 }
 
 impl<'a> Sampler<'a> {
@@ -52,7 +54,15 @@ impl<'a> Sampler<'a> {
     ) -> Self {
         let at_once = environment.config.rollouts.concurrency.get().min(tokio::sync::Semaphore::MAX_PERMITS);
         let programs = tokio::sync::Semaphore::new(at_once);
-        Self { environment, session, servers, progress, programs, first_failure: OnceLock::new() }
+        Self {
+            environment,
+            session,
+            servers,
+            progress,
+            programs,
+            first_failure: OnceLock::new(),
+            is_over_budget: false.into(),
+        }
     }
 
     /// Does `work` on each task, several at a time, and gives the results in no set order.
@@ -103,6 +113,11 @@ impl<'a> Sampler<'a> {
     /// Why some rewards are unknown, if a server, a world or the budget is the cause.
     pub fn failure(&self) -> Option<SamplingFailure> {
         self.first_failure.get().cloned()
+    }
+
+    /// Whether the budget has kept some request from being sent.
+    pub fn is_over_budget(&self) -> bool {
+        self.is_over_budget.load(Ordering::Relaxed)
     }
 
     /// The first replies of all the rollouts come from one request, where the server allows it.
@@ -178,7 +193,7 @@ impl<'a> Sampler<'a> {
         let mut request =
             chat_request(opening.sampling, opening.messages.iter().chain(so_far), opening.tools);
         let base = task.setup.model.as_deref().unwrap_or_default();
-        self.environment.address(policy, base, server, Protocol::Chat, &mut request)?;
+        self.environment.address(policy, Some(&task.id), base, server, Protocol::Chat, &mut request)?;
         if let Some(temperature) = policy.temperature {
             request["temperature"] = temperature.into();
         }
@@ -199,6 +214,8 @@ impl<'a> Sampler<'a> {
             Ok(value) => return Ok(Some(value)),
             Err(error) => error.map_or_else(Ok, Err)?,
         };
+        self.is_over_budget
+            .fetch_or(matches!(error.downcast_ref(), Some(Refusal::OverBudget(_))), Ordering::Relaxed);
         match error.downcast::<RolloutError>().map_err(|other| format!("{other:#}")) {
             Ok(RolloutError::Store(error)) => return Err(error),
             Ok(RolloutError::Conflict(why) | RolloutError::Unavailable(why)) | Err(why) => {

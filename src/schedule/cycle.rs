@@ -14,7 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Cycle {
-    pub method: MethodName,
+    /// None if the operator has named none.
+    pub method: Option<MethodName>,
     pub began_at: Time,
     /// Cancelled when it ends, which stops the job that it asked for.
     pub ended: CancellationToken,
@@ -35,7 +36,7 @@ pub struct CycleGuard {
 
 impl Cycles {
     /// None if another is under way.
-    pub async fn begin(&self, method: MethodName) -> Option<CycleGuard> {
+    pub async fn begin(&self, method: Option<MethodName>) -> Option<CycleGuard> {
         let turn = tokio::time::timeout(PATIENCE, self.turn.clone().lock_owned()).await.ok()?;
         let ended = CancellationToken::new();
         *lock(&self.current) = Some(Cycle { method, began_at: chrono::Utc::now(), ended: ended.clone() });

@@ -13,9 +13,10 @@ use crate::plugin::{Plugins, Session};
 use crate::release::{GateJob, LiveRouting, Releases};
 use crate::rollout::{Environment, Eval, Sampler};
 use crate::rubric::{Auditor, Drafter};
-use crate::store::Store;
-use crate::task::{Calibrator, Curator, Precision, Synthesizer};
+use crate::store::{self, Store};
+use crate::task::{Calibrator, Curator, Methods, Precision, Synthesizer};
 use crate::telemetry::Progress;
+use crate::train::{self, ExampleTrainer};
 use crate::world::WorldFitter;
 
 #[derive(Clone)]
@@ -55,9 +56,15 @@ impl Stages {
             }
             Job::Curate => {
                 let routing = &self.routing.current();
-                // The method of a running `outrigger learn` holds, lest a scheduled run withdraw its batch.
-                let method = self.cycles.current().map_or(config.train.method, |cycle| cycle.method);
-                notes::curate(Curator { store, config, session, environment, routing, method }.run().await?)
+                let methods = &self.methods()?;
+                let report = Curator { store, config, session, environment, routing, methods }.run().await?;
+                let mut trained = Vec::new();
+                for batch in train::waiting_examples(store, report.untrained_batches())? {
+                    let servers = &self.servers_for_rollouts().await?;
+                    let sampler = &Sampler::new(environment, session, servers, &self.progress);
+                    trained.push(ExampleTrainer { store, config, environment, sampler }.train(&batch).await);
+                }
+                notes::curate(report, trained)
             }
             Job::Gate => {
                 let servers = &self.servers_for_rollouts().await?;
@@ -88,6 +95,14 @@ impl Stages {
         let parallel = Parallel::new(&self.progress, self.config.llm.concurrency);
         let miner = Miner { store: &self.store, config: &self.config, session, parallel };
         Ok(self.releases(servers).watch(&self.environment, miner, stage).await?)
+    }
+
+    /// That of a running `outrigger learn` holds, lest a scheduled run withdraw its batch.
+    pub fn methods(&self) -> store::Result<Methods> {
+        Methods::read(
+            &self.store,
+            self.cycles.current().map_or(self.config.train.method, |cycle| cycle.method),
+        )
     }
 
     /// Somebody waits for `outrigger learn`, so it samples no more than a batch needs.

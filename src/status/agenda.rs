@@ -8,12 +8,14 @@ use crate::model::*;
 use crate::release::{self, LiveRouting, Verdicts};
 use crate::schedule::Cycle;
 use crate::store::Store;
+use crate::task::Methods;
 use crate::train::{self, Leases, Training};
 
 const RECENT_CALLS: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 pub struct Agenda {
+    /// That of the first target that can be trained.
     pub method: MethodName,
     /// Whether there is a table under `[models]`, so that any job may spend.
     pub has_models: bool,
@@ -60,8 +62,12 @@ pub fn agenda(verdicts: Verdicts, routing: &LiveRouting, cycle: &Cycle) -> anyho
         let Checkpoint { is_pilot, batch, .. } = checkpoint?;
         unread_pilots += usize::from(is_pilot && store.get::<Pilot>(&batch)?.is_none());
     }
+    let methods = Methods::read(store, cycle.method)?;
     Ok(Agenda {
-        method: cycle.method,
+        method: tasks_by_target
+            .keys()
+            .next()
+            .map_or(cycle.method.unwrap_or(MethodName::Grpo), |it| methods.of(it)),
         has_models: !config.models.is_empty(),
         judges: session.judges().len(),
         qualified_judges: session.qualified_judges()?.len(),

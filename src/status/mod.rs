@@ -18,7 +18,7 @@ mod webhook;
 pub use agenda::{Agenda, Queue, agenda, queue};
 pub use budgets::Budget;
 pub use census::{Census, Counter, EpisodeState};
-pub use doctor::{Check, Checkup, Health, can_serve, doctor};
+pub use doctor::{Check, Checkup, Health, Serving, can_serve, doctor};
 pub use episodes::{EpisodeSummary, Review, review, summarize};
 pub use explain::{Explanation, explain};
 pub use inbox::{Answer, Inbox, Question, QuestionKind, inbox};

@@ -222,6 +222,24 @@ impl Store {
         Ok(checkpoints)
     }
 
+    /// None for a checkpoint of another kind. It lacks the examples that have been erased.
+    pub fn example_set(&self, checkpoint: &Checkpoint) -> Result<Option<ExampleSet>> {
+        let Some(ExampleChoice { chosen, beneath, .. }) = &checkpoint.examples else { return Ok(None) };
+        let stored = self.with_prefix::<StoredExample>(&format!("{}/", checkpoint.id));
+        let entries = stored.map(|it| Ok(it?.entry)).collect::<Result<_>>()?;
+        Ok(Some(ExampleSet::new(chosen.form, beneath.clone(), entries)))
+    }
+
+    /// Whether no example of the set has been erased or restored since it was read.
+    pub fn is_current(&self, checkpoint: &CheckpointId, set: &ExampleSet) -> bool {
+        self.count_with_prefix::<StoredExample>(&format!("{checkpoint}/")) == set.entries().len()
+    }
+
+    /// The adapter or the prompt that answers for a checkpoint.
+    pub fn foundation(&self, checkpoint: &CheckpointId) -> Result<Option<Checkpoint>> {
+        self.require::<Checkpoint>(checkpoint)?.foundation().map(|id| self.require(id)).transpose()
+    }
+
     /// The tasks that a checkpoint and its ancestors were trained on, without those that they only rehearsed.
     pub fn trained_into(&self, checkpoint: Option<&CheckpointId>) -> Result<BTreeSet<TaskId>> {
         Ok(self.batches_behind(checkpoint)?.into_iter().flat_map(|batch| batch.tasks).collect())

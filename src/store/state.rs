@@ -120,7 +120,11 @@ impl Store {
     }
 
     pub fn count<T: State>(&self) -> usize {
-        self.state().map_or(0, |state| state.scan_prefix(full_key::<T>("")).count())
+        self.count_with_prefix::<T>("")
+    }
+
+    pub(super) fn count_with_prefix<T: State>(&self, prefix: &str) -> usize {
+        self.state().map_or(0, |state| state.scan_prefix(full_key::<T>(prefix)).count())
     }
 
     pub fn put<T: State>(&self, record: &T) -> Result<()> {

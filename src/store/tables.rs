@@ -139,6 +139,7 @@ state_tables! {
     }
     Mined { table: "mined", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
     TargetApi { table: "api", key: |it| digest(&it.target), holds: [NoUserData], logged: false }
+    ClosedTarget { table: "closed", key: |it| digest(&it.target), holds: [NoUserData], logged: false }
     Fit { table: "fit", key: |it| it.agent, holds: [NoUserData], logged: false }
     Judge { table: "judge", key: |it| it.name, holds: [NoUserData], logged: false }
     Version { table: "version", key: |it| it.id, holds: [NoUserData], logged: true }
@@ -165,6 +166,12 @@ state_tables! {
     HackLabel { table: "hack-label", key: |it| it.hack, holds: [PartOf(Hack::TABLE)], logged: true }
     Calibration { table: "calibration", key: |it| it.task, holds: [DataOf(Task, |it| [it.task])], logged: true }
     Rollout { table: "rollout", key: |it| it.id, holds: [DataOf(Task, |it| [it.task])], logged: false }
+    StoredExample {
+        table: "example",
+        key: |it| format_args!("{}/{}", it.checkpoint, it.task),
+        holds: [DataOf(Task, |it| [it.task])],
+        logged: false
+    }
     AnchorSet { table: "anchors", key: |it| it.id, holds: [DataOf(Task, |it| [it.tasks, it.written_from].concat())], logged: true }
     Task { table: "task", key: |it| it.id, holds: [DataOf(Task, |it| [it.id])], logged: false }
     Batch { table: "batch", key: |it| it.id, holds: [NoUserData], logged: true }

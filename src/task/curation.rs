@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::holds::Holds;
+use super::methods::Methods;
 use super::mixing::{Candidate, balanced, is_rehearsed, mix};
 use super::pilots::{Admission, Admissions, PilotWait, environment_of};
 use super::prompt_template::seed_prompt;
@@ -75,6 +76,14 @@ pub enum BatchOutcome {
 }
 
 impl CurateReport {
+    /// Those that have no checkpoint, as far as it knows.
+    pub fn untrained_batches(&self) -> impl Iterator<Item = BatchId> {
+        self.targets.iter().filter_map(|target| match &target.outcome {
+            BatchOutcome::Made { batch, .. } | BatchOutcome::AwaitsTrainer(batch) => Some(batch.clone()),
+            _ => None,
+        })
+    }
+
     fn while_idle(mut self) -> Self {
         for target in &mut self.targets {
             if let BatchOutcome::Made { batch, .. } | BatchOutcome::MadePilot { batch, .. } = &target.outcome
@@ -94,13 +103,13 @@ pub struct Curator<'a> {
     pub session: &'a Session<'a>,
     pub environment: &'a Environment,
     pub routing: &'a Routing,
-    pub method: MethodName,
+    pub methods: &'a Methods,
 }
 
 impl Curator<'_> {
     pub async fn run(self) -> anyhow::Result<CurateReport> {
-        let Self { store, config, session, routing, method, .. } = self;
-        let backlog = store.backlog(&READER, &(session.setup()?, Vec::from_iter(routing), method))?;
+        let Self { store, config, session, routing, methods, .. } = self;
+        let backlog = store.backlog(&READER, &(session.setup()?, Vec::from_iter(routing), methods))?;
         if let Some(report) = backlog.idle_report() {
             return Ok(report);
         }
@@ -151,11 +160,12 @@ impl Curator<'_> {
 
     /// One that no worker can train by its method would otherwise hold up every later batch.
     fn is_by_todays_method(self, batch: &Batch) -> bool {
-        match (&batch.method, self.method) {
+        match (&batch.method, self.methods.of(&batch.target)) {
             (Method::Distill { teacher }, MethodName::Distill) => *teacher == self.config.train.teacher,
             (Method::Grpo, MethodName::Grpo)
             | (Method::Echo { .. }, MethodName::Echo)
             | (Method::Sft, MethodName::Sft)
+            | (Method::Examples, MethodName::Examples)
             | (Method::Prompt { .. }, MethodName::Prompt) => true,
             _ => false,
         }
@@ -187,11 +197,16 @@ impl Curator<'_> {
         for candidate in candidates.iter().filter(|candidate| candidate.is_unlearnt) {
             ready.entry(&candidate.environment).or_default().push((&candidate.id, &candidate.kind.0));
         }
-        // A prompt does not continue from weights, nor weights from a prompt.
-        let parent = self.routing.get(target).map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
-        let parent = parent.filter(|it| it.prompt.is_some() == (self.method == MethodName::Prompt));
-        let admissions =
-            Admissions { store: self.store, config: self.config, session: self.session, method: self.method };
+        let method = self.methods.of(target);
+        let parent = match self.routing.get(target) {
+            None => None,
+            Some(live) if method == MethodName::Examples => Some(self.store.require::<Checkpoint>(live)?),
+            // A prompt does not continue from weights, nor weights from a prompt.
+            Some(live) => {
+                self.store.foundation(live)?.filter(|it| it.is_adapter() == method.trains_weights())
+            }
+        };
+        let admissions = Admissions { store: self.store, config: self.config, session: self.session, method };
         for (environment, admission) in admissions.decide(&target.agent, ready, &earlier)? {
             let own = candidates
                 .extract_if(.., |it| it.environment == environment && !matches!(admission, Admission::Joins));
@@ -287,11 +302,15 @@ impl Curator<'_> {
         lessons: Vec<TaskId>,
         batch: &[TaskId],
     ) -> store::Result<Vec<TaskId>> {
-        if self.method == MethodName::Prompt {
+        let method = self.methods.of(target);
+        if method == MethodName::Prompt {
             return Ok(Vec::new());
         }
-        let most = self.config.curate.max_tasks.get();
         let holds = Holds::read(self.store, self.config, self.session)?;
+        let (lessons, most) = match method {
+            MethodName::Examples => (self.all_lessons(target, &holds)?, MOST_EXAMPLES),
+            _ => (lessons, self.config.curate.max_tasks.get()),
+        };
         let anchors = self
             .store
             .anchors(target, Split::Train)?
@@ -305,6 +324,17 @@ impl Curator<'_> {
         Ok(rehearsal)
     }
 
+    /// A request that the model gets right needs its own examples too, or it is given those of a failure.
+    fn all_lessons(self, target: &Target, holds: &Holds) -> store::Result<Vec<TaskId>> {
+        let mut lessons = Vec::new();
+        for task in self.store.current_tasks()? {
+            let task = task?;
+            let is_own = task.side.split == Split::Train && task.setup.target().as_ref() == Some(target);
+            lessons.extend((is_own && holds.on(&task).is_none()).then_some((task.side.split_key, task.id)));
+        }
+        Ok(stats::capped(lessons, self.config.split.max_source_share.get(), MOST_EXAMPLES))
+    }
+
     fn store_batch(
         self,
         target: &Target,
@@ -316,10 +346,11 @@ impl Curator<'_> {
         let settings = &self.config.train;
         let (parent, prompt) = parent.map(|it| (it.id, it.prompt)).unzip();
         tasks.sort();
-        let method = match self.method {
+        let method = match self.methods.of(target) {
             MethodName::Grpo => Method::Grpo,
             MethodName::Echo => Method::Echo { weight: settings.echo_weight.0 },
             MethodName::Sft => Method::Sft,
+            MethodName::Examples => Method::Examples,
             MethodName::Distill => Method::Distill { teacher: settings.teacher.clone() },
             MethodName::Prompt => {
                 Method::Prompt { seed: seed_prompt(self.store, target, &tasks, prompt.flatten().as_ref())? }

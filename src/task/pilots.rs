@@ -69,7 +69,7 @@ impl Admissions<'_> {
                 mixed.entry(environment_of(self.store, &task)?).or_default().insert(id);
             }
         }
-        let is_off = settings.steps == 0 || mixed.is_empty() || self.method == MethodName::Prompt;
+        let is_off = settings.steps == 0 || mixed.is_empty() || !self.method.trains_weights();
         let mut admissions = BTreeMap::new();
         for (environment, tasks) in ready {
             let (tasks, rubrics): (BTreeSet<_>, BTreeSet<_>) = tasks.into_iter().unzip();

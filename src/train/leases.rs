@@ -55,7 +55,9 @@ impl Leases {
         let mut available = Vec::new();
         for batch in self.store.all::<Batch>() {
             let batch = batch?;
-            if agent.is_some_and(|agent| agent != batch.target.agent) {
+            if agent.is_some_and(|agent| agent != batch.target.agent)
+                || matches!(batch.method, Method::Examples)
+            {
                 continue;
             }
             let lease = self.store.get::<Lease>(&batch.id)?;
@@ -173,35 +175,69 @@ impl Leases {
         fill: impl FnOnce(Checkpoint) -> Result<Checkpoint, TrainError>,
     ) -> Result<Checkpoint, TrainError> {
         let _batches = self.store.hold_batches();
-        let (Batch { id: batch, target, version, parent, pilot, .. }, mut lease) =
-            self.held(batch, worker)?;
+        let (batch, mut lease) = self.held(batch, worker)?;
         match &lease.checkpoint {
             Some(registered) if *registered == id => return Ok(self.store.require(id)?),
             Some(registered) => {
-                return Err(TrainError::NotYours(format!("{batch} already gave {registered}")));
+                return Err(TrainError::NotYours(format!("{} already gave {registered}", batch.id)));
             }
             None => lease.checkpoint = Some(id.clone()),
         }
 
-        let checkpoint = fill(Checkpoint {
-            id,
-            target,
-            version,
-            parent,
-            batch,
-            created_at: chrono::Utc::now(),
-            rolled_back: false,
-            base: None,
-            files: BTreeMap::new(),
-            prompt: None,
-            is_pilot: pilot.is_some(),
-        })?;
+        let checkpoint = fill(blank_checkpoint(id, batch))?;
         let mut changes = Changes::default();
         changes.put(&checkpoint);
         changes.put(&Lease { failure: None, ..lease });
         self.store.commit(changes)?;
         self.store.flush()?;
         Ok(checkpoint)
+    }
+}
+
+/// No worker holds such a batch. Its lease only shows that it is trained.
+pub(super) fn register_examples(
+    store: &Store,
+    batch: &BatchId,
+    choice: ExampleChoice,
+    entries: Vec<(TaskId, ExampleEntry)>,
+) -> Result<Checkpoint, StoreError> {
+    let _batches = store.hold_batches();
+    let id = CheckpointId::of(&(batch, choice.chosen.form));
+    let checkpoint =
+        Checkpoint { examples: Some(choice), ..blank_checkpoint(id.clone(), store.require(batch)?) };
+    let mut changes = Changes::default();
+    for (task, entry) in entries {
+        changes.put(&StoredExample { checkpoint: id.clone(), task, entry });
+    }
+    changes.put(&checkpoint);
+    changes.put(&Lease {
+        batch: batch.clone(),
+        worker: Job::Curate.to_string(),
+        expires_at: checkpoint.created_at,
+        renewed_at: checkpoint.created_at,
+        awaiting: None,
+        checkpoint: Some(id),
+        failure: None,
+    });
+    store.commit(changes)?;
+    store.flush()?;
+    Ok(checkpoint)
+}
+
+fn blank_checkpoint(id: CheckpointId, batch: Batch) -> Checkpoint {
+    Checkpoint {
+        id,
+        target: batch.target,
+        version: batch.version,
+        parent: batch.parent,
+        batch: batch.id,
+        created_at: chrono::Utc::now(),
+        rolled_back: false,
+        base: None,
+        files: BTreeMap::new(),
+        prompt: None,
+        examples: None,
+        is_pilot: batch.pilot.is_some(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a prompt's optimiser needs: rollouts under a rewrite, and a model to reflect on them. Both go
 //! through the sidecar, which holds the keys and the budget.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
@@ -133,17 +133,4 @@ impl PromptTools<'_> {
         self.store.put(&Cached { key, reply: reply.clone(), about, at: chrono::Utc::now() })?;
         Ok(reply)
     }
-}
-
-/// From the agent's template to the checkpoint's, in the unified format.
-pub fn prompt_diff(checkpoint: &Checkpoint) -> anyhow::Result<String> {
-    let [old, new] = checkpoint
-        .prompt
-        .as_ref()
-        .with_context(|| format!("{} is an adapter, and has no prompt", checkpoint.id))?
-        .texts();
-    Ok(similar::TextDiff::from_lines(&old, &new)
-        .unified_diff()
-        .header("system prompt", checkpoint.id.as_ref())
-        .to_string())
 }

@@ -15,7 +15,7 @@ pub struct Training {
     #[serde(flatten)]
     pub target: Target,
     pub is_pilot: bool,
-    /// False for a prompt.
+    /// False for a prompt or examples.
     pub needs_weights: bool,
     pub worker: Option<String>,
     /// None if any worker may take it now.
@@ -29,6 +29,17 @@ pub struct Training {
     pub awaiting: Option<(String, Time)>,
 }
 
+/// Those of the method `examples`.
+pub fn waiting_examples(store: &Store, among: impl Iterator<Item = BatchId>) -> Result<Vec<Batch>> {
+    let mut waiting = Vec::new();
+    for id in among {
+        if store.get::<Lease>(&id)?.is_none() {
+            waiting.extend(store.get::<Batch>(&id)?.filter(|batch| matches!(batch.method, Method::Examples)));
+        }
+    }
+    Ok(waiting)
+}
+
 /// Oldest first.
 pub fn untrained_batches(store: &Store) -> Result<Vec<Training>> {
     let mut batches = store.all().collect::<Result<Vec<Batch>>>()?;
@@ -38,11 +49,13 @@ pub fn untrained_batches(store: &Store) -> Result<Vec<Training>> {
         let lease = store.get::<Lease>(&batch)?;
         let now = chrono::Utc::now();
         let leased_until = lease.as_ref().map(|it| it.expires_at).filter(|end| *end > now);
-        let lacks_worker =
-            leased_until.is_none() || lease.as_ref().is_some_and(|it| now - it.renewed_at > SILENCE);
+        let needs_worker = !matches!(method, Method::Examples);
+        let lacks_worker = needs_worker
+            && (leased_until.is_none() || lease.as_ref().is_some_and(|it| now - it.renewed_at > SILENCE));
         let failure = lease.as_ref().and_then(|it| it.failure.clone());
         let (worker, awaiting) = match lease {
-            None => (None, Some(("a worker".into(), created_at))),
+            None if needs_worker => (None, Some(("a worker".into(), created_at))),
+            None => (None, Some(("`curate` to choose the form of its examples".into(), created_at))),
             Some(lease) if lease.checkpoint.is_some() => continue,
             Some(lease) if lacks_worker => {
                 let what = if failure.is_some() { "another try" } else { "word from its worker" };
@@ -55,7 +68,7 @@ pub fn untrained_batches(store: &Store) -> Result<Vec<Training>> {
             batch,
             target,
             is_pilot: pilot.is_some(),
-            needs_weights: !matches!(method, Method::Prompt { .. }),
+            needs_weights: needs_worker && !matches!(method, Method::Prompt { .. }),
             worker,
             leased_until,
             failure,

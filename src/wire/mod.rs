@@ -19,7 +19,7 @@ pub use encoding::decode;
 pub use log::{LogLine, LoggedCall};
 pub use protocol::Protocol;
 pub use reply::Reply;
-pub use request::{Request, model_name, with_prompt};
+pub use request::{Dialogue, Request, Turn, model_name, with_prompt};
 pub use translation::{USUAL_MAX_TOKENS, translate};
 pub use weight::{fits_in_memory, line_fits_in_memory, reply_fits_in_memory};
 

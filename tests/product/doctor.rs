@@ -80,10 +80,19 @@ fn each_fault_of_a_model_server_is_named_with_its_fix() {
         ((404, "No adapter found for /data"), sound, "adapters", "adapters.folder"),
         ((200, ""), "Is it raining?", "chat template", "leaves the tools out"),
     ] {
-        let (status, checks) = examine(&site, &[("OUTRIGGER__UPSTREAM", &server(loading, prompt))]);
+        let upstream = server(loading, prompt);
+        let (status, checks) =
+            examine(&site, &[("OUTRIGGER__UPSTREAM", &upstream), ("OUTRIGGER__TRAIN__METHOD", "grpo")]);
         let check = &checks[&format!("upstream: {part}")];
         assert!(status == 1 && check.starts_with("failed") && check.contains(said), "{checks:#?}");
     }
+    let (status, checks) = examine(&site, &[("OUTRIGGER__UPSTREAM", &server((404, ""), sound))]);
+    assert_eq!(status, 0);
+    assert_says(
+        &checks["upstream: adapters"],
+        "warning: it loads none, so `learn` uses the method `examples`",
+    );
+    assert_says(&checks["upstream: rollouts"], "takes a tool");
     let (status, checks) = examine(
         &site,
         &[("OUTRIGGER__UPSTREAM", &server((400, "size mismatch for o_proj"), r#"{"name": "get_weather"}"#))],

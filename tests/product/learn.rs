@@ -140,7 +140,10 @@ fn what_would_fail_later_is_found_before_a_rollout_is_spent() {
     let listing = axum::routing::get(async || axum::Json(json!({"data": [{"id": "base"}]})));
     let without_adapters = crate::support::serve(axum::Router::new().route("/v1/models", listing));
     site.write("outrigger.toml", &format!("upstream = '{without_adapters}'\n{CONFIG}"));
-    assert_says(Learning::start(&site, &[]).ends_with(2), "cannot learn yet: upstream: adapters");
+    assert_says(
+        Learning::start(&site, &["--method", "grpo"]).ends_with(2),
+        "cannot learn yet: upstream: adapters",
+    );
     assert!(site.rows("runs").iter().all(|run| run["job"] != "calibrate") && commands(&site).is_empty());
 }
 

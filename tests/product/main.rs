@@ -9,6 +9,7 @@ mod destinations;
 mod doctor;
 mod environment;
 mod eval;
+mod examples;
 mod exports;
 mod faults;
 mod feedback;

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use super::conversion::{bodies, optional};
-use crate::model::{self, BatchId, CheckpointId, Measure, Method, Prompt, Target, TaskId, VersionId};
+use crate::model::{
+    self, BatchId, CheckpointId, ExampleChoice, Measure, Method, Prompt, Target, TaskId, VersionId,
+};
 use crate::train;
 
 bodies! {
@@ -34,7 +36,7 @@ bodies! {
         scoring: String,
     }
 
-    /// A LoRA adapter, or a prompt. An adapter's id is also its name on the model server, so no name is ever reused.
+    /// A LoRA adapter, a prompt, or examples. An adapter's id is also its name on the model server, so no name is ever reused.
     pub struct Checkpoint from model::Checkpoint {
         id: CheckpointId,
         #[serde(flatten)]
@@ -50,8 +52,10 @@ bodies! {
         base: Option<String>,
         /// Each file's SHA-256, by its name.
         files: BTreeMap<String, String>,
-        /// Null for an adapter.
+        /// Null unless it is a prompt.
         prompt: Option<Prompt>,
+        /// Null unless it is examples.
+        examples: Option<ExampleChoice>,
         /// Whether its batch is a pilot, so that it is no candidate.
         is_pilot: bool,
     }
@@ -102,7 +106,7 @@ bodies! {
         #[serde(flatten)]
         target: Target,
         is_pilot: bool,
-        /// False for a prompt.
+        /// False for a prompt or examples.
         needs_weights: bool,
         worker: Option<String>,
         /// Null if any worker may take it now.

@@ -49,6 +49,9 @@ impl CandidateTest<'_> {
     pub(super) async fn sanity(&self) -> anyhow::Result<GateResult> {
         let Checkpoint { parent, target, .. } = &self.comparison.candidate;
         let releases = self.releases;
+        if let Some(examples) = &self.comparison.candidate.examples {
+            return Ok(gate::sanity_of_examples(examples));
+        }
         if let Some(prompt) = &self.comparison.candidate.prompt {
             let earlier = parent.as_ref().map(|id| self.store.require::<Checkpoint>(id)).transpose()?;
             return Ok(gate::sanity_of_prompt(prompt, earlier.and_then(|it| it.prompt).as_ref()));

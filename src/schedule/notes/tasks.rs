@@ -2,7 +2,7 @@
 
 use super::note::Note;
 use crate::config::FEW_USERS_ADVICE;
-use crate::model::{Band, Fidelity};
+use crate::model::{Band, Checkpoint, ExampleChoice, Fidelity, FormTrial};
 use crate::task::{
     BatchOutcome, CalibrateReport, CurateReport, CuratedTarget, PilotWait, SourcesWithoutTasks,
     SynthesisPass, SynthesizeReport, TablesReport,
@@ -138,7 +138,11 @@ pub fn calibrate(report: CalibrateReport) -> Note {
     note
 }
 
-pub fn curate(CurateReport { targets, tasks_needed, on_hold }: CurateReport) -> Note {
+/// `trained` has the checkpoints of examples that the run went on to make.
+pub fn curate(
+    CurateReport { targets, tasks_needed, on_hold }: CurateReport,
+    trained: Vec<anyhow::Result<Checkpoint>>,
+) -> Note {
     let over_share_remark = format!("are over their user's split.max_source_share ({FEW_USERS_ADVICE})");
     let mut note = Note::default();
     for CuratedTarget { target, outcome, waiting_environments } in targets {
@@ -156,6 +160,7 @@ pub fn curate(CurateReport { targets, tasks_needed, on_hold }: CurateReport) -> 
             BatchOutcome::MadePilot { batch, environment } => {
                 note.add(format!("{target}: {batch} is a pilot of {environment}, which is new to the mix"));
             }
+            BatchOutcome::AwaitsTrainer(batch) if trained.iter().flatten().any(|it| it.batch == batch) => {}
             BatchOutcome::AwaitsTrainer(batch) => {
                 note.add(format!("{target}: {batch} is still waiting for a trainer's checkpoint"));
             }
@@ -176,6 +181,18 @@ pub fn curate(CurateReport { targets, tasks_needed, on_hold }: CurateReport) -> 
                 }
             };
             note.add(format!("{environment} {why}"));
+        }
+    }
+    for checkpoint in trained {
+        match checkpoint {
+            Ok(Checkpoint { id, examples: Some(ExampleChoice { chosen, kept, held_back, .. }), .. }) => {
+                let FormTrial { form, gain, tasks, .. } = chosen;
+                note.add(format!("{id} has {kept} examples, and a call gets {form}"));
+                note.add(format!("that changes the reward of {tasks} training tasks by {gain:+.2}"));
+                note.count(held_back, "tasks could not be made into a safe example");
+            }
+            Ok(_) => {}
+            Err(error) => note.fail(format!("{error:#}")),
         }
     }
     let mut note = note.or_else(&format!("0 of {tasks_needed} tasks in band or too hard"));

@@ -5,12 +5,32 @@ use serde_json::json;
 use super::check::Health;
 use crate::config::AdapterProtocol;
 use crate::llm::{AdapterError, AdapterToLoad, LlmError, ModelServer};
-use crate::model::{CheckpointId, Id};
+use crate::model::{CheckpointId, Id, MethodName};
 use crate::store::DataFolder;
 use crate::train::{CONFIG_FILE, WEIGHTS_FILE};
 
 /// The live one and the canary's.
 const NEEDED_AT_ONCE: u64 = 2;
+const FOR_CLOSED_MODELS: &str = "for a closed model, set train.method = \"examples\"";
+
+pub(super) enum Loading {
+    Tried(Health, String),
+    /// As at a hosted service. It has the server's answer, and what would give it one.
+    NoRoute(String),
+}
+
+impl Loading {
+    /// `method` is the operator's. With none, a server that has no route is no fault.
+    pub fn finding(self, method: Option<MethodName>) -> (Health, String) {
+        match (self, method) {
+            (Self::Tried(health, note), _) => (health, note),
+            (Self::NoRoute(fault), None) => {
+                (Health::Warning, format!("it loads none, so `learn` uses the method `examples`: {fault}"))
+            }
+            (Self::NoRoute(fault), Some(_)) => (Health::Failed, format!("{fault}; {FOR_CLOSED_MODELS}")),
+        }
+    }
+}
 
 /// Loads an adapter of zeros, from where checkpoints are kept, and takes it out again.
 pub(super) async fn loading(
@@ -18,9 +38,12 @@ pub(super) async fn loading(
     server: &ModelServer,
     model: &str,
     rank: usize,
-) -> anyhow::Result<(Health, String)> {
+) -> anyhow::Result<Loading> {
     if !server.adapters.load_command.is_empty() {
-        return Ok((Health::Skipped, "adapters.load_command loads them, and is not run for a test".into()));
+        return Ok(Loading::Tried(
+            Health::Skipped,
+            "adapters.load_command loads them, and is not run for a test".into(),
+        ));
     }
     let id = CheckpointId::fresh();
     let config = json!({
@@ -34,10 +57,14 @@ pub(super) async fn loading(
     let unloaded = if loaded.is_ok() { server.unload_adapter(&id).await } else { Ok(()) };
     std::fs::remove_dir_all(&to_load.folder)?;
     Ok(match (loaded, unloaded) {
-        (Ok(()), Ok(())) => (Health::Ok, format!("it loads and unloads an adapter of rank {rank}")),
-        (Ok(()), Err(error)) => (Health::Warning, format!("it took {id} and does not unload it: {error}")),
+        (Ok(()), Ok(())) => {
+            Loading::Tried(Health::Ok, format!("it loads and unloads an adapter of rank {rank}"))
+        }
+        (Ok(()), Err(error)) => {
+            Loading::Tried(Health::Warning, format!("it took {id} and does not unload it: {error}"))
+        }
         (Err(AdapterError::Server(error)), _) => refusal(error, rank, server.adapters.protocol),
-        (Err(error), _) => (Health::Failed, error.to_string()),
+        (Err(error), _) => Loading::Tried(Health::Failed, error.to_string()),
     })
 }
 
@@ -56,7 +83,7 @@ fn least_weights(rank: usize) -> Vec<u8> {
 }
 
 /// Servers give these faults no codes of their own, so it goes by their words.
-fn refusal(error: LlmError, rank: usize, protocol: AdapterProtocol) -> (Health, String) {
+fn refusal(error: LlmError, rank: usize, protocol: AdapterProtocol) -> Loading {
     let flags = match protocol {
         AdapterProtocol::Vllm => "start vLLM with --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True",
         AdapterProtocol::Sglang => {
@@ -64,7 +91,9 @@ fn refusal(error: LlmError, rank: usize, protocol: AdapterProtocol) -> (Health, 
         }
         AdapterProtocol::Ollama | AdapterProtocol::LlamaCpp => "read the server's log",
     };
-    let LlmError::Refused { body, .. } = &error else { return (Health::Failed, format!("{error}; {flags}")) };
+    let LlmError::Refused { status, body, .. } = &error else {
+        return Loading::Tried(Health::Failed, format!("{error}; {flags}"));
+    };
     let says = |words: &[&str]| {
         !protocol.takes_gguf() && words.iter().any(|word| body.to_lowercase().contains(word))
     };
@@ -76,17 +105,19 @@ fn refusal(error: LlmError, rank: usize, protocol: AdapterProtocol) -> (Health, 
         "expected target modules",
         "is not a lora adapter for",
     ]) {
-        return (
+        return Loading::Tried(
             Health::Ok,
             format!("it reads an adapter of rank {rank}, and refuses only the test's made-up tensors"),
         );
     } else if says(&["rank"]) {
         let more = if protocol == AdapterProtocol::Sglang { ", and --lora-target-modules all" } else { "" };
         format!("start the server with --max-lora-rank {rank} or more{more}")
+    } else if protocol == AdapterProtocol::Vllm && matches!(status.as_u16(), 404 | 405) {
+        return Loading::NoRoute(format!("{error}; to train weights, {flags}"));
     } else {
-        format!("{flags}; for a closed model, set train.method = \"prompt\"")
+        format!("{flags}; {FOR_CLOSED_MODELS}")
     };
-    (Health::Failed, format!("{error}; {fix}"))
+    Loading::Tried(Health::Failed, format!("{error}; {fix}"))
 }
 
 /// None if the server does not say.

@@ -7,4 +7,4 @@ mod serving;
 
 pub use check::{Check, Health};
 pub use parts::{Checkup, doctor};
-pub use serving::can_serve;
+pub use serving::{Serving, can_serve};

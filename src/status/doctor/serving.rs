@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::adapters;
+use super::adapters::{self, Loading};
 use super::check::{Check, Health};
 use crate::config::{AdapterProtocol, Config};
 use crate::llm::{ModelCard, ModelServer, ModelServers};
@@ -28,24 +28,37 @@ pub(super) async fn checks(
     let mut checks = Vec::new();
     for name in default.into_iter().chain(config.upstreams.keys().map(|name| Some(name.as_str()))) {
         let part = name.map_or("upstream".into(), |name| format!("upstream {name}"));
-        let server_checks = ServerChecks { store, config, servers, upstream: name, part };
-        let targets = server_checks.recent_targets()?;
+        let targets = recent_targets(store, name)?;
         let server = targets.first().map_or_else(|| servers.live(name), |it| servers.live_as_agent(it));
+        let server_checks = ServerChecks { store, config, servers, upstream: name, targets, part };
         checks.extend(server_checks.run(server, rank).await?);
     }
     if config.rollouts.server.is_some() {
+        let targets = recent_targets(store, None)?;
         let server_checks =
-            ServerChecks { store, config, servers, upstream: None, part: "rollouts.server".into() };
+            ServerChecks { store, config, servers, upstream: None, targets, part: "rollouts.server".into() };
         checks.extend(server_checks.run(servers.for_rollouts(None), rank).await?);
     }
     Ok(checks)
 }
+
+fn recent_targets(store: &Store, upstream: Option<&str>) -> anyhow::Result<BTreeSet<Target>> {
+    let calls = store.archive().latest::<Call>(RECENT_CALLS)?.into_iter().map(|call| call.setup);
+    Ok(calls
+        .filter(|setup| setup.upstream.as_deref() == upstream)
+        .filter_map(|setup| setup.target())
+        .collect())
+}
+
+type Finding = (&'static str, (Health, String));
 
 struct ServerChecks<'a> {
     store: &'a Store,
     config: &'a Config,
     servers: &'a ModelServers<'a>,
     upstream: Option<&'a str>,
+    /// Those of its latest calls.
+    targets: BTreeSet<Target>,
     part: String,
 }
 
@@ -70,9 +83,10 @@ impl ServerChecks<'_> {
             Ok(listed) => listed,
             Err(error) => return Ok(vec![Health::Failed.of(&self.part, format!("{error:#}"))]),
         };
+        let without_adapters = self.config.train.method.filter(|method| !method.trains_weights());
         let mut checks = vec![match cards.len() {
             // Some hosted services have no such list, and the agent's calls have shown the path to be right.
-            0 if self.config.train.method == MethodName::Prompt && !self.recent_targets()?.is_empty() => {
+            0 if without_adapters.is_some() && !self.targets.is_empty() => {
                 Health::Ok.of(&self.part, format!("{} answers", server.upstream))
             }
             0 => Health::Warning
@@ -82,28 +96,22 @@ impl ServerChecks<'_> {
             }
         }];
         let mut newest = self.store.candidates()?;
-        newest.retain(|it| it.prompt.is_none() && it.target.upstream.as_deref() == self.upstream);
+        newest.retain(|it| it.is_adapter() && it.target.upstream.as_deref() == self.upstream);
         let newest = newest.pop();
-        let targets = self.recent_targets()?;
         let model = newest
             .as_ref()
             .map(|it| &it.target.model)
-            .or(targets.first().map(|it| &it.model))
+            .or(self.targets.first().map(|it| &it.model))
             .or(cards.first().map(|it| &it.id));
-        let findings = match model {
-            _ if self.config.train.method == MethodName::Prompt => {
-                let mut findings =
-                    vec![("adapters", (Health::Skipped, "the method `prompt` makes none".into()))];
-                for target in targets.iter().take(MOST_TARGETS_TRIED) {
-                    findings.push(("rollouts", self.rollouts(target).await));
-                }
-                findings
+        let findings = match (without_adapters, model) {
+            (Some(method), _) => {
+                self.with_rollouts((Health::Skipped, format!("the method `{method}` makes none"))).await
             }
-            None => vec![(
+            (None, None) => vec![(
                 "adapters",
                 (Health::Skipped, "no model is known until the agent has made a call".into()),
             )],
-            Some(model) => {
+            (None, Some(model)) => {
                 let rank = rank.or(newest.as_ref().and_then(|it| rank_of(self.store, it)));
                 self.findings(&server, model, newest.as_ref(), rank.unwrap_or(USUAL_RANK)).await?
             }
@@ -122,19 +130,24 @@ impl ServerChecks<'_> {
         model: &str,
         newest: Option<&Checkpoint>,
         rank: u16,
-    ) -> anyhow::Result<Vec<(&'static str, (Health, String))>> {
+    ) -> anyhow::Result<Vec<Finding>> {
         // The other checks would only mislead.
         if server.adapters.load_command.is_empty()
             && let Some(fault) = server.protocol_fault().await
         {
             return Ok(vec![("adapters", (Health::Failed, fault))]);
         }
+        let method = self.config.train.method;
+        let loading = adapters::loading(self.store.folder(), server, model, rank.into()).await?;
+        if method.is_none() && matches!(loading, Loading::NoRoute(_)) {
+            return Ok(self.with_rollouts(loading.finding(method)).await);
+        }
         let base_weights = match server.models_with(model).await {
             Ok(cards) => self.base_weights(server, model, newest, &cards),
             Err(error) => (Health::Failed, error.to_string()),
         };
         let mut findings = vec![
-            ("adapters", adapters::loading(self.store.folder(), server, model, rank.into()).await?),
+            ("adapters", loading.finding(method)),
             ("base weights", base_weights),
             ("chat template", self.chat_template(server, model).await),
         ];
@@ -148,12 +161,13 @@ impl ServerChecks<'_> {
         Ok(findings)
     }
 
-    fn recent_targets(&self) -> anyhow::Result<BTreeSet<Target>> {
-        let calls = self.store.archive().latest::<Call>(RECENT_CALLS)?.into_iter().map(|call| call.setup);
-        Ok(calls
-            .filter(|setup| setup.upstream.as_deref() == self.upstream)
-            .filter_map(|setup| setup.target())
-            .collect())
+    /// For a server that is to load no adapter.
+    async fn with_rollouts(&self, of_adapters: (Health, String)) -> Vec<Finding> {
+        let mut findings = vec![("adapters", of_adapters)];
+        for target in self.targets.iter().take(MOST_TARGETS_TRIED) {
+            findings.push(("rollouts", self.rollouts(target).await));
+        }
+        findings
     }
 
     fn base_weights(
@@ -268,30 +282,41 @@ fn weights_to_train(model: &str, mapped: Option<&String>, root: Option<&str>) ->
     }
 }
 
-/// What learning needs of the servers that will hold a target's checkpoints.
+pub struct Serving {
+    pub checks: Vec<Check>,
+    /// Whether a server has no route for adapters. None if they were not all tried.
+    pub is_closed: Option<bool>,
+}
+
+/// What learning needs of the servers that will hold a target's checkpoints. `method` is the operator's.
 pub async fn can_serve(
     store: &Store,
     config: &Config,
     servers: &ModelServers<'_>,
     target: &Target,
-    needs_adapters: bool,
-) -> anyhow::Result<Vec<Check>> {
+    method: Option<MethodName>,
+) -> anyhow::Result<Serving> {
     let upstream = target.upstream.as_deref();
     let mut needed = vec![("upstream", servers.live_as_agent(target)?)];
     if config.rollouts.server.is_some() {
         needed.push(("rollouts.server", servers.for_rollouts(upstream)?));
     }
     let mut checks = Vec::new();
+    let needs_adapters = method.is_none_or(MethodName::trains_weights);
+    let mut is_closed = needs_adapters.then_some(false);
     for (part, server) in needed {
         if let Err(error) = server.models().await {
             let error = anyhow::Error::from(error);
             let note = format!("{}: {error:#}; check its URL, and that it runs", server.upstream);
             checks.push(Health::Failed.of(part, note));
+            is_closed = None;
         } else if needs_adapters {
-            let (health, note) =
+            let loading =
                 adapters::loading(store.folder(), &server, &target.model, USUAL_RANK.into()).await?;
+            is_closed = is_closed.map(|known| known || matches!(loading, Loading::NoRoute(_)));
+            let (health, note) = loading.finding(method);
             checks.push(health.of(format!("{part}: adapters"), note));
         }
     }
-    Ok(checks)
+    Ok(Serving { checks, is_closed })
 }

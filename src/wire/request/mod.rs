@@ -1,6 +1,7 @@
 //! A request in any of the protocols, brought to the form of chat completions.
 
 mod chat;
+mod dialogue;
 mod error;
 mod messages;
 mod model_name;
@@ -9,6 +10,7 @@ mod responses;
 mod sampling;
 mod system;
 
+pub use self::dialogue::{Dialogue, Turn};
 use self::error::WireError;
 pub use self::model_name::model_name;
 pub use self::normalized::Request;

@@ -13,8 +13,11 @@ pub fn action(tool: &str, room: u64) -> Value {
 
 /// The verb and the room of a guest's first message.
 pub fn request(messages: &Value) -> (&str, u64) {
-    let first = messages.as_array().unwrap().iter().find(|message| message["role"] == "user").unwrap();
-    let (verb, room) = first["content"].as_str().unwrap().split_once(" room ").unwrap_or(("", "0"));
+    let users = messages.as_array().unwrap().iter().filter(|message| message["role"] == "user");
+    let first =
+        users.map(|it| it["content"].as_str().unwrap()).find(|it| !it.starts_with("Example, ")).unwrap();
+    let first = first.split_once("End of the examples.]\n\n").map_or(first, |(_, own)| own);
+    let (verb, room) = first.split_once(" room ").unwrap_or(("", "0"));
     (verb, room.lines().next().unwrap().parse().unwrap())
 }
 

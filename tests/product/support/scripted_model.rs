@@ -35,6 +35,8 @@ pub struct Script {
     /// It answers every request with 503.
     pub is_down: bool,
     pub refuses_to_write: bool,
+    /// It has no routes for adapters.
+    pub is_closed: bool,
 }
 
 type Shared = Arc<Mutex<Script>>;
@@ -60,9 +62,14 @@ impl ScriptedModel {
             .route("/load_lora_adapter", post(load::<true>))
             .route("/v1/unload_lora_adapter", post(unload))
             .route("/unload_lora_adapter", post(unload));
-        let unless_down = async |State(script): State<Shared>, request: Request| {
-            if script.lock().unwrap().is_down { Err(StatusCode::SERVICE_UNAVAILABLE) } else { Ok(request) }
-        };
+        let unless_down =
+            async |State(script): State<Shared>, request: Request| match &*script.lock().unwrap() {
+                Script { is_down: true, .. } => Err(StatusCode::SERVICE_UNAVAILABLE),
+                Script { is_closed: true, .. } if request.uri().path().contains("lora") => {
+                    Err(StatusCode::NOT_FOUND)
+                }
+                _ => Ok(request),
+            };
         let routes = routes.layer(axum::middleware::map_request_with_state(script.clone(), unless_down));
         Self { url: super::serve(routes.with_state(script.clone())), script }
     }

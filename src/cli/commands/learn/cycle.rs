@@ -65,6 +65,11 @@ impl<'a, D: Display> Cycle<'a, D> {
         for target in &agenda.trainable {
             self.check(target).await?;
         }
+        // A server that loads no adapter changes the default.
+        let checked = self.agenda().await?;
+        if checked.method != agenda.method {
+            self.display.say(&spending::of_learning(self.client, &checked).await?);
+        }
         self.job(Job::Calibrate).await
     }
 

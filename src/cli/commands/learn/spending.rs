@@ -7,6 +7,7 @@ use crate::cli::output::forecast;
 use crate::model::{Job, MethodName};
 use crate::schedule::DryRun;
 use crate::status::{Agenda, Status};
+use crate::train::MOST_FORM_ROLLOUTS;
 
 pub async fn dry_run(
     client: &Client,
@@ -47,7 +48,10 @@ pub async fn of_learning(client: &Client, agenda: &Agenda) -> anyhow::Result<Str
             agenda.tasks_needed
         ));
     }
+    let choosing =
+        format!("up to {MOST_FORM_ROLLOUTS} rollouts on the agent's model, to choose the examples' form");
     let training = match agenda.method {
+        MethodName::Examples => &choosing,
         MethodName::Prompt => {
             "up to the worker's --prompt-rollouts on the agent's model, and some reflections"
         }

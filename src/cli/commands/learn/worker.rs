@@ -11,7 +11,7 @@ use super::display::{Display, POLL_EVERY, Stage};
 use crate::api::Readiness;
 use crate::cli::client::Client;
 use crate::cli::python::{Packages, Python};
-use crate::model::{BatchId, Target, TrainingStep};
+use crate::model::{BatchId, MethodName, Target, TrainingStep};
 use crate::stats;
 use crate::status::Queue;
 use crate::telemetry::Tally;
@@ -54,7 +54,8 @@ impl Worker<'_> {
         target: &Target,
         needs: Readiness,
     ) -> anyhow::Result<()> {
-        if running_worker(queue).is_some() || queue.batches.iter().any(|it| holder(it).is_some()) {
+        let is_any_held = queue.batches.iter().any(|it| holder(it).is_some());
+        if needs.method == MethodName::Examples || running_worker(queue).is_some() || is_any_held {
             return Ok(());
         }
         let Some(weights) = needs.weights else { return self.python.install(Packages::WithoutTorch).await };
@@ -62,7 +63,7 @@ impl Worker<'_> {
         self.python.download(&weights).await.with_context(|| {
             format!(
                 "cannot get the weights of {0:?}. If they have another name on Hugging Face, or are in a folder, \
-                 add `{0:?} = \"org/model\"` under [train.weights]; a closed model needs `--method prompt`",
+                 add `{0:?} = \"org/model\"` under [train.weights]; a closed model needs `--method examples`",
                 target.model
             )
         })?;

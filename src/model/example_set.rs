@@ -1,0 +1,213 @@
+//! A checkpoint of examples, and which of them a call gets.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
+
+use super::likeness::LikenessIndex;
+use super::{Addition, CheckpointId, Example, Placement, TaskId};
+
+/// In one checkpoint, besides anchors.
+pub const MOST_EXAMPLES: usize = 10_000;
+/// How alike a further example must be, as a share of the nearest one's likeness.
+const LEAST_SHARE_OF_NEAREST: f32 = 0.5;
+
+/// How a checkpoint's examples are added.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Form {
+    pub placement: Placement,
+    /// The most that one call gets.
+    pub count: usize,
+    /// From 0 to 1. A call whose nearest example is less alike gets none.
+    pub least_likeness: f32,
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { placement, count, least_likeness } = self;
+        write!(formatter, "up to {count} {placement}, from a likeness of {least_likeness}")
+    }
+}
+
+/// What a form did on training tasks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FormTrial {
+    pub form: Form,
+    /// The mean reward with it, less that with no examples.
+    pub gain: f64,
+    /// The tokens with it, over those with none.
+    pub cost: f64,
+    pub tasks: usize,
+}
+
+/// All of a checkpoint of examples but their words, which are stored apart so that each can be erased.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ExampleChoice {
+    /// The prompt or the adapter that it stands on.
+    pub beneath: Option<CheckpointId>,
+    pub chosen: FormTrial,
+    /// Each placement and count that was tried, with the likeness that suited it best.
+    pub trials: Vec<FormTrial>,
+    /// How many examples it was made with.
+    pub kept: usize,
+    /// How many tasks could not be made into a safe example.
+    pub held_back: usize,
+}
+
+/// An example, with what it is found by.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExampleEntry {
+    /// The same for one user's examples. It means nothing outside its checkpoint.
+    pub source: u32,
+    /// The request's words, without names and numbers. It has rare ones, so it goes into no call.
+    pub key: String,
+    pub example: Example,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredExample {
+    pub checkpoint: CheckpointId,
+    pub task: TaskId,
+    pub entry: ExampleEntry,
+}
+
+/// A checkpoint's examples, ready to be searched. A clone shares them.
+#[derive(Clone)]
+pub struct ExampleSet(Arc<(Contents, LikenessIndex)>);
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    form: Form,
+    beneath: Option<CheckpointId>,
+    entries: Vec<ExampleEntry>,
+}
+
+impl ExampleSet {
+    pub fn new(form: Form, beneath: Option<CheckpointId>, entries: Vec<ExampleEntry>) -> Self {
+        let index = LikenessIndex::new(entries.iter().map(|entry| entry.key.as_str()));
+        Self(Arc::new((Contents { form, beneath, entries }, index)))
+    }
+
+    pub fn beneath(&self) -> Option<&CheckpointId> {
+        self.0.0.beneath.as_ref()
+    }
+
+    pub fn entries(&self) -> &[ExampleEntry] {
+        &self.0.0.entries
+    }
+
+    /// None if no example is alike enough. `is_offered` tells whether the call has a tool. The examples of
+    /// `own_source` are left out.
+    pub fn addition(
+        &self,
+        request: &str,
+        is_offered: impl Fn(&str) -> bool,
+        own_source: Option<u32>,
+    ) -> Option<Addition<'_>> {
+        let Form { placement, count, least_likeness } = self.0.0.form;
+        let fits = |index: usize| {
+            let ExampleEntry { source, example, .. } = &self.entries()[index];
+            own_source != Some(*source)
+                && example.reply.tool_calls.iter().all(|call| is_offered(&call.function.name))
+        };
+        let (likeness, examples) = self.nearest(request, count, fits)?;
+        (likeness >= least_likeness).then_some(Addition { placement, examples })
+    }
+
+    /// Up to `count` of the entries whose indexes are allowed, each of another user and with the most alike
+    /// last, and that one's likeness.
+    pub fn nearest(
+        &self,
+        request: &str,
+        count: usize,
+        is_allowed: impl Fn(usize) -> bool,
+    ) -> Option<(f32, Vec<&Example>)> {
+        let entries = self.entries();
+        let likenesses = self.0.1.likenesses(request);
+        let mut picked: Vec<usize> = Vec::new();
+        while picked.len() < count {
+            let mut best = None;
+            let mut to_beat = picked.first().map_or(0.0, |first| LEAST_SHARE_OF_NEAREST * likenesses[*first]);
+            for (index, likeness) in likenesses.iter().enumerate() {
+                if *likeness > to_beat
+                    && picked.iter().all(|other| entries[*other].source != entries[index].source)
+                    && is_allowed(index)
+                {
+                    best = Some(index);
+                    to_beat = *likeness;
+                }
+            }
+            let Some(best) = best else { break };
+            picked.push(best);
+        }
+        let examples = picked.iter().rev().map(|index| &entries[*index].example).collect();
+        Some((likenesses[*picked.first()?], examples))
+    }
+}
+
+impl fmt::Debug for ExampleSet {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} examples", self.entries().len())
+    }
+}
+
+impl Serialize for ExampleSet {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        self.0.0.serialize(output)
+    }
+}
+
+/// The index is made here, so that no call waits for it.
+impl<'de> Deserialize<'de> for ExampleSet {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let Contents { form, beneath, entries } = Contents::deserialize(input)?;
+        Ok(Self::new(form, beneath, entries))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Message;
+
+    fn picked(least_likeness: f32, request: &str) -> Vec<String> {
+        let entries = [
+            (0, "my parcel is late", "track"),
+            (0, "my parcel is very late", "track"),
+            (1, "the parcel is late again", "track"),
+            (2, "my parcel is late, cancel it", "cancel"),
+            (3, "my password", "track"),
+        ];
+        let others = (4..24).map(|source| (source, "hello", "track"));
+        let entries = entries.into_iter().chain(others).map(|(source, key, tool)| {
+            let reply = Message::assistant(
+                String::new(),
+                vec![serde_json::from_value(json!({"name": tool})).unwrap()],
+            );
+            ExampleEntry { source, key: key.into(), example: Example { request: key.into(), reply } }
+        });
+        let set = ExampleSet::new(
+            Form { placement: Placement::Turns, count: 5, least_likeness },
+            None,
+            entries.collect(),
+        );
+        let set: ExampleSet = serde_json::from_value(json!(set)).unwrap();
+        let addition = set.addition(request, |tool| tool == "track", None);
+        addition.iter().flat_map(|it| &it.examples).map(|it| it.request.clone()).collect()
+    }
+
+    #[test]
+    fn a_call_gets_near_examples_of_its_own_tools_and_one_of_each_user() {
+        assert_eq!(
+            picked(0.5, "My parcel is late again!"),
+            ["my parcel is late", "the parcel is late again"]
+        );
+        assert_eq!(picked(0.0, "my new password for the shop"), ["my password"]);
+        assert!(picked(0.9, "my new password for the shop").is_empty());
+        assert!(picked(0.0, "xyz").is_empty());
+    }
+}

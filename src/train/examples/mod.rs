@@ -1,0 +1,11 @@
+//! The method `examples`: from a batch to a checkpoint, with no worker.
+
+mod forms;
+mod lessons;
+mod pieces;
+mod stand_ins;
+mod trainer;
+mod vocabulary;
+
+pub use forms::MOST_FORM_ROLLOUTS;
+pub use trainer::ExampleTrainer;

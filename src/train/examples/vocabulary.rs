@@ -1,0 +1,128 @@
+//! Which words are nobody's own. It goes by who has written them, so it needs no list for any language.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::pieces::{Case, Piece, Shape, pieces};
+
+/// A word is common once this many users have written it.
+const COMMON_USERS: usize = 3;
+/// Or this many sources of any kind. One person who is not named may have had several conversations.
+const COMMON_SOURCES: usize = 10;
+/// And this share of all sources. Among thousands, a few have any name.
+const COMMON_SHARE: f64 = 0.01;
+/// A word that is written as names are is common only if this many users, and this share of all, write it so.
+const WIDESPREAD_USERS: usize = 10;
+const WIDESPREAD_SHARE: f64 = 0.05;
+/// A word is the agent's own if this share of the prompts and tools have it. The rest may have been filled in.
+const AGENTS_SHARE: f64 = 0.9;
+
+/// How many have written something.
+#[derive(Clone, Copy, Default)]
+struct Writers {
+    users: usize,
+    /// Those, and the conversations and documents that name no user.
+    sources: usize,
+}
+
+impl Writers {
+    fn add(&mut self, is_user: bool) {
+        self.users += usize::from(is_user);
+        self.sources += 1;
+    }
+
+    fn are_many(self) -> bool {
+        self.users >= COMMON_USERS || self.sources >= COMMON_SOURCES
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    lower: Writers,
+    opening: Writers,
+    capital: Writers,
+    in_preambles: Writers,
+}
+
+#[derive(Default)]
+pub(super) struct Vocabulary {
+    usage: HashMap<String, Usage>,
+    sources: usize,
+    preambles: usize,
+}
+
+impl Vocabulary {
+    /// All that was said in one source's conversations.
+    pub fn add_dialogues<'a>(&mut self, is_user: bool, texts: impl Iterator<Item = &'a str>) {
+        self.sources += 1;
+        let mut lower = BTreeSet::new();
+        let mut opening = BTreeSet::new();
+        let mut capital = BTreeSet::new();
+        for piece in texts.flat_map(pieces) {
+            match &piece.shape {
+                Shape::Word(Case::Lower) => lower.extend([piece.key()]),
+                Shape::Word(Case::Opening) => opening.extend([piece.key()]),
+                Shape::Word(Case::Capital) => capital.extend([piece.key()]),
+                Shape::Letter(pairs) => lower.extend(pairs.iter().cloned()),
+                _ => {}
+            }
+        }
+        lower.into_iter().for_each(|word| self.usage.entry(word).or_default().lower.add(is_user));
+        opening.into_iter().for_each(|word| self.usage.entry(word).or_default().opening.add(is_user));
+        capital.into_iter().for_each(|word| self.usage.entry(word).or_default().capital.add(is_user));
+    }
+
+    /// The system prompt and the tools of one source.
+    pub fn add_preamble(&mut self, is_user: bool, text: &str) {
+        self.preambles += 1;
+        let keys = pieces(text).into_iter().flat_map(|piece| match piece.shape {
+            Shape::Letter(pairs) => pairs,
+            _ => vec![piece.key()],
+        });
+        for key in BTreeSet::from_iter(keys) {
+            self.usage.entry(key).or_default().in_preambles.add(is_user);
+        }
+    }
+
+    pub fn is_the_agents(&self, key: &str) -> bool {
+        let writers = self.usage_of(key).in_preambles;
+        writers.are_many() && writers.sources as f64 >= AGENTS_SHARE * self.preambles as f64
+    }
+
+    pub fn is_common(&self, piece: &Piece) -> bool {
+        let key = piece.key();
+        let usage = self.usage_of(&key);
+        let share = |count: usize| count as f64 / self.sources as f64;
+        let is_usual = |writers: Writers| writers.are_many() && share(writers.sources) >= COMMON_SHARE;
+        let is_widespread =
+            |Writers { users, .. }| users >= WIDESPREAD_USERS && share(users) >= WIDESPREAD_SHARE;
+        match &piece.shape {
+            Shape::Mark | Shape::Count => true,
+            // A schema's few digits would spell any number.
+            Shape::Digits => key.len() > 2 && self.is_the_agents(&key),
+            Shape::Address => self.is_the_agents(&key),
+            Shape::Letter(pairs) => {
+                pairs.iter().any(|it| self.is_the_agents(it) || is_usual(self.usage_of(it).lower))
+            }
+            Shape::Word(_) if self.is_the_agents(&key) || key.chars().count() == 1 => true,
+            Shape::Word(_) if self.is_like_a_name(piece) => is_widespread(usage.capital),
+            Shape::Word(_) if is_widespread(usage.opening) => true,
+            Shape::Word(Case::Lower) => is_usual(usage.lower),
+            // A name under a message opens its line.
+            Shape::Word(_) => is_usual(usage.lower) && is_usual(usage.opening),
+        }
+    }
+
+    /// If it has a capital within a sentence, here or as a rule.
+    pub fn is_like_a_name(&self, piece: &Piece) -> bool {
+        let usage = self.usage_of(&piece.key());
+        match piece.shape {
+            Shape::Word(Case::Capital) => true,
+            Shape::Word(_) => usage.capital.sources > usage.lower.sources,
+            _ => false,
+        }
+    }
+
+    fn usage_of(&self, key: &str) -> Usage {
+        self.usage.get(key).copied().unwrap_or_default()
+    }
+}
