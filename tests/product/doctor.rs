@@ -120,7 +120,8 @@ fn a_name_that_the_worker_cannot_load_needs_its_weights_named() {
         let url = serve(
             Router::new().route("/v1/models", get(Json(json!({"data": [{"id": name, "root": root}]})))),
         );
-        let (_, checks) = examine(&Site::new(&format!("upstream = '{url}'\n{mapping}")), &[]);
+        let (_, checks) =
+            examine(&Site::new(&format!("upstream = '{url}'\ntrain.method = 'grpo'\n{mapping}")), &[]);
         assert_says(&checks["upstream: base weights"], said);
     }
 }

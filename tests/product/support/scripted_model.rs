@@ -113,9 +113,11 @@ async fn chat(
     }
     let is_told = request["messages"][0]["content"].to_string().contains(&format!("Always {verb}."));
     let is_like = |earlier: &&Value| earlier["messages"] == request["messages"] && earlier["n"] == count;
-    let earlier = script.requests.iter().filter(is_like).count() as u64;
+    // Counting is slow, and most requests have no use for it.
+    let is_sampled = verb == "dim" && request["temperature"] != 0;
+    let earlier = is_sampled.then(|| script.requests.iter().filter(is_like).count() as u64);
     let choice = |index: u64| {
-        let is_lucky = verb == "dim" && request["temperature"] != 0 && (earlier + index).is_multiple_of(2);
+        let is_lucky = earlier.is_some_and(|earlier| (earlier + index).is_multiple_of(2));
         let is_corrected = request["messages"].to_string().contains("assistant") || is_told;
         let tool = if is_corrected { verb } else { learnt.unwrap_or(if is_lucky { verb } else { "lock" }) };
         let mut choice =
