@@ -60,9 +60,11 @@ pub fn harm(pairs: &[Pair], alpha: f64, terms: &HarmTerms) -> GateResult {
     GateResult::of(GateKind::Harm, measures, passed)
 }
 
-/// Whether so many sources can show that their slice has fallen.
-pub fn can_show_a_fall(sources: usize) -> bool {
-    sources as f64 >= VISIBLE_SOURCES
+/// Not if the slice has too few scores, nor if it fell from so little that a total loss would go unseen.
+pub fn can_show_a_fall(pairs: &[Pair]) -> bool {
+    let gains = source_means(pairs, scored_gain);
+    let at_stake: f64 = source_means(pairs, |pair| pair.candidate.and(pair.incumbent)).iter().sum();
+    gains.len() as f64 >= VISIBLE_SOURCES && (at_stake >= VISIBLE_SOURCES || gains.iter().sum::<f64>() >= 0.0)
 }
 
 pub fn uncovered_remark(kinds: &[String]) -> Option<String> {
@@ -259,6 +261,13 @@ mod tests {
         let verdicts = [18, 22, 60].map(|lost| with_slice("anchors", lost, 0, 200 - lost).verdict);
         assert_eq!(verdicts, [Decision::Promote, Decision::Undecided, Decision::Reject]);
         assert_eq!(with_slice("others", 18, 0, 182).verdict, Decision::Reject);
+    }
+
+    #[test]
+    fn a_slice_that_fell_from_too_little_to_be_seen_is_not_covered() {
+        let covers = |count, before, after| can_show_a_fall(&pairs("a", count, Some(before), Some(after)));
+        assert!(covers(3, 1.0, 0.0) && covers(3, 0.75, 0.75) && covers(3, 0.0, 1.0));
+        assert!(!covers(3, 0.75, 0.0) && !covers(2, 1.0, 1.0));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::learning_loop::{CONFIG, Loop, PROMOTE};
 use crate::support::scripted_model::ScriptedModel;
-use crate::support::{Site, assert_says, disk, hotel, scripted_trainer as trainer};
+use crate::support::{Site, assert_says, call_id, disk, hotel, scripted_trainer as trainer};
 
 fn without_locking(more_config: &str) -> Loop {
     with_cold_guests(50, more_config)
@@ -39,6 +39,44 @@ fn a_checkpoint_that_forgot_a_tool_that_no_user_asked_for_is_not_promoted() {
     let pairs = running.verdict(&checkpoint)["pairs"].take();
     let anchors = pairs.as_array().unwrap().iter().filter(|it| it["slice"][0] == "anchors");
     assert!(anchors.count() > 20, "the first few were no proof, so more were written");
+}
+
+#[test]
+fn the_loss_of_a_kinds_only_anchors_has_more_written() {
+    let running = without_locking("anchors.per_kind = 3");
+    let (_, note) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
+    assert_says(note, r#"on slice "anchors"#);
+    assert!(running.site.live().is_empty());
+}
+
+#[test]
+fn a_live_checkpoint_does_not_choose_all_the_anchors_of_its_own_recheck() {
+    let running = without_locking("");
+    let (checkpoint, _) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
+    for room in 300..320 {
+        let mut request = hotel::opening("dim", room);
+        request["tools"][1]["function"]["description"] = "lock".into();
+        running.sidecar.call(&call_id(&running.sidecar.chat(&request)));
+    }
+    running.model.script().adapters.insert(checkpoint, json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
+    running.site.run_jobs(&["mine", "synthesize"]);
+    assert_says(running.site.run(&["run", "gate"]), "it is now rolled back");
+}
+
+#[test]
+fn a_tool_that_differs_from_user_to_user_is_named_as_untested() {
+    let site = Site::new(&format!("{CONFIG}{PROMOTE}anchors.per_kind = 0"));
+    let model = ScriptedModel::start();
+    let sidecar = site.serve(&model.url);
+    let with_own_tool = |mut episode: Value| {
+        let tool = json!({"type": "function", "function": {"name": "pay", "description": episode["user"]}});
+        episode["tools"].as_array_mut().unwrap().push(tool);
+        episode
+    };
+    site.import(&Vec::from_iter(hotel::corrected_episodes("dim", 0..50).into_iter().map(with_own_tool)));
+    site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+    let running = Loop { batch: trainer::lease(&sidecar), site, model, sidecar };
+    assert_says(running.gate(&json!({"dim": "dim"})).1, "too few tasks tested lock, no tool, pay, warm");
 }
 
 #[test]

@@ -72,6 +72,21 @@ fn harm_in_the_operators_own_set_blocks() {
     assert_eq!(running.gates(&checkpoint).last().unwrap(), "harm blocked");
 }
 
+#[test]
+fn a_tool_that_only_an_eval_set_tests_cannot_hide_among_its_other_lines() {
+    let config = format!("{PROMOTE}anchors.per_kind = 0\ngate.eval_sets.suites.path = 'suites.jsonl'");
+    let running = Loop::up_to_a_batch(&config, &[]);
+    let line = |room| {
+        let tool = if room < 1003 { "lock" } else { "warm" };
+        let mut chat = hotel::opening(tool, room);
+        chat["messages"].as_array_mut().unwrap().push(hotel::action(tool, room));
+        format!("{chat}\n")
+    };
+    running.site.write("suites.jsonl", &(1000..1080).map(line).collect::<String>());
+    let (_, note) = running.gate(&json!({"dim": "dim", "live": {"lock": "dim"}}));
+    assert_says(note, r#"undecided, as the candidate fell by 100 points on slice "set suites lock""#);
+}
+
 /// Each limit alone is a unit test of `gate`. This shows that the rollouts reach every measure.
 #[test]
 fn a_change_of_behaviour_blocks_a_better_score() {

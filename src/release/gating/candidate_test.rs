@@ -212,14 +212,13 @@ impl<'a> CandidateTest<'a> {
 
     /// Of the tasks that are wanted and have been played.
     pub fn pairs(&self, is_wanted: impl Fn(&TestTask) -> bool) -> Vec<Pair> {
-        let pair = |item: &TestTask| {
-            let Both { incumbent, candidate } = (*self.played.get(&item.task)?)?;
-            let task = item.task.to_string();
-            let source = item.source.clone();
-            let slices = item.slices.clone();
-            Some(Pair { task, source, slices, incumbent, candidate })
-        };
-        self.tasks.iter().filter(|item| is_wanted(item)).filter_map(pair).collect()
+        self.tasks.iter().filter(|item| is_wanted(item)).filter_map(|item| self.pair(item)).collect()
+    }
+
+    pub fn pair(&self, item: &TestTask) -> Option<Pair> {
+        let Both { incumbent, candidate } = (*self.played.get(&item.task)?)?;
+        let task = item.task.to_string();
+        Some(Pair { task, source: item.source.clone(), slices: item.slices.clone(), incumbent, candidate })
     }
 
     /// The held-out tasks on which both have a score.

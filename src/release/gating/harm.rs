@@ -3,23 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidate_test::CandidateTest;
+use super::comparisons::Comparison;
 use super::test_set::{self, Role};
 use crate::gate;
 use crate::model::*;
 use crate::task::AnchorMaker;
+
+/// A kind with a handful of anchors may lose so much of them, and still too few for a visible fall.
+const DEEP_FALL: f64 = 0.4;
 
 impl CandidateTest<'_> {
     /// A slice that has visibly fallen gets more anchors, is played whole and more closely, and is read again.
     pub(super) async fn harm(&mut self) -> anyhow::Result<GateResult> {
         // `calibrate` has usually written them. It has not since the agent changed, or an erasure took some.
         let mut unfinished = self.add_anchors(&BTreeSet::new()).await?;
+        if self.comparison.is_recheck {
+            // The live checkpoint chose those, so what it has lost left few of them, and it passes them all.
+            unfinished = self.add_anchors(&test_set::thinly_anchored(&self.kinds, &self.tasks)).await?;
+        }
         self.play(self.tasks_for_harm()).await?;
         let mut result = self.read_harm();
         let fallen =
             Vec::from_iter(result.measures.iter().filter(|it| it.effect.is_some_and(|gain| gain < 0.0)));
-        let in_doubt = fallen.iter().filter(|it| it.outcome == GateOutcome::Undecided);
+        let in_doubt = fallen.iter().filter(|it| {
+            let is_deep = it.effect.is_some_and(|gain| gain <= -DEEP_FALL);
+            it.outcome == GateOutcome::Undecided || is_deep && test_set::anchored_kind(&it.name).is_some()
+        });
         let in_doubt = BTreeSet::from_iter(in_doubt.map(|it| it.name.as_str()));
-        if result.outcome == GateOutcome::Undecided && !in_doubt.is_empty() {
+        if result.outcome != GateOutcome::Blocked && !in_doubt.is_empty() {
             let kinds = fallen
                 .iter()
                 .filter(|it| in_doubt.contains(it.name.as_str()) || in_doubt.contains(test_set::ANCHORS));
@@ -43,10 +54,10 @@ impl CandidateTest<'_> {
     /// Writes those that are missing, and more of the kinds in doubt. Gives how many kinds it could not write.
     async fn add_anchors(&mut self, in_doubt: &BTreeSet<String>) -> anyhow::Result<usize> {
         let Self { store, config, session, environment, .. } = *self;
-        let candidate = &self.comparison.candidate;
+        let Comparison { candidate, incumbent, .. } = self.comparison;
         let routing = &self.releases.routing.current();
         let maker = AnchorMaker { store, config, session, environment, routing };
-        let report = maker.run_for(self.sampler, &candidate.target, in_doubt).await?;
+        let report = maker.run_for(self.sampler, &candidate.target, incumbent.as_ref(), in_doubt).await?;
         self.tasks.retain(|it| !it.source.starts_with(ANCHOR_SOURCE));
         self.tasks.extend(test_set::present_anchors(store, config, session, candidate, &self.tasks)?);
         Ok(report.unfinished)
@@ -64,15 +75,15 @@ impl CandidateTest<'_> {
 
     /// The kinds in which no slice has enough scores to show a fall.
     pub(super) fn not_covered(&self) -> Vec<String> {
-        let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
-        for item in self.tasks.iter().filter(|it| self.is_scored(&it.task)) {
+        let mut pairs = BTreeMap::<_, Vec<_>>::new();
+        for item in &self.tasks {
             let group = item.slices.first().filter(|_| item.role == Role::Regression);
             for kind in &item.kinds {
-                sources.entry((kind, group)).or_default().insert(&item.source);
+                pairs.entry((kind, group)).or_default().extend(self.pair(item));
             }
         }
-        sources.retain(|_, sources| gate::can_show_a_fall(sources.len()));
-        let covered = BTreeSet::from_iter(sources.into_keys().map(|(kind, _)| kind));
+        pairs.retain(|_, pairs| gate::can_show_a_fall(pairs));
+        let covered = BTreeSet::from_iter(pairs.into_keys().map(|(kind, _)| kind));
         self.kinds.iter().filter(|kind| !covered.contains(kind)).cloned().collect()
     }
 

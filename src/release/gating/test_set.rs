@@ -71,7 +71,7 @@ pub(super) fn for_candidate(
     };
     let learnt = store.lessons_of(incumbent.as_ref())?;
     let mut offered = None;
-    let mut wanted = BTreeSet::new();
+    let mut tools = BTreeSet::new();
     let mut tasks = Vec::new();
     for task in store.current_tasks()? {
         let task = task?;
@@ -104,23 +104,35 @@ pub(super) fn for_candidate(
         if offered.is_none() && task.version.is_some() {
             offered = Some(Kinds::of_version(store, &task)?);
         }
+        // A tool that only some users have is no kind, but the verdict must say if it went untested.
+        tools
+            .extend(task.tools.iter().filter_map(|tool| tool["function"]["name"].as_str()).map(String::from));
         let mut kinds = slices(&task, &modes);
-        if is_learnt {
-            wanted.extend(kinds.iter().cloned());
-        }
         kinds.extend(offered.iter().flat_map(|offered| offered.shown_by(&task)));
         let kinds = Vec::from_iter(BTreeSet::from_iter(kinds));
         let slices = if role == Role::Regression { within(REGRESSION, &kinds) } else { kinds.clone() };
         tasks.push(TestTask { task: task.id, source: task.side.split_key, slices, kinds, role });
     }
     tasks.extend(anchors(store, candidate, &holds, &trained, &tasks)?);
-    wanted.extend(offered.iter().flat_map(Kinds::names));
+    let mut wanted = BTreeSet::from_iter(offered.iter().flat_map(Kinds::names));
+    // A lesson that has expired, or could not be ported to the agent's new version, may still be lost.
+    for id in store.trained_into(incumbent.as_ref())? {
+        let is_wanted = |task: &Task| {
+            matches!(holds.on(task), None | Some(Hold::Outdated))
+                && task.answer().tool_calls.iter().all(|call| tools.contains(&call.function.name))
+        };
+        wanted.extend(store.get(id)?.filter(is_wanted).iter().flat_map(|task| slices(task, &modes)));
+    }
+    wanted.extend(tools);
     for task in of_sets {
+        let tools = task.answer().tool_calls.into_iter().map(|call| call.function.name);
+        let kinds = tools.chain(offered.iter().flat_map(|offered| offered.shown_by(task)));
+        let kinds = Vec::from_iter(BTreeSet::from_iter(kinds));
         tasks.push(TestTask {
             task: task.id.clone(),
             source: task.source.clone(),
-            slices: vec![task.slice.clone()],
-            kinds: offered.iter().flat_map(|offered| offered.shown_by(task)).collect(),
+            slices: within(&task.slice, &kinds),
+            kinds,
             role: Role::Regression,
         });
     }
@@ -140,6 +152,16 @@ pub(super) fn present_anchors(
     others: &[TestTask],
 ) -> store::Result<Vec<TestTask>> {
     anchors(store, candidate, &Holds::read(store, config, session)?, &trained_on(store, candidate)?, others)
+}
+
+/// The kinds with too few anchors among the `tasks` to stand in for their users.
+pub(super) fn thinly_anchored(kinds: &BTreeSet<String>, tasks: &[TestTask]) -> BTreeSet<String> {
+    let mut anchors = BTreeMap::<_, usize>::new();
+    for kind in tasks.iter().flat_map(|it| &it.slices).filter_map(|slice| anchored_kind(slice)) {
+        *anchors.entry(kind).or_default() += 1;
+    }
+    let is_thin = |kind: &&String| anchors.get(kind.as_str()).is_none_or(|it| *it < ENOUGH_HELD_OUT_SOURCES);
+    kinds.iter().filter(is_thin).cloned().collect()
 }
 
 /// The kind of an anchors' slice.

@@ -36,16 +36,19 @@ impl AnchorMaker<'_> {
     pub async fn run(self, sampler: &Sampler<'_>) -> anyhow::Result<AnchorReport> {
         let mut report = AnchorReport::default();
         for survey in self.surveys_with_enough_tasks()? {
-            self.update(sampler, &survey, |it| !it.is_further(), &mut report).await?;
+            let live = self.routing.get(&survey.target);
+            self.update(sampler, &survey, live, |it| !it.is_further(), &mut report).await?;
         }
         Ok(report)
     }
 
-    /// Those that the gates of one target read. Each kind `in_doubt` gets a further set, once.
+    /// Those that the gates of one target read. Each kind `in_doubt` gets a further set, once, which the
+    /// `incumbent` answers. In a recheck that is not the live checkpoint.
     pub async fn run_for(
         self,
         sampler: &Sampler<'_>,
         target: &Target,
+        incumbent: Option<&CheckpointId>,
         in_doubt: &BTreeSet<String>,
     ) -> anyhow::Result<AnchorReport> {
         let mut report = AnchorReport::default();
@@ -53,7 +56,7 @@ impl AnchorMaker<'_> {
             let is_wanted = |it: &Assignment| {
                 !it.is_for_training_alone() && (!it.is_further() || in_doubt.contains(&it.kind))
             };
-            self.update(sampler, survey, is_wanted, &mut report).await?;
+            self.update(sampler, survey, incumbent, is_wanted, &mut report).await?;
         }
         Ok(report)
     }
@@ -79,12 +82,13 @@ impl AnchorMaker<'_> {
         self,
         sampler: &Sampler<'_>,
         survey: &Survey,
+        incumbent: Option<&CheckpointId>,
         is_wanted: impl Fn(&Assignment) -> bool,
         report: &mut AnchorReport,
     ) -> anyhow::Result<()> {
         self.drop_unwanted(survey)?;
-        let sets =
-            stream::iter(self.missing(survey, is_wanted)?).map(async |it| self.make_set(sampler, &it).await);
+        let sets = stream::iter(self.missing(survey, is_wanted)?)
+            .map(async |it| self.make_set(sampler, &it, incumbent).await);
         let kept: Vec<_> = sets.buffered(self.config.rollouts.concurrency.get()).try_collect().await?;
         report.kinds += kept.iter().flatten().count();
         report.kept += kept.iter().flatten().sum::<usize>();
@@ -121,10 +125,12 @@ impl AnchorMaker<'_> {
         self,
         sampler: &Sampler<'_>,
         assignment: &Assignment<'_>,
+        incumbent: Option<&CheckpointId>,
     ) -> anyhow::Result<Option<usize>> {
         let Self { store, session, environment, routing, .. } = self;
         let Survey { target, version, template, .. } = assignment.survey;
-        let writer = Writer { store, session, environment, sampler, live: routing.get(target) };
+        let live = if assignment.is_further() { incumbent } else { routing.get(target) };
+        let writer = Writer { store, session, environment, sampler, live };
         let Some(Written { from, anchors }) = sampler.noting(template, writer.write(assignment).await)?
         else {
             return Ok(None);
