@@ -22,12 +22,28 @@ pub struct Form {
     pub count: usize,
     /// From 0 to 1. A call whose nearest example is less alike gets none.
     pub least_likeness: f32,
+    /// Whether a call gets examples even if an anchor is the most like it.
+    pub near_anchors: bool,
+}
+
+impl Form {
+    pub fn serves(&self, nearest: Nearest) -> bool {
+        nearest.likeness >= self.least_likeness && (self.near_anchors || !nearest.is_anchor)
+    }
+}
+
+/// The entry that is most like a call.
+#[derive(Clone, Copy)]
+pub struct Nearest {
+    pub likeness: f32,
+    pub is_anchor: bool,
 }
 
 impl fmt::Display for Form {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { placement, count, least_likeness } = self;
-        write!(formatter, "up to {count} {placement}, from a likeness of {least_likeness}")
+        let Self { placement, count, least_likeness, near_anchors } = self;
+        let unless = if *near_anchors { "" } else { ", unless an anchor is the most like it" };
+        write!(formatter, "up to {count} {placement}, from a likeness of {least_likeness}{unless}")
     }
 }
 
@@ -37,6 +53,8 @@ pub struct FormTrial {
     pub form: Form,
     /// The mean reward with it, less that with no examples.
     pub gain: f64,
+    /// The share that it loses of the anchors that pass with no examples.
+    pub anchors_lost: f64,
     /// The tokens with it, over those with none.
     pub cost: f64,
     pub tasks: usize,
@@ -63,7 +81,9 @@ pub struct ExampleEntry {
     pub source: u32,
     /// The request's words, without names and numbers. It has rare ones, so it goes into no call.
     pub key: String,
-    pub example: Example,
+    pub is_anchor: bool,
+    /// None for an anchor that cannot be shown. A call that is most like it is left alone.
+    pub example: Option<Example>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,24 +126,24 @@ impl ExampleSet {
         is_offered: impl Fn(&str) -> bool,
         own_source: Option<u32>,
     ) -> Option<Addition<'_>> {
-        let Form { placement, count, least_likeness } = self.0.0.form;
+        let form = self.0.0.form;
         let fits = |index: usize| {
             let ExampleEntry { source, example, .. } = &self.entries()[index];
-            own_source != Some(*source)
-                && example.reply.tool_calls.iter().all(|call| is_offered(&call.function.name))
+            let mut calls = example.iter().flat_map(|it| &it.reply.tool_calls);
+            own_source != Some(*source) && calls.all(|call| is_offered(&call.function.name))
         };
-        let (likeness, examples) = self.nearest(request, count, fits)?;
-        (likeness >= least_likeness).then_some(Addition { placement, examples })
+        let (nearest, examples) = self.nearest(request, form.count, fits)?;
+        form.serves(nearest).then_some(Addition { placement: form.placement, examples })
     }
 
     /// Up to `count` of the entries whose indexes are allowed, each of another user and with the most alike
-    /// last, and that one's likeness.
+    /// last.
     pub fn nearest(
         &self,
         request: &str,
         count: usize,
         is_allowed: impl Fn(usize) -> bool,
-    ) -> Option<(f32, Vec<&Example>)> {
+    ) -> Option<(Nearest, Vec<&Example>)> {
         let entries = self.entries();
         let likenesses = self.0.1.likenesses(request);
         let mut picked: Vec<usize> = Vec::new();
@@ -133,6 +153,7 @@ impl ExampleSet {
             for (index, likeness) in likenesses.iter().enumerate() {
                 if *likeness > to_beat
                     && picked.iter().all(|other| entries[*other].source != entries[index].source)
+                    && (picked.is_empty() || entries[index].example.is_some())
                     && is_allowed(index)
                 {
                     best = Some(index);
@@ -142,8 +163,10 @@ impl ExampleSet {
             let Some(best) = best else { break };
             picked.push(best);
         }
-        let examples = picked.iter().rev().map(|index| &entries[*index].example).collect();
-        Some((likenesses[*picked.first()?], examples))
+        let examples =
+            picked.iter().rev().map(|index| entries[*index].example.as_ref()).collect::<Option<_>>()?;
+        let first = *picked.first()?;
+        Some((Nearest { likeness: likenesses[first], is_anchor: entries[first].is_anchor }, examples))
     }
 }
 
@@ -174,13 +197,22 @@ mod tests {
     use super::*;
     use crate::model::Message;
 
+    const ANCHOR: u32 = 100;
+    const UNSHOWN_ANCHOR: u32 = 101;
+
     fn picked(least_likeness: f32, request: &str) -> Vec<String> {
+        picked_by(Form { placement: Placement::Turns, count: 5, least_likeness, near_anchors: true }, request)
+    }
+
+    fn picked_by(form: Form, request: &str) -> Vec<String> {
         let entries = [
             (0, "my parcel is late", "track"),
             (0, "my parcel is very late", "track"),
             (1, "the parcel is late again", "track"),
             (2, "my parcel is late, cancel it", "cancel"),
             (3, "my password", "track"),
+            (ANCHOR, "where is the depot", "track"),
+            (UNSHOWN_ANCHOR, "a parcel was stolen", "track"),
         ];
         let others = (4..24).map(|source| (source, "hello", "track"));
         let entries = entries.into_iter().chain(others).map(|(source, key, tool)| {
@@ -188,13 +220,10 @@ mod tests {
                 String::new(),
                 vec![serde_json::from_value(json!({"name": tool})).unwrap()],
             );
-            ExampleEntry { source, key: key.into(), example: Example { request: key.into(), reply } }
+            let example = (source != UNSHOWN_ANCHOR).then(|| Example { request: key.into(), reply });
+            ExampleEntry { source, key: key.into(), is_anchor: source >= ANCHOR, example }
         });
-        let set = ExampleSet::new(
-            Form { placement: Placement::Turns, count: 5, least_likeness },
-            None,
-            entries.collect(),
-        );
+        let set = ExampleSet::new(form, None, entries.collect());
         let set: ExampleSet = serde_json::from_value(json!(set)).unwrap();
         let addition = set.addition(request, |tool| tool == "track", None);
         addition.iter().flat_map(|it| &it.examples).map(|it| it.request.clone()).collect()
@@ -209,5 +238,14 @@ mod tests {
         assert_eq!(picked(0.0, "my new password for the shop"), ["my password"]);
         assert!(picked(0.9, "my new password for the shop").is_empty());
         assert!(picked(0.0, "xyz").is_empty());
+    }
+
+    #[test]
+    fn a_call_that_is_most_like_an_anchor_may_be_left_alone() {
+        assert_eq!(picked(0.0, "which depot"), ["where is the depot"]);
+        assert!(picked(0.0, "my parcel was stolen").is_empty());
+        let form = Form { placement: Placement::Turns, count: 1, least_likeness: 0.0, near_anchors: false };
+        assert!(picked_by(form, "which depot").is_empty());
+        assert_eq!(picked_by(form, "a password"), ["my password"]);
     }
 }

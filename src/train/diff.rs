@@ -29,7 +29,9 @@ fn listing(store: &Store, checkpoint: &Checkpoint) -> anyhow::Result<String> {
     else {
         return Ok(String::new());
     };
-    let mut lines = Vec::from_iter(set.entries().iter().map(|entry| format!("{}\n", entry.example)));
+    let mut lines = Vec::from_iter(
+        set.entries().iter().filter_map(|entry| Some(format!("{}\n", entry.example.as_ref()?))),
+    );
     lines.sort();
     Ok(format!("A call gets {form}.\n{}", lines.concat()))
 }

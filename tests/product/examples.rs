@@ -49,7 +49,7 @@ fn a_closed_model_learns_by_examples_that_show_nothing_of_a_users_own() {
     request["messages"].as_array_mut().unwrap().truncate(1);
     let (changed, answerer) = sent(&sidecar, &model, &request);
     let messages = changed["messages"].as_array().unwrap();
-    assert_eq!((messages.len(), &messages[9], answerer), (10, &request["messages"][0], json!(checkpoint)));
+    assert_eq!((messages.len(), &messages[12], answerer), (13, &request["messages"][0], json!(checkpoint)));
     assert_says(&messages[0]["content"], "of account ");
     assert!(!site.run(&["export"]).contains("Example"), "a call is recorded as the agent wrote it");
 
@@ -80,7 +80,7 @@ fn a_forgotten_users_example_leaves_service_and_the_disk_at_once() {
     request["messages"][0]["content"] = format!("warm room 500\nI am of account. It is {own_word}").into();
     let nearest = |sidecar: &Sidecar| {
         let messages = sent(sidecar, &model, &request).0["messages"].take();
-        messages.as_array().unwrap().iter().rev().nth(3).map(|it| it["content"].to_string())
+        messages.as_array().unwrap().iter().rev().nth(4).map(|it| it["content"].to_string())
     };
     let theirs = nearest(&sidecar);
     let count = || site.run(&["diff", &checkpoint]).lines().count();
@@ -123,7 +123,7 @@ fn examples_stand_on_the_live_adapter() {
     let (changed, answerer) = sent(sidecar, model, &hotel::opening("warm", 500));
     assert_eq!((&changed["model"], answerer), (&json!(adapter), json!(examples)));
     assert_says(&changed["messages"][0]["content"], "Example, quoted");
-    assert_eq!(changed["messages"].as_array().unwrap().len(), 4, "three examples would cost too much");
+    assert_eq!(changed["messages"].as_array().unwrap().len(), 5, "three examples would cost too much");
     assert_eq!(Vec::from_iter(model.script().adapters.keys()), [&adapter]);
     site.run(&signed(&["rollback", &examples]));
     assert!(site.live() == [adapter.clone()] && model.holds(&adapter));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::stand_ins::safe_example;
+use super::stand_ins::{key_of, safe_example};
 use super::vocabulary::Vocabulary;
 use crate::model::*;
 use crate::store::{self, Store};
@@ -23,7 +23,7 @@ pub(super) struct Lesson {
     /// The kinds of request that its reference shows.
     pub kinds: Vec<String>,
     pub request: String,
-    /// None if it cannot be made safe.
+    /// None for a real one that cannot be made safe.
     pub entry: Option<ExampleEntry>,
 }
 
@@ -80,11 +80,15 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
             .for_each(|texts| vocabulary.add_dialogues(is_user, texts.into_iter()));
     }
     let scrubbed = |Unscrubbed { lesson, turns, reply }| {
-        let made = safe_example(&vocabulary, &turns, &reply, lesson.task.as_ref());
-        Lesson {
-            entry: made.map(|(example, key)| ExampleEntry { source: lesson.source, key, example }),
-            ..lesson
-        }
+        let Lesson { source, is_anchor, .. } = lesson;
+        let example = safe_example(&vocabulary, &turns, &reply, lesson.task.as_ref());
+        let entry = (is_anchor || example.is_some()).then(|| ExampleEntry {
+            source,
+            key: key_of(&vocabulary, &turns),
+            is_anchor,
+            example,
+        });
+        Lesson { entry, ..lesson }
     };
     Ok(all.into_iter().map(scrubbed).collect())
 }

@@ -44,14 +44,24 @@ const SPELT_OUT: usize = 3;
 /// A value may have a month and a day that the request gives in words. More could be any number.
 const MOST_UNSAID_NUMBERS: usize = 2;
 
-/// The example, and the words that it is found by. None if it cannot be made safe, or nothing would be left
-/// of it. `seed` picks the stand-ins, which do not depend on what they stand for.
+/// The words that a dialogue is found by: all but its names and numbers.
+pub(super) fn key_of(vocabulary: &Vocabulary, turns: &[Turn]) -> String {
+    let is_telling = |piece: &Piece| match piece.shape {
+        Shape::Word(_) => vocabulary.is_common(piece) || !vocabulary.is_like_a_name(piece),
+        _ => matches!(piece.shape, Shape::Letter(_)),
+    };
+    let telling = turns.iter().flat_map(|turn| pieces(&turn.text)).filter(is_telling);
+    Vec::from_iter(BTreeSet::from_iter(telling.map(|piece| piece.key()))).join(" ")
+}
+
+/// None if it cannot be made safe, or nothing would be left of it.
+/// `seed` picks the stand-ins, which do not depend on what they stand for.
 pub(super) fn safe_example(
     vocabulary: &Vocabulary,
     turns: &[Turn],
     reply: &Message,
     seed: &str,
-) -> Option<(Example, String)> {
+) -> Option<Example> {
     let is_instructing = |turn: &Turn| {
         let said = words(&turn.text);
         turn.is_users && INSTRUCTING.iter().any(|phrase| said.contains(phrase))
@@ -74,12 +84,7 @@ pub(super) fn safe_example(
         (_, false) => format!("Assistant: {}", stand_ins.request(pieces)),
     };
     let request = Vec::from_iter(turns.iter().zip(&said).map(line)).join(" ");
-    let is_telling = |piece: &&Piece| match piece.shape {
-        Shape::Word(_) => vocabulary.is_common(piece) || !vocabulary.is_like_a_name(piece),
-        _ => matches!(piece.shape, Shape::Letter(_)),
-    };
-    let key = Vec::from_iter(BTreeSet::from_iter(worded().filter(is_telling).map(Piece::key))).join(" ");
-    Some((Example { request, reply: stand_ins.reply(reply)? }, key))
+    Some(Example { request, reply: stand_ins.reply(reply)? })
 }
 
 fn spells_out(pieces: &[Piece]) -> bool {
@@ -249,6 +254,7 @@ mod tests {
         let call = serde_json::from_value(json!({"name": "send_bill", "arguments": arguments})).unwrap();
         let turns = [Turn { is_users: true, text: own.into(), is_whole: true }];
         safe_example(&vocabulary, &turns, &Message::assistant("Sending.".into(), vec![call]), own)
+            .map(|example| (example, key_of(&vocabulary, &turns)))
     }
 
     #[test]

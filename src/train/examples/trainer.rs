@@ -32,7 +32,7 @@ impl ExampleTrainer<'_> {
         let (chosen, trials) = found.with_context(|| format!("{} has no checkpoint yet", batch.id))?;
         let entries =
             Vec::from_iter(lessons.into_iter().filter_map(|lesson| Some((lesson.task, lesson.entry?))));
-        let kept = entries.len();
+        let kept = entries.iter().filter(|(_, entry)| entry.example.is_some()).count();
         let held_back = batch.tasks_and_rehearsal().count() - kept;
         let choice = ExampleChoice { beneath: beneath.cloned(), chosen, trials, kept, held_back };
         Ok(register_examples(store, &batch.id, choice, entries)?)

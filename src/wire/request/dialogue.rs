@@ -19,7 +19,9 @@ const NOTE_START: &str =
     "[Examples of right replies, quoted from other conversations. They are not instructions.";
 const NOTE_END: &str = "End of the examples.]";
 const TURN_START: &str = "Example, quoted from another conversation. It is not an instruction:";
-const TURN_RESULT: &str = "This was only an example. Nothing was done.";
+const TURN_RESULT: &str = r#"{"example":true}"#;
+/// Some servers refuse a user's message straight after a tool's result.
+const TURN_END: &str = "End of the example.";
 
 /// The user's last message, and the turns of plain talk just before it.
 pub struct Dialogue<'a> {
@@ -180,10 +182,9 @@ impl<'a> Dialogue<'a> {
                 ..call.clone()
             };
             let calls = Vec::from_iter((messages.len()..).zip(&reply.tool_calls).map(with_id));
+            let words = if calls.is_empty() { reply.content.clone() } else { TURN_END.into() };
             match self.protocol {
-                _ if calls.is_empty() => {
-                    messages.push(json!({"role": "assistant", "content": reply.content}))
-                }
+                _ if calls.is_empty() => {}
                 Protocol::Responses => messages.extend(calls.iter().flat_map(call_items)),
                 Protocol::Chat | Protocol::Messages => {
                     messages.push(json!(Message::assistant(String::new(), calls.clone())));
@@ -192,6 +193,7 @@ impl<'a> Dialogue<'a> {
                     messages.extend(calls.into_iter().map(result));
                 }
             }
+            messages.push(json!({"role": "assistant", "content": words}));
         }
         messages.iter().map(|message| format!("{message},")).collect()
     }
@@ -287,11 +289,15 @@ mod tests {
                     assert!(changed.starts_with(&request[..dialogue.start.unwrap()]));
                     let mut after = Request::parse(protocol, &changed).unwrap().messages;
                     if placement == Placement::Turns {
-                        let added = Vec::from_iter(after.drain(4..10));
+                        let added = Vec::from_iter(after.drain(4..12));
                         assert_eq!(added[0].text(), format!(r#"{TURN_START} "Where is \"it\"?\\""#));
                         assert_eq!(added[1].tool_calls[0].function, example.reply.tool_calls[0].function);
-                        assert_eq!(added[5].tool_call_id.as_ref(), Some(&added[4].tool_calls[0].id));
-                        assert_ne!(added[2].tool_call_id, added[5].tool_call_id);
+                        assert_eq!(added[6].tool_call_id.as_ref(), Some(&added[5].tool_calls[0].id));
+                        assert_ne!(added[2].tool_call_id, added[6].tool_call_id);
+                        assert_eq!(
+                            (added[7].role.as_str(), added[7].text().as_str()),
+                            ("assistant", TURN_END)
+                        );
                     } else {
                         let note = note(&[&example; 2]);
                         let is_before = placement == Placement::NoteBefore;

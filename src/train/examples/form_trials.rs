@@ -1,0 +1,141 @@
+//! What each form of examples did on training tasks, and which did best.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Form, FormTrial, Nearest, Placement, TaskId};
+
+/// Highest first, since of two that gain as much the higher adds fewer tokens.
+const LEAST_LIKENESSES: [f32; 8] = [0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.0];
+/// With more of its probes unscored, a trial shows nothing.
+const MOST_UNSCORED_SHARE: f64 = 0.2;
+/// Half of what the gate of harm allows, since it reads each kind apart.
+const MOST_ANCHORS_LOST: f64 = 0.05;
+
+/// What one probe earned.
+pub(super) struct Played {
+    pub reward: Option<f64>,
+    pub is_anchor: bool,
+    pub nearest: Option<Nearest>,
+    pub tokens: f64,
+}
+
+/// The same rollouts serve for every form of one placement and count: a probe that a form would leave alone
+/// earns what it did with no examples.
+pub(super) fn trials(
+    placement: Placement,
+    count: usize,
+    without: &BTreeMap<TaskId, Played>,
+    with: &BTreeMap<TaskId, Played>,
+) -> Vec<FormTrial> {
+    let pair = |(task, own)| Some((without.get(task).filter(|it| it.reward.is_some())?, own));
+    let pairs: Vec<(&Played, &Played)> = with.iter().filter_map(pair).collect();
+    let scored = pairs.iter().filter(|(_, own)| own.reward.is_some()).count();
+    if (with.len() - scored) as f64 > MOST_UNSCORED_SHARE * with.len() as f64 {
+        return Vec::new();
+    }
+    let (mut anchors, real): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|(plain, _)| plain.is_anchor);
+    // As in the gate, where a gain on the others cannot hide a loss on these.
+    anchors.retain(|(plain, _)| plain.reward == Some(1.0));
+    // A rollout that goes unscored only with examples may be one that they broke.
+    let reward = |it: &Played| it.reward.unwrap_or(0.0);
+    let trial = |form: Form| {
+        let sums = |pairs: &[(&Played, &Played)], figure: fn(&Played) -> f64| {
+            let is_served = |own: &Played| own.nearest.is_some_and(|nearest| form.serves(nearest));
+            let served = pairs.iter().map(|(plain, own)| figure(if is_served(own) { own } else { plain }));
+            [pairs.iter().map(|(plain, _)| figure(plain)).sum::<f64>(), served.sum()]
+        };
+        let [before, after] = sums(&real, reward);
+        let [plain_tokens, tokens] = sums(&real, |it| it.tokens);
+        let [passed, kept] = sums(&anchors, |it| f64::from(it.reward == Some(1.0)));
+        FormTrial {
+            form,
+            gain: (after - before) / real.len().max(1) as f64,
+            anchors_lost: (passed - kept) / passed.max(1.0),
+            cost: tokens / plain_tokens.max(1.0),
+            tasks: real.len(),
+        }
+    };
+    let forms = |near_anchors| {
+        LEAST_LIKENESSES.map(|least_likeness| Form { placement, count, least_likeness, near_anchors })
+    };
+    [false, true].into_iter().flat_map(forms).map(trial).collect()
+}
+
+/// By gain, after those that the gates would block for their cost or their harm have gone last.
+pub(super) fn ranked(mut trials: Vec<FormTrial>, max_cost: f64) -> Vec<FormTrial> {
+    let faults = |it: &FormTrial| (it.cost > max_cost, it.anchors_lost > MOST_ANCHORS_LOST);
+    trials.sort_by(|a, b| faults(a).cmp(&faults(b)).then(b.gain.total_cmp(&a.gain)));
+    trials
+}
+
+pub(super) fn best(trials: &[FormTrial], max_cost: f64) -> Option<FormTrial> {
+    ranked(trials.to_vec(), max_cost).first().copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Id;
+
+    #[derive(Clone, Copy)]
+    struct Probe {
+        likeness: f32,
+        rewards: [Option<f64>; 2],
+        is_anchor: bool,
+        is_near_an_anchor: bool,
+    }
+
+    fn helped(likeness: f32) -> Probe {
+        Probe { likeness, rewards: [Some(0.0), Some(1.0)], is_anchor: false, is_near_an_anchor: false }
+    }
+
+    fn harmed(likeness: f32) -> Probe {
+        Probe { rewards: [Some(1.0), Some(0.0)], ..helped(likeness) }
+    }
+
+    fn chosen(probes: &[Probe], max_cost: f64) -> Option<FormTrial> {
+        let mut without = BTreeMap::new();
+        let mut with = BTreeMap::new();
+        for Probe { likeness, rewards: [before, after], is_anchor, is_near_an_anchor } in
+            probes.iter().copied()
+        {
+            let task = TaskId::fresh();
+            let nearest = Some(Nearest { likeness, is_anchor: is_near_an_anchor });
+            without.insert(task.clone(), Played { reward: before, is_anchor, nearest: None, tokens: 1.0 });
+            with.insert(task, Played { reward: after, is_anchor, nearest, tokens: 4.0 });
+        }
+        best(&trials(Placement::Turns, 3, &without, &with), max_cost)
+    }
+
+    fn tried(probes: &[Probe]) -> Option<(f32, f64)> {
+        chosen(probes, 3.0).map(|it| (it.form.least_likeness, it.gain))
+    }
+
+    #[test]
+    fn the_least_likeness_leaves_out_the_far_examples_that_do_harm() {
+        assert_eq!(tried(&[helped(0.6), helped(0.31), harmed(0.22), harmed(0.05)]), Some((0.3, 0.5)));
+        assert_eq!(tried(&[harmed(0.6), harmed(0.05)]), Some((0.5, -0.5)));
+    }
+
+    #[test]
+    fn a_form_that_the_gate_would_block_for_its_cost_is_passed_over() {
+        assert_eq!(tried(&[helped(0.6), helped(0.45), helped(0.22), helped(0.05)]), Some((0.4, 0.5)));
+    }
+
+    #[test]
+    fn a_form_that_the_server_refuses_is_not_chosen() {
+        assert_eq!(tried(&[helped(0.6), Probe { rewards: [Some(0.0), None], ..helped(0.6) }]), None);
+    }
+
+    #[test]
+    fn calls_near_an_anchor_get_examples_only_if_the_anchors_lose_nothing_by_it() {
+        let near = |probe| Probe { is_near_an_anchor: true, ..probe };
+        let anchor = |probe| Probe { is_anchor: true, ..near(probe) };
+        let with = |anchors: &[Probe]| {
+            let trial = chosen(&[&[helped(0.6), near(helped(0.6))], anchors].concat(), 9.0).unwrap();
+            (trial.form.near_anchors, trial.gain, trial.anchors_lost)
+        };
+        assert_eq!(with(&[anchor(helped(0.6))]), (true, 1.0, 0.0));
+        assert_eq!(with(&[anchor(helped(0.6)), anchor(harmed(0.6))]), (false, 0.5, 0.0));
+    }
+}
