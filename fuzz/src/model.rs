@@ -6,10 +6,16 @@ mod api;
 mod example;
 #[path = "../../src/model/message.rs"]
 mod message;
+#[path = "../../src/model/playbook.rs"]
+mod playbook;
 #[path = "../../src/model/prompt.rs"]
 mod prompt;
 
 pub use api::*;
 pub use example::*;
 pub use message::*;
+pub use playbook::*;
 pub use prompt::*;
+
+/// No parser reads one.
+pub type TaskId = String;

@@ -11,14 +11,16 @@ use super::error::{ApiError, JsonResult};
 use super::services::Services;
 use super::training::Name;
 use crate::llm::LlmError;
-use crate::model::{BatchId, TaskId};
+use crate::model::{BatchId, PlaybookRule, TaskId};
 use crate::train::{self, Attempts, PromptTools};
 
 #[derive(Deserialize, ToSchema)]
 pub struct PromptRequest {
     worker: Name,
-    /// The new text of each passage of the batch's `seed`.
-    passages: Vec<String>,
+    /// The new text of each passage of the batch's `seed`. Left out, they stay as they are there.
+    passages: Option<Vec<String>>,
+    /// The whole playbook. Left out, it is the seed's.
+    rules: Option<Vec<PlaybookRule>>,
     /// Those to try it on.
     #[serde(default)]
     tasks: Vec<TaskId>,
@@ -44,8 +46,8 @@ pub async fn rollouts(
 ) -> JsonResult<Attempts> {
     let play = async move |services: &Services| {
         let (batch, _) = services.leases.held(&batch, &request.worker.0)?;
-        let prompt =
-            train::rewrite(&services.store, &batch, request.passages).map_err(ApiError::of_request)?;
+        let prompt = train::rewrite(&services.store, &batch, request.passages, request.rules)
+            .map_err(ApiError::of_request)?;
         let work = async |tools: PromptTools| tools.try_prompt(&batch, &prompt, &request.tasks).await;
         with_tools(services, work).await.map_err(ApiError::of_request)
     };
@@ -77,8 +79,8 @@ pub async fn register(
 ) -> JsonResult<Checkpoint> {
     let register = move |services: &Services| {
         let (batch, _) = services.leases.held(&id, &request.worker.0)?;
-        let prompt =
-            train::rewrite(&services.store, &batch, request.passages).map_err(ApiError::of_request)?;
+        let prompt = train::rewrite(&services.store, &batch, request.passages, request.rules)
+            .map_err(ApiError::of_request)?;
         Ok(services.leases.register_prompt(&id, &request.worker.0, prompt)?.into())
     };
     services.blocking(register).await

@@ -176,6 +176,15 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
+    /// Show the rules of a prompt, each with its lessons and its effect
+    Playbook {
+        checkpoint: String,
+        /// Print only the rules, for a system prompt, AGENTS.md or CLAUDE.md
+        #[arg(long, conflicts_with = "json")]
+        markdown: bool,
+        #[command(flatten)]
+        view: View,
+    },
     /// List checkpoints
     Checkpoints(Lookup),
     /// List the gate's verdicts

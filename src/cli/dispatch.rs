@@ -8,8 +8,8 @@ use clap::CommandFactory;
 use super::arguments::{Arguments, Command};
 use super::client::Client;
 use super::commands::{
-    charts, data, demo, eval, gate, import, inbox, jobs, learn, list, plugin, prime_rl, release, report,
-    review, serve, setup, status,
+    charts, data, demo, eval, gate, import, inbox, jobs, learn, list, playbook, plugin, prime_rl, release,
+    report, review, serve, setup, status,
 };
 use super::options::Lookup;
 use crate::release::Act;
@@ -84,6 +84,9 @@ pub async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Steps { batch, view } => list::look_up(&list::STEPS, &Lookup { id: batch, view }).await,
         Command::Pilots(lookup) => list::look_up(&list::PILOTS, &lookup).await,
         Command::Diff { checkpoint, place } => release::diff(&checkpoint, &place).await,
+        Command::Playbook { checkpoint, markdown, view } => {
+            playbook::playbook(&checkpoint, markdown, &view).await
+        }
         Command::Checkpoints(lookup) => list::look_up(&list::CHECKPOINTS, &lookup).await,
         Command::Verdicts { lookup: Lookup { id: Some(id), view }, task: Some(task) } => {
             charts::side_by_side(&id, &task, &view).await

@@ -33,7 +33,7 @@ impl Probe {
 }
 
 pub fn sanity_of_prompt(prompt: &Prompt, parent: Option<&Prompt>) -> GateResult {
-    if prompt.changes_nothing() || parent == Some(prompt) {
+    if prompt.changes_nothing() || parent.is_some_and(|parent| parent.texts() == prompt.texts()) {
         GateResult::new(GateKind::Sanity, GateOutcome::Blocked, "the optimiser found no better prompt")
     } else {
         GateResult::new(GateKind::Sanity, GateOutcome::Passed, "it rewrites the agent's present template")
@@ -142,6 +142,7 @@ mod tests {
         let prompt = |new: &str| Prompt {
             passages: vec![Passage { old: "Help.".into(), new: new.into() }],
             open_ends: [false; 2],
+            rules: Vec::new(),
         };
         assert_eq!(sanity_of_prompt(&prompt("Aid."), None).outcome, GateOutcome::Passed);
         assert_eq!(sanity_of_prompt(&prompt("Help."), None).outcome, GateOutcome::Blocked);

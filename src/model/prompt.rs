@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{PlaybookRule, playbook_text};
+
 /// Stands in a diff for text that the agent fills in.
 const FILLED_IN: &str = "{filled in by the agent}";
 
@@ -15,6 +17,9 @@ pub struct Prompt {
     pub passages: Vec<Passage>,
     /// Whether text is also filled in before the first, and after the last.
     pub open_ends: [bool; 2],
+    /// The playbook, which goes at the end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<PlaybookRule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -43,6 +48,13 @@ impl Prompt {
             edits.push((done + skipped..done + skipped + old.len(), format!("{parting}{new}")));
             done += skipped + old.len();
         }
+        // The team may have adopted some, in text that counts as filled in.
+        let playbook = playbook_text(self.rules.iter().filter(|rule| !text.contains(&rule.text)));
+        if !playbook.is_empty() {
+            let is_alone = text.is_empty() && edits.iter().all(|(_, new)| new.is_empty());
+            let parting = if is_alone { "" } else { "\n\n" };
+            edits.push((text.len()..text.len(), format!("{parting}{playbook}")));
+        }
         Some(edits)
     }
 
@@ -52,7 +64,7 @@ impl Prompt {
     }
 
     pub fn changes_nothing(&self) -> bool {
-        self.passages.iter().all(|passage| passage.old == passage.new)
+        self.rules.is_empty() && self.passages.iter().all(|passage| passage.old == passage.new)
     }
 
     /// The whole template before and after.
@@ -61,8 +73,9 @@ impl Prompt {
         [false, true].map(|is_new| {
             let passages = self.passages.iter().map(|it| if is_new { &it.new[..] } else { &it.old[..] });
             let middle = Vec::from_iter(passages).join(&format!("\n{FILLED_IN}\n"));
-            let lines = before.into_iter().chain([&middle[..]]).chain(after).filter(|line| !line.is_empty());
-            lines.flat_map(|line| [line, "\n"]).collect()
+            let playbook = playbook_text(self.rules.iter().filter(|_| is_new));
+            let lines = before.into_iter().chain([&middle[..]]).chain(after).chain([&playbook[..]]);
+            lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
         })
     }
 }
@@ -73,7 +86,7 @@ mod tests {
 
     fn prompt(passages: &[(&str, &str)], open_ends: [bool; 2]) -> Prompt {
         let passages = passages.iter().map(|(old, new)| Passage { old: (*old).into(), new: (*new).into() });
-        Prompt { passages: passages.collect(), open_ends }
+        Prompt { passages: passages.collect(), open_ends, rules: Vec::new() }
     }
 
     fn applied(prompt: &Prompt, text: &str) -> Option<String> {
@@ -97,5 +110,24 @@ mod tests {
         let [alone, added] = [false, true].map(|is_open| prompt(&[("", "Aid.")], [is_open, false]));
         assert_eq!([applied(&alone, ""), applied(&alone, "Ann.")], [Some("Aid.".into()), None]);
         assert_eq!(applied(&added, "Ann.").unwrap(), "Ann.\n\nAid.");
+    }
+
+    #[test]
+    fn a_playbook_goes_last_and_repeats_no_rule_that_the_team_has_adopted() {
+        let rule = |text: &str| PlaybookRule { text: text.into(), lessons: Vec::new(), effect: None };
+        let with_rules = |template: &str, open_ends| Prompt {
+            rules: vec![rule("Smile."), rule("Wave.")],
+            ..prompt(&[(template, template)], open_ends)
+        };
+        let playbook = "Follow these rules too:\n- Smile.\n- Wave.";
+        let open = with_rules("Help.", [false, true]);
+        assert_eq!(applied(&open, "Help. Ann.").unwrap(), format!("Help. Ann.\n\n{playbook}"));
+        assert_eq!(
+            applied(&open, "Help. Smile.").unwrap(),
+            "Help. Smile.\n\nFollow these rules too:\n- Wave."
+        );
+        assert_eq!(applied(&open, "Help. Wave. Smile.").unwrap(), "Help. Wave. Smile.");
+        assert_eq!(applied(&with_rules("", [false; 2]), "").unwrap(), playbook);
+        assert!(!open.changes_nothing() && open.texts()[1].ends_with("- Wave.\n"));
     }
 }

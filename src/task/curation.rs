@@ -302,12 +302,8 @@ impl Curator<'_> {
         lessons: Vec<TaskId>,
         batch: &[TaskId],
     ) -> store::Result<Vec<TaskId>> {
-        let method = self.methods.of(target);
-        if method == MethodName::Prompt {
-            return Ok(Vec::new());
-        }
         let holds = Holds::read(self.store, self.config, self.session)?;
-        let (lessons, most) = match method {
+        let (lessons, most) = match self.methods.of(target) {
             MethodName::Examples => (self.all_lessons(target, &holds)?, MOST_EXAMPLES),
             _ => (lessons, self.config.curate.max_tasks.get()),
         };

@@ -44,7 +44,11 @@ fn template(texts: &[String], parts: &BTreeSet<Part>) -> Prompt {
         olds.last_mut().into_iter().for_each(|old| *old += sentence);
     }
     let passages = olds.into_iter().map(|old| Passage { new: old.clone(), old }).collect();
-    Prompt { passages, open_ends: [is_filled(0), !fixed.is_empty() && is_filled(fixed.len())] }
+    Prompt {
+        passages,
+        open_ends: [is_filled(0), !fixed.is_empty() && is_filled(fixed.len())],
+        rules: Vec::new(),
+    }
 }
 
 /// What stands before each sentence, and after the last. None if the text lacks one.
@@ -78,7 +82,7 @@ mod tests {
         assert!(found.open_ends == [false, true] && found.edits(&text("This is Bo.", 27)).is_some());
         for (text, open_ends) in [("", [false; 2]), ("This is Ann.", [true, false])] {
             let passages = vec![Passage { old: String::new(), new: String::new() }];
-            assert_eq!(template(&[text.into()], &parts), Prompt { passages, open_ends });
+            assert_eq!(template(&[text.into()], &parts), Prompt { passages, open_ends, rules: Vec::new() });
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What a prompt's optimiser needs: rollouts under a rewrite, and a model to reflect on them. Both go
 //! through the sidecar, which holds the keys and the budget.
 
+use std::collections::BTreeSet;
+
 use anyhow::{bail, ensure};
 use serde::Serialize;
 use serde_json::json;
@@ -16,6 +18,8 @@ use crate::store::{self, Store};
 use crate::telemetry::Progress;
 
 const MOST_TASKS: usize = 64;
+const MOST_RULES: usize = 50;
+const MOST_RULE_CHARS: usize = 500;
 /// How much longer than its template a prompt may be.
 const MOST_ADDED_BYTES: usize = 32 << 10;
 
@@ -35,19 +39,26 @@ pub struct Attempts {
     pub failure: Option<String>,
 }
 
-/// The batch's template, with a new text for each passage.
-pub fn rewrite(store: &Store, batch: &Batch, texts: Vec<String>) -> anyhow::Result<Prompt> {
+/// The batch's seed, with a new text for each passage, or other rules, or both.
+pub fn rewrite(
+    store: &Store,
+    batch: &Batch,
+    texts: Option<Vec<String>>,
+    rules: Option<Vec<PlaybookRule>>,
+) -> anyhow::Result<Prompt> {
     let Method::Prompt { seed } = &batch.method else {
         bail!("{} is for training weights; upload an adapter", batch.id)
     };
-    ensure!(
-        texts.len() == seed.passages.len(),
-        "give a text for each of the template's {} passages",
-        seed.passages.len()
-    );
-    let passages =
-        seed.passages.iter().zip(texts).map(|(passage, new)| Passage { old: passage.old.clone(), new });
-    let prompt = Prompt { passages: passages.collect(), open_ends: seed.open_ends };
+    let mut prompt = seed.clone();
+    if let Some(texts) = texts {
+        let count = seed.passages.len();
+        ensure!(texts.len() == count, "give a text for each of the template's {count} passages");
+        prompt.passages.iter_mut().zip(texts).for_each(|(passage, text)| passage.new = text);
+    }
+    if let Some(rules) = rules {
+        check_rules(&rules, batch, seed)?;
+        prompt.rules = rules;
+    }
     let [old, new] = prompt.texts();
     ensure!(
         new.len() <= old.len() + MOST_ADDED_BYTES,
@@ -67,6 +78,23 @@ pub fn rewrite(store: &Store, batch: &Batch, texts: Vec<String>) -> anyhow::Resu
     }
 }
 
+fn check_rules(rules: &[PlaybookRule], batch: &Batch, seed: &Prompt) -> anyhow::Result<()> {
+    ensure!(rules.len() <= MOST_RULES, "a playbook may have {MOST_RULES} rules; retire one first");
+    let earlier_lessons = seed.rules.iter().flat_map(|rule| &rule.lessons);
+    let known = BTreeSet::from_iter(batch.tasks_and_rehearsal().chain(earlier_lessons));
+    for (number, PlaybookRule { text, lessons, .. }) in (1..).zip(rules) {
+        let is_a_line = !text.trim().is_empty() && !text.contains(char::is_control);
+        ensure!(
+            is_a_line && text.chars().count() <= MOST_RULE_CHARS,
+            "rule {number} must be one line of up to {MOST_RULE_CHARS} characters"
+        );
+        if let Some(unknown) = lessons.iter().find(|task| !known.contains(task)) {
+            bail!("rule {number} names {unknown} as a lesson; name only tasks of {}", batch.id)
+        }
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 pub struct PromptTools<'a> {
     pub store: &'a Store,
@@ -84,7 +112,8 @@ impl PromptTools<'_> {
         prompt: &Prompt,
         tasks: &[TaskId],
     ) -> anyhow::Result<Attempts> {
-        let are_own = tasks.len() <= MOST_TASKS && tasks.iter().all(|task| batch.tasks.contains(task));
+        let is_own = |task| batch.tasks_and_rehearsal().any(|own| own == task);
+        let are_own = tasks.len() <= MOST_TASKS && tasks.iter().all(is_own);
         ensure!(are_own, "name up to {MOST_TASKS} tasks of {}", batch.id);
         let progress = Progress::default();
         let sampler = Sampler::new(self.environment, self.session, self.servers, &progress);
@@ -95,9 +124,7 @@ impl PromptTools<'_> {
             }
             Ok(())
         };
-        sampler
-            .map(&Vec::from_iter(std::collections::BTreeSet::from_iter(tasks.iter().cloned())), play)
-            .await?;
+        sampler.map(&Vec::from_iter(BTreeSet::from_iter(tasks.iter().cloned())), play).await?;
         let attempt = |id: &TaskId| {
             let series = self.environment.series(&self.store.require(id)?, policy, 1);
             let rollout = self.store.get(&series[0])?.unwrap_or_else(|| Rollout::written(id, &[]));

@@ -177,7 +177,7 @@ fn the_method_prompt_needs_no_torch_and_no_weights() {
     worker.announce(&checkpoint);
     learning.ends_with(0);
     let commands = commands(&site);
-    assert!(commands.contains("gepa") && !commands.contains("torch") && !commands.contains("download"));
+    assert!(commands.contains("httpx2") && !commands.contains("torch") && !commands.contains("download"));
 }
 
 #[test]

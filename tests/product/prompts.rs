@@ -13,6 +13,45 @@ fn prompted(mut chat: Value, template: &str) -> Value {
 }
 
 #[test]
+fn a_playbook_is_checked_served_and_exported_with_its_evidence() {
+    let (template, model) = ("You run a hotel. {}", ScriptedModel::start());
+    let site = Site::new(&format!("{CONFIG}{PROMOTE}train.method = 'prompt'"));
+    site.import(&Vec::from_iter(
+        hotel::corrected_episodes("warm", 1000..1050).into_iter().map(|it| prompted(it, template)),
+    ));
+    let sidecar = site.serve(&model.url);
+    site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+    let batch = trainer::lease(&sidecar);
+    let register = |rules: Value| {
+        let route = format!("batches/{}/prompt", batch["id"].as_str().unwrap());
+        sidecar.post(&route, &json!({"worker": "scripted", "rules": rules})).json::<Value>().unwrap()
+    };
+    let (lesson, tasks) = (&batch["tasks"][0], site.rows("tasks"));
+    let held_out = &tasks.iter().find(|it| it["split"] == "held-out").unwrap()["id"];
+    let (_, room) = hotel::request(&tasks.iter().find(|it| it["id"] == *lesson).unwrap()["opening"]);
+    for (rules, error) in [
+        (json!([{"text": "Smile."}, {"text": "Warm.\n# Dim"}]), "rule 2 must be one line"),
+        (json!([{"text": "a".repeat(501)}]), "of up to 500 characters"),
+        (json!(vec![json!({"text": "Smile."}); 51]), "may have 50 rules"),
+        (json!([{"text": "Smile.", "lessons": [held_out]}]), "name only tasks of batch-"),
+        (json!([{"text": format!("Warm {room}.")}]), "from a user"),
+    ] {
+        assert_says(&register(rules)["error"], error);
+    }
+
+    let rule = json!({"text": "Always warm.", "lessons": [lesson], "effect": {"gain": 0.25, "tasks": 40}});
+    let checkpoint = register(json!([rule]))["id"].as_str().unwrap().to_owned();
+    assert_says(site.run(&["run", "gate"]), "it is now live");
+    let playbook = "Follow these rules too:\n- Always warm.";
+    sidecar.chat(&prompted(hotel::opening("warm", 7), template));
+    let expected = prompted(hotel::opening("warm", 7), &format!("{template}\n\n{playbook}"));
+    assert_eq!(*model.script().requests.last().unwrap(), expected);
+    assert_eq!(site.run(&["playbook", &checkpoint, "--markdown"]).trim_end(), playbook);
+    let evidence = format!("effect: +25.0 points, on 40 tasks\n  lessons: {}", lesson.as_str().unwrap());
+    assert_says(site.run(&["playbook", &checkpoint]), &evidence);
+}
+
+#[test]
 fn a_prompt_is_gated_applied_exported_and_steps_aside() {
     let (template, model) = ("You run a hotel. {} Be quick.", ScriptedModel::start());
     let site = Site::new(&format!("{CONFIG}{PROMOTE}train.method = 'prompt'"));

@@ -1,4 +1,4 @@
-"""The real worker and GEPA improve a prompt through the real sidecar. The models are scripted."""
+"""The real worker improves a prompt through the real sidecar. The models are scripted."""
 
 import json
 import subprocess
@@ -48,7 +48,7 @@ class Models(BaseHTTPRequestHandler):
             assert "I am freezing" in last, "it needs the request, and not just the last words"
             quote = last.split("It is cold in ")[1][:9] if self.server.is_first else ""
             self.server.is_first = False
-            message = {"role": "assistant", "content": f"```\nYou run a hotel. {LESSON}{quote}```"}
+            message = {"role": "assistant", "content": f"Let me see.\n**Rule:** {LESSON}{quote}"}
         elif "tools" not in request:  # It is asked to write anchors, and writes none.
             message = {"role": "assistant", "content": ""}
         else:
@@ -106,7 +106,10 @@ def test_a_killed_worker_asks_nothing_twice_and_its_prompt_passes_the_gates(
             lines = subprocess.check_output(worker, cwd=TRAINER, timeout=PATIENCE).splitlines()
             checkpoint = json.loads(lines[-1])["checkpoint"]
             assert models.asked.count("wise") == 2
-            assert f"\n+You run a hotel. {LESSON}\n" in outrigger("diff", checkpoint)
+            assert f"\n+- {LESSON}\n" in outrigger("diff", checkpoint)
+            rule = json.loads(outrigger("playbook", checkpoint, "--json"))
+            assert (rule["text"], rule["effect"]["gain"]) == (LESSON, 1)
+            assert len(rule["lessons"]) == 22
             assert "promote, as the candidate is better" in outrigger("run", "gate")
         finally:
             sidecar.kill()

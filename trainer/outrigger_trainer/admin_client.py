@@ -202,8 +202,8 @@ class AdminClient:
         _verify(record, files)
         return str(_field(record, "id"))
 
-    def register_prompt(self, batch: Batch, passages: list[str]) -> str:
-        body = {"worker": self.worker_name, "passages": passages}
+    def register_prompt(self, batch: Batch, rules: list[Json]) -> str:
+        body = {"worker": self.worker_name, "rules": rules}
         return str(_field(self.as_holder(batch, "prompt", json=body), "id"))
 
     def as_holder(

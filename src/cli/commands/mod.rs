@@ -10,6 +10,7 @@ pub(super) mod inbox;
 pub(super) mod jobs;
 pub(super) mod learn;
 pub(super) mod list;
+pub(super) mod playbook;
 pub(super) mod plugin;
 pub(super) mod prime_rl;
 pub(super) mod release;

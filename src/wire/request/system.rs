@@ -101,7 +101,7 @@ mod tests {
 
     fn prompt(passages: &[(&str, &str)]) -> Prompt {
         let passages = passages.iter().map(|(old, new)| Passage { old: (*old).into(), new: (*new).into() });
-        Prompt { passages: passages.collect(), open_ends: [false; 2] }
+        Prompt { passages: passages.collect(), open_ends: [false; 2], rules: Vec::new() }
     }
 
     fn system(protocol: Protocol, request: &str, prompt: &Prompt) -> Option<String> {

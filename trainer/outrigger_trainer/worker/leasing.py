@@ -68,12 +68,8 @@ def _work_on(worker: Worker, batch: Batch, recipe: Recipe) -> None:
         admin = worker.admin
         processes = worker.processes
         with worker.keeping_lease(batch):
-            passages = processes.run_on_main(
-                lambda: optimise_batch(admin, batch, recipe, worker.emit)
-            )
-        processes.run_on_main(
-            lambda: worker.emit(checkpoint=admin.register_prompt(batch, passages))
-        )
+            rules = processes.run_on_main(lambda: optimise_batch(admin, batch, recipe, worker.emit))
+        processes.run_on_main(lambda: worker.emit(checkpoint=admin.register_prompt(batch, rules)))
         return
     with worker.keeping_lease(batch):
         from outrigger_trainer.worker.training import train_batch
