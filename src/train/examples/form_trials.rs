@@ -15,6 +15,8 @@ const MOST_ANCHORS_LOST: f64 = 0.05;
 pub(super) struct Played {
     pub reward: Option<f64>,
     pub is_anchor: bool,
+    /// Whether it stands for a kind of request that the traffic lacks.
+    pub is_absent: bool,
     pub nearest: Option<Nearest>,
     pub tokens: f64,
 }
@@ -36,6 +38,8 @@ pub(super) fn trials(
     let (mut anchors, real): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|(plain, _)| plain.is_anchor);
     // As in the gate, where a gain on the others cannot hide a loss on these.
     anchors.retain(|(plain, _)| plain.reward == Some(1.0));
+    // The gate counts the cost on today's traffic, which has no absent kind to thin it.
+    let seen = Vec::from_iter(real.iter().copied().filter(|(plain, _)| !plain.is_absent));
     // A rollout that goes unscored only with examples may be one that they broke.
     let reward = |it: &Played| it.reward.unwrap_or(0.0);
     let trial = |form: Form| {
@@ -45,7 +49,7 @@ pub(super) fn trials(
             [pairs.iter().map(|(plain, _)| figure(plain)).sum::<f64>(), served.sum()]
         };
         let [before, after] = sums(&real, reward);
-        let [plain_tokens, tokens] = sums(&real, |it| it.tokens);
+        let [plain_tokens, tokens] = sums(&seen, |it| it.tokens);
         let [passed, kept] = sums(&anchors, |it| f64::from(it.reward == Some(1.0)));
         FormTrial {
             form,
@@ -83,10 +87,17 @@ mod tests {
         rewards: [Option<f64>; 2],
         is_anchor: bool,
         is_near_an_anchor: bool,
+        is_absent: bool,
     }
 
     fn helped(likeness: f32) -> Probe {
-        Probe { likeness, rewards: [Some(0.0), Some(1.0)], is_anchor: false, is_near_an_anchor: false }
+        Probe {
+            likeness,
+            rewards: [Some(0.0), Some(1.0)],
+            is_anchor: false,
+            is_near_an_anchor: false,
+            is_absent: false,
+        }
     }
 
     fn harmed(likeness: f32) -> Probe {
@@ -96,13 +107,16 @@ mod tests {
     fn chosen(probes: &[Probe], max_cost: f64) -> Option<FormTrial> {
         let mut without = BTreeMap::new();
         let mut with = BTreeMap::new();
-        for Probe { likeness, rewards: [before, after], is_anchor, is_near_an_anchor } in
+        for Probe { likeness, rewards: [before, after], is_anchor, is_near_an_anchor, is_absent } in
             probes.iter().copied()
         {
             let task = TaskId::fresh();
             let nearest = Some(Nearest { likeness, is_anchor: is_near_an_anchor });
-            without.insert(task.clone(), Played { reward: before, is_anchor, nearest: None, tokens: 1.0 });
-            with.insert(task, Played { reward: after, is_anchor, nearest, tokens: 4.0 });
+            without.insert(
+                task.clone(),
+                Played { reward: before, is_anchor, is_absent, nearest: None, tokens: 1.0 },
+            );
+            with.insert(task, Played { reward: after, is_anchor, is_absent, nearest, tokens: 4.0 });
         }
         best(&trials(Placement::Turns, 3, &without, &with), max_cost)
     }
@@ -120,6 +134,12 @@ mod tests {
     #[test]
     fn a_form_that_the_gate_would_block_for_its_cost_is_passed_over() {
         assert_eq!(tried(&[helped(0.6), helped(0.45), helped(0.22), helped(0.05)]), Some((0.4, 0.5)));
+    }
+
+    #[test]
+    fn absent_kinds_that_get_no_examples_do_not_make_a_form_cheaper() {
+        let absent = Probe { is_absent: true, ..harmed(0.05) };
+        assert_eq!(chosen(&[helped(0.6), absent], 9.0).unwrap().cost, 4.0);
     }
 
     #[test]

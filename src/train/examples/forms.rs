@@ -126,7 +126,16 @@ impl<'a> FormSearch<'a> {
                 .iter()
                 .map(|it| it.effort.input_tokens as f64 + it.effort.output_tokens as f64)
                 .sum();
-            Ok(Some((task.id, Played { reward, is_anchor: probe.lesson.is_anchor, nearest, tokens })))
+            Ok(Some((
+                task.id,
+                Played {
+                    reward,
+                    is_anchor: probe.lesson.is_anchor,
+                    is_absent: probe.is_absent,
+                    nearest,
+                    tokens,
+                },
+            )))
         };
         let played = self.sampler.map(tasks, play).await?;
         // The forms that were tried first would win.
