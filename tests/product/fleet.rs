@@ -226,9 +226,11 @@ fn a_courier_brings_a_checkpoint_and_sidecars_keep_their_routing_through_an_outa
 
     let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
     assert_says(note, "promote");
+    let delivered = courier_site.path(&format!("outrigger-data/checkpoints/{checkpoint}"));
+    // Or else a slow courier takes the gate's copy away as the outage begins, and cannot fetch it again.
+    eventually("the gate's copy to go", || (!delivered.exists()).then_some(()));
     site.run(&signed(&["promote", &checkpoint, "--now"]));
     eventually("the promotion", || dims(&sidecar).then_some(()));
-    let delivered = courier_site.path(&format!("outrigger-data/checkpoints/{checkpoint}"));
     assert!(delivered.exists());
 
     bucket.take_down();
