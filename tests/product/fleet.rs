@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::learning_loop::{CONFIG, Loop, signed};
+use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, signed};
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::{
     Sidecar, Site, assert_says, call_id, disk, eventually, hotel, scripted_trainer as trainer, serve,
@@ -248,6 +248,29 @@ fn a_courier_brings_a_checkpoint_and_sidecars_keep_their_routing_through_an_outa
     assert_eq!(running.sidecar.call(&during)["checkpoint"], checkpoint);
     eventually("its files to go", || (!delivered.exists() && bucket.count("checkpoints") == 0).then_some(()));
     assert!(!model.holds(&checkpoint));
+}
+
+#[test]
+fn examples_reach_the_sidecars_and_a_forgotten_one_leaves_them() {
+    let bucket = Bucket::new();
+    let examples = "train.method = 'examples'\ngate.behaviour.max_cost = 10\n";
+    let running = Loop::up_to_examples(&(bucket.config("learner") + PROMOTE + examples));
+    let (own_site, sidecar) = bucket.join("sidecar", "", &running.model.url);
+    assert_says(running.site.run(&["run", "gate"]), "it is now live");
+    let dims = || sidecar.chat(&hotel::opening("dim", 500)).text().unwrap().contains(r#""name":"dim""#);
+    eventually("the promotion", || dims().then_some(()));
+
+    let held = || {
+        let routing = fs::read_to_string(own_site.path("outrigger-data/routing.json")).unwrap();
+        routing.matches("is_anchor").count()
+    };
+    let before = held();
+    let tasks = running.site.rows("tasks");
+    let is_shown = |it: &&Value| running.batch["tasks"].as_array().unwrap().contains(&it["id"]);
+    let (_, room) = hotel::request(&tasks.iter().find(is_shown).unwrap()["opening"]);
+    running.site.run(&["forget", "--user", &format!("guest {room}")]);
+    eventually("its example to go", || (held() < before).then_some(()));
+    assert!(dims());
 }
 
 #[test]

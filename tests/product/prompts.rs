@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::learning_loop::{CONFIG, PROMOTE};
+use crate::support::learning_loop::{CONFIG, PROMOTE, signed};
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::{Site, assert_says, call_id, eventually, hotel, scripted_trainer as trainer};
 
@@ -49,6 +49,38 @@ fn a_playbook_is_checked_served_and_exported_with_its_evidence() {
     assert_eq!(site.run(&["playbook", &checkpoint, "--markdown"]).trim_end(), playbook);
     let evidence = format!("effect: +25.0 points, on 40 tasks\n  lessons: {}", lesson.as_str().unwrap());
     assert_says(site.run(&["playbook", &checkpoint]), &evidence);
+}
+
+#[test]
+fn examples_stand_on_the_live_playbook() {
+    let (template, model) = ("You run a hotel. {}", ScriptedModel::start());
+    let config = |method| format!("{CONFIG}{PROMOTE}train.method = '{method}'\ngate.behaviour.max_cost = 10");
+    let site = Site::new(&config("prompt"));
+    let up_to_a_batch = |verb, rooms| {
+        let episodes = hotel::corrected_episodes(verb, rooms).into_iter().map(|it| prompted(it, template));
+        site.import(&Vec::from_iter(episodes));
+        site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+    };
+    let sidecar = site.serve(&model.url);
+    up_to_a_batch("warm", 1000..1050);
+    let route = format!("batches/{}/prompt", trainer::lease(&sidecar)["id"].as_str().unwrap());
+    sidecar.post(&route, &json!({"worker": "scripted", "rules": [{"text": "Always warm."}]}));
+    assert_says(site.run(&["run", "gate"]), "it is now live");
+    let playbook = site.live();
+
+    drop(sidecar);
+    site.write("outrigger.toml", &config("examples"));
+    let sidecar = site.serve(&model.url);
+    up_to_a_batch("dim", 1050..1110);
+    assert_says(site.run(&["run", "gate"]), "it is now live");
+    let sent = || {
+        sidecar.chat(&prompted(hotel::opening("dim", 7), template));
+        let text = model.script().requests.last().unwrap().to_string();
+        (text.contains("Always warm."), text.contains("Example, quoted"))
+    };
+    assert_eq!(sent(), (true, true));
+    site.run(&signed(&["rollback", &site.live()[0]]));
+    assert_eq!((sent(), site.live()), ((true, false), playbook));
 }
 
 #[test]

@@ -57,6 +57,24 @@ fn a_sound_checkpoint_goes_by_shadow_and_canary_and_no_crash_moves_a_guest() {
 }
 
 #[test]
+fn examples_go_by_shadow_and_canary_too() {
+    let examples = "train.method = 'examples'\ngate.behaviour.max_cost = 10";
+    let config = format!("{examples}\n{TRIALS}shadow_calls = 10\ncanary_sources = 30");
+    let (running, mut rooms) = (Loop::up_to_examples(&config), LIVE_ROOMS..);
+    assert_says(running.site.run(&["run", "gate"]), "it is now in the shadow");
+    assert!(!running.dims_at_once());
+    let is_shadow = |it: &Value| {
+        hotel::request(&it["messages"]).1 == 999 && it["messages"].to_string().contains("Example")
+    };
+    eventually("its shadow", || running.model.script().requests.iter().any(is_shadow).then_some(()));
+    serve_until(&running, "canary", &mut rooms, "dim");
+    let arms = BTreeSet::from_iter((500..520).map(|room| hotel::visit(&running.sidecar, "dim", room)));
+    assert_eq!(arms.len(), 2);
+    serve_until(&running, "live", &mut rooms, "dim");
+    assert!(hotel::visit(&running.sidecar, "dim", 998));
+}
+
+#[test]
 fn one_that_passes_offline_and_harms_live_traffic_is_rolled_back_with_no_failed_call() {
     for (tool, harm) in [("warm", "failures"), (CRASH, "errors")] {
         let running = Loop::up_to_a_batch(&format!("{TRIALS}shadow_calls = 0"), &[]);

@@ -37,6 +37,15 @@ impl Loop {
         Self { batch: trainer::lease(&sidecar), site, model, sidecar }
     }
 
+    /// For a config whose method is `examples`. The checkpoint is made, and not yet gated.
+    pub fn up_to_examples(more_config: &str) -> Self {
+        let (site, model) = (Site::new(&format!("{CONFIG}{more_config}")), ScriptedModel::start());
+        let sidecar = site.serve(&model.url);
+        traffic(&sidecar);
+        site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
+        Self { batch: site.rows("batches").remove(0), site, model, sidecar }
+    }
+
     /// Registers a checkpoint with this behaviour, and gives its id and the gate's note.
     pub fn gate(&self, table: &Value) -> (String, String) {
         (trainer::register(&self.sidecar, &self.batch, table), self.site.run(&["run", "gate"]))
