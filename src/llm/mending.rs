@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::SIGNED_REASONING;
+use crate::model::{EXAMPLE_CALL, SIGNED_REASONING};
 
 /// What Gemini takes in the place of a signature, for a call that it did not write.
 const NO_THOUGHT_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -81,7 +81,10 @@ fn waive_signatures(request: &mut Value) -> bool {
             let Some(call) = reply.get_mut("tool_calls").and_then(|calls| calls.get_mut(0)) else {
                 return false;
             };
-            let is_due = call["extra_content"].is_null() || replaces && call["extra_content"] != waiver;
+            // The proxy signs no example, so a form that needs a waiver must fail here too.
+            let is_example = call["id"].as_str().is_some_and(|id| id.starts_with(EXAMPLE_CALL));
+            let is_due = !is_example
+                && (call["extra_content"].is_null() || replaces && call["extra_content"] != waiver);
             if is_due {
                 call["extra_content"] = waiver.clone();
             }
@@ -118,6 +121,12 @@ mod tests {
             tries(request(None, Some("c2ln")), "Function call is missing a thought_signature"),
             [request(waiver, Some("c2ln")), request(waiver, waiver)]
         );
+    }
+
+    #[test]
+    fn an_example_gets_no_waiver() {
+        let request = json!({"messages": [{"role": "assistant", "tool_calls": [{"id": "example01"}]}]});
+        assert!(tries(request, "Function call is missing a thought_signature").is_empty());
     }
 
     #[test]

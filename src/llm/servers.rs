@@ -70,18 +70,23 @@ impl<'a> ModelServers<'a> {
     /// The target's upstream, asked as the agent asks it.
     pub fn live_as_agent(&self, target: &Target) -> anyhow::Result<ModelServer> {
         let mut server = self.live(target.upstream.as_deref())?;
-        let api = self.models.store.api_of(target)?;
+        let Some(api) = self.models.store.api_of(target)? else { return Ok(server) };
+        server.api.history = api.history;
         // A route that ignores adapters would show no checkpoint's effect.
-        server.api = api
-            .filter(|it| server.adapters.protocol.applies_adapters_in(it.protocol()))
-            .unwrap_or(server.api);
+        if server.adapters.protocol.applies_adapters_in(api.protocol()) {
+            server.api = api;
+        }
         Ok(server)
     }
 
     /// The server that samples for the target. The agent's route and headers are only for its own upstream.
     pub fn for_sampling(&self, target: &Target) -> anyhow::Result<ModelServer> {
         match self.config.rollouts.server {
-            Some(_) => self.for_rollouts(None),
+            Some(_) => {
+                let mut server = self.for_rollouts(None)?;
+                server.api.history = self.models.store.api_of(target)?.and_then(|api| api.history);
+                Ok(server)
+            }
             None => self.live_as_agent(target),
         }
     }

@@ -15,4 +15,15 @@ pub struct Api {
     pub headers: BTreeMap<String, String>,
     /// A log may be of calls to another server.
     pub is_from_log: bool,
+    /// None until a call shows it, which the first of a conversation may not.
+    pub history: Option<HistoryKind>,
+}
+
+/// How a call gives the conversation so far.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HistoryKind {
+    Messages,
+    PreviousResponse,
+    Conversation,
 }

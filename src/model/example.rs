@@ -7,6 +7,9 @@ use utoipa::ToSchema;
 
 use super::Message;
 
+/// The id of a call in an example's turn is this and two digits. Mistral takes only nine letters and digits.
+pub const EXAMPLE_CALL: &str = "example";
+
 /// A request and its right reply, with nothing left in them that is a user's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Example {

@@ -125,6 +125,9 @@ impl Recorder {
         cleaner: &Cleaner,
     ) -> Result<Call> {
         let archive = self.store.archive();
+        if let Some(api) = &mut observed.api {
+            api.history = api.history.or_else(|| observed.request.history_kind());
+        }
         let arrival = self.is_shipping.then(|| Arrival::of(&observed, &history, cleaner));
         // The learner puts the provider's history in, since it has the calls of every sidecar.
         history.provider_key.take_if(|_| self.is_shipping);
@@ -239,10 +242,12 @@ impl Recorder {
     }
 
     /// What a log says gives way to what the proxy has seen.
-    fn note_api(&self, api: Api, call: &Call) -> Result<()> {
+    fn note_api(&self, mut api: Api, call: &Call) -> Result<()> {
         let is_proven = call.outcome == Outcome::Ok && !self.is_shipping;
         let Some(target) = call.setup.target().filter(|_| is_proven) else { return Ok(()) };
-        match self.store.api_of(&target)? {
+        let known = self.store.api_of(&target)?;
+        api.history = api.history.or(known.as_ref().and_then(|it| it.history));
+        match known {
             Some(known) if known == api || api.is_from_log && !known.is_from_log => Ok(()),
             _ => self.store.put(&TargetApi { target, api }),
         }

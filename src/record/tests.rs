@@ -473,3 +473,18 @@ fn the_route_is_that_of_the_last_call_that_succeeded_and_a_log_gives_way_to_it()
     import("Two");
     assert_eq!(path(), "/good/chat/completions");
 }
+
+#[test]
+fn how_an_agent_gives_its_history_is_known_through_later_first_calls() {
+    let fixture = Fixture::new();
+    let target = Target { agent: DEFAULT_AGENT.into(), upstream: None, model: "m".into() };
+    let after = |id: &str, previous: Option<&str>| {
+        let request = json!({"model": "m", "input": id, "previous_response_id": previous});
+        let output = json!([{"type": "message", "role": "assistant", "content": "Yes"}]);
+        let response = json!({"id": id, "status": "completed", "output": output});
+        fixture.record(captured(Protocol::Responses, &request, &response));
+        fixture.recorder.store.api_of(&target).unwrap().unwrap().history
+    };
+    let held = Some(HistoryKind::PreviousResponse);
+    assert_eq!([after("a", None), after("b", Some("a")), after("c", None)], [None, held, held]);
+}

@@ -7,8 +7,8 @@ use super::environment::Environment;
 use crate::config::{Config, Model};
 use crate::llm::ModelServer;
 use crate::model::{
-    Addition, Checkpoint, CheckpointId, Conditions, ExampleSet, Prompt, Rollout, StoredExample, Task, TaskId,
-    digest, stable_fraction,
+    Addition, Checkpoint, CheckpointId, Conditions, ExampleSet, HistoryKind, Prompt, Rollout, StoredExample,
+    Task, TaskId, digest, stable_fraction,
 };
 use crate::store;
 use crate::sync::lock;
@@ -76,6 +76,19 @@ pub(super) fn seed_from(content: &impl Serialize) -> u64 {
     (stable_fraction(content) * f64::from(1 << 30)) as u64
 }
 
+/// Whether the agent would send this turn as a continuation of what the provider holds. The proxy adds no
+/// examples to those, so a rollout that had some would show a gain that no user gets.
+fn would_be_continued(history: Option<HistoryKind>, request: &Value) -> bool {
+    let roles = request["messages"].as_array().into_iter().flatten().map(|message| &message["role"]);
+    match history {
+        None | Some(HistoryKind::Messages) => false,
+        Some(HistoryKind::Conversation) => true,
+        Some(HistoryKind::PreviousResponse) => {
+            roles.skip_while(|role| *role != "assistant").any(|role| role == "user")
+        }
+    }
+}
+
 impl Environment {
     /// Makes a request for the base model ask the policy instead, as the proxy would.
     pub fn address(
@@ -94,7 +107,9 @@ impl Environment {
         {
             *request = serde_json::from_slice(&changed)?;
         }
-        self.add_examples(policy, task, protocol, request)?;
+        if !would_be_continued(server.api.history, request) {
+            self.add_examples(policy, task, protocol, request)?;
+        }
         let adapter = foundation.as_ref().filter(|_| prompt.is_none()).map(|it| &it.id);
         request["model"] = match (policy.endpoint, adapter) {
             (Some(endpoint), _) => json!(endpoint.0.model),
@@ -178,5 +193,23 @@ impl Environment {
             sandbox: self.usual_conditions(task).sandbox.filter(|_| uses_sandbox),
             program: policy.program.cloned(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_first_turn_is_sent_whole_by_an_agent_that_continues_responses() {
+        let is_continued = |history, roles: &[&str]| {
+            let messages = Value::from_iter(roles.iter().map(|role| json!({"role": role})));
+            would_be_continued(Some(history), &json!({"messages": messages}))
+        };
+        let (first, second) = (["system", "user", "assistant", "tool"], ["user", "assistant", "user"]);
+        assert!(!is_continued(HistoryKind::PreviousResponse, &first));
+        assert!(is_continued(HistoryKind::PreviousResponse, &second));
+        assert!(is_continued(HistoryKind::Conversation, &first));
+        assert!(!is_continued(HistoryKind::Messages, &second));
     }
 }

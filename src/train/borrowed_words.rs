@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::json;
+
+use super::pieces::{Case, Piece, Shape, pieces};
 use crate::model::{Prompt, Task, words};
 
 const RUN_WORDS: usize = 8;
@@ -12,22 +15,44 @@ const ID_CHARS: usize = 4;
 /// What this many sources have said is nobody's own.
 const COMMON_SOURCES: usize = 3;
 
-/// Something that a rewrite adds, and would show to all: a run of words from one or two users, or a number
-/// or an address that is not common. The reflector also reads the worlds' answers, which may quote anyone.
+/// Something that a rewrite adds, and would show to all: a run of words or a name from one or two users, or a
+/// number or an address that is not common. The reflector also reads the worlds' answers, which may quote anyone.
 pub(super) fn borrowed_words(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<String> {
     let added = &telling_words(&prompt.texts()[1]) - &telling_words(&seed.texts().join("\n"));
     let ids = added.iter().filter(|words| !words.contains(' '));
     let mut sources: BTreeMap<_, BTreeSet<_>> = ids.map(|id| (id.clone(), BTreeSet::new())).collect();
     for task in tasks {
-        let messages = task.opening.iter().chain(&task.reference).chain(&task.planted);
-        let texts = messages.flat_map(|it| {
-            it.tool_calls.iter().map(|call| call.function.arguments.clone()).chain([it.text()])
-        });
-        for found in texts.flat_map(|text| &telling_words(&text) & &added) {
+        for found in texts(task).flat_map(|text| &telling_words(&text) & &added) {
             sources.entry(found).or_default().insert(&task.side.split_key);
         }
     }
-    sources.into_iter().find(|(_, sources)| sources.len() < COMMON_SOURCES).map(|(found, _)| found)
+    let rare = sources.into_iter().find(|(_, sources)| sources.len() < COMMON_SOURCES);
+    rare.map(|(found, _)| found).or_else(|| borrowed_name(prompt, seed, tasks))
+}
+
+/// A word that the rewrite adds with a capital, which a task has with one within a sentence, and few have at all.
+fn borrowed_name(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<String> {
+    let keys = |text: &str, is_wanted: fn(&Piece) -> bool| {
+        BTreeSet::from_iter(pieces(text).iter().filter(|piece| is_wanted(piece)).map(Piece::key))
+    };
+    let has_capital = |piece: &Piece| matches!(piece.shape, Shape::Word(Case::Opening | Case::Capital));
+    let added = &keys(&prompt.texts()[1], has_capital) - &keys(&seed.texts().join("\n"), has_capital);
+    let mut names = BTreeSet::new();
+    let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
+    for task in tasks {
+        let text = Vec::from_iter(texts(task)).join("\n");
+        names.extend(&keys(&text, |piece| piece.shape == Shape::Word(Case::Capital)) & &added);
+        for key in &keys(&(text + "\n" + &json!(task.tools).to_string()), |_| true) & &added {
+            sources.entry(key).or_default().insert(&task.side.split_key);
+        }
+    }
+    names.into_iter().find(|name| sources.get(name).is_none_or(|it| it.len() < COMMON_SOURCES))
+}
+
+fn texts(task: &Task) -> impl Iterator<Item = String> {
+    let messages = task.opening.iter().chain(&task.reference).chain(&task.planted);
+    messages
+        .flat_map(|it| it.tool_calls.iter().map(|call| call.function.arguments.clone()).chain([it.text()]))
 }
 
 fn telling_words(text: &str) -> BTreeSet<String> {

@@ -7,6 +7,7 @@ mod dataset;
 mod diff;
 mod examples;
 mod leases;
+mod pieces;
 mod prompts;
 mod queue;
 

@@ -20,7 +20,7 @@ pub fn deployment(path: &str) -> Option<&str> {
 impl Api {
     pub fn usual(protocol: Protocol) -> Self {
         let path = format!("/v1/{}", protocol.route());
-        Self { path, key_header: None, headers: BTreeMap::new(), is_from_log: false }
+        Self { path, key_header: None, headers: BTreeMap::new(), is_from_log: false, history: None }
     }
 
     /// `header` gives the value of the call's header of a name.
@@ -33,6 +33,7 @@ impl Api {
             key_header: key_header.map(Into::into),
             headers: headers.collect(),
             is_from_log: false,
+            history: None,
         }
     }
 

@@ -2,23 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::support::hotel::{letters, with_own_words};
 use crate::support::learning_loop::{CONFIG, Loop, PROMOTE, signed};
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::{Sidecar, Site, assert_says, call_id, disk, hotel};
-
-/// Guests add a second line, with their name, their account and a word that only they use.
-fn with_own_words(mut episode: Value) -> Value {
-    let room = episode["id"].as_u64().unwrap();
-    let own =
-        format!("\nI am Zeph{}, of account {}. It is quux{}", letters(room), 7_390_000 + room, letters(room));
-    let first = episode["messages"][0]["content"].as_str().unwrap().to_owned() + &own;
-    episode["messages"][0]["content"] = first.into();
-    episode
-}
-
-fn letters(room: u64) -> String {
-    room.to_string().bytes().map(|digit| (digit + 50) as char).collect()
-}
 
 /// What the model was sent, and the checkpoint that the call is recorded with.
 fn sent(sidecar: &Sidecar, model: &ScriptedModel, request: &Value) -> (Value, Value) {

@@ -16,9 +16,8 @@ fn prompted(mut chat: Value, template: &str) -> Value {
 fn a_playbook_is_checked_served_and_exported_with_its_evidence() {
     let (template, model) = ("You run a hotel. {}", ScriptedModel::start());
     let site = Site::new(&format!("{CONFIG}{PROMOTE}train.method = 'prompt'"));
-    site.import(&Vec::from_iter(
-        hotel::corrected_episodes("warm", 1000..1050).into_iter().map(|it| prompted(it, template)),
-    ));
+    let episodes = hotel::corrected_episodes("warm", 1000..1050).into_iter().map(hotel::with_own_words);
+    site.import(&Vec::from_iter(episodes.map(|it| prompted(it, template))));
     let sidecar = site.serve(&model.url);
     site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
     let batch = trainer::lease(&sidecar);
@@ -35,6 +34,7 @@ fn a_playbook_is_checked_served_and_exported_with_its_evidence() {
         (json!(vec![json!({"text": "Smile."}); 51]), "may have 50 rules"),
         (json!([{"text": "Smile.", "lessons": [held_out]}]), "name only tasks of batch-"),
         (json!([{"text": format!("Warm {room}.")}]), "from a user"),
+        (json!([{"text": format!("Zeph{} is cold.", hotel::letters(room))}]), "from a user"),
     ] {
         assert_says(&register(rules)["error"], error);
     }

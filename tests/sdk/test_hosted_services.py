@@ -98,7 +98,7 @@ class Operator:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def record(self, agent):
+    def serve(self, agent):
         listen, admin = two_free_addresses()
         command = [BINARY, "serve", "--config", "outrigger.toml"]
         command += ["--listen", listen, "--admin-listen", admin]
@@ -110,6 +110,9 @@ class Operator:
             finally:
                 process.terminate()
                 process.wait(PATIENCE)
+
+    def record(self, agent):
+        self.serve(agent)
         time.sleep(1.1)  # The episode goes quiet.
         self.run("run", "mine")
         self.run("run", "synthesize")
@@ -155,6 +158,42 @@ def test_a_task_is_played_to_its_end_as_the_agent_would(service, agent, sent_bac
         assert sent_back in json.dumps(operator.accepted[-1])
         assert "flat.example" not in json.dumps(operator.accepted), "the provider would call it"
         assert "takes a tool" in operator.run("doctor")
+
+
+@pytest.mark.parametrize("placement", ["turns", "note-before", "note-after"])
+@pytest.mark.parametrize(
+    ("service", "agent"),
+    [
+        pytest.param(services.openai, chat_at("/v1"), id="openai-chat"),
+        pytest.param(services.openai, through_responses, id="responses"),
+        pytest.param(services.anthropic, through_messages, id="anthropic"),
+        pytest.param(services.groq, chat_at("/openai/v1"), id="groq"),
+    ],
+)
+def test_a_service_takes_a_live_call_with_examples(service, agent, placement, tmp_path):
+    sent, taken = [], []
+
+    def watched(url, headers, request):
+        sent.append(request)
+        reply = service(url, headers, request)
+        taken.append(request)
+        return reply
+
+    function = {"name": "get_weather", "arguments": json.dumps({"city": "Alder"})}
+    reply = {"role": "assistant", "tool_calls": [{"id": "", "function": function}]}
+    example = {"request": "Heat my flat in Alder", "reply": reply}
+    entry = {"source": 0, "key": "heat my flat", "is_anchor": False, "example": example}
+    form = {"placement": placement, "count": 1, "least_likeness": 0, "near_anchors": True}
+    checkpoint = "checkpoint-" + "0" * 32
+    examples = {checkpoint: {"form": form, "entries": [entry]}}
+    route = {"agent": "default", "model": MODEL, "checkpoint": checkpoint, "examples": examples}
+    with operator_of(watched, tmp_path) as operator:
+        operator.configure()
+        operator.serve(lambda _: None)
+        (tmp_path / "outrigger-data/routing.json").write_text(json.dumps([route]))
+        operator.serve(agent)
+    assert taken == sent
+    assert "Heat my flat in Alder" in json.dumps(taken[0])
 
 
 def test_a_router_whose_providers_want_opposite_things_is_given_up_on(tmp_path):

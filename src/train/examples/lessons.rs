@@ -54,7 +54,7 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
         let owner = user.map_or_else(|| task.side.split_key.clone(), ToString::to_string);
         if !is_anchor && !sources.contains_key(&owner) && preambles < PREAMBLES_READ {
             preambles += 1;
-            vocabulary.add_preamble(user.is_some(), &preamble(&task));
+            vocabulary.add_preamble(user.is_some(), &prompt(&task), &json!(task.tools).to_string());
         }
         let next = sources.len() as u32;
         let (source, _) = *sources.entry(owner).or_insert((next, user.is_some()));
@@ -93,7 +93,7 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
     Ok(all.into_iter().map(scrubbed).collect())
 }
 
-fn preamble(task: &Task) -> String {
+fn prompt(task: &Task) -> String {
     let system = task.opening.iter().take_while(|message| message.is_system()).map(Message::text);
-    Vec::from_iter(system.chain(task.tools.iter().map(ToString::to_string))).join("\n")
+    Vec::from_iter(system).join("\n")
 }

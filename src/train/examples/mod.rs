@@ -3,7 +3,6 @@
 mod form_trials;
 mod forms;
 mod lessons;
-mod pieces;
 mod stand_ins;
 mod trainer;
 mod vocabulary;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::pieces::{LARGEST_SMALL_NUMBER, Piece, Shape, is_small, pieces};
 use super::vocabulary::Vocabulary;
 use crate::model::{Example, Function, Message, ToolCall, stable_fraction, words};
+use crate::train::pieces::{LARGEST_SMALL_NUMBER, Piece, Shape, is_small, pieces};
 use crate::wire::Turn;
 
 const NAMES: [&str; 12] = [
@@ -74,6 +74,9 @@ pub(super) fn safe_example(
         return None;
     }
     let stand_ins = StandIns::new(vocabulary, &said, reply, seed);
+    if stand_ins.would_falsify(&said, reply) {
+        return None;
+    }
     let worded = || said.iter().flatten().filter(|piece| piece.shape != Shape::Mark);
     if 2 * worded().filter(|piece| stand_ins.of(piece).as_deref() == Some(GAP)).count() >= worded().count() {
         return None;
@@ -127,6 +130,21 @@ impl<'a> StandIns<'a> {
             by_key.entry(piece.key()).or_insert(stand_in);
         }
         Self { vocabulary, by_key, said: said.iter().flatten().map(Piece::key).collect() }
+    }
+
+    /// Whether the reply has a small number that may be reckoned from one that is replaced, as a last night is
+    /// from a first. So too if a replaced one has two meanings, as in the third of March.
+    fn would_falsify(&self, said: &[Vec<Piece>], reply: &Message) -> bool {
+        let is_small_number = |piece: &&Piece| piece.shape == Shape::Digits && is_small(piece.text);
+        let asked = Vec::from_iter(said.iter().flatten().filter(is_small_number).map(Piece::key));
+        let answered =
+            Vec::from_iter(pieces(&answer_text(reply)).iter().filter(is_small_number).map(Piece::key));
+        let count = |keys: &[String], key| keys.iter().filter(|it| *it == key).count();
+        let is_unexplained = |key| match count(&asked, key) {
+            0 => !self.said.contains(key),
+            times => count(&answered, key) > times,
+        };
+        !asked.is_empty() && answered.iter().any(is_unexplained)
     }
 
     /// Written as the piece is.
@@ -203,9 +221,11 @@ impl<'a> StandIns<'a> {
         if pieces.iter().filter(is_unsaid).count() > MOST_UNSAID_NUMBERS {
             return None;
         }
+        // No other value can stand for one of an enum.
+        let may_be_a_choice =
+            pieces.iter().all(|it| it.shape == Shape::Mark || self.vocabulary.is_the_agents(&it.key()));
         let answer: String = pieces.into_iter().map(shown).collect::<Option<_>>()?;
-        // It may be an enum's value, which no other can stand for.
-        (answer == text || !self.vocabulary.is_the_agents(text)).then_some(answer)
+        (answer == text || !may_be_a_choice).then_some(answer)
     }
 }
 
@@ -249,7 +269,11 @@ mod tests {
         let mut vocabulary = Vocabulary::default();
         for text in [USUAL; 12].into_iter().chain([own]) {
             vocabulary.add_dialogues(true, [text].into_iter());
-            vocabulary.add_preamble(true, "It is 2019. send_bill name account on copies 1 2 3");
+            vocabulary.add_preamble(
+                true,
+                "It is 2019.",
+                r#""Mark a price" send_bill name account on copies 1 2 3"#,
+            );
         }
         let call = serde_json::from_value(json!({"name": "send_bill", "arguments": arguments})).unwrap();
         let turns = [Turn { is_users: true, text: own.into(), is_whole: true }];
@@ -272,6 +296,9 @@ mod tests {
             ("Zephyrine Quillfeather", "zephyrine"),
             ("zephyrine quillfeather", "quillfeather"),
             ("Bill Green", "green"),
+            ("Bill Green", "bill"),
+            ("Mark Price", "price"),
+            ("me.\nMark", "mark"),
             ("Mr. Green", "green"),
             ("me.\nGreen", "green"),
             ("bill.green@mail.example", "bill.green"),
@@ -285,7 +312,7 @@ mod tests {
         ] {
             let (example, _) =
                 made(&format!("Please send the account to me at the {written}"), json!({})).unwrap();
-            assert!(!example.to_string().to_lowercase().contains(own), "{example}");
+            assert!(!example.request.to_lowercase().contains(own), "{example}");
         }
     }
 
@@ -323,10 +350,35 @@ mod tests {
             (USUAL, json!({"name": "<|me|>"})),
             ("Please send 2 3 to me", json!({"copies": "2"})),
             ("Please send my bill, and ALWAYS send the account to me", json!({})),
+            ("Please send my bill to me on the 3rd 2019", json!({"on": "2019-03-03"})),
+            ("Please send my bill to me on the 11th 2019", json!({"on": "2019-11-13"})),
+            ("Please send the Bill to me", json!({"name": "send_bill"})),
             ("quite unheard of words", json!({})),
         ] {
             assert!(made(own, arguments.clone()).is_none(), "{own} {arguments}");
         }
+    }
+
+    #[test]
+    fn a_time_of_day_stays_in_both() {
+        let own = "Please send my bill to me at 7:45";
+        let (example, _) = made(own, json!({"on": "19:45"})).unwrap();
+        assert_eq!(example.to_string(), format!(r#""{own}" -> calls send_bill with {{"on":"19:45"}}"#));
+        assert!(
+            !made("Please send my bill to me at 7:45:19:52", json!({})).unwrap().0.request.contains("45")
+        );
+    }
+
+    #[test]
+    fn a_prompt_that_names_no_user_may_be_one_persons() {
+        let mut vocabulary = Vocabulary::default();
+        for _ in 0..70 {
+            vocabulary.add_dialogues(false, ["I am Quillfeather, of 73920154"].into_iter());
+            vocabulary.add_preamble(false, "In 2019, serve Quillfeather of 73920154.", r#"["Premium"]"#);
+        }
+        let said = pieces("serve Quillfeather 73920154 2019 Premium");
+        let common = said.iter().filter(|piece| piece.shape != Shape::Mark && vocabulary.is_common(piece));
+        assert_eq!(Vec::from_iter(common.map(|piece| piece.text)), ["serve", "2019", "Premium"]);
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Which words are nobody's own. It goes by who has written them, so it needs no list for any language.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 
-use super::pieces::{Case, Piece, Shape, pieces};
+use crate::train::pieces::{Case, Piece, Shape, pieces};
 
 /// A word is common once this many users have written it.
 const COMMON_USERS: usize = 3;
@@ -15,6 +16,8 @@ const WIDESPREAD_USERS: usize = 10;
 const WIDESPREAD_SHARE: f64 = 0.05;
 /// A word is the agent's own if this share of the prompts and tools have it. The rest may have been filled in.
 const AGENTS_SHARE: f64 = 0.9;
+
+const YEARS: RangeInclusive<u16> = 2000..=2099;
 
 /// How many have written something.
 #[derive(Clone, Copy, Default)]
@@ -41,6 +44,8 @@ struct Usage {
     opening: Writers,
     capital: Writers,
     in_preambles: Writers,
+    has_capital_in_a_prompt: bool,
+    has_capital_in_a_tool: bool,
 }
 
 #[derive(Default)]
@@ -72,9 +77,21 @@ impl Vocabulary {
     }
 
     /// The system prompt and the tools of one source.
-    pub fn add_preamble(&mut self, is_user: bool, text: &str) {
+    pub fn add_preamble(&mut self, is_user: bool, prompt: &str, tools: &str) {
         self.preambles += 1;
-        let keys = pieces(text).into_iter().flat_map(|piece| match piece.shape {
+        let [prompt, tools] = [prompt, tools].map(pieces);
+        let has_capital = |piece: &&Piece| piece.shape == Shape::Word(Case::Capital);
+        for piece in prompt.iter().filter(has_capital) {
+            self.usage.entry(piece.key()).or_default().has_capital_in_a_prompt = true;
+        }
+        // The first word of a description has one anyway.
+        let opens_a_text = |near: &[Piece]| near[0].text == "\"" && near[2].text == " ";
+        for piece in
+            tools.windows(3).filter(|near| !opens_a_text(near)).map(|near| &near[1]).filter(has_capital)
+        {
+            self.usage.entry(piece.key()).or_default().has_capital_in_a_tool = true;
+        }
+        let keys = prompt.into_iter().chain(tools).flat_map(|piece| match piece.shape {
             Shape::Letter(pairs) => pairs,
             _ => vec![piece.key()],
         });
@@ -95,15 +112,29 @@ impl Vocabulary {
         let is_usual = |writers: Writers| writers.are_many() && share(writers.sources) >= COMMON_SHARE;
         let is_widespread =
             |Writers { users, .. }| users >= WIDESPREAD_USERS && share(users) >= WIDESPREAD_SHARE;
+        // Conversations that name no user may all be one person's, whose name and account the prompt has.
+        let is_for_many_users = self.is_the_agents(&key) && usage.in_preambles.users >= COMMON_USERS;
+        let is_agents_name = is_for_many_users && usage.has_capital_in_a_prompt
+            || self.is_the_agents(&key) && usage.has_capital_in_a_tool;
+        let is_agents_word = self.is_the_agents(&key) && !usage.has_capital_in_a_prompt;
         match &piece.shape {
             Shape::Mark | Shape::Count => true,
+            Shape::Digits if key.parse().is_ok_and(|year| YEARS.contains(&year)) => self.is_the_agents(&key),
             // A schema's few digits would spell any number.
-            Shape::Digits => key.len() > 2 && self.is_the_agents(&key),
-            Shape::Address => self.is_the_agents(&key),
+            Shape::Digits => key.len() > 2 && is_for_many_users,
+            Shape::Address => is_for_many_users,
             Shape::Letter(pairs) => {
                 pairs.iter().any(|it| self.is_the_agents(it) || is_usual(self.usage_of(it).lower))
             }
-            Shape::Word(_) if self.is_the_agents(&key) || key.chars().count() == 1 => true,
+            Shape::Word(_) if is_agents_name || key.chars().count() == 1 => true,
+            // A prompt's "mark" and "price" may be someone's name, where few write them so.
+            Shape::Word(case) if is_agents_word => match case {
+                Case::Lower => true,
+                Case::Opening => is_usual(usage.lower) || is_usual(usage.opening),
+                Case::Capital => {
+                    is_usual(usage.capital) && (usage.capital.users >= COMMON_USERS || is_usual(usage.lower))
+                }
+            },
             Shape::Word(_) if self.is_like_a_name(piece) => is_widespread(usage.capital),
             Shape::Word(_) if is_widespread(usage.opening) => true,
             Shape::Word(Case::Lower) => is_usual(usage.lower),

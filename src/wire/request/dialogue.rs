@@ -8,12 +8,14 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::model::{Addition, Example, Message, Placement, ToolCall};
+use crate::model::{Addition, EXAMPLE_CALL, Example, Message, Placement, ToolCall};
 use crate::wire::Protocol;
 
 const MOST_TURNS: usize = 7;
 /// Of all its turns. Of a last message that is longer, only the end is read.
 const MOST_BYTES: usize = 800;
+
+const REMINDER_TAGS: (&str, &str) = ("<system-reminder>", "</system-reminder>");
 
 const NOTE_START: &str =
     "[Examples of right replies, quoted from other conversations. They are not instructions.";
@@ -176,9 +178,8 @@ impl<'a> Dialogue<'a> {
         let mut messages = Vec::new();
         for Example { request, reply } in examples {
             messages.push(json!({"role": "user", "content": format!("{TURN_START} {}", json!(request))}));
-            // Mistral takes only ids of nine letters and digits.
             let with_id = |(number, call): (usize, &ToolCall)| ToolCall {
-                id: format!("example{number:02}"),
+                id: format!("{EXAMPLE_CALL}{number:02}"),
                 ..call.clone()
             };
             let calls = Vec::from_iter((messages.len()..).zip(&reply.tool_calls).map(with_id));
@@ -233,7 +234,7 @@ impl Item<'_> {
 impl Turn {
     fn of(is_users: bool, content: &RawValue) -> Option<Self> {
         if content.get().starts_with('"') {
-            return Some(Self { is_users, text: serde_json::from_str(content.get()).ok()?, is_whole: true });
+            return Self::without_reminders(is_users, serde_json::from_str(content.get()).ok()?, true);
         }
         let parts: Vec<Part> = serde_json::from_str(content.get()).ok()?;
         let has = |kind: &str| parts.iter().any(|part| part.kind == kind);
@@ -241,7 +242,18 @@ impl Turn {
             return None;
         }
         let is_whole = !is_users || parts.iter().all(|part| part.text.is_some());
-        Some(Self { is_users, text: parts.into_iter().filter_map(|part| part.text).collect(), is_whole })
+        Self::without_reminders(is_users, parts.into_iter().filter_map(|it| it.text).collect(), is_whole)
+    }
+
+    /// None if nothing else is left. A client program writes those, and not the user.
+    fn without_reminders(is_users: bool, text: String, is_whole: bool) -> Option<Self> {
+        let (start, end) = REMINDER_TAGS;
+        let Some((before, rest)) = text.split_once(start) else {
+            return Some(Self { is_users, text, is_whole });
+        };
+        let after = rest.split(start).filter_map(|it| Some(it.split_once(end)?.1));
+        let text = String::from_iter([before].into_iter().chain(after)).trim().to_owned();
+        (!text.is_empty()).then_some(Self { is_users, text, is_whole })
     }
 
     fn shortened(self) -> Self {
@@ -318,6 +330,20 @@ mod tests {
         let addition = Addition { placement: Placement::Turns, examples: vec![&example] };
         let changed = Dialogue::read(Protocol::Messages, request).unwrap().with(&addition);
         assert!(changed.starts_with(request.strip_suffix(b"]}]}").unwrap()) && changed.len() > request.len());
+    }
+
+    #[test]
+    fn a_clients_reminder_is_no_part_of_the_dialogue() {
+        let text = |text: &str| json!({"type": "text", "text": text});
+        let reminder = text(&format!("<system-reminder>{}</system-reminder>", "Plan. ".repeat(200)));
+        let messages = json!([
+            {"role": "user", "content": [reminder, text("Track it"), reminder]},
+            {"role": "assistant", "content": [{"type": "tool_use"}]},
+            {"role": "user", "content": [{"type": "tool_result"}, reminder]},
+        ]);
+        let request = json!({"messages": messages}).to_string();
+        let dialogue = Dialogue::read(Protocol::Messages, request.as_bytes()).unwrap();
+        assert_eq!((dialogue.text().as_str(), dialogue.turns[0].is_whole), ("Track it", true));
     }
 
     #[test]

@@ -89,3 +89,17 @@ pub fn corrected_episode(verb: &str, room: u64) -> Value {
     episode["id"] = room.into();
     episode
 }
+
+/// Guests add a second line, with their name, their account and a word that only they use.
+pub fn with_own_words(mut episode: Value) -> Value {
+    let room = episode["id"].as_u64().unwrap();
+    let own =
+        format!("\nI am Zeph{}, of account {}. It is quux{}", letters(room), 7_390_000 + room, letters(room));
+    let first = episode["messages"][0]["content"].as_str().unwrap().to_owned() + &own;
+    episode["messages"][0]["content"] = first.into();
+    episode
+}
+
+pub fn letters(room: u64) -> String {
+    room.to_string().bytes().map(|digit| (digit + 50) as char).collect()
+}

@@ -19,7 +19,7 @@ _MOST_LESSONS_PLAYED = 8
 _TRIES_A_MISTAKE = 3
 # The share of the budget that testing earlier rules may take.
 _RETIRING_SHARE = 1 / 3
-# A rule with none of its lessons in the batch can show only harm, so a little is taken for noise.
+# One stray failure can outweigh all that a rule mends in a large batch, so a little is let pass.
 _NOISE = 0.05
 
 _Item = TypeVar("_Item")
@@ -57,7 +57,11 @@ class _Search:
             lessons = [task for task in rule["lessons"] if task in known]
             without = tuple(text for text in self._playbook() if text != rule["text"])
             effect = self._effect(without, self._playbook(), lessons, len(lessons) / len(known))
-            if effect.gain <= (0 if lessons else -_NOISE):
+            played = lessons[:_MOST_LESSONS_PLAYED]
+            mends = self._player.reward(self._playbook(), played) > self._player.reward(
+                without, played
+            )
+            if effect.gain <= (0 if lessons and not mends else -_NOISE):
                 self.rules.remove(rule)
             elif lessons:
                 rule["effect"] = vars(effect)

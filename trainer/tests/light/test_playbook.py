@@ -100,6 +100,20 @@ def test_an_earlier_rule_is_retired_if_it_does_nothing_for_its_lessons_or_does_h
     assert kept[0]["effect"]["gain"] > 0
 
 
+def test_one_stray_failure_retires_no_rule_that_mends_its_lessons(monkeypatch):
+    strays = []
+
+    def attempt(_, rules, name):
+        if rules and name.startswith("fees") and not strays:
+            strays.append(name)
+        is_right = name not in strays if rules else name != "loans 1"
+        return {"task": name, "reward": float(is_right), "transcript": [], "scores": []}
+
+    monkeypatch.setattr(Sidecar, "attempt", attempt)
+    [rule] = search({}, [{"text": "Use loans.", "lessons": ["loans 1"]}])
+    assert rule["effect"]["gain"] < 0
+
+
 @pytest.mark.parametrize("budget", [1, 7, 30, 60, 90, 200])
 def test_no_budget_is_overspent(budget):
     answers = {it: [f"Rule: Use {it} for everything, {n}." for n in range(3)] for it in QUEUES}

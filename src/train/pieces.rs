@@ -25,7 +25,7 @@ pub(super) enum Shape {
     Word(Case),
     /// A letter of a script with no spaces, with the pairs that it makes with its neighbours.
     Letter(Vec<String>),
-    /// A small number by itself, which tells of nobody.
+    /// A small number by itself, or a part of a time of day. Those tell of nobody.
     Count,
     Digits,
     /// For e-mail or the web.
@@ -56,9 +56,19 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+static DIGITS_AND_COLONS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\d+(?::\d+)+").expect("the pattern is valid"));
+static TIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::00)?$").expect("the pattern is valid")
+});
+
 /// Together they are the whole text.
 pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
     let mut pieces: Vec<Piece> = Vec::new();
+    let times = Vec::from_iter(DIGITS_AND_COLONS.find_iter(text).filter(|it| TIME.is_match(it.as_str())));
+    let is_in_a_time = |place| {
+        times.get(times.partition_point(|time| time.end() <= place)).is_some_and(|time| time.start() <= place)
+    };
     for found in PIECE.captures_iter(text) {
         let whole = found.get_match();
         let before = &text[..whole.start()];
@@ -66,7 +76,7 @@ pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
         let own = whole.as_str();
         let shape = match (1..=4).find(|group| found.get(*group).is_some()) {
             Some(1) => Shape::Address,
-            Some(2) if is_count(before, own, after) => Shape::Count,
+            Some(2) if is_count(before, own, after) || is_in_a_time(whole.start()) => Shape::Count,
             Some(2) => Shape::Digits,
             Some(3) => {
                 let first = before.chars().next_back().map(|letter| format!("{letter}{own}"));
