@@ -66,8 +66,11 @@ impl<'a> Policy<'a> {
 
     /// A policy that is greedy gives the same rollout each time.
     pub fn worthwhile(self, task: &Task, count: usize) -> usize {
-        let temperature = self.temperature.or_else(|| task.setup.sampling.get("temperature")?.as_f64());
-        if temperature == Some(0.0) { 1 } else { count }
+        if self.is_greedy(task) { 1 } else { count }
+    }
+
+    pub fn is_greedy(self, task: &Task) -> bool {
+        self.temperature.or_else(|| task.setup.sampling.get("temperature")?.as_f64()) == Some(0.0)
     }
 }
 

@@ -73,7 +73,8 @@ impl Stages {
         match job {
             Job::Calibrate => {
                 let routing = &self.routing.current();
-                Calibrator { store, config, session, environment, routing, precision: self.precision() }
+                let (methods, precision) = (&self.methods()?, self.precision());
+                Calibrator { store, config, session, environment, routing, methods, precision }
                     .forecast()
                     .map(Some)
             }

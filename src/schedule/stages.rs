@@ -50,8 +50,9 @@ impl Stages {
                 let servers = &self.servers_for_rollouts().await?;
                 let sampler = Sampler::new(environment, session, servers, &self.progress);
                 let routing = &self.routing.current();
+                let (methods, precision) = (&self.methods()?, self.precision());
                 let calibrator =
-                    Calibrator { store, config, session, environment, routing, precision: self.precision() };
+                    Calibrator { store, config, session, environment, routing, methods, precision };
                 notes::calibrate(calibrator.run(&sampler).await?)
             }
             Job::Curate => {

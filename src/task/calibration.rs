@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::anchors::{AnchorMaker, AnchorReport};
 use super::holds::Holds;
+use super::methods::Methods;
 use super::ranking::{Importance, live_calibration, live_checkpoint};
 use super::variants::Variants;
 use crate::config::Config;
@@ -76,14 +77,16 @@ pub struct Calibrator<'a> {
     pub session: &'a Session<'a>,
     pub environment: &'a Environment,
     pub routing: &'a Routing,
+    pub methods: &'a Methods,
     pub precision: Precision,
 }
 
 impl<'a> Calibrator<'a> {
     pub async fn run(self, sampler: &Sampler<'_>) -> anyhow::Result<CalibrateReport> {
-        let Self { store, config, session, environment, routing, precision } = self;
+        let Self { store, config, session, environment, routing, methods, precision } = self;
         let plugin = session.with(Export::Calibrate)?;
-        let backlog = store.backlog(&READER, &(session.setup()?, Vec::from_iter(routing), precision))?;
+        let backlog =
+            store.backlog(&READER, &(session.setup()?, Vec::from_iter(routing), methods, precision))?;
         if let Some(report) = backlog.idle_report() {
             return Ok(report);
         }
@@ -102,7 +105,7 @@ impl<'a> Calibrator<'a> {
             }
             measured.extend(sampler.map(&variants, measure).await?);
         };
-        let anchors = self.anchor_maker().run(sampler).await?;
+        let anchors = self.anchor_maker().run(sampler, methods).await?;
         let idle = CalibrateReport { without_model, on_hold, ..CalibrateReport::default() };
         let failure = sampler.failure();
         let are_all_clear = measured.iter().all(|calibration| calibration.band != Band::Unclear);
@@ -133,7 +136,11 @@ impl<'a> Calibrator<'a> {
         for id in tasks {
             let task: Task = self.store.require(id)?;
             let policy = self.policy(&task);
-            let count = if self.precision.is_one_round(&task) { at_once } else { count.max(at_once) };
+            let count = match self.precision.is_one_round(&task) {
+                _ if self.is_settled_by_one(&task) => 1,
+                true => at_once,
+                false => count.max(at_once),
+            };
             self.environment.forecast(&task, policy, count, at_once, &mut forecast)?;
             let hinted = self.hinted_rollouts(&task);
             self.environment.forecast(
@@ -144,7 +151,7 @@ impl<'a> Calibrator<'a> {
                 &mut forecast,
             )?;
         }
-        self.anchor_maker().forecast(&mut forecast)?;
+        self.anchor_maker().forecast(self.methods, &mut forecast)?;
         Ok(forecast)
     }
 
@@ -193,14 +200,23 @@ impl<'a> Calibrator<'a> {
         let inputs =
             digest(&(&plugin.setup, settings.temperature, settings.hinted_rollouts, scoring, worlds));
         Ok(match precision {
+            _ if self.is_settled_by_one(task) => digest(&("greedy", inputs)),
             Precision::Full => inputs,
             Precision::Rough => digest(&("rough", inputs)),
         })
     }
 
     fn hinted_rollouts(self, task: &Task) -> usize {
-        let is_wanted = task.hint.is_some() && self.precision == Precision::Full;
+        let is_wanted =
+            task.hint.is_some() && self.precision == Precision::Full && !self.is_settled_by_one(task);
         if is_wanted { self.config.calibrate.hinted_rollouts } else { 0 }
+    }
+
+    /// Only training on weights needs rewards that vary. For the other methods a greedy agent's own reply says
+    /// all, and they and the gates use that rollout again.
+    fn is_settled_by_one(self, task: &Task) -> bool {
+        let trains_weights = task.setup.target().is_none_or(|it| self.methods.of(&it).trains_weights());
+        !trains_weights && !task.needs_world() && Policy::default().is_greedy(task)
     }
 
     /// Spends rollouts only until the plugin is sure of the band.
@@ -211,6 +227,10 @@ impl<'a> Calibrator<'a> {
         task: &Task,
         policy: Policy<'_>,
     ) -> store::Result<(Band, Vec<Option<f64>>)> {
+        if self.is_settled_by_one(task) {
+            let rewards = sampler.rewards(task, policy, 0..1).await?;
+            return Ok((rough_band(&rewards).unwrap_or(Band::Unclear), rewards));
+        }
         let mut rewards = Vec::new();
         let mut failed = 0;
         while rewards.len() < MOST_ROLLOUTS && failed < MOST_FAILED && !self.session.is_set_aside(plugin) {
@@ -292,7 +312,7 @@ impl<'a> Calibrator<'a> {
     }
 
     fn policy(self, task: &Task) -> Policy<'a> {
-        let temperature = Some(self.config.calibrate.temperature);
+        let temperature = (!self.is_settled_by_one(task)).then_some(self.config.calibrate.temperature);
         Policy { checkpoint: live_checkpoint(self.routing, task), temperature, ..Policy::default() }
     }
 }

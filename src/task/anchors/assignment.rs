@@ -94,6 +94,17 @@ impl<'a> Assignment<'a> {
         Self { survey, subject, requests, kind, set_id, bans: rules.into_iter().filter_map(ban).collect() }
     }
 
+    /// For a method that trains no weights. Nothing is rehearsed, so a kind's real tasks take the place of some
+    /// of its anchors, and a common kind needs none.
+    pub fn without_rehearsal(self) -> Option<Self> {
+        let requests = match self.subject {
+            Subject::Common(_) => return None,
+            Subject::Lacking(_) => (self.requests as f64 * self.survey.share_lacking(&self.kind)) as usize,
+            _ => self.requests,
+        };
+        Some(Self { requests: requests.max(FEWEST_PER_KIND).min(self.requests), ..self })
+    }
+
     pub fn is_for_training_alone(&self) -> bool {
         matches!(self.subject, Subject::Common(_) | Subject::Forbidden(..))
     }

@@ -13,6 +13,11 @@ use crate::model::*;
 use crate::plugin::Session;
 use crate::rollout::{Environment, Forecast, Policy, Sampler};
 use crate::store::{self, Changes, Store};
+use crate::task::Methods;
+
+/// One set keeps about this many requests going. Sets that take turns on a server evict each other's prompts
+/// from its cache.
+const REQUESTS_A_SET: usize = 8;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct AnchorReport {
@@ -33,11 +38,12 @@ pub struct AnchorMaker<'a> {
 
 impl AnchorMaker<'_> {
     /// For each target that has enough tasks for a batch.
-    pub async fn run(self, sampler: &Sampler<'_>) -> anyhow::Result<AnchorReport> {
+    pub async fn run(self, sampler: &Sampler<'_>, methods: &Methods) -> anyhow::Result<AnchorReport> {
         let mut report = AnchorReport::default();
         for survey in self.surveys_with_enough_tasks()? {
+            self.drop_unwanted(&survey)?;
             let live = self.routing.get(&survey.target);
-            self.update(sampler, &survey, live, |it| !it.is_further(), &mut report).await?;
+            self.make_sets(sampler, live, self.due(&survey, methods)?, &mut report).await?;
         }
         Ok(report)
     }
@@ -53,19 +59,19 @@ impl AnchorMaker<'_> {
     ) -> anyhow::Result<AnchorReport> {
         let mut report = AnchorReport::default();
         if let Some(survey) = Survey::all(self.store, self.routing)?.iter().find(|it| it.target == *target) {
+            self.drop_unwanted(survey)?;
             let is_wanted = |it: &Assignment| {
                 !it.is_for_training_alone() && (!it.is_further() || in_doubt.contains(&it.kind))
             };
-            self.update(sampler, survey, incumbent, is_wanted, &mut report).await?;
+            self.make_sets(sampler, incumbent, self.missing(survey, is_wanted)?, &mut report).await?;
         }
         Ok(report)
     }
 
     /// Writing a request is taken to cost as much as answering it.
-    pub fn forecast(self, forecast: &mut Forecast) -> store::Result<()> {
+    pub fn forecast(self, methods: &Methods, forecast: &mut Forecast) -> store::Result<()> {
         for survey in self.surveys_with_enough_tasks()? {
-            let requests: usize =
-                self.missing(&survey, |it| !it.is_further())?.iter().map(|it| it.requests).sum();
+            let requests: usize = self.due(&survey, methods)?.iter().map(|it| it.requests).sum();
             let unplayed = Task { id: TaskId::fresh(), ..survey.template };
             self.environment.forecast(&unplayed, Policy::default(), 2 * requests, 1, forecast)?;
         }
@@ -78,18 +84,25 @@ impl AnchorMaker<'_> {
         Ok(surveys)
     }
 
-    async fn update(
+    /// The sets that training by the target's method lacks.
+    fn due<'s>(self, survey: &'s Survey, methods: &Methods) -> store::Result<Vec<Assignment<'s>>> {
+        let missing = self.missing(survey, |it| !it.is_further())?;
+        if methods.of(&survey.target).trains_weights() {
+            return Ok(missing);
+        }
+        Ok(missing.into_iter().filter_map(Assignment::without_rehearsal).collect())
+    }
+
+    async fn make_sets(
         self,
         sampler: &Sampler<'_>,
-        survey: &Survey,
         incumbent: Option<&CheckpointId>,
-        is_wanted: impl Fn(&Assignment) -> bool,
+        assignments: Vec<Assignment<'_>>,
         report: &mut AnchorReport,
     ) -> anyhow::Result<()> {
-        self.drop_unwanted(survey)?;
-        let sets = stream::iter(self.missing(survey, is_wanted)?)
-            .map(async |it| self.make_set(sampler, &it, incumbent).await);
-        let kept: Vec<_> = sets.buffered(self.config.rollouts.concurrency.get()).try_collect().await?;
+        let sets = stream::iter(assignments).map(async |it| self.make_set(sampler, &it, incumbent).await);
+        let at_once = self.config.rollouts.concurrency.get().div_ceil(REQUESTS_A_SET);
+        let kept: Vec<_> = sets.buffered(at_once).try_collect().await?;
         report.kinds += kept.iter().flatten().count();
         report.kept += kept.iter().flatten().sum::<usize>();
         report.unfinished += kept.iter().filter(|it| it.is_none()).count();

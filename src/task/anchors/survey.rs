@@ -96,6 +96,11 @@ impl Survey {
         self.finest_kinds().filter(|kind| self.sources_of(&kind.name()) < ENOUGH_SOURCES)
     }
 
+    /// From 1, for a kind with no task, to 0 for a common one.
+    pub fn share_lacking(&self, kind: &str) -> f64 {
+        ENOUGH_SOURCES.saturating_sub(self.sources_of(kind)) as f64 / ENOUGH_SOURCES as f64
+    }
+
     /// The common tools whose whole lesson is when to call them.
     pub fn common(&self) -> impl Iterator<Item = &Kind> {
         let is_simple = |kind: &&Kind| matches!(kind, Kind::Tool(tool) if tool.required.len() <= 1 && self.habits.is_called_at_once(tool, self.preamble));

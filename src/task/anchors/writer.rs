@@ -101,9 +101,11 @@ impl Writer<'_> {
             let prompt = prompts::request_for(survey, kind, round, &examples);
             let temperature = TEMPERATURES[round % TEMPERATURES.len()];
             let count = (assignment.requests + round % ROUNDS) / ROUNDS;
-            written.push(self.sampler.write(&survey.template, &prompt, count, temperature, &seed).await);
+            written.push(async move {
+                self.sampler.write(&survey.template, &prompt, count, temperature, &seed).await
+            });
         }
-        let replies = unrefused(written)?.concat();
+        let replies = unrefused(join_all(written).await)?.concat();
         let requests =
             replies.iter().filter_map(prompts::request_in).filter(|it| lot.wordings.insert(words(it)));
         let answers = join_all(requests.map(|request| self.answered(survey, kind, request))).await;
