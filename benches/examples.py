@@ -27,13 +27,15 @@ def lesson(number: int, first: Json, second: Json) -> Json:
     function = {"name": call["name"], "arguments": json.dumps(call["arguments"])}
     reply = {"role": "assistant", "tool_calls": [{"id": "", "function": function}]}
     example = {"request": text, "reply": reply}
-    return {"source": number, "key": text, "is_anchor": False, "example": example}
+    kind = json.dumps(call)
+    return {"source": number, "key": text, "kind": kind, "is_anchor": False, "example": example}
 
 
 def routing(job: Json, lessons: int) -> list[Json]:
     chance = random.Random(1)
     entries = [lesson(number, *chance.sample(job["traffic"], 2)) for number in range(lessons)]
-    form = {"placement": "turns", "count": 5, "least_likeness": 0, "near_anchors": True}
+    form = {"placement": "turns", "count": 5, "least_likeness": 0, "least_lead": -1}
+    form["near_anchors"] = True
     examples = {CHECKPOINT: {"form": form, "entries": entries}}
     return [{"agent": "default", "model": "agent", "checkpoint": CHECKPOINT, "examples": examples}]
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use super::kind_vote::KindVote;
 use super::likeness::LikenessIndex;
 use super::{Addition, CheckpointId, Example, Placement, TaskId};
 
@@ -22,13 +23,18 @@ pub struct Form {
     pub count: usize,
     /// From 0 to 1. A call whose nearest example is less alike gets none.
     pub least_likeness: f32,
+    /// From -1 to 1. A call gets none unless it is so much more like its nearest example's kind of request than
+    /// like any other.
+    pub least_lead: f32,
     /// Whether a call gets examples even if an anchor is the most like it.
     pub near_anchors: bool,
 }
 
 impl Form {
     pub fn serves(&self, nearest: Nearest) -> bool {
-        nearest.likeness >= self.least_likeness && (self.near_anchors || !nearest.is_anchor)
+        nearest.likeness >= self.least_likeness
+            && nearest.lead >= self.least_lead
+            && (self.near_anchors || !nearest.is_anchor)
     }
 }
 
@@ -36,14 +42,18 @@ impl Form {
 #[derive(Clone, Copy)]
 pub struct Nearest {
     pub likeness: f32,
+    pub lead: f32,
     pub is_anchor: bool,
 }
 
 impl fmt::Display for Form {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { placement, count, least_likeness, near_anchors } = self;
+        let Self { placement, count, least_likeness, least_lead, near_anchors } = self;
         let unless = if *near_anchors { "" } else { ", unless an anchor is the most like it" };
-        write!(formatter, "up to {count} {placement}, from a likeness of {least_likeness}{unless}")
+        write!(
+            formatter,
+            "up to {count} {placement}, from a likeness of {least_likeness} and a lead of {least_lead}{unless}"
+        )
     }
 }
 
@@ -53,6 +63,8 @@ pub struct FormTrial {
     pub form: Form,
     /// The mean reward with it, less that with no examples.
     pub gain: f64,
+    /// The same, counting only the tasks on which it earns less.
+    pub loss: f64,
     /// The share that it loses of the anchors that pass with no examples.
     pub anchors_lost: f64,
     /// The tokens with it, over those with none.
@@ -81,6 +93,8 @@ pub struct ExampleEntry {
     pub source: u32,
     /// The request's words, without names and numbers. It has rare ones, so it goes into no call.
     pub key: String,
+    /// The kinds of request that its reply shows.
+    pub kind: String,
     pub is_anchor: bool,
     /// None for an anchor that cannot be shown. A call that is most like it is left alone.
     pub example: Option<Example>,
@@ -95,7 +109,7 @@ pub struct StoredExample {
 
 /// A checkpoint's examples, ready to be searched. A clone shares them.
 #[derive(Clone)]
-pub struct ExampleSet(Arc<(Contents, LikenessIndex)>);
+pub struct ExampleSet(Arc<(Contents, LikenessIndex, KindVote)>);
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -107,7 +121,8 @@ struct Contents {
 impl ExampleSet {
     pub fn new(form: Form, beneath: Option<CheckpointId>, entries: Vec<ExampleEntry>) -> Self {
         let index = LikenessIndex::new(entries.iter().map(|entry| entry.key.as_str()));
-        Self(Arc::new((Contents { form, beneath, entries }, index)))
+        let vote = KindVote::new(&index, entries.iter().map(|entry| entry.kind.as_str()));
+        Self(Arc::new((Contents { form, beneath, entries }, index, vote)))
     }
 
     pub fn beneath(&self) -> Option<&CheckpointId> {
@@ -166,7 +181,8 @@ impl ExampleSet {
         let examples =
             picked.iter().rev().map(|index| entries[*index].example.as_ref()).collect::<Option<_>>()?;
         let first = *picked.first()?;
-        Some((Nearest { likeness: likenesses[first], is_anchor: entries[first].is_anchor }, examples))
+        let lead = self.0.2.lead(first, &likenesses, is_allowed);
+        Some((Nearest { likeness: likenesses[first], lead, is_anchor: entries[first].is_anchor }, examples))
     }
 }
 
@@ -201,7 +217,16 @@ mod tests {
     const UNSHOWN_ANCHOR: u32 = 101;
 
     fn picked(least_likeness: f32, request: &str) -> Vec<String> {
-        picked_by(Form { placement: Placement::Turns, count: 5, least_likeness, near_anchors: true }, request)
+        picked_by(
+            Form {
+                placement: Placement::Turns,
+                count: 5,
+                least_likeness,
+                least_lead: -1.0,
+                near_anchors: true,
+            },
+            request,
+        )
     }
 
     fn picked_by(form: Form, request: &str) -> Vec<String> {
@@ -221,7 +246,7 @@ mod tests {
                 vec![serde_json::from_value(json!({"name": tool})).unwrap()],
             );
             let example = (source != UNSHOWN_ANCHOR).then(|| Example { request: key.into(), reply });
-            ExampleEntry { source, key: key.into(), is_anchor: source >= ANCHOR, example }
+            ExampleEntry { source, key: key.into(), kind: tool.into(), is_anchor: source >= ANCHOR, example }
         });
         let set = ExampleSet::new(form, None, entries.collect());
         let set: ExampleSet = serde_json::from_value(json!(set)).unwrap();
@@ -244,7 +269,13 @@ mod tests {
     fn a_call_that_is_most_like_an_anchor_may_be_left_alone() {
         assert_eq!(picked(0.0, "which depot"), ["where is the depot"]);
         assert!(picked(0.0, "my parcel was stolen").is_empty());
-        let form = Form { placement: Placement::Turns, count: 1, least_likeness: 0.0, near_anchors: false };
+        let form = Form {
+            placement: Placement::Turns,
+            count: 1,
+            least_likeness: 0.0,
+            least_lead: 0.0,
+            near_anchors: false,
+        };
         assert!(picked_by(form, "which depot").is_empty());
         assert_eq!(picked_by(form, "a password"), ["my password"]);
     }

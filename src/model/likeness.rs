@@ -36,6 +36,25 @@ impl LikenessIndex {
         Self { holders, lengths }
     }
 
+    /// For each of `count` groups, the sum of the likenesses of each of its texts to each other. `groups` has each
+    /// text's.
+    pub fn likeness_within(&self, groups: &[usize], count: usize) -> Vec<f32> {
+        let mut sums = vec![0.0; count];
+        let mut earlier = vec![0.0; count];
+        let mut lists = Vec::from_iter(self.holders.values());
+        lists.sort();
+        for list in lists {
+            let square = squared_weight(list.len(), self.lengths.len());
+            for index in list.iter().map(|index| *index as usize) {
+                let (group, part) = (groups[index], self.lengths[index].recip());
+                sums[group] += 2.0 * square * part * earlier[group];
+                earlier[group] += part;
+            }
+            list.iter().for_each(|index| earlier[groups[*index as usize]] = 0.0);
+        }
+        sums
+    }
+
     /// From 0 to 1, for each text in order.
     pub fn likenesses(&self, text: &str) -> Vec<f32> {
         let holders_of = |run| self.holders.get(run).map_or(&[][..], Vec::as_slice);

@@ -17,6 +17,7 @@ mod hack;
 mod id;
 mod identity;
 mod judge;
+mod kind_vote;
 mod label;
 mod likeness;
 mod mask;

@@ -182,8 +182,9 @@ def test_a_service_takes_a_live_call_with_examples(service, agent, placement, tm
     function = {"name": "get_weather", "arguments": json.dumps({"city": "Alder"})}
     reply = {"role": "assistant", "tool_calls": [{"id": "", "function": function}]}
     example = {"request": "Heat my flat in Alder", "reply": reply}
-    entry = {"source": 0, "key": "heat my flat", "is_anchor": False, "example": example}
-    form = {"placement": placement, "count": 1, "least_likeness": 0, "near_anchors": True}
+    entry = {"source": 0, "key": "heat my flat", "kind": "", "is_anchor": False, "example": example}
+    form = {"placement": placement, "count": 1, "least_likeness": 0, "least_lead": 0}
+    form["near_anchors"] = True
     checkpoint = "checkpoint-" + "0" * 32
     examples = {checkpoint: {"form": form, "entries": [entry]}}
     route = {"agent": "default", "model": MODEL, "checkpoint": checkpoint, "examples": examples}

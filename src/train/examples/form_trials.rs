@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use crate::model::{Form, FormTrial, Nearest, Placement, TaskId};
 
 /// Highest first, since of two that gain as much the higher adds fewer tokens.
-const LEAST_LIKENESSES: [f32; 8] = [0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.0];
+const LEAST_LIKENESSES: [f32; 6] = [0.5, 0.4, 0.3, 0.2, 0.1, 0.0];
+const LEAST_LEADS: [f32; 5] = [0.3, 0.2, 0.1, 0.0, -1.0];
+/// A task that a form breaks costs this many more than one that it mends is worth, since the gate of harm
+/// withholds a checkpoint that loses a few of one kind, whatever it gains.
+const LOSS_PENALTY: f64 = 2.0;
 /// With more of its probes unscored, a trial shows nothing.
 const MOST_UNSCORED_SHARE: f64 = 0.2;
 /// Half of what the gate of harm allows, since it reads each kind apart.
@@ -43,32 +47,40 @@ pub(super) fn trials(
     // A rollout that goes unscored only with examples may be one that they broke.
     let reward = |it: &Played| it.reward.unwrap_or(0.0);
     let trial = |form: Form| {
+        let is_served = |own: &Played| own.nearest.is_some_and(|nearest| form.serves(nearest));
         let sums = |pairs: &[(&Played, &Played)], figure: fn(&Played) -> f64| {
-            let is_served = |own: &Played| own.nearest.is_some_and(|nearest| form.serves(nearest));
             let served = pairs.iter().map(|(plain, own)| figure(if is_served(own) { own } else { plain }));
             [pairs.iter().map(|(plain, _)| figure(plain)).sum::<f64>(), served.sum()]
         };
         let [before, after] = sums(&real, reward);
         let [plain_tokens, tokens] = sums(&seen, |it| it.tokens);
         let [passed, kept] = sums(&anchors, |it| f64::from(it.reward == Some(1.0)));
+        let served = real.iter().filter(|(_, own)| is_served(own));
+        let lost: f64 = served.map(|(plain, own)| (reward(plain) - reward(own)).max(0.0)).sum();
         FormTrial {
             form,
             gain: (after - before) / real.len().max(1) as f64,
+            loss: lost / real.len().max(1) as f64,
             anchors_lost: (passed - kept) / passed.max(1.0),
             cost: tokens / plain_tokens.max(1.0),
             tasks: real.len(),
         }
     };
-    let forms = |near_anchors| {
-        LEAST_LIKENESSES.map(|least_likeness| Form { placement, count, least_likeness, near_anchors })
-    };
-    [false, true].into_iter().flat_map(forms).map(trial).collect()
+    let mut trials = Vec::new();
+    for near_anchors in [false, true] {
+        for least_lead in LEAST_LEADS {
+            let form = |least_likeness| Form { placement, count, least_likeness, least_lead, near_anchors };
+            trials.extend(LEAST_LIKENESSES.map(form).map(trial));
+        }
+    }
+    trials
 }
 
-/// By gain, after those that the gates would block for their cost or their harm have gone last.
+/// By gain less the penalty for losses, after those that the gates would block for their cost or their harm have gone last.
 pub(super) fn ranked(mut trials: Vec<FormTrial>, max_cost: f64) -> Vec<FormTrial> {
     let faults = |it: &FormTrial| (it.cost > max_cost, it.anchors_lost > MOST_ANCHORS_LOST);
-    trials.sort_by(|a, b| faults(a).cmp(&faults(b)).then(b.gain.total_cmp(&a.gain)));
+    let merit = |it: &FormTrial| it.gain - LOSS_PENALTY * it.loss;
+    trials.sort_by(|a, b| faults(a).cmp(&faults(b)).then(merit(b).total_cmp(&merit(a))));
     trials
 }
 
@@ -84,6 +96,7 @@ mod tests {
     #[derive(Clone, Copy)]
     struct Probe {
         likeness: f32,
+        lead: f32,
         rewards: [Option<f64>; 2],
         is_anchor: bool,
         is_near_an_anchor: bool,
@@ -93,6 +106,7 @@ mod tests {
     fn helped(likeness: f32) -> Probe {
         Probe {
             likeness,
+            lead: 1.0,
             rewards: [Some(0.0), Some(1.0)],
             is_anchor: false,
             is_near_an_anchor: false,
@@ -107,11 +121,11 @@ mod tests {
     fn chosen(probes: &[Probe], max_cost: f64) -> Option<FormTrial> {
         let mut without = BTreeMap::new();
         let mut with = BTreeMap::new();
-        for Probe { likeness, rewards: [before, after], is_anchor, is_near_an_anchor, is_absent } in
+        for Probe { likeness, lead, rewards: [before, after], is_anchor, is_near_an_anchor, is_absent } in
             probes.iter().copied()
         {
             let task = TaskId::fresh();
-            let nearest = Some(Nearest { likeness, is_anchor: is_near_an_anchor });
+            let nearest = Some(Nearest { likeness, lead, is_anchor: is_near_an_anchor });
             without.insert(
                 task.clone(),
                 Played { reward: before, is_anchor, is_absent, nearest: None, tokens: 1.0 },
@@ -129,6 +143,14 @@ mod tests {
     fn the_least_likeness_leaves_out_the_far_examples_that_do_harm() {
         assert_eq!(tried(&[helped(0.6), helped(0.31), harmed(0.22), harmed(0.05)]), Some((0.3, 0.5)));
         assert_eq!(tried(&[harmed(0.6), harmed(0.05)]), Some((0.5, -0.5)));
+    }
+
+    #[test]
+    fn calls_of_no_clear_kind_are_left_alone_even_if_they_would_gain_a_little() {
+        let unclear = |probe| Probe { lead: 0.15, ..probe };
+        let probes = [helped(0.6), unclear(helped(0.6)), unclear(helped(0.6)), unclear(harmed(0.6))];
+        let trial = chosen(&probes, 9.0).unwrap();
+        assert_eq!((trial.form.least_lead, trial.gain, trial.loss), (0.3, 0.25, 0.0));
     }
 
     #[test]

@@ -56,8 +56,13 @@ impl<'a> FormSearch<'a> {
     ) -> Self {
         let shown = Vec::from_iter(lessons.iter().filter(|lesson| lesson.entry.is_some()));
         let entries = shown.iter().filter_map(|lesson| lesson.entry.clone()).collect();
-        let any_form =
-            Form { placement: Placement::NoteAfter, count: 0, least_likeness: 0.0, near_anchors: true };
+        let any_form = Form {
+            placement: Placement::NoteAfter,
+            count: 0,
+            least_likeness: 0.0,
+            least_lead: -1.0,
+            near_anchors: true,
+        };
         let set = ExampleSet::new(any_form, None, entries);
         Self { environment, sampler, beneath, probes: probes(lessons, trained), shown, set }
     }

@@ -85,6 +85,7 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
         let entry = (is_anchor || example.is_some()).then(|| ExampleEntry {
             source,
             key: key_of(&vocabulary, &turns),
+            kind: lesson.kinds.join(", "),
             is_anchor,
             example,
         });
