@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::vocabulary::Vocabulary;
 use crate::model::{Example, Function, Message, ToolCall, stable_fraction, words};
-use crate::train::pieces::{LARGEST_SMALL_NUMBER, Piece, Shape, is_small, pieces};
+use crate::train::pieces::{Case, LARGEST_SMALL_NUMBER, Piece, Shape, is_small, pieces};
 use crate::wire::Turn;
 
 const NAMES: [&str; 12] = [
@@ -132,19 +132,41 @@ impl<'a> StandIns<'a> {
         Self { vocabulary, by_key, said: said.iter().flatten().map(Piece::key).collect() }
     }
 
-    /// Whether the reply has a small number that may be reckoned from one that is replaced, as a last night is
-    /// from a first. So too if a replaced one has two meanings, as in the third of March.
+    /// Whether the reply may rest on something that is replaced, in a way that its stand-in does not follow.
     fn would_falsify(&self, said: &[Vec<Piece>], reply: &Message) -> bool {
-        let is_small_number = |piece: &&Piece| piece.shape == Shape::Digits && is_small(piece.text);
-        let asked = Vec::from_iter(said.iter().flatten().filter(is_small_number).map(Piece::key));
-        let answered =
-            Vec::from_iter(pieces(&answer_text(reply)).iter().filter(is_small_number).map(Piece::key));
+        let said = Vec::from_iter(said.iter().flatten());
+        let answer = answer_text(reply);
+        let answer = pieces(&answer);
+        let is_small_number = |piece: &Piece| piece.shape == Shape::Digits && is_small(piece.text);
+        let is_unsaid = |piece: &Piece| !self.said.contains(&piece.key());
+
+        // A last night is reckoned from a first, and the third of March has one number with two meanings.
+        let asked = Vec::from_iter(said.iter().filter(|it| is_small_number(it)).map(|it| it.key()));
+        let answered = Vec::from_iter(answer.iter().filter(|it| is_small_number(it)).map(Piece::key));
         let count = |keys: &[String], key| keys.iter().filter(|it| *it == key).count();
         let is_unexplained = |key| match count(&asked, key) {
             0 => !self.said.contains(key),
             times => count(&answered, key) > times,
         };
-        !asked.is_empty() && answered.iter().any(is_unexplained)
+        if !asked.is_empty() && answered.iter().any(is_unexplained) {
+            return true;
+        }
+
+        // A city's full name comes from its initials, and a date from the name of a day.
+        let repeated = BTreeSet::from_iter(answer.iter().map(Piece::key));
+        let is_lost_name = |piece: &&Piece| {
+            self.vocabulary.is_like_a_name(piece)
+                && self.of(piece).is_some()
+                && !repeated.contains(&piece.key())
+        };
+        let is_new_name = |piece: &Piece| {
+            piece.shape == Shape::Word(Case::Capital)
+                && is_unsaid(piece)
+                && !self.vocabulary.is_the_agents(&piece.key())
+        };
+        let has_new_date =
+            answer.iter().filter(|it| is_small_number(it) && is_unsaid(it)).count() >= MOST_UNSAID_NUMBERS;
+        said.iter().any(is_lost_name) && (has_new_date || answer.iter().any(is_new_name))
     }
 
     /// Written as the piece is.
@@ -229,9 +251,12 @@ impl<'a> StandIns<'a> {
     }
 }
 
+/// What an example shows of it.
 fn answer_text(reply: &Message) -> String {
-    let arguments = reply.tool_calls.iter().map(|call| call.function.arguments.clone());
-    Vec::from_iter(arguments.chain([reply.text()])).join(" ")
+    if reply.tool_calls.is_empty() {
+        return reply.text();
+    }
+    Vec::from_iter(reply.tool_calls.iter().map(|call| call.function.arguments.as_str())).join(" ")
 }
 
 /// As many. A month stays a month, and a day a day.
@@ -261,8 +286,7 @@ mod tests {
 
     use super::*;
 
-    const USUAL: &str =
-        "Please send my bill for the green account to me. I am at number 2 on the 11th. 请把账单寄给我";
+    const USUAL: &str = "Please send my bill for the green account to me. I am at number 2 in Salem on the 11th. 请把账单寄给我";
 
     /// Twelve users say the usual, and one says `own`.
     fn made(own: &str, arguments: Value) -> Option<(Example, String)> {
@@ -353,6 +377,8 @@ mod tests {
             ("Please send my bill to me on the 3rd 2019", json!({"on": "2019-03-03"})),
             ("Please send my bill to me on the 11th 2019", json!({"on": "2019-11-13"})),
             ("Please send the Bill to me", json!({"name": "send_bill"})),
+            ("Please send my bill to me on Monday", json!({"on": "2019-03-04"})),
+            ("Please send my bill to me at SD", json!({"name": "Salem"})),
             ("quite unheard of words", json!({})),
         ] {
             assert!(made(own, arguments.clone()).is_none(), "{own} {arguments}");
