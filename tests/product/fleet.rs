@@ -264,7 +264,8 @@ fn examples_reach_the_sidecars_and_a_forgotten_one_leaves_them() {
         let routing = fs::read_to_string(own_site.path("outrigger-data/routing.json")).unwrap();
         routing.matches("is_anchor").count()
     };
-    let before = held();
+    // A sidecar applies a routing before it writes it.
+    let before = eventually("the file", || Some(held()).filter(|count| *count > 0));
     let tasks = running.site.rows("tasks");
     let is_shown = |it: &&Value| running.batch["tasks"].as_array().unwrap().contains(&it["id"]);
     let (_, room) = hotel::request(&tasks.iter().find(is_shown).unwrap()["opening"]);
