@@ -136,10 +136,12 @@ impl<'a> Calibrator<'a> {
         for id in tasks {
             let task: Task = self.store.require(id)?;
             let policy = self.policy(&task);
-            let count = match self.precision.is_one_round(&task) {
-                _ if self.is_settled_by_one(&task) => 1,
-                true => at_once,
-                false => count.max(at_once),
+            let count = if self.is_settled_by_one(&task) {
+                1
+            } else if self.precision.is_one_round(&task) {
+                at_once
+            } else {
+                count.max(at_once)
             };
             self.environment.forecast(&task, policy, count, at_once, &mut forecast)?;
             let hinted = self.hinted_rollouts(&task);

@@ -336,7 +336,8 @@ mod tests {
         ] {
             let (example, _) =
                 made(&format!("Please send the account to me at the {written}"), json!({})).unwrap();
-            assert!(!example.request.to_lowercase().contains(own), "{example}");
+            let shown = example.to_string().replace("send_bill", "");
+            assert!(!shown.to_lowercase().contains(own), "{example}");
         }
     }
 

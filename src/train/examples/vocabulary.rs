@@ -112,14 +112,15 @@ impl Vocabulary {
         let is_usual = |writers: Writers| writers.are_many() && share(writers.sources) >= COMMON_SHARE;
         let is_widespread =
             |Writers { users, .. }| users >= WIDESPREAD_USERS && share(users) >= WIDESPREAD_SHARE;
+        let is_the_agents = self.is_the_agents(&key);
         // Conversations that name no user may all be one person's, whose name and account the prompt has.
-        let is_for_many_users = self.is_the_agents(&key) && usage.in_preambles.users >= COMMON_USERS;
+        let is_for_many_users = is_the_agents && usage.in_preambles.users >= COMMON_USERS;
         let is_agents_name = is_for_many_users && usage.has_capital_in_a_prompt
-            || self.is_the_agents(&key) && usage.has_capital_in_a_tool;
-        let is_agents_word = self.is_the_agents(&key) && !usage.has_capital_in_a_prompt;
+            || is_the_agents && usage.has_capital_in_a_tool;
+        let is_agents_word = is_the_agents && !usage.has_capital_in_a_prompt;
         match &piece.shape {
             Shape::Mark | Shape::Count => true,
-            Shape::Digits if key.parse().is_ok_and(|year| YEARS.contains(&year)) => self.is_the_agents(&key),
+            Shape::Digits if key.parse().is_ok_and(|year| YEARS.contains(&year)) => is_the_agents,
             // A schema's few digits would spell any number.
             Shape::Digits => key.len() > 2 && is_for_many_users,
             Shape::Address => is_for_many_users,

@@ -30,20 +30,22 @@ pub struct Loop {
 
 impl Loop {
     pub fn up_to_a_batch(more_config: &str, environment: &[(&str, &str)]) -> Self {
-        let (site, model) = (Site::new(&format!("{CONFIG}{more_config}")), ScriptedModel::start());
-        let sidecar = site.start(&model.url, environment).ready();
-        traffic(&sidecar);
-        site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
-        Self { batch: trainer::lease(&sidecar), site, model, sidecar }
+        let running = Self::curated(more_config, environment);
+        Self { batch: trainer::lease(&running.sidecar), ..running }
     }
 
     /// For a config whose method is `examples`. The checkpoint is made, and not yet gated.
     pub fn up_to_examples(more_config: &str) -> Self {
+        let running = Self::curated(more_config, &[]);
+        Self { batch: running.site.rows("batches").remove(0), ..running }
+    }
+
+    fn curated(more_config: &str, environment: &[(&str, &str)]) -> Self {
         let (site, model) = (Site::new(&format!("{CONFIG}{more_config}")), ScriptedModel::start());
-        let sidecar = site.serve(&model.url);
+        let sidecar = site.start(&model.url, environment).ready();
         traffic(&sidecar);
         site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
-        Self { batch: site.rows("batches").remove(0), site, model, sidecar }
+        Self { batch: Value::Null, site, model, sidecar }
     }
 
     /// Registers a checkpoint with this behaviour, and gives its id and the gate's note.
