@@ -24,8 +24,31 @@ pub struct HarmTerms {
     pub margins: BTreeMap<String, f64>,
     /// The slices whose tasks were chosen because the incumbent passes them.
     pub selected: BTreeSet<String>,
+    /// Those of them that are small parts of a larger one, and cannot be given more tasks. An equal model
+    /// would often lose a little more than is tolerated in one of many.
+    pub small_parts: BTreeSet<String>,
     /// The kinds of request with too few scores to show a fall.
     pub not_covered: Vec<String>,
+}
+
+/// What a slice may lose.
+#[derive(Clone, Copy, PartialEq)]
+enum Tolerance {
+    None,
+    Selected,
+    SelectedAndSmall,
+}
+
+impl Tolerance {
+    fn share(self) -> f64 {
+        if self == Self::None { 0.0 } else { SELECTED_TOLERANCE }
+    }
+
+    fn is_exceeded_by(self, fall: f64, sources: usize) -> bool {
+        let share = self.share();
+        let error = (share * (1.0 - share) / sources as f64).sqrt();
+        fall > share + if self == Self::SelectedAndSmall { VISIBLE_ERRORS * error } else { 0.0 }
+    }
 }
 
 /// Blocks on evidence of harm in any slice, and passes none that has visibly fallen. A protected one must also
@@ -44,13 +67,17 @@ pub fn harm(pairs: &[Pair], alpha: f64, terms: &HarmTerms) -> GateResult {
     // with the same tasks are one test.
     let threshold = slices.values().chain([&overall]).collect::<BTreeSet<_>>().len() as f64 / alpha;
     let members = |indices: &[usize]| indices.iter().map(|index| &pairs[*index]).collect::<Vec<_>>();
-    let mut measures = vec![harm_in("all tasks", "overall", &members(&overall), 0.0, threshold)];
+    let mut measures = vec![harm_in("all tasks", "overall", &members(&overall), Tolerance::None, threshold)];
     if let Some(reason) = too_many_missing(pairs).filter(|_| measures[0].outcome != GateOutcome::Blocked) {
         measures[0].outcome = GateOutcome::Undecided;
         measures[0].reason = reason;
     }
     for (name, indices) in &slices {
-        let tolerance = if terms.selected.contains(*name) { SELECTED_TOLERANCE } else { 0.0 };
+        let tolerance = match (terms.selected.contains(*name), terms.small_parts.contains(*name)) {
+            (false, _) => Tolerance::None,
+            (true, false) => Tolerance::Selected,
+            (true, true) => Tolerance::SelectedAndSmall,
+        };
         measures.push(harm_in(name, &format!("on slice {name:?}"), &members(indices), tolerance, threshold));
         measures
             .extend(terms.margins.get(*name).map(|margin| within(name, &members(indices), *margin, alpha)));
@@ -77,16 +104,16 @@ pub fn uncovered_remark(kinds: &[String]) -> Option<String> {
 }
 
 /// A missing score is never evidence of harm.
-fn harm_in(name: &str, place: &str, pairs: &[&Pair], tolerance: f64, threshold: f64) -> Measure {
+fn harm_in(name: &str, place: &str, pairs: &[&Pair], tolerance: Tolerance, threshold: f64) -> Measure {
     let gains = source_means(pairs.iter().copied(), scored_gain);
     let sources = gains.len();
-    let e_value = stats::e_value_above(&negated(&gains), tolerance);
+    let e_value = stats::e_value_above(&negated(&gains), tolerance.share());
     let unscored = pairs.iter().filter(|pair| scored_gain(pair).is_none()).count();
     let (outcome, reason) = if e_value >= threshold {
         (GateOutcome::Blocked, format!("the candidate is worse {place}"))
     } else if unscored >= FEWEST_UNSEEN && 2 * unscored > pairs.len() {
         (GateOutcome::Undecided, format!("{unscored} of {} tasks lack a score {place}", pairs.len()))
-    } else if let Some(fall) = visible_fall(&gains).filter(|fall| *fall > tolerance) {
+    } else if let Some(fall) = visible_fall(&gains).filter(|fall| tolerance.is_exceeded_by(*fall, sources)) {
         let points = 100.0 * fall;
         let doubt = format!("{sources} sources are too few to tell that from chance");
         (GateOutcome::Undecided, format!("the candidate fell by {points:.0} points {place}, and {doubt}"))
@@ -155,7 +182,12 @@ mod tests {
     fn evidence(groups: &[Vec<Pair>], protected: &[&str]) -> Evidence {
         let pairs = groups.concat();
         let margins = protected.iter().map(|name| (name.to_string(), 0.1)).collect();
-        let terms = HarmTerms { margins, selected: ["anchors".into()].into(), not_covered: Vec::new() };
+        let terms = HarmTerms {
+            margins,
+            selected: ["anchors".into(), "regression billing".into()].into(),
+            small_parts: ["regression billing".into()].into(),
+            not_covered: Vec::new(),
+        };
         decide(vec![improvement(&pairs, 0.05, 0), harm(&pairs, 0.05, &terms)], scores(&pairs, 0.05, 0))
     }
 
@@ -261,6 +293,15 @@ mod tests {
         let verdicts = [18, 22, 60].map(|lost| with_slice("anchors", lost, 0, 200 - lost).verdict);
         assert_eq!(verdicts, [Decision::Promote, Decision::Undecided, Decision::Reject]);
         assert_eq!(with_slice("others", 18, 0, 182).verdict, Decision::Reject);
+    }
+
+    #[test]
+    fn one_kind_of_the_regression_set_must_lose_visibly_more_than_a_tenth() {
+        let passes = |lost, of: usize| {
+            with_slice("regression billing", lost, 0, of - lost).verdict == Decision::Promote
+        };
+        assert_eq!([passes(2, 10), passes(4, 25), passes(13, 100)], [true; 3]);
+        assert_eq!([passes(3, 10), passes(5, 25), passes(14, 100)], [false; 3]);
     }
 
     #[test]

@@ -65,9 +65,11 @@ impl CandidateTest<'_> {
 
     fn read_harm(&self) -> GateResult {
         let selected = self.tasks.iter().filter(|it| it.is_selected()).flat_map(|it| it.slices.clone());
+        let selected = BTreeSet::from_iter(selected);
         let terms = gate::HarmTerms {
             margins: self.config.gate.margins(&self.comparison.candidate.target.agent),
-            selected: selected.collect(),
+            small_parts: selected.iter().filter(|it| test_set::is_regression_kind(it)).cloned().collect(),
+            selected,
             not_covered: self.not_covered(),
         };
         gate::harm(&self.pairs(|_| true), self.config.gate.alpha.get(), &terms)

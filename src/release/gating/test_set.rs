@@ -164,6 +164,11 @@ pub(super) fn thinly_anchored(kinds: &BTreeSet<String>, tasks: &[TestTask]) -> B
     kinds.iter().filter(is_thin).cloned().collect()
 }
 
+/// Whether it is a part of the regression set, and not the whole.
+pub(super) fn is_regression_kind(slice: &str) -> bool {
+    slice.strip_prefix(REGRESSION).is_some_and(|rest| rest.starts_with(' '))
+}
+
 /// The kind of an anchors' slice.
 pub(super) fn anchored_kind(slice: &str) -> Option<&str> {
     slice.strip_prefix(ANCHORS)?.strip_prefix(' ')
