@@ -10,6 +10,7 @@ const LEAST_LEADS: [f32; 5] = [0.3, 0.2, 0.1, 0.0, -1.0];
 /// A task that a form breaks costs this many more than one that it mends is worth, since the gate of harm
 /// withholds a checkpoint that loses a few of one kind, whatever it gains.
 const LOSS_PENALTY: f64 = 2.0;
+const CLEAR_LEAD_IN_TASKS: f64 = 3.0;
 /// With more of its probes unscored, a trial shows nothing.
 const MOST_UNSCORED_SHARE: f64 = 0.2;
 /// Half of what the gate of harm allows, since it reads each kind apart.
@@ -76,16 +77,20 @@ pub(super) fn trials(
     trials
 }
 
-/// By gain less the penalty for losses, after those that the gates would block for their cost or their harm have gone last.
-pub(super) fn ranked(mut trials: Vec<FormTrial>, max_cost: f64) -> Vec<FormTrial> {
+/// By its merit, unless the gates would block it for its cost or its harm. Of equals, the first.
+pub(super) fn best(trials: &[FormTrial], max_cost: f64) -> Option<FormTrial> {
     let faults = |it: &FormTrial| (it.cost > max_cost, it.anchors_lost > MOST_ANCHORS_LOST);
-    let merit = |it: &FormTrial| it.gain - LOSS_PENALTY * it.loss;
-    trials.sort_by(|a, b| faults(a).cmp(&faults(b)).then(merit(b).total_cmp(&merit(a))));
-    trials
+    trials.iter().min_by(|a, b| faults(a).cmp(&faults(b)).then(merit(b).total_cmp(&merit(a)))).copied()
 }
 
-pub(super) fn best(trials: &[FormTrial], max_cost: f64) -> Option<FormTrial> {
-    ranked(trials.to_vec(), max_cost).first().copied()
+/// Whether more probes are unlikely to make it the best.
+pub(super) fn is_clearly_behind(trial: &FormTrial, leader: &FormTrial, max_cost: f64) -> bool {
+    let behind = (merit(leader) - merit(trial)) * trial.tasks as f64;
+    behind.round() >= CLEAR_LEAD_IN_TASKS || trial.cost > max_cost && leader.cost <= max_cost
+}
+
+fn merit(trial: &FormTrial) -> f64 {
+    trial.gain - LOSS_PENALTY * trial.loss
 }
 
 #[cfg(test)]
@@ -162,6 +167,18 @@ mod tests {
     fn absent_kinds_that_get_no_examples_do_not_make_a_form_cheaper() {
         let absent = Probe { is_absent: true, ..harmed(0.05) };
         assert_eq!(chosen(&[helped(0.6), absent], 9.0).unwrap().cost, 4.0);
+    }
+
+    #[test]
+    fn a_form_is_clearly_behind_from_three_tasks_on() {
+        let mending = |count| {
+            let tied = Probe { rewards: [Some(0.0); 2], ..helped(0.6) };
+            chosen(&[vec![helped(0.6); count], vec![tied; 17 - count]].concat(), 9.0).unwrap()
+        };
+        assert_eq!(
+            [5, 3, 2].map(|count| is_clearly_behind(&mending(count), &mending(5), 9.0)),
+            [false, false, true]
+        );
     }
 
     #[test]

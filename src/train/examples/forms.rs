@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
 
-use super::form_trials::{Played, best, ranked, trials};
+use super::form_trials::{Played, best, is_clearly_behind, trials};
 use super::lessons::Lesson;
 use crate::model::*;
 use crate::rollout::{Environment, Playable, Policy, Sampler};
@@ -14,16 +14,18 @@ const MOST_PROBES: usize = 96;
 const MOST_ANCHOR_PROBES: usize = 48;
 /// One probe in this many stands for a kind of request that the traffic lacks.
 const ABSENT_EVERY: usize = 3;
-/// Every shape is screened on one real probe in this many.
-const SCREENED_EVERY: usize = 2;
-/// The shapes that go on to all the probes.
-const FINALISTS: usize = 2;
-/// Each placement is tried with the first, and the best one with the others too.
-const COUNTS: [usize; 3] = [3, 1, 5];
-const MOST_SHAPES: usize = 3 + COUNTS.len() - 1;
-/// A finalist's rollouts include those of its screening.
-pub const MOST_FORM_ROLLOUTS: usize = (1 + FINALISTS) * (MOST_PROBES + MOST_ANCHOR_PROBES)
-    + (MOST_SHAPES - FINALISTS) * MOST_PROBES / SCREENED_EVERY;
+/// Shapes race on one real probe in this many.
+const RACED_EVERY: usize = 2;
+const ROUNDS: usize = 3;
+/// A placement is raced with the usual count, and the best then with fewer. More are tried only if fewer lose.
+const USUAL_COUNT: usize = 3;
+const FEWER: usize = 1;
+const MORE: usize = 5;
+/// Three placements, and two further counts.
+const MOST_SHAPES: usize = 5;
+/// All the probes are played with no examples and with the winner, whose rollouts include those of its races.
+pub const MOST_FORM_ROLLOUTS: usize =
+    2 * (MOST_PROBES + MOST_ANCHOR_PROBES) + (MOST_SHAPES - 1) * MOST_PROBES / RACED_EVERY;
 
 /// A placement and a count.
 type Shape = (Placement, usize);
@@ -75,26 +77,51 @@ impl<'a> FormSearch<'a> {
     ) -> anyhow::Result<(FormTrial, Vec<FormTrial>)> {
         let all = Vec::from_iter(self.probes.keys().cloned());
         let without = self.play(None, &all).await?;
-        let try_on = async |shape: Shape, tasks: &[TaskId]| {
-            anyhow::Ok(trials(shape.0, shape.1, &without, &self.play(Some(shape), tasks).await?))
-        };
-        let screen = self.screen();
-        let mut screened = Vec::new();
-        for placement in placements {
-            screened.push(try_on((*placement, COUNTS[0]), &screen).await?);
-        }
+        let mut tried = Vec::new();
+        let mut race =
+            async |shapes: &[Shape], max_cost| self.race(shapes, &without, max_cost, &mut tried).await;
+        let usual = Vec::from_iter(placements.iter().map(|placement| (*placement, USUAL_COUNT)));
         // Fewer examples may make the best placement cheap enough.
-        let placement =
-            best(&screened.concat(), f64::INFINITY).with_context(|| self.too_few())?.form.placement;
-        for count in &COUNTS[1..] {
-            screened.push(try_on((placement, *count), &screen).await?);
+        let (placement, _) = race(&usual, f64::INFINITY).await?;
+        let mut winner = race(&[(placement, FEWER), (placement, USUAL_COUNT)], max_cost).await?;
+        if winner.1 == USUAL_COUNT {
+            winner = race(&[winner, (placement, MORE)], max_cost).await?;
         }
-        let mut bests = ranked(screened.iter().filter_map(|it| best(it, max_cost)).collect(), max_cost);
-        let mut finalists = Vec::new();
-        for FormTrial { form, .. } in bests.drain(..FINALISTS.min(bests.len())) {
-            finalists.extend(best(&try_on((form.placement, form.count), &all).await?, max_cost));
+        let with = self.play(Some(winner), &all).await?;
+        let chosen =
+            best(&trials(winner.0, winner.1, &without, &with), max_cost).with_context(|| self.too_few())?;
+        tried.retain(|it| shape_of(it) != winner);
+        tried.insert(0, chosen);
+        Ok((chosen, tried))
+    }
+
+    /// Plays further probes while more than one shape may be the best. Of equals, the first wins.
+    async fn race(
+        &self,
+        shapes: &[Shape],
+        without: &BTreeMap<TaskId, Played>,
+        max_cost: f64,
+        tried: &mut Vec<FormTrial>,
+    ) -> anyhow::Result<Shape> {
+        let mut left = shapes.to_vec();
+        let mut leader = None;
+        for round in 1..=ROUNDS {
+            let tasks = self.raced(round);
+            let mut bests = Vec::new();
+            for shape in &left {
+                let with = self.play(Some(*shape), &tasks).await?;
+                bests.extend(best(&trials(shape.0, shape.1, without, &with), max_cost));
+            }
+            tried.retain(|it| !left.contains(&shape_of(it)));
+            tried.extend(&bests);
+            leader = best(&bests, max_cost);
+            let Some(leader) = &leader else { continue };
+            left = bests.iter().filter(|it| !is_clearly_behind(it, leader, max_cost)).map(shape_of).collect();
+            if left.len() == 1 {
+                break;
+            }
         }
-        Ok((best(&finalists, max_cost).with_context(|| self.too_few())?, [finalists, bests].concat()))
+        leader.as_ref().map(shape_of).with_context(|| self.too_few())
     }
 
     fn too_few(&self) -> String {
@@ -104,10 +131,12 @@ impl<'a> FormSearch<'a> {
         }
     }
 
-    fn screen(&self) -> Vec<TaskId> {
+    /// The probes of the first `rounds` rounds. Each round has its share of those that stand for absent kinds.
+    fn raced(&self, rounds: usize) -> Vec<TaskId> {
         let mut real = Vec::from_iter(self.probes.values().filter(|it| !it.lesson.is_anchor));
         real.sort_by_key(|it| it.is_absent);
-        real.iter().step_by(SCREENED_EVERY).map(|it| it.lesson.task.clone()).collect()
+        let raced = real.iter().step_by(RACED_EVERY).enumerate().filter(|(index, _)| index % ROUNDS < rounds);
+        raced.map(|(_, it)| it.lesson.task.clone()).collect()
     }
 
     /// One rollout of each of these probes that can be played, sampled as the agent samples.
@@ -157,6 +186,10 @@ impl<'a> FormSearch<'a> {
             other.source != lesson.source && (!is_absent || other.is_anchor || other.kinds != lesson.kinds)
         })
     }
+}
+
+fn shape_of(trial: &FormTrial) -> Shape {
+    (trial.form.placement, trial.form.count)
 }
 
 /// A kind that the traffic lacks has anchors, so kinds that have some stand for it best.

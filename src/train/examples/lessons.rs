@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::stand_ins::{key_of, safe_example};
+use super::terms::{Translations, argument_texts};
 use super::vocabulary::Vocabulary;
 use crate::model::*;
 use crate::store::{self, Store};
@@ -69,16 +70,7 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
         all.push(Unscrubbed { lesson, turns: dialogue.turns, reply: reply.clone() });
     }
 
-    // An anchor may quote a user, so its words count for nothing.
-    let mut said = BTreeMap::<_, Vec<_>>::new();
-    for Unscrubbed { lesson, turns, .. } in all.iter().filter(|it| !it.lesson.is_anchor) {
-        said.entry(lesson.source).or_default().extend(turns.iter().map(|turn| turn.text.as_str()));
-    }
-    for (source, is_user) in sources.into_values() {
-        said.remove(&source)
-            .into_iter()
-            .for_each(|texts| vocabulary.add_dialogues(is_user, texts.into_iter()));
-    }
+    add_lessons(&mut vocabulary, &all, &sources.into_values().collect());
     let scrubbed = |Unscrubbed { lesson, turns, reply }| {
         let Lesson { source, is_anchor, .. } = lesson;
         let example = safe_example(&vocabulary, &turns, &reply, lesson.task.as_ref());
@@ -92,6 +84,25 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
         Lesson { entry, ..lesson }
     };
     Ok(all.into_iter().map(scrubbed).collect())
+}
+
+fn add_lessons(vocabulary: &mut Vocabulary, all: &[Unscrubbed], is_user: &BTreeMap<u32, bool>) {
+    let mut by_source = BTreeMap::<_, Vec<_>>::new();
+    // An anchor may quote a user, so its words count for nothing.
+    for it in all.iter().filter(|it| !it.lesson.is_anchor) {
+        by_source.entry(it.lesson.source).or_default().push(it);
+    }
+    let mut translations = Translations::default();
+    for (source, own) in by_source {
+        let is_user = is_user[&source];
+        vocabulary.add_dialogues(is_user, own.iter().flat_map(|it| &it.turns).map(|turn| turn.text.as_str()));
+        vocabulary
+            .add_arguments(is_user, &Vec::from_iter(own.iter().flat_map(|it| argument_texts(&it.reply))));
+        for it in own.iter().filter(|_| is_user) {
+            translations.add(source, &it.lesson.request, &it.reply, |key| vocabulary.is_the_agents(key));
+        }
+    }
+    vocabulary.set_terms(translations.terms());
 }
 
 fn prompt(task: &Task) -> String {

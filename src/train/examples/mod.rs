@@ -4,6 +4,7 @@ mod form_trials;
 mod forms;
 mod lessons;
 mod stand_ins;
+mod terms;
 mod trainer;
 mod vocabulary;
 

@@ -138,7 +138,8 @@ impl<'a> StandIns<'a> {
         let answer = answer_text(reply);
         let answer = pieces(&answer);
         let is_small_number = |piece: &Piece| piece.shape == Shape::Digits && is_small(piece.text);
-        let is_unsaid = |piece: &Piece| !self.said.contains(&piece.key());
+        let meant = BTreeSet::from_iter(self.said.iter().flat_map(|key| self.vocabulary.meaning_of(key)));
+        let is_unsaid = |piece: &Piece| !self.said.contains(&piece.key()) && !meant.contains(&piece.key());
 
         // A last night is reckoned from a first, and the third of March has one number with two meanings.
         let asked = Vec::from_iter(said.iter().filter(|it| is_small_number(it)).map(|it| it.key()));
@@ -288,8 +289,12 @@ mod tests {
 
     const USUAL: &str = "Please send my bill for the green account to me. I am at number 2 in Salem on the 11th. 请把账单寄给我";
 
-    /// Twelve users say the usual, and one says `own`.
     fn made(own: &str, arguments: Value) -> Option<(Example, String)> {
+        made_with(&vocabulary_with(own), own, arguments)
+    }
+
+    /// Twelve users say the usual, and one says `own`.
+    fn vocabulary_with(own: &str) -> Vocabulary {
         let mut vocabulary = Vocabulary::default();
         for text in [USUAL; 12].into_iter().chain([own]) {
             vocabulary.add_dialogues(true, [text].into_iter());
@@ -299,10 +304,14 @@ mod tests {
                 r#""Mark a price" send_bill name account on copies 1 2 3"#,
             );
         }
+        vocabulary
+    }
+
+    fn made_with(vocabulary: &Vocabulary, own: &str, arguments: Value) -> Option<(Example, String)> {
         let call = serde_json::from_value(json!({"name": "send_bill", "arguments": arguments})).unwrap();
         let turns = [Turn { is_users: true, text: own.into(), is_whole: true }];
-        safe_example(&vocabulary, &turns, &Message::assistant("Sending.".into(), vec![call]), own)
-            .map(|example| (example, key_of(&vocabulary, &turns)))
+        safe_example(vocabulary, &turns, &Message::assistant("Sending.".into(), vec![call]), own)
+            .map(|example| (example, key_of(vocabulary, &turns)))
     }
 
     #[test]
@@ -384,6 +393,30 @@ mod tests {
         ] {
             assert!(made(own, arguments.clone()).is_none(), "{own} {arguments}");
         }
+    }
+
+    #[test]
+    fn a_term_stays_with_what_it_means_beside_a_name_that_goes() {
+        let own = "Please send my bill to me at SD on Monday, for Quillfeather";
+        let mut vocabulary = vocabulary_with(own);
+        let meanings = [("sd", vec!["san", "diego"]), ("monday", vec!["2019", "3", "4"])];
+        vocabulary.set_terms(
+            meanings.map(|(term, keys)| (term.into(), keys.into_iter().map(Into::into).collect())).into(),
+        );
+        let (example, key) =
+            made_with(&vocabulary, own, json!({"name": "San Diego", "on": "2019-03-04"})).unwrap();
+        let shown = example.to_string();
+        assert!(
+            shown.contains("at SD on Monday") && shown.contains(r#""San Diego","on":"2019-03-04""#),
+            "{shown}"
+        );
+        assert!(!shown.contains("Quill") && key.contains("sd"), "{shown} {key}");
+    }
+
+    #[test]
+    fn a_word_that_opens_many_sentences_is_no_name_after_a_short_one() {
+        let own = "I am Me. Please send my bill";
+        assert!(made(own, json!({})).unwrap().0.request.ends_with("Please send my bill"));
     }
 
     #[test]

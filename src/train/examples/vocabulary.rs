@@ -1,16 +1,16 @@
 //! Which words are nobody's own. It goes by who has written them, so it needs no list for any language.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::train::pieces::{Case, Piece, Shape, pieces};
 
 /// A word is common once this many users have written it.
-const COMMON_USERS: usize = 3;
+pub(super) const COMMON_USERS: usize = 3;
 /// Or this many sources of any kind. One person who is not named may have had several conversations.
 const COMMON_SOURCES: usize = 10;
 /// And this share of all sources. Among thousands, a few have any name.
-const COMMON_SHARE: f64 = 0.01;
+pub(super) const COMMON_SHARE: f64 = 0.01;
 /// A word that is written as names are is common only if this many users, and this share of all, write it so.
 const WIDESPREAD_USERS: usize = 10;
 const WIDESPREAD_SHARE: f64 = 0.05;
@@ -43,14 +43,18 @@ struct Usage {
     lower: Writers,
     opening: Writers,
     capital: Writers,
+    in_arguments: Writers,
     in_preambles: Writers,
     has_capital_in_a_prompt: bool,
     has_capital_in_a_tool: bool,
+    /// Whether it is a term, or a word of what one means.
+    is_of_a_term: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Vocabulary {
     usage: HashMap<String, Usage>,
+    meanings: BTreeMap<String, Vec<String>>,
     sources: usize,
     preambles: usize,
 }
@@ -74,6 +78,26 @@ impl Vocabulary {
         lower.into_iter().for_each(|word| self.usage.entry(word).or_default().lower.add(is_user));
         opening.into_iter().for_each(|word| self.usage.entry(word).or_default().opening.add(is_user));
         capital.into_iter().for_each(|word| self.usage.entry(word).or_default().capital.add(is_user));
+    }
+
+    /// The texts in the arguments of one source's right replies.
+    pub fn add_arguments(&mut self, is_user: bool, texts: &[String]) {
+        for key in BTreeSet::from_iter(texts.iter().flat_map(|text| pieces(text)).map(|piece| piece.key())) {
+            self.usage.entry(key).or_default().in_arguments.add(is_user);
+        }
+    }
+
+    /// Each term's key, with the keys of what it means.
+    pub fn set_terms(&mut self, meanings: BTreeMap<String, Vec<String>>) {
+        for key in meanings.keys().chain(meanings.values().flatten()) {
+            self.usage.entry(key.clone()).or_default().is_of_a_term = true;
+        }
+        self.meanings = meanings;
+    }
+
+    /// Empty unless it is a term.
+    pub fn meaning_of(&self, key: &str) -> &[String] {
+        self.meanings.get(key).map_or(&[], Vec::as_slice)
     }
 
     /// The system prompt and the tools of one source.
@@ -128,6 +152,7 @@ impl Vocabulary {
                 pairs.iter().any(|it| self.is_the_agents(it) || is_usual(self.usage_of(it).lower))
             }
             Shape::Word(_) if is_agents_name || key.chars().count() == 1 => true,
+            Shape::Word(_) if usage.is_of_a_term || is_widespread(usage.opening) => true,
             // A prompt's "mark" and "price" may be someone's name, where few write them so.
             Shape::Word(case) if is_agents_word => match case {
                 Case::Lower => true,
@@ -136,8 +161,10 @@ impl Vocabulary {
                     is_usual(usage.capital) && (usage.capital.users >= COMMON_USERS || is_usual(usage.lower))
                 }
             },
-            Shape::Word(_) if self.is_like_a_name(piece) => is_widespread(usage.capital),
-            Shape::Word(_) if is_widespread(usage.opening) => true,
+            Shape::Word(_) if self.is_like_a_name(piece) => {
+                is_widespread(usage.capital)
+                    || is_widespread(usage.in_arguments) && usage.capital.sources > usage.lower.sources
+            }
             Shape::Word(Case::Lower) => is_usual(usage.lower),
             // A name under a message opens its line.
             Shape::Word(_) => is_usual(usage.lower) && is_usual(usage.opening),
