@@ -91,7 +91,7 @@ def test_a_killed_worker_asks_nothing_twice_and_its_prompt_passes_the_gates(
         return subprocess.check_output([BINARY, *arguments], **place)
 
     worker = [sys.executable, "-B", "-m", "outrigger_trainer.train", "--once"]
-    worker += [f"--admin-url=http://{admin}", f"--state-dir={tmp_path}/w", "--prompt-rollouts=90"]
+    worker += [f"--admin-url=http://{admin}", f"--state-dir={tmp_path}/w", "--prompt-rollouts=180"]
     with subprocess.Popen([BINARY, "serve"], **place) as sidecar:
         try:
             running = Sidecar(f"http://{listen}", f"http://{admin}", tmp_path / "outrigger-data")

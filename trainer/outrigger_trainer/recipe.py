@@ -22,4 +22,4 @@ class Recipe:
     seed: int = 0
     compare: bool = False
     shuffle_rewards: bool = False
-    prompt_rollouts: int = 600
+    prompt_rollouts: int = 1200

@@ -22,7 +22,7 @@ class Lesson:
 
 def agreeing(lessons: list[Lesson]) -> list[list[Lesson]]:
     """Largest first. A lesson joins the most specific mistake that enough users share."""
-    mistakes = [(lesson, _mistake(lesson)) for lesson in lessons]
+    mistakes = [(lesson, mistake_of(lesson)) for lesson in lessons]
     groups: list[list[Lesson]] = []
     for length in (3, 2, 1, 0):
         found: dict[Mistake, list[Lesson]] = defaultdict(list)
@@ -39,20 +39,23 @@ def _users(lessons: list[Lesson]) -> int:
     return len({lesson.task["split_key"] for lesson in lessons})
 
 
-def _mistake(lesson: Lesson) -> Mistake:
+def mistake_of(lesson: Lesson) -> Mistake:
     """The first call of the reference that the attempt lacks, or made with another argument."""
-    made = dict(_calls(lesson.attempt["transcript"]))
-    for tool, arguments in _calls(lesson.task["reference"]):
+    made = dict(calls_in(lesson.attempt["transcript"]))
+    failed = (it["criterion"] for it in lesson.attempt["scores"] if it["value"] != 1)
+    # Another argument may differ too, as free text does, and be as right.
+    blamed = [it.get("name") for it in failed if isinstance(it, dict)]
+    for tool, arguments in calls_in(lesson.task["reference"]):
         if tool not in made:
             return (tool,)
-        for name, value in arguments.items():
+        for name, value in sorted(arguments.items(), key=lambda it: it[0] not in blamed):
             if made[tool].get(name) != value:
                 is_choice = isinstance(value, bool) or value in _choices(lesson.task, tool, name)
                 return (tool, name, json.dumps(value)) if is_choice else (tool, name)
     return ()
 
 
-def _calls(messages: list[Json]) -> Iterator[tuple[str, Json]]:
+def calls_in(messages: list[Json]) -> Iterator[tuple[str, Json]]:
     for message in messages:
         for call in message.get("tool_calls") or []:
             try:

@@ -38,10 +38,17 @@ class Player:
                 self._attempts[playbook, attempt["task"]] = attempt
         return [self._attempts[playbook, task] for task in tasks]
 
+    def rewards(self, playbook: Playbook, tasks: list[str]) -> list[float]:
+        """As in a gate, a missing score counts against the playbook."""
+        return [it["reward"] or 0.0 for it in self.attempts(playbook, tasks)]
+
     def reward(self, playbook: Playbook, tasks: list[str]) -> float:
-        """The mean. As in a gate, a missing score counts against the playbook."""
-        rewards: list[float] = [it["reward"] or 0.0 for it in self.attempts(playbook, tasks)]
-        return sum(rewards) / max(len(rewards), 1)
+        """The mean."""
+        return sum(self.rewards(playbook, tasks)) / max(len(tasks), 1)
+
+    def check(self, playbook: Playbook) -> None:
+        """Raises `RefusedRule` if it may not be served."""
+        self._play(playbook, [])
 
     def reflect(self, question: str) -> str:
         try:
@@ -59,7 +66,7 @@ class Player:
         body = response.json()
         if response.status_code == _BAD_REQUEST:
             raise RefusedRule(body["error"])
-        if body["failure"] and all(it["reward"] is None for it in body["rollouts"]):
+        if tasks and body["failure"] and all(it["reward"] is None for it in body["rollouts"]):
             raise Interrupted(f"no rollout got a score: {body['failure']}")
         return list(body["rollouts"])
 

@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from outrigger_trainer.chat_request import Json
-from outrigger_trainer.methods.prompt_lessons import Lesson
+from outrigger_trainer.methods.prompt_lessons import Lesson, calls_in, mistake_of
 
 _QUOTED_LESSONS = 5
 _QUOTED_CHARS = 1000
@@ -23,10 +24,11 @@ in them.
 {lessons}
 ```
 
-Write one rule for its system prompt that would have prevented the mistake. Say when the rule \
-applies and what to do then, with the exact names of tools, arguments and options. Every user \
-will be served under it, so copy no person's name, number or sentence. Answer with one sentence \
-of at most 40 words, on a line that starts with "Rule:"."""
+Write one rule for its system prompt that would have prevented the mistake, in the form \
+"If <what such users want, in a few general words>, <what to do>." Use the exact names of the \
+right tool, argument and option, and do not name the wrong ones. Every user will be served under \
+it, so copy no person's name, number or sentence. Answer with one sentence of at most 25 words, \
+on a line that starts with "Rule:"."""
 
 _RULE = re.compile(r"^\W*rule\W*:[\s*]*(.+)$", re.IGNORECASE | re.MULTILINE)
 
@@ -43,14 +45,22 @@ def rule_in(answer: str) -> str | None:
 
 
 def _quoted(lesson: Lesson) -> str:
-    faults = [it["reason"] for it in lesson.attempt["scores"] if it["value"] != 1]
-    parts = {
-        "The conversation": _shown(_latest(lesson.task["opening"])),
-        "The agent did": _shown(lesson.attempt["transcript"]),
-        "What is wrong with that": _line(faults),
-        "A right attempt": _shown(lesson.task["reference"]),
-    }
-    return "\n".join(f"{heading}:\n{text}" for heading, text in parts.items())
+    lines = [
+        *_shown(_latest(lesson.task["opening"]), "Agent"),
+        *_shown(lesson.attempt["transcript"], "Agent, wrongly"),
+        f"Fault: {_fault(lesson)}",
+        *_shown(lesson.task["reference"], "Agent, rightly"),
+    ]
+    return "\n".join(lines)
+
+
+def _fault(lesson: Lesson) -> str:
+    """A scorer's reason for a wrong argument would only repeat both calls."""
+    match mistake_of(lesson):
+        case (_, argument, *_):
+            return f"the argument {_line(argument)}"
+    reasons = (it["reason"] for it in lesson.attempt["scores"] if it["value"] != 1)
+    return _line("; ".join(dict.fromkeys(reasons)))
 
 
 def _latest(opening: list[Json]) -> list[Json]:
@@ -59,12 +69,14 @@ def _latest(opening: list[Json]) -> list[Json]:
     return said if len(said) <= _QUOTED_MESSAGES else [said[0], *said[1 - _QUOTED_MESSAGES :]]
 
 
-def _shown(messages: list[Json]) -> str:
-    parts = [
-        {it["role"]: [call["function"] for call in it.get("tool_calls", [])] or it.get("content")}
-        for it in messages[:_QUOTED_MESSAGES]
-    ]
-    return "\n".join(map(_line, parts))
+def _shown(messages: list[Json], agent: str) -> Iterator[str]:
+    for message in messages[:_QUOTED_MESSAGES]:
+        speaker = {"assistant": agent, "user": "User"}.get(message["role"], "Tool")
+        calls = list(calls_in([message]))
+        for tool, arguments in calls:
+            yield f"{speaker}: calls {_line(tool)} with {_line(arguments)}"
+        if not calls:
+            yield f"{speaker}: {_line(message.get('content'))}"
 
 
 def _line(value: object) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from outrigger_trainer.admin_client import Batch
 from outrigger_trainer.methods.prompt import optimise_batch
-from outrigger_trainer.methods.prompt_lessons import Lesson, agreeing
+from outrigger_trainer.methods.prompt_lessons import Lesson, agreeing, mistake_of
 from outrigger_trainer.methods.prompt_reflection import question, rule_in
 from outrigger_trainer.recipe import Recipe
 
@@ -48,7 +48,7 @@ class Sidecar:
 
     def as_holder(self, batch, route, accepted, slow, json):
         if route == "prompt/reflection":
-            queue = next(it for it in QUEUES if f'"user": "{it}' in json["text"])
+            queue = next(it for it in QUEUES if f'User: "{it}' in json["text"])
             answers = self.answers.get(queue) or ["No idea."]
             return SimpleNamespace(json=lambda: {"text": answers.pop(0)})
         rules = " ".join(rule["text"] for rule in json["rules"])
@@ -65,7 +65,7 @@ class Sidecar:
         return {"task": name, "reward": float(is_right), "transcript": transcript, "scores": []}
 
 
-def search(answers, rules=(), budget=600):
+def search(answers, rules=(), budget=1200):
     seed = {"passages": [{"new": "Route it."}], "rules": list(rules)}
     tasks = [f"{queue} {n}" for queue, count in [("cards", 30), ("loans", 9)] for n in range(count)]
     batch = Batch("b", "m", None, tasks, {"seed": seed}, [f"fees {n}" for n in range(20)])
@@ -84,7 +84,27 @@ def test_a_rule_is_kept_only_if_it_mends_its_lessons_and_breaks_less_elsewhere()
     )
     assert [it["text"] for it in rules] == ["Use loans.", "Use cards."]
     assert sorted(rules[0]["lessons"]) == [f"loans {n}" for n in range(9)]
-    assert [it["effect"]["gain"] for it in rules] == pytest.approx([9 / 39, 30 / 39])
+    assert [it["effect"]["gain"] for it in rules] == pytest.approx([9 / 59, 30 / 59])
+
+
+def test_two_rules_that_break_the_same_tasks_do_not_hide_each_other():
+    rules = search(
+        {
+            "cards": ["Rule: Use cards for everything.", "Rule: Use cards."],
+            "loans": ["Rule: Use loans for everything.", "Rule: Use loans."],
+        }
+    )
+    assert [it["text"] for it in rules] == ["Use cards.", "Use loans."]
+
+
+def test_rules_that_do_harm_alone_are_kept_if_they_help_together(monkeypatch):
+    def attempt(_, rules, name):
+        queue = name.split()[0]
+        is_right = rules.count("Use") != 1 if queue == "fees" else queue in rules
+        return {"task": name, "reward": float(is_right), "transcript": call(), "scores": []}
+
+    monkeypatch.setattr(Sidecar, "attempt", attempt)
+    assert len(search({it: [f"Rule: Use {it}."] for it in QUEUES})) == 2
 
 
 def test_an_earlier_rule_is_retired_if_it_does_nothing_for_its_lessons_or_does_harm():
@@ -131,6 +151,14 @@ def test_lessons_agree_on_the_most_specific_mistake_that_three_users_share():
     lessons += [lesson(f"alone {n}", words, wrong, "one user") for n in range(9)]
     groups = [[it.task["id"].split()[0] for it in group] for group in agreeing(lessons)]
     assert groups == [["value"] * 6, ["text"] * 5, ["rare"] * 4, ["tool"] * 3]
+
+
+def test_the_mistake_is_in_the_argument_that_the_scorer_blames():
+    scores = [{"criterion": {"name": "queue"}, "value": 0, "reason": "long"}]
+    attempt = {"transcript": call(note="Card lost", queue="fees"), "scores": scores}
+    wrong = Lesson(task("a", call(note="Lost card", queue="cards")), attempt)
+    assert mistake_of(wrong) == ("route", "queue", '"cards"')
+    assert 'Fault: the argument "queue"\n' in question("Route it.", [wrong])
 
 
 def test_no_lesson_is_in_two_groups_whatever_its_calls_hold():
