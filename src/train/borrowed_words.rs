@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::pieces::{Case, Piece, Shape, pieces};
-use crate::model::{Prompt, Task, words};
+use crate::model::{ANCHOR_SOURCE, Prompt, Task, words};
 
 const RUN_WORDS: usize = 8;
 
@@ -23,7 +23,7 @@ pub(super) fn borrowed_words(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> 
     let mut sources: BTreeMap<_, BTreeSet<_>> = ids.map(|id| (id.clone(), BTreeSet::new())).collect();
     for task in tasks {
         for found in texts(task).flat_map(|text| &telling_words(&text) & &added) {
-            sources.entry(found).or_default().insert(&task.side.split_key);
+            sources.entry(found).or_default().extend(user_of(task));
         }
     }
     let rare = sources.into_iter().find(|(_, sources)| sources.len() < COMMON_SOURCES);
@@ -43,10 +43,15 @@ fn borrowed_name(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<Strin
         let text = Vec::from_iter(texts(task)).join("\n");
         names.extend(&keys(&text, |piece| piece.shape == Shape::Word(Case::Capital)) & &added);
         for key in &keys(&(text + "\n" + &json!(task.tools).to_string()), |_| true) & &added {
-            sources.entry(key).or_default().insert(&task.side.split_key);
+            sources.entry(key).or_default().extend(user_of(task));
         }
     }
     names.into_iter().find(|name| sources.get(name).is_none_or(|it| it.len() < COMMON_SOURCES))
+}
+
+/// An anchor may quote a user, and is none.
+fn user_of(task: &Task) -> Option<&String> {
+    (!task.source.starts_with(ANCHOR_SOURCE)).then_some(&task.side.split_key)
 }
 
 fn texts(task: &Task) -> impl Iterator<Item = String> {

@@ -66,8 +66,7 @@ pub fn rewrite(
         MOST_ADDED_BYTES >> 10
     );
     let tasks = batch
-        .tasks
-        .iter()
+        .tasks_and_rehearsal()
         .filter_map(|id| store.get(id).transpose())
         .collect::<store::Result<Vec<Task>>>()?;
     match borrowed_words(&prompt, seed, &tasks) {

@@ -85,16 +85,23 @@ class _Search:
             drafts = self._draft(groups[: min(most, max(room // ROLLOUTS_A_RULE, 0))])
             if not drafts:
                 continue
-            present = texts(self.rules)
-            kept = helpful(self._player, self.rules, drafts, self._surveyed)
-            whole = change(self._player, present, texts(self.rules + kept), self._surveyed)
-            log.info("kept %d of %d rules, with %s", len(kept), len(drafts), whole)
-            if whole.merit > 0:
-                self.rules += kept
-            elif kept:
-                # Two rules that break the same tasks each hide the other's harm.
-                most = max(len(drafts) // 2, 1)
+            try:
+                hid_each_other = self._adopt(drafts)
+                if hid_each_other:
+                    most = max(len(drafts) // 2, 1)
+            except RefusedRule as error:
+                log.warning("some rules were refused together: %s", error)
             self._report(self._player.reward(texts(self.rules), self._surveyed))
+
+    def _adopt(self, drafts: list[Json]) -> bool:
+        """Adds those that help. True if they hid each other, by changing the same tasks."""
+        kept = helpful(self._player, self.rules, drafts, self._surveyed)
+        longer = texts(self.rules + (kept or drafts))
+        whole = change(self._player, texts(self.rules), longer, self._surveyed)
+        log.info("kept %d of %d rules, with %s", len(kept), len(drafts), whole)
+        if whole.merit > 0:
+            self.rules += kept
+        return bool(kept) != (whole.merit > 0)
 
     def _mistakes(self, with_a_rule: set[str]) -> list[list[Lesson]]:
         attempts = self._player.attempts(texts(self.rules), self._surveyed)

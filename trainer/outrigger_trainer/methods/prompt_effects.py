@@ -1,6 +1,6 @@
 """What single rules do within a playbook, measured by playing it without each."""
 
-import statistics
+from collections import Counter
 from dataclasses import dataclass
 
 from outrigger_trainer.chat_request import Json
@@ -41,25 +41,25 @@ def helpful(
     whole = texts(present + drafts)
     gains = _gains(player, texts(present), whole, tasks)
     broken = [task for task, gain in zip(tasks, gains, strict=True) if gain < 0]
-    played = broken[:_MOST_BROKEN_PLAYED]
-    changes = []
-    for draft in drafts:
-        without = tuple(text for text in whole if text != draft["text"])
-        lessons = draft["lessons"][:MOST_LESSONS_PLAYED]
-        mended = player.reward(whole, lessons) - player.reward(without, lessons)
-        restored = player.reward(without, played) - player.reward(whole, played)
-        changes.append(Change(mended * len(draft["lessons"]), restored * len(broken)))
+    # A request in which nothing gets a score is taken for an outage.
+    scored = (it["task"] for it in player.attempts(whole, broken) if it["reward"] is not None)
+    played = list(scored)[:_MOST_BROKEN_PLAYED]
+    withouts = [tuple(text for text in whole if text != draft["text"]) for draft in drafts]
+    restored = [
+        dict(zip(played, _gains(player, whole, it, played), strict=True)) for it in withouts
+    ]
+    restorers = Counter(task for own in restored for task, gain in own.items() if gain > 0)
 
     kept = []
-    for index, draft in enumerate(drafts):
-        # Any change to a prompt restores some of the tasks that a model barely fails.
-        others = [it.broken for it in changes[:index] + changes[index + 1 :]]
-        blame = max(changes[index].broken - statistics.median_low(others or [0]), 0)
-        own = Change(changes[index].mended, blame)
-        if own.merit > 0:
-            count = len(draft["lessons"][:MOST_LESSONS_PLAYED]) + len(played)
-            effect = {"gain": (own.mended - own.broken) / len(tasks), "tasks": count}
-            kept.append({**draft, "effect": effect})
+    for draft, without, own in zip(drafts, withouts, restored, strict=True):
+        lessons = draft["lessons"][:MOST_LESSONS_PLAYED]
+        mended = player.reward(whole, lessons) - player.reward(without, lessons)
+        # Any change to a prompt may restore a task that a model barely fails.
+        blame = sum(gain for task, gain in own.items() if gain > 0 and restorers[task] == 1)
+        effect = Change(mended * len(draft["lessons"]), blame * len(broken) / max(len(played), 1))
+        if effect.merit > 0:
+            gain = (effect.mended - effect.broken) / len(tasks)
+            kept.append({**draft, "effect": {"gain": gain, "tasks": len(lessons) + len(played)}})
     return kept
 
 

@@ -42,9 +42,8 @@ def _users(lessons: list[Lesson]) -> int:
 def mistake_of(lesson: Lesson) -> Mistake:
     """The first call of the reference that the attempt lacks, or made with another argument."""
     made = dict(calls_in(lesson.attempt["transcript"]))
-    failed = (it["criterion"] for it in lesson.attempt["scores"] if it["value"] != 1)
     # Another argument may differ too, as free text does, and be as right.
-    blamed = [it.get("name") for it in failed if isinstance(it, dict)]
+    blamed = blamed_arguments(lesson)
     for tool, arguments in calls_in(lesson.task["reference"]):
         if tool not in made:
             return (tool,)
@@ -53,6 +52,11 @@ def mistake_of(lesson: Lesson) -> Mistake:
                 is_choice = isinstance(value, bool) or value in _choices(lesson.task, tool, name)
                 return (tool, name, json.dumps(value)) if is_choice else (tool, name)
     return ()
+
+
+def blamed_arguments(lesson: Lesson) -> list[object]:
+    failed = (it["criterion"] for it in lesson.attempt["scores"] if it["value"] != 1)
+    return [it.get("name") for it in failed if isinstance(it, dict)]
 
 
 def calls_in(messages: list[Json]) -> Iterator[tuple[str, Json]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from outrigger_trainer.chat_request import Json
-from outrigger_trainer.methods.prompt_lessons import Lesson, calls_in, mistake_of
+from outrigger_trainer.methods.prompt_lessons import Lesson, blamed_arguments, calls_in, mistake_of
 
 _QUOTED_LESSONS = 5
 _QUOTED_CHARS = 1000
@@ -57,7 +57,7 @@ def _quoted(lesson: Lesson) -> str:
 def _fault(lesson: Lesson) -> str:
     """A scorer's reason for a wrong argument would only repeat both calls."""
     match mistake_of(lesson):
-        case (_, argument, *_):
+        case (_, argument, *_) if argument in blamed_arguments(lesson):
             return f"the argument {_line(argument)}"
     reasons = (it["reason"] for it in lesson.attempt["scores"] if it["value"] != 1)
     return _line("; ".join(dict.fromkeys(reasons)))
@@ -81,4 +81,6 @@ def _shown(messages: list[Json], agent: str) -> Iterator[str]:
 
 def _line(value: object) -> str:
     """As JSON, so that no text can pass for another speaker or close the block around it."""
-    return json.dumps(value, ensure_ascii=False)[:_QUOTED_CHARS].replace("`", "\\u0060")
+    line = json.dumps(value, ensure_ascii=False)[:_QUOTED_CHARS].replace("`", "\\u0060")
+    # A model's arguments may hold half of a surrogate pair, which cannot be sent.
+    return line.encode(errors="replace").decode()

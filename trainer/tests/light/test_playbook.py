@@ -107,6 +107,43 @@ def test_rules_that_do_harm_alone_are_kept_if_they_help_together(monkeypatch):
     assert len(search({it: [f"Rule: Use {it}."] for it in QUEUES})) == 2
 
 
+def with_agent(monkeypatch, reward):
+    def attempt(_, rules, name):
+        queue, number = name.split()
+        value = reward(rules, queue, int(number))
+        return {"task": name, "reward": value, "transcript": call(), "scores": []}
+
+    monkeypatch.setattr(Sidecar, "attempt", attempt)
+    rules = search({it: [f"Rule: Use {it}."] * 3 for it in ("cards", "loans")})
+    return [it["text"] for it in rules]
+
+
+def test_each_rule_answers_for_the_tasks_that_it_breaks(monkeypatch):
+    def reward(rules, queue, number):
+        if queue == "fees":
+            return float(number >= 10 or ("cards", "loans")[number % 2] not in rules)
+        return float(queue in rules)
+
+    assert with_agent(monkeypatch, reward) == ["Use cards."]
+
+
+def test_one_of_two_rules_that_mend_the_same_tasks_is_kept(monkeypatch):
+    kept = with_agent(monkeypatch, lambda rules, queue, _: float(queue == "fees" or bool(rules)))
+    assert kept == ["Use cards."]
+
+
+def test_a_task_that_loses_its_score_under_a_longer_prompt_is_not_played_alone(monkeypatch):
+    asked = []
+
+    def reward(rules, queue, number):
+        if rules and (queue, number) == ("fees", 0):
+            return asked.append(rules)
+        return float(queue == "fees" or queue in rules)
+
+    assert len(with_agent(monkeypatch, reward)) == 2
+    assert len(asked) == 1
+
+
 def test_an_earlier_rule_is_retired_if_it_does_nothing_for_its_lessons_or_does_harm():
     earlier = {
         "Use cards.": ["cards 1", "cards 2"],
@@ -159,6 +196,13 @@ def test_the_mistake_is_in_the_argument_that_the_scorer_blames():
     wrong = Lesson(task("a", call(note="Lost card", queue="cards")), attempt)
     assert mistake_of(wrong) == ("route", "queue", '"cards"')
     assert 'Fault: the argument "queue"\n' in question("Route it.", [wrong])
+
+
+def test_a_fault_that_is_in_no_argument_is_given_in_the_scorers_words():
+    scores = [{"criterion": {"rule": "says"}, "value": 0, "reason": "no 24 hours"}]
+    attempt = {"transcript": call(note="Card lost \ud83d"), "scores": scores}
+    text = question("Route it.", [Lesson(task("a", call(note="Lost card")), attempt)])
+    assert b'Fault: "no 24 hours"' in text.encode()
 
 
 def test_no_lesson_is_in_two_groups_whatever_its_calls_hold():
