@@ -36,6 +36,7 @@ pub(super) enum Shape {
 pub(super) struct Piece<'a> {
     pub text: &'a str,
     pub shape: Shape,
+    pub follows_a_stop: bool,
 }
 
 impl Piece<'_> {
@@ -94,7 +95,7 @@ pub(super) fn pieces(text: &str) -> Vec<Piece<'_>> {
             Some(_) => Shape::Word(Case::Capital),
             None => Shape::Mark,
         };
-        pieces.push(Piece { text: own, shape });
+        pieces.push(Piece { text: own, shape, follows_a_stop: before.ends_with(". ") });
     }
     pieces
 }

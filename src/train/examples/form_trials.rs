@@ -79,14 +79,21 @@ pub(super) fn trials(
 
 /// By its merit, unless the gates would block it for its cost or its harm. Of equals, the first.
 pub(super) fn best(trials: &[FormTrial], max_cost: f64) -> Option<FormTrial> {
-    let faults = |it: &FormTrial| (it.cost > max_cost, it.anchors_lost > MOST_ANCHORS_LOST);
+    let faults = |it: &FormTrial| (it.cost > max_cost, !keeps_anchors(it));
     trials.iter().min_by(|a, b| faults(a).cmp(&faults(b)).then(merit(b).total_cmp(&merit(a)))).copied()
 }
 
 /// Whether more probes are unlikely to make it the best.
 pub(super) fn is_clearly_behind(trial: &FormTrial, leader: &FormTrial, max_cost: f64) -> bool {
-    let behind = (merit(leader) - merit(trial)) * trial.tasks as f64;
-    behind.round() >= CLEAR_LEAD_IN_TASKS || trial.cost > max_cost && leader.cost <= max_cost
+    let in_tasks = |share: f64| (share * trial.tasks as f64).round();
+    // One stray loss counts for three in the merit.
+    let is_behind = in_tasks(merit(leader) - merit(trial)) >= CLEAR_LEAD_IN_TASKS
+        && in_tasks(leader.gain - trial.gain) > 1.0;
+    is_behind || trial.cost > max_cost && leader.cost <= max_cost
+}
+
+pub(super) fn keeps_anchors(trial: &FormTrial) -> bool {
+    trial.anchors_lost <= MOST_ANCHORS_LOST
 }
 
 fn merit(trial: &FormTrial) -> f64 {
@@ -179,6 +186,13 @@ mod tests {
             [5, 3, 2].map(|count| is_clearly_behind(&mending(count), &mending(5), 9.0)),
             [false, false, true]
         );
+    }
+
+    #[test]
+    fn one_stray_loss_puts_no_form_clearly_behind() {
+        let with = |last| chosen(&[helped(0.6), helped(0.6), last], 9.0).unwrap();
+        let kept = Probe { rewards: [Some(1.0); 2], ..helped(0.6) };
+        assert!(!is_clearly_behind(&with(harmed(0.6)), &with(kept), 9.0));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
 
-use super::form_trials::{Played, best, is_clearly_behind, trials};
+use super::form_trials::{Played, best, is_clearly_behind, keeps_anchors, trials};
 use super::lessons::Lesson;
 use crate::model::*;
 use crate::rollout::{Environment, Playable, Policy, Sampler};
@@ -23,9 +23,9 @@ const FEWER: usize = 1;
 const MORE: usize = 5;
 /// Three placements, and two further counts.
 const MOST_SHAPES: usize = 5;
-/// All the probes are played with no examples and with the winner, whose rollouts include those of its races.
+/// All the probes are played with no examples and with up to two finalists, whose rollouts include those of the races.
 pub const MOST_FORM_ROLLOUTS: usize =
-    2 * (MOST_PROBES + MOST_ANCHOR_PROBES) + (MOST_SHAPES - 1) * MOST_PROBES / RACED_EVERY;
+    3 * (MOST_PROBES + MOST_ANCHOR_PROBES) + (MOST_SHAPES - 2) * MOST_PROBES / RACED_EVERY;
 
 /// A placement and a count.
 type Shape = (Placement, usize);
@@ -87,12 +87,19 @@ impl<'a> FormSearch<'a> {
         if winner.1 == USUAL_COUNT {
             winner = race(&[winner, (placement, MORE)], max_cost).await?;
         }
-        let with = self.play(Some(winner), &all).await?;
-        let chosen =
-            best(&trials(winner.0, winner.1, &without, &with), max_cost).with_context(|| self.too_few())?;
         tried.retain(|it| shape_of(it) != winner);
-        tried.insert(0, chosen);
-        Ok((chosen, tried))
+        // The races play no anchors, so the runner-up is kept in reserve.
+        let mut finalists = Vec::new();
+        for shape in [Some(winner), best(&tried, max_cost).as_ref().map(shape_of)].into_iter().flatten() {
+            let with = self.play(Some(shape), &all).await?;
+            finalists.extend(best(&trials(shape.0, shape.1, &without, &with), max_cost));
+            tried.retain(|it| shape_of(it) != shape);
+            if finalists.iter().any(keeps_anchors) {
+                break;
+            }
+        }
+        let chosen = best(&finalists, max_cost).with_context(|| self.too_few())?;
+        Ok((chosen, [finalists, tried].concat()))
     }
 
     /// Plays further probes while more than one shape may be the best. Of equals, the first wins.

@@ -92,15 +92,17 @@ fn add_lessons(vocabulary: &mut Vocabulary, all: &[Unscrubbed], is_user: &BTreeM
     for it in all.iter().filter(|it| !it.lesson.is_anchor) {
         by_source.entry(it.lesson.source).or_default().push(it);
     }
+    for (source, own) in &by_source {
+        let said = own.iter().flat_map(|it| &it.turns).map(|turn| turn.text.as_str());
+        vocabulary.add_dialogues(is_user[source], said);
+        let arguments = Vec::from_iter(own.iter().flat_map(|it| argument_texts(&it.reply)));
+        vocabulary.add_arguments(is_user[source], &arguments);
+    }
     let mut translations = Translations::default();
-    for (source, own) in by_source {
-        let is_user = is_user[&source];
-        vocabulary.add_dialogues(is_user, own.iter().flat_map(|it| &it.turns).map(|turn| turn.text.as_str()));
-        vocabulary
-            .add_arguments(is_user, &Vec::from_iter(own.iter().flat_map(|it| argument_texts(&it.reply))));
-        for it in own.iter().filter(|_| is_user) {
-            translations.add(source, &it.lesson.request, &it.reply, |key| vocabulary.is_the_agents(key));
-        }
+    for Unscrubbed { lesson, reply, .. } in
+        by_source.into_values().flatten().filter(|it| is_user[&it.lesson.source])
+    {
+        translations.add(vocabulary, lesson.source, &lesson.request, reply);
     }
     vocabulary.set_terms(translations.terms());
 }

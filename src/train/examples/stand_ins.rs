@@ -333,6 +333,7 @@ mod tests {
             ("Mark Price", "price"),
             ("me.\nMark", "mark"),
             ("Mr. Green", "green"),
+            ("account of Please", "of please"),
             ("me.\nGreen", "green"),
             ("bill.green@mail.example", "bill.green"),
             ("https://pay.example/green", "pay"),
@@ -399,6 +400,10 @@ mod tests {
     fn a_term_stays_with_what_it_means_beside_a_name_that_goes() {
         let own = "Please send my bill to me at SD on Monday, for Quillfeather";
         let mut vocabulary = vocabulary_with(own);
+        for user in 0..10 {
+            vocabulary.add_arguments(true, &["San Diego".into()]);
+            vocabulary.add_dialogues(true, [if user < 2 { "at SD on Monday" } else { "" }].into_iter());
+        }
         let meanings = [("sd", vec!["san", "diego"]), ("monday", vec!["2019", "3", "4"])];
         vocabulary.set_terms(
             meanings.map(|(term, keys)| (term.into(), keys.into_iter().map(Into::into).collect())).into(),

@@ -5,68 +5,92 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::vocabulary::{COMMON_SHARE, COMMON_USERS};
+use super::vocabulary::{COMMON_SHARE, COMMON_USERS, Vocabulary};
 use crate::model::Message;
 use crate::train::pieces::{Piece, Shape, pieces};
 
 /// Of the users who write a term, at least this share get its meaning.
 const LEAST_AGREEMENT: f64 = 0.5;
-/// A value that more of all users get would seem to be the meaning of any word.
-const MOST_SHARE_OF_A_MEANING: f64 = 0.2;
+/// How likely it may be that a word which means nothing, such as a name, is taken for a term.
+const MOST_CHANCE: f64 = 0.02;
+/// Of a reply's arguments, no more can be in an example.
+const MOST_ARGUMENT_BYTES: usize = 400;
 
 type Users = BTreeSet<u32>;
+/// The keys of an argument's words and numbers.
+type Meaning = Vec<String>;
 
 #[derive(Default)]
 pub(super) struct Translations {
     users: Users,
     by_word: BTreeMap<String, Users>,
-    /// By the keys of a value that the dialogue lacks.
-    by_value: BTreeMap<Vec<String>, Users>,
+    by_meaning: BTreeMap<Meaning, Users>,
+    /// Each lesson's user, its dialogue's words, and the arguments that the dialogue lacks.
+    lessons: Vec<(u32, BTreeSet<String>, Vec<Meaning>)>,
 }
 
 impl Translations {
-    /// One lesson of a named user. `is_the_agents` tells the words of an enum, which are no translation.
-    pub fn add(&mut self, user: u32, dialogue: &str, reply: &Message, is_the_agents: impl Fn(&str) -> bool) {
+    /// One lesson of a named user. Only a value that may be shown anyway is a meaning, and no enum's is.
+    pub fn add(&mut self, vocabulary: &Vocabulary, user: u32, dialogue: &str, reply: &Message) {
         let said = pieces(dialogue);
-        self.users.insert(user);
-        for word in said.iter().filter(|piece| matches!(piece.shape, Shape::Word(_))) {
-            self.by_word.entry(word.key()).or_default().insert(user);
-        }
+        let words = said.iter().filter(|piece| matches!(piece.shape, Shape::Word(_))).map(Piece::key);
+        let words = BTreeSet::from_iter(words);
         let said = BTreeSet::from_iter(said.iter().map(Piece::key));
-        for value in argument_texts(reply) {
-            let keys =
-                Vec::from_iter(pieces(&value).iter().filter(|it| it.shape != Shape::Mark).map(Piece::key));
-            if keys.iter().any(|key| !said.contains(key) && !is_the_agents(key)) {
-                self.by_value.entry(keys).or_default().insert(user);
-            }
+        let meaning = |value: &String| {
+            let parts = Vec::from_iter(pieces(value).into_iter().filter(|it| it.shape != Shape::Mark));
+            let is_shown = |it: &Piece| !matches!(it.shape, Shape::Word(_)) || vocabulary.is_common(it);
+            let keys = Vec::from_iter(parts.iter().map(Piece::key));
+            let is_new = keys.iter().any(|key| !said.contains(key) && !vocabulary.is_the_agents(key));
+            (is_new && parts.iter().all(is_shown)).then_some(keys)
+        };
+        let meanings = Vec::from_iter(argument_texts(reply).iter().filter_map(meaning));
+        self.users.insert(user);
+        for word in &words {
+            self.by_word.entry(word.clone()).or_default().insert(user);
         }
+        for meaning in &meanings {
+            self.by_meaning.entry(meaning.clone()).or_default().insert(user);
+        }
+        self.lessons.push((user, words, meanings));
     }
 
-    /// Each term's key, with the keys of what it means.
-    pub fn terms(&self) -> BTreeMap<String, Vec<String>> {
+    /// Each term's key, with what it means.
+    pub fn terms(&self) -> BTreeMap<String, Meaning> {
         let share = |count: usize| count as f64 / self.users.len() as f64;
         let is_enough = |count: usize| count >= COMMON_USERS && share(count) >= COMMON_SHARE;
-        let is_telling =
-            |users: &Users| is_enough(users.len()) && share(users.len()) <= MOST_SHARE_OF_A_MEANING;
-        let mut values_by_user = BTreeMap::<_, Vec<_>>::new();
-        for (value, users) in self.by_value.iter().filter(|(_, users)| is_telling(users)) {
-            users.iter().for_each(|user| values_by_user.entry(user).or_default().push(value));
-        }
-        let term = |(word, writers): (&String, &Users)| {
-            let mut agreeing = BTreeMap::<_, usize>::new();
-            for value in writers.iter().filter_map(|user| values_by_user.get(user)).flatten() {
-                *agreeing.entry(*value).or_default() += 1;
+        let mut agreeing = BTreeMap::<_, Users>::new();
+        for (user, words, meanings) in &self.lessons {
+            for meaning in meanings.iter().filter(|it| is_enough(self.by_meaning[*it].len())) {
+                // A name that is copied into a longer one is not translated.
+                for word in words.iter().filter(|word| !meaning.contains(word)) {
+                    agreeing.entry((word, meaning)).or_default().insert(*user);
+                }
             }
-            let (meaning, count) = agreeing.into_iter().max_by_key(|(_, count)| *count)?;
-            let is_agreed = is_enough(count) && count as f64 >= LEAST_AGREEMENT * writers.len() as f64;
-            is_agreed.then(|| (word.clone(), meaning.clone()))
-        };
-        self.by_word.iter().filter_map(term).collect()
+        }
+        let mut found = Vec::from_iter(agreeing.into_iter().map(|(pair, users)| (users.len(), pair)));
+        found.retain(|(count, (word, meaning))| {
+            let writers = self.by_word[*word].len();
+            is_enough(*count)
+                && *count as f64 >= LEAST_AGREEMENT * writers as f64
+                && chance(*count, writers, share(self.by_meaning[*meaning].len())) <= MOST_CHANCE
+        });
+        // The meaning with the most users comes last, and so stands.
+        found.sort();
+        found.into_iter().map(|(_, (word, meaning))| (word.clone(), meaning.clone())).collect()
     }
 }
 
-/// The texts among the arguments of a reply's calls, at any depth.
+/// At most the chance that `count` of a word's `writers` get the same value, if each value has this `share`.
+fn chance(count: usize, writers: usize, share: f64) -> f64 {
+    let ways: f64 = (1..=count).map(|index| ((writers - count + index) as f64 / index as f64).ln()).sum();
+    (ways + (count - 1) as f64 * share.ln()).exp()
+}
+
+/// The texts among the arguments of a reply's calls, at any depth. None if they are too long for an example.
 pub(super) fn argument_texts(reply: &Message) -> Vec<String> {
+    if reply.tool_calls.iter().map(|it| it.function.arguments.len()).sum::<usize>() > MOST_ARGUMENT_BYTES {
+        return Vec::new();
+    }
     let arguments =
         reply.tool_calls.iter().filter_map(|it| serde_json::from_str(&it.function.arguments).ok());
     let mut waiting: Vec<Value> = arguments.collect();
@@ -88,20 +112,25 @@ mod tests {
 
     use super::*;
 
-    /// Among 30 users who all get a currency that they did not name.
+    /// Among 40 users who ask for other buses. All get a currency that they did not name.
     fn terms(lessons: &[(u32, &str, &str)]) -> Vec<String> {
+        let cities = ["San Diego", "Salem", "Avon", "Bath"].map(|city| (format!("a bus to {city}"), city));
+        let others = (100..140).zip(cities.iter().cycle()).map(|(user, it)| (user, it.0.as_str(), it.1));
+        let lessons = Vec::from_iter(lessons.iter().copied().chain(others));
+        let mut vocabulary = Vocabulary::default();
+        for (_, dialogue, _) in &lessons {
+            vocabulary.add_dialogues(true, [*dialogue].into_iter());
+            vocabulary.add_arguments(true, &["EUR".into()]);
+            vocabulary.add_preamble(true, "", "depot");
+        }
         let mut translations = Translations::default();
-        let others = (100..130).map(|user| (user, "a bus to Salem", "Salem"));
-        for (user, dialogue, city) in lessons.iter().copied().chain(others) {
+        for (user, dialogue, city) in lessons {
             let call = json!({"name": "bus", "arguments": {"stops": [city], "currency": "EUR"}});
             let reply = Message::assistant(String::new(), vec![serde_json::from_value(call).unwrap()]);
-            translations.add(user, dialogue, &reply, |key| key == "depot");
+            translations.add(&vocabulary, user, dialogue, &reply);
         }
-        translations
-            .terms()
-            .into_iter()
-            .map(|(term, meaning)| format!("{term}: {}", meaning.join(" ")))
-            .collect()
+        let terms = translations.terms().into_iter();
+        terms.map(|(term, meaning)| format!("{term}: {}", meaning.join(" "))).collect()
     }
 
     #[test]
@@ -112,10 +141,25 @@ mod tests {
     }
 
     #[test]
-    fn a_name_that_is_copied_or_means_nothing_is_no_term() {
-        for cities in [["John"; 3], ["Salem"; 3], ["depot"; 3], ["Avon", "Bath", "Cork"]] {
-            let lessons = Vec::from_iter((1..).zip(cities).map(|(user, city)| (user, "John to Salem", city)));
+    fn a_name_that_is_copied_or_means_nothing_or_means_another_name_is_no_term() {
+        let three = |city| [city; 3];
+        let copied = ["John", "John Avon", "Salem", "depot", "Quillfeather"].map(three);
+        for cities in copied.into_iter().chain([["Avon", "Bath", "Salem"]]) {
+            let lessons =
+                Vec::from_iter((1..).zip(cities).map(|(user, city)| (user, "to John to Salem", city)));
             assert_eq!(terms(&lessons), [""; 0], "{cities:?}");
         }
+    }
+
+    #[test]
+    fn a_name_is_not_joined_with_what_its_user_gets_in_another_lesson() {
+        let lessons = (1..4).flat_map(|user| [(user, "to Priya", "Priya"), (user, "a bus", "Salem")]);
+        assert_eq!(terms(&Vec::from_iter(lessons)), [""; 0]);
+    }
+
+    #[test]
+    fn half_of_a_names_writers_may_agree_by_chance() {
+        assert!((chance(3, 6, 0.15) - 0.45).abs() < 1e-9);
+        assert!(chance(3, 3, 0.1) < MOST_CHANCE && chance(2000, 3000, 0.2) < MOST_CHANCE);
     }
 }

@@ -43,12 +43,10 @@ struct Usage {
     lower: Writers,
     opening: Writers,
     capital: Writers,
-    in_arguments: Writers,
+    capital_in_arguments: Writers,
     in_preambles: Writers,
     has_capital_in_a_prompt: bool,
     has_capital_in_a_tool: bool,
-    /// Whether it is a term, or a word of what one means.
-    is_of_a_term: bool,
 }
 
 #[derive(Default)]
@@ -82,16 +80,15 @@ impl Vocabulary {
 
     /// The texts in the arguments of one source's right replies.
     pub fn add_arguments(&mut self, is_user: bool, texts: &[String]) {
-        for key in BTreeSet::from_iter(texts.iter().flat_map(|text| pieces(text)).map(|piece| piece.key())) {
-            self.usage.entry(key).or_default().in_arguments.add(is_user);
+        let has_capital = |piece: &Piece| matches!(piece.shape, Shape::Word(Case::Opening | Case::Capital));
+        let names = texts.iter().flat_map(|text| pieces(text)).filter(has_capital);
+        for key in BTreeSet::from_iter(names.map(|piece| piece.key())) {
+            self.usage.entry(key).or_default().capital_in_arguments.add(is_user);
         }
     }
 
     /// Each term's key, with the keys of what it means.
     pub fn set_terms(&mut self, meanings: BTreeMap<String, Vec<String>>) {
-        for key in meanings.keys().chain(meanings.values().flatten()) {
-            self.usage.entry(key.clone()).or_default().is_of_a_term = true;
-        }
         self.meanings = meanings;
     }
 
@@ -142,6 +139,7 @@ impl Vocabulary {
         let is_agents_name = is_for_many_users && usage.has_capital_in_a_prompt
             || is_the_agents && usage.has_capital_in_a_tool;
         let is_agents_word = is_the_agents && !usage.has_capital_in_a_prompt;
+        let is_a_term = self.meanings.contains_key(&key);
         match &piece.shape {
             Shape::Mark | Shape::Count => true,
             Shape::Digits if key.parse().is_ok_and(|year| YEARS.contains(&year)) => is_the_agents,
@@ -152,7 +150,10 @@ impl Vocabulary {
                 pairs.iter().any(|it| self.is_the_agents(it) || is_usual(self.usage_of(it).lower))
             }
             Shape::Word(_) if is_agents_name || key.chars().count() == 1 => true,
-            Shape::Word(_) if usage.is_of_a_term || is_widespread(usage.opening) => true,
+            Shape::Word(Case::Lower) if is_a_term => true,
+            Shape::Word(_) if is_a_term && usage.capital.users >= COMMON_USERS => true,
+            // The stop was taken for a title's, as after "Sure."
+            Shape::Word(_) if piece.follows_a_stop && is_widespread(usage.opening) => true,
             // A prompt's "mark" and "price" may be someone's name, where few write them so.
             Shape::Word(case) if is_agents_word => match case {
                 Case::Lower => true,
@@ -161,10 +162,9 @@ impl Vocabulary {
                     is_usual(usage.capital) && (usage.capital.users >= COMMON_USERS || is_usual(usage.lower))
                 }
             },
-            Shape::Word(_) if self.is_like_a_name(piece) => {
-                is_widespread(usage.capital)
-                    || is_widespread(usage.in_arguments) && usage.capital.sources > usage.lower.sources
-            }
+            Shape::Word(_) if is_widespread(usage.capital_in_arguments) => true,
+            Shape::Word(_) if self.is_like_a_name(piece) => is_widespread(usage.capital),
+            Shape::Word(_) if is_widespread(usage.opening) => true,
             Shape::Word(Case::Lower) => is_usual(usage.lower),
             // A name under a message opens its line.
             Shape::Word(_) => is_usual(usage.lower) && is_usual(usage.opening),
