@@ -20,7 +20,7 @@ from outrigger_trainer.methods.prompt_reflection import question, rule_in
 from outrigger_trainer.recipe import Recipe
 
 _MOST_TASKS = 128
-_MOST_REHEARSED = 48
+_MOST_REHEARSED = 96
 _MOST_OTHERS = 32
 _ROUNDS = 3
 _MOST_DRAFTS_A_ROUND = 16
@@ -43,8 +43,9 @@ class _Search:
         self._player = Player(admin, batch)
         self._budget = recipe.prompt_rollouts
         self._random = random.Random(f"{recipe.seed} {batch.id}")
-        rehearsed = self._sample(batch.rehearsal, min(_MOST_REHEARSED, self._budget // 24))
+        rehearsed = self._sample(batch.rehearsal, min(_MOST_REHEARSED, self._budget // 12))
         tasks = self._sample(batch.tasks, min(_MOST_TASKS, self._budget // 8))
+        self._rehearsed = rehearsed
         self._surveyed = self._sample(rehearsed + tasks, len(rehearsed + tasks))
         # An earlier rule is also played on these, to see what it breaks.
         self._others = (rehearsed[: _MOST_OTHERS // 2] + tasks)[:_MOST_OTHERS]
@@ -77,6 +78,10 @@ class _Search:
     def add_rules(self) -> None:
         """Rules are tried together, since a small model applies a lone one to everything."""
         earlier = len(self.rules)
+        # An anchor that fails already shows no harm, and its reference may be nonsense.
+        rewards = self._player.rewards(texts(self.rules), self._rehearsed)
+        failing = {task for task, it in zip(self._rehearsed, rewards, strict=True) if it < 1}
+        self._surveyed = [task for task in self._surveyed if task not in failing]
         most = _MOST_DRAFTS_A_ROUND
         for _ in range(_ROUNDS):
             groups = self._mistakes({task for it in self.rules[earlier:] for task in it["lessons"]})

@@ -25,12 +25,13 @@ in them.
 ```
 
 Write one rule for its system prompt that would have prevented the mistake, in the form \
-"If <what such users want, in a few general words>, <what to do>." Use the exact names of the \
-right tool, argument and option, and do not name the wrong ones. Every user will be served under \
-it, so copy no person's name, number or sentence. Answer with one sentence of at most 25 words, \
-on a line that starts with "Rule:"."""
+"If <what these people want, in a few exact words>, <what to do>." Call them what the system \
+prompt calls them. Name the right option or tool exactly, in plain words with no JSON, and do not \
+name a wrong one. Every user will be served under it, so copy no person's name, number or \
+sentence. Answer with one sentence of at most 25 words, on a line that starts with "Rule:"."""
 
 _RULE = re.compile(r"^\W*rule\W*:[\s*]*(.+)$", re.IGNORECASE | re.MULTILINE)
+_BARE_RULE = re.compile(r"\A\s*(If .+)")
 
 
 def question(prompt: str, lessons: list[Lesson]) -> str:
@@ -40,7 +41,7 @@ def question(prompt: str, lessons: list[Lesson]) -> str:
 
 def rule_in(answer: str) -> str | None:
     """The last, since a model may draft others as it reasons."""
-    found = _RULE.findall(answer)
+    found = _RULE.findall(answer) or _BARE_RULE.findall(answer)
     return (" ".join(found[-1].replace("**", "").split()) or None) if found else None
 
 
@@ -57,7 +58,7 @@ def _quoted(lesson: Lesson) -> str:
 def _fault(lesson: Lesson) -> str:
     """A scorer's reason for a wrong argument would only repeat both calls."""
     match mistake_of(lesson):
-        case (_, argument, *_) if argument in blamed_arguments(lesson):
+        case (_, argument, *choice) if choice or argument in blamed_arguments(lesson):
             return f"the argument {_line(argument)}"
     reasons = (it["reason"] for it in lesson.attempt["scores"] if it["value"] != 1)
     return _line("; ".join(dict.fromkeys(reasons)))

@@ -118,6 +118,11 @@ def with_agent(monkeypatch, reward):
     return [it["text"] for it in rules]
 
 
+def test_no_rule_is_written_for_anchors_that_fail_already(monkeypatch):
+    with_agent(monkeypatch, lambda rules, queue, _: float(queue != "fees" or queue in rules))
+    assert search({"fees": ["Rule: Use fees."]}) == []
+
+
 def test_each_rule_answers_for_the_tasks_that_it_breaks(monkeypatch):
     def reward(rules, queue, number):
         if queue == "fees":
@@ -223,6 +228,7 @@ def test_the_rule_is_the_last_that_the_reflector_gives():
         rule_in("<think>\nRule: A draft.</think>\n\n**RULE:**  Use `cards`. \r\n") == "Use `cards`."
     )
     assert rule_in("- Rule:\nUse cards.") == "Use cards."
+    assert rule_in("If they ask, use cards.\n\nThis helps.") == "If they ask, use cards."
     assert rule_in("I see no rule here.") is None
 
 
