@@ -40,7 +40,7 @@ class _Search:
         self._admin = admin
         self._batch = batch
         self._emit = emit
-        self._player = Player(admin, batch)
+        self._player = Player(admin, batch, lambda: self._report(None))
         self._budget = recipe.prompt_rollouts
         self._random = random.Random(f"{recipe.seed} {batch.id}")
         rehearsed = self._sample(batch.rehearsal, min(_MOST_REHEARSED, self._budget // 12))
@@ -73,7 +73,6 @@ class _Search:
                 self.rules.remove(rule)
             elif lessons:
                 rule["effect"] = {"gain": gain, "tasks": len(played) + len(others)}
-            self._report(None)
 
     def add_rules(self) -> None:
         """Rules are tried together, since a small model applies a lone one to everything."""
@@ -91,22 +90,25 @@ class _Search:
             if not drafts:
                 continue
             try:
-                hid_each_other = self._adopt(drafts)
+                hid_each_other = self._adopt(drafts, earlier)
                 if hid_each_other:
                     most = max(len(drafts) // 2, 1)
             except RefusedRule as error:
                 log.warning("some rules were refused together: %s", error)
             self._report(self._player.reward(texts(self.rules), self._surveyed))
 
-    def _adopt(self, drafts: list[Json]) -> bool:
+    def _adopt(self, drafts: list[Json], earlier: int) -> bool:
         """Adds those that help. True if they hid each other, by changing the same tasks."""
         kept = helpful(self._player, self.rules, drafts, self._surveyed)
-        longer = texts(self.rules + (kept or drafts))
-        whole = change(self._player, texts(self.rules), longer, self._surveyed)
-        log.info("kept %d of %d rules, with %s", len(kept), len(drafts), whole)
-        if whole.merit > 0:
+        # A loss counts only against what is live, or rules that repair the last round's would lose.
+        present, longer = (
+            change(self._player, texts(self.rules[:earlier]), texts(rules), self._surveyed)
+            for rules in (self.rules, self.rules + (kept or drafts))
+        )
+        is_better = longer.merit > present.merit
+        if is_better:
             self.rules += kept
-        return bool(kept) != (whole.merit > 0)
+        return bool(kept) != is_better
 
     def _mistakes(self, with_a_rule: set[str]) -> list[list[Lesson]]:
         attempts = self._player.attempts(texts(self.rules), self._surveyed)
@@ -128,7 +130,6 @@ class _Search:
                 log.warning("a rule was refused: %s", error)
                 continue
             drafts.append({"text": text, "lessons": [lesson.task["id"] for lesson in group]})
-            self._report(None)
         return drafts
 
     def _prompt(self) -> str:

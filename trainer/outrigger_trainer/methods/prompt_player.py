@@ -4,6 +4,7 @@ It also keeps every rollout and reflection, so a run that is begun again retrace
 call to a model, and the worker keeps no state.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from outrigger_trainer.admin_client import AdminClient, Batch
@@ -21,9 +22,10 @@ class RefusedRule(CommandError):
 
 
 class Player:
-    def __init__(self, admin: AdminClient, batch: Batch) -> None:
+    def __init__(self, admin: AdminClient, batch: Batch, on_played: Callable[[], None]) -> None:
         self._admin = admin
         self._batch = batch
+        self._on_played = on_played
         self._attempts: dict[tuple[Playbook, str], Json] = {}
         self._reflections = 0
 
@@ -36,6 +38,7 @@ class Player:
         for start in range(0, len(new), _TASKS_A_REQUEST):
             for attempt in self._play(playbook, new[start : start + _TASKS_A_REQUEST]):
                 self._attempts[playbook, attempt["task"]] = attempt
+            self._on_played()
         return [self._attempts[playbook, task] for task in tasks]
 
     def rewards(self, playbook: Playbook, tasks: list[str]) -> list[float]:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from outrigger_trainer.admin_client import Batch
+from outrigger_trainer.methods import prompt
 from outrigger_trainer.methods.prompt import optimise_batch
 from outrigger_trainer.methods.prompt_lessons import Lesson, agreeing, mistake_of
 from outrigger_trainer.methods.prompt_reflection import question, rule_in
@@ -121,6 +122,24 @@ def with_agent(monkeypatch, reward):
 def test_no_rule_is_written_for_anchors_that_fail_already(monkeypatch):
     with_agent(monkeypatch, lambda rules, queue, _: float(queue != "fees" or queue in rules))
     assert search({"fees": ["Rule: Use fees."]}) == []
+
+
+def test_a_rule_that_repairs_the_last_rounds_harm_may_cost_some_of_its_gain(monkeypatch):
+    def reward(rules, queue, number):
+        if queue == "fees":
+            return float("cards" not in rules or "fees" in rules or number >= 6)
+        return float(queue == "loans" or "cards" in rules)
+
+    def attempt(_, rules, name):
+        queue, number = name.split()
+        is_lost = queue == "cards" and int(number) < 4 and rules.count("Use") == 2
+        value = 0.0 if is_lost else reward(rules, queue, int(number))
+        return {"task": name, "reward": value, "transcript": call(), "scores": []}
+
+    monkeypatch.setattr(Sidecar, "attempt", attempt)
+    monkeypatch.setattr(prompt, "helpful", lambda player, present, drafts, tasks: drafts)
+    rules = search({it: [f"Rule: Use {it}."] for it in QUEUES})
+    assert [it["text"] for it in rules] == ["Use cards.", "Use fees."]
 
 
 def test_each_rule_answers_for_the_tasks_that_it_breaks(monkeypatch):
