@@ -24,7 +24,7 @@ fn learnt_on_a_closed_model() -> (Site, ScriptedModel, Sidecar, String) {
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.success(), "{said}");
     assert_says(&said, "it loads none, so `learn` uses the method `examples`");
-    assert_says(&said, "a call gets up to 3 as earlier turns");
+    assert_says(&said, "a call gets up to 1 as earlier turns");
     let checkpoint = site.live().remove(0);
     (site, model, sidecar, checkpoint)
 }
@@ -36,7 +36,7 @@ fn a_closed_model_learns_by_examples_that_show_nothing_of_a_users_own() {
     request["messages"].as_array_mut().unwrap().truncate(1);
     let (changed, answerer) = sent(&sidecar, &model, &request);
     let messages = changed["messages"].as_array().unwrap();
-    assert_eq!((messages.len(), &messages[12], answerer), (13, &request["messages"][0], json!(checkpoint)));
+    assert_eq!((messages.len(), &messages[4], answerer), (5, &request["messages"][0], json!(checkpoint)));
     assert_says(&messages[0]["content"], "of account ");
     assert!(!site.run(&["export"]).contains("Example"), "a call is recorded as the agent wrote it");
 
