@@ -65,7 +65,7 @@ def test_a_prompt_batch_loads_no_torch(admin, start, tmp_path):
     )
     path = os.pathsep.join([str(tmp_path), *sys.path])
     worker = start("train", "--admin-url", admin.url, "--once", PYTHONPATH=path)
-    lines = '{"n": 600}\n{"checkpoint": "checkpoint-of-a-prompt"}\n'
+    lines = '{"n": 1200}\n{"checkpoint": "checkpoint-of-a-prompt"}\n'
     assert worker.communicate(timeout=60) == (lines, "")
 
 
