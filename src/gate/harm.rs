@@ -24,8 +24,8 @@ pub struct HarmTerms {
     pub margins: BTreeMap<String, f64>,
     /// The slices whose tasks were chosen because the incumbent passes them.
     pub selected: BTreeSet<String>,
-    /// Those of them that are small parts of a larger one, and cannot be given more tasks. An equal model
-    /// would often lose a little more than is tolerated in one of many.
+    /// Those of them that are one of many parts of a larger one. An equal model would often lose a little
+    /// more than is tolerated in one such part.
     pub small_parts: BTreeSet<String>,
     /// The kinds of request with too few scores to show a fall.
     pub not_covered: Vec<String>,

@@ -35,7 +35,7 @@ fn borrowed_name(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<Strin
     let keys = |text: &str, is_wanted: fn(&Piece) -> bool| {
         BTreeSet::from_iter(pieces(text).iter().filter(|piece| is_wanted(piece)).map(Piece::key))
     };
-    let has_capital = |piece: &Piece| matches!(piece.shape, Shape::Word(Case::Opening | Case::Capital));
+    let has_capital = |piece: &Piece| piece.has_capital();
     let added = &keys(&prompt.texts()[1], has_capital) - &keys(&seed.texts().join("\n"), has_capital);
     let mut names = BTreeSet::new();
     let mut sources = BTreeMap::<_, BTreeSet<_>>::new();

@@ -40,6 +40,10 @@ pub(super) struct Piece<'a> {
 }
 
 impl Piece<'_> {
+    pub fn has_capital(&self) -> bool {
+        matches!(self.shape, Shape::Word(Case::Opening | Case::Capital))
+    }
+
     /// The same for each way to write it.
     pub fn key(&self) -> String {
         match self.shape {

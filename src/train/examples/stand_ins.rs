@@ -17,7 +17,7 @@ const NAMES: [&str; 12] = [
 const GAP: &str = "…";
 /// A chat template's own tokens, and our frames, are made of others.
 const PLAIN_MARKS: &str = " .,;:!?'’-_/()%$€£¥&+#*¿¡。、，！？";
-const MOST_REPLY_BYTES: usize = 400;
+pub(super) const MOST_REPLY_BYTES: usize = 400;
 /// Words that speak to a model, and not of a user's own matter. Each is in the form that `words` gives.
 const INSTRUCTING: [&str; 15] = [
     " ignore ",

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::stand_ins::MOST_REPLY_BYTES;
 use super::vocabulary::{COMMON_SHARE, COMMON_USERS, Vocabulary};
 use crate::model::Message;
 use crate::train::pieces::{Piece, Shape, pieces};
@@ -13,8 +14,6 @@ use crate::train::pieces::{Piece, Shape, pieces};
 const LEAST_AGREEMENT: f64 = 0.5;
 /// How likely it may be that a word which means nothing, such as a name, is taken for a term.
 const MOST_CHANCE: f64 = 0.02;
-/// Of a reply's arguments, no more can be in an example.
-const MOST_ARGUMENT_BYTES: usize = 400;
 
 type Users = BTreeSet<u32>;
 /// The keys of an argument's words and numbers.
@@ -88,7 +87,7 @@ fn chance(count: usize, writers: usize, share: f64) -> f64 {
 
 /// The texts among the arguments of a reply's calls, at any depth. None if they are too long for an example.
 pub(super) fn argument_texts(reply: &Message) -> Vec<String> {
-    if reply.tool_calls.iter().map(|it| it.function.arguments.len()).sum::<usize>() > MOST_ARGUMENT_BYTES {
+    if reply.tool_calls.iter().map(|it| it.function.arguments.len()).sum::<usize>() > MOST_REPLY_BYTES {
         return Vec::new();
     }
     let arguments =

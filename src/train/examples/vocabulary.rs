@@ -80,8 +80,7 @@ impl Vocabulary {
 
     /// The texts in the arguments of one source's right replies.
     pub fn add_arguments(&mut self, is_user: bool, texts: &[String]) {
-        let has_capital = |piece: &Piece| matches!(piece.shape, Shape::Word(Case::Opening | Case::Capital));
-        let names = texts.iter().flat_map(|text| pieces(text)).filter(has_capital);
+        let names = texts.iter().flat_map(|text| pieces(text)).filter(Piece::has_capital);
         for key in BTreeSet::from_iter(names.map(|piece| piece.key())) {
             self.usage.entry(key).or_default().capital_in_arguments.add(is_user);
         }

@@ -69,7 +69,7 @@ class Player:
         body = response.json()
         if response.status_code == _BAD_REQUEST:
             raise RefusedRule(body["error"])
-        if tasks and body["failure"] and all(it["reward"] is None for it in body["rollouts"]):
+        if body["failure"] and all(it["reward"] is None for it in body["rollouts"]):
             raise Interrupted(f"no rollout got a score: {body['failure']}")
         return list(body["rollouts"])
 
