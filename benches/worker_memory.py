@@ -8,6 +8,7 @@ and every logit kept.
 
 import argparse
 import json
+import math
 import os
 import resource
 import subprocess
@@ -19,7 +20,6 @@ from pathlib import Path
 TRAINER = Path(__file__).parents[1] / "trainer"
 sys.path[:0] = [str(TRAINER), str(TRAINER / "tests")]
 
-PROMPTS = (2_000, 20_000)
 REPLY = 32
 GB = 1e9
 
@@ -83,7 +83,7 @@ def plain_step(folder: str, prompt: int) -> None:
     import_module("outrigger_trainer.worker.training")  # So that both count the same libraries.
     device = "cuda" if torch.cuda.is_available() else "cpu"
     load = import_module("transformers").AutoModelForCausalLM.from_pretrained
-    network = load(folder, dtype=torch.float32).to(device)
+    network = load(folder, dtype=torch.float32, use_kernels=False).to(device)
     adapted = peft.get_peft_model(network, peft.LoraConfig(r=16, target_modules="all-linear"))
     tokens = torch.ones(1, prompt + REPLY, dtype=torch.long, device=device)
     adapted(input_ids=tokens, labels=tokens, use_cache=False).loss.backward()
@@ -107,6 +107,10 @@ def peak(kind: str, folder: str, prompt: int) -> float:
     command = [sys.executable, __file__, "--step", kind, folder, str(prompt)]
     output = subprocess.check_output(command, env=environment, text=True)
     return float(json.loads(output.splitlines()[-1]) or "inf")
+
+
+def size(count: float) -> str:
+    return f"{count / GB:.2f} GB" if math.isfinite(count) else "does not fit"
 
 
 def estimate(bytes_per_token: float, narrower: int, layers: int) -> None:
@@ -138,6 +142,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--narrower", type=int, choices=(1, 2, 4, 8), default=8, help="times")
     parser.add_argument("--layers", type=int, default=2, help=f"of the model's {LAYERS}")
+    parser.add_argument("--prompts", type=int, nargs=2, default=(2_000, 20_000), metavar="TOKENS")
     parser.add_argument("--step", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.step:
@@ -155,11 +160,12 @@ def main() -> None:
         print(f"| prompt | worker, in {'bf16' if is_bf16 else 'fp32'} | plain step |")
         print("| --- | --- | --- |")
         peaks = []
-        for prompt in PROMPTS:
+        for prompt in args.prompts:
             peaks.append(peak("worker", folder, prompt))
             plain = peak("plain", folder, prompt)
-            print(f"| {prompt:,} | {peaks[-1] / GB:.2f} GB | {plain / GB:.2f} GB |", flush=True)
-    estimate((peaks[1] - peaks[0]) / (PROMPTS[1] - PROMPTS[0]), args.narrower, args.layers)
+            print(f"| {prompt:,} | {size(peaks[-1])} | {size(plain)} |", flush=True)
+    short, long = args.prompts
+    estimate((peaks[1] - peaks[0]) / (long - short), args.narrower, args.layers)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,10 @@ class ChatModel:
             is_bf16 = may_use_bf16 and suits_bf16(torch.device(device), folder)
             self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
             self.network: Any = AutoModelForCausalLM.from_pretrained(
-                folder, dtype=torch.bfloat16 if is_bf16 else torch.float32
+                folder,
+                dtype=torch.bfloat16 if is_bf16 else torch.float32,
+                # Else the first step on a GPU fetches unpinned code from the Hub, and runs it.
+                use_kernels=False,
             )
         except (OSError, ValueError, ImportError) as error:
             raise CommandError(f"cannot load {folder} ({error}); choose another model") from error

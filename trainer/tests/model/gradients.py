@@ -18,7 +18,8 @@ def total(network, parts):
 
 def plain_logprobs(network, prompt, target, temperature=1.0):
     """Of the target's tokens, from one forward pass of that sequence alone."""
-    logits = network(torch.tensor([prompt + target])).logits[0, len(prompt) - 1 : -1]
+    tokens = torch.tensor([prompt + target], device=network.device)
+    logits = network(tokens).logits[0, len(prompt) - 1 : -1]
     return (logits / temperature).log_softmax(-1)[range(len(target)), target]
 
 

@@ -141,8 +141,10 @@ def test_sft_trains_on_the_references_replies_and_on_rollouts_that_passed(admin,
 
 @pytest.mark.parametrize("has_teacher", [False, True])
 def test_distill_is_the_reverse_kl_to_a_frozen_teacher(
-    admin, client, tiny, tiny_folder, has_teacher
+    admin, client, tiny, tiny_folder, has_teacher, monkeypatch
 ):
+    # `tiny` is on the CPU, even where there is a GPU.
+    monkeypatch.setattr("outrigger_trainer.methods.distill.training_device", lambda: "cpu")
     admin.tasks["t"] = {"hint": "say yes"}
     admin.world = lambda task, said: [result("seen")] if len(said) == 1 else None
     add_adapter(tiny, RECIPE, None)

@@ -103,11 +103,17 @@ def test_activation_checkpointing_changes_no_weight(train, monkeypatch):
     kept = train(RECIPE)
     enable, calls = PreTrainedModel.activation_checkpointing_enable, []
     monkeypatch.setattr(
-        PreTrainedModel, "activation_checkpointing_enable", lambda *it: calls.append(enable(*it))
+        PreTrainedModel,
+        "activation_checkpointing_enable",
+        lambda *it, **options: calls.append(enable(*it, **options)),
     )
     monkeypatch.setattr(trl_trainer, "_LONGEST_UNCHECKPOINTED", 0)
     torch.testing.assert_close(train(RECIPE), kept)
     assert calls
+
+
+def test_no_kernel_is_fetched_from_the_hub(tiny):
+    assert not tiny.network.train().use_kernels
 
 
 def test_a_named_tool_choice_is_played(admin, client, tiny):

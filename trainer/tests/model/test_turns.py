@@ -5,7 +5,7 @@ from statistics import mean, stdev
 
 import pytest
 import torch
-from gradients import gradient, idle_trainer, total
+from gradients import gradient, idle_trainer, plain_logprobs, total
 
 from outrigger_trainer.admin_client import AdminClient
 from outrigger_trainer.command import Interrupted
@@ -56,8 +56,7 @@ def test_each_sampled_token_and_no_other_gets_its_rollouts_advantage(admin, clie
     known = [reward for reward in rewards if reward is not None]
     objective = 0
     for (prompt, reply), row in zip(replies, owners, strict=True):
-        logits = model(torch.tensor([prompt + reply.tokens])).logits[0, len(prompt) - 1 : -1]
-        logprobs = (logits / 0.7).log_softmax(-1)[range(len(reply.tokens)), reply.tokens]
+        logprobs = plain_logprobs(model, prompt, reply.tokens, temperature=0.7)
         if rewards[row] is not None:
             objective += (rewards[row] - mean(known)) / stdev(known) * logprobs.sum()
     expected = gradient(model, -objective / sum(len(reply.tokens) for _, reply in replies))
