@@ -127,7 +127,6 @@ impl Environment {
         Ok(())
     }
 
-    /// A task that is itself an example gets none of its own user's, which would give its answer away.
     fn add_examples(
         &self,
         policy: Policy,
@@ -141,21 +140,29 @@ impl Environment {
         }
         let body = request.to_string();
         let Some(dialogue) = Dialogue::read(protocol, body.as_bytes()) else { return Ok(()) };
-        let own = policy
-            .checkpoint
-            .zip(task)
-            .map(|(id, task)| self.store.get::<StoredExample>(format!("{id}/{task}")));
-        let own_source = own.transpose()?.flatten().map(|it| it.entry.source);
-        let picked = set
-            .as_ref()
-            .and_then(|set| set.addition(&dialogue.text(), |tool| dialogue.offers(tool), own_source));
+        let picked =
+            policy.checkpoint.zip(set.as_ref()).map(|(id, set)| self.picked(id, set, task, &dialogue));
+        let picked = picked.transpose()?.flatten();
         if let Some(addition) = policy.addition.or(picked.as_ref()) {
             *request = serde_json::from_slice(&dialogue.with(addition))?;
         }
         Ok(())
     }
 
-    fn example_set(&self, id: &CheckpointId) -> store::Result<Option<ExampleSet>> {
+    /// A task that is itself an example gets none of its own user's, which would give its answer away.
+    pub(super) fn picked<'s>(
+        &self,
+        id: &CheckpointId,
+        set: &'s ExampleSet,
+        task: Option<&TaskId>,
+        dialogue: &Dialogue,
+    ) -> store::Result<Option<Addition<'s>>> {
+        let own = task.map(|task| self.store.get::<StoredExample>(format!("{id}/{task}")));
+        let own_source = own.transpose()?.flatten().map(|it| it.entry.source);
+        Ok(set.addition(&dialogue.text(), |tool| dialogue.offers(tool), own_source))
+    }
+
+    pub(super) fn example_set(&self, id: &CheckpointId) -> store::Result<Option<ExampleSet>> {
         let mut sets = lock(&self.example_sets);
         sets.retain(|(known, set)| known != id || self.store.is_current(id, set));
         if let Some((_, set)) = sets.iter().find(|(known, _)| known == id) {

@@ -12,11 +12,11 @@ use serde_json::Value;
 use super::environment::{Environment, RolloutError};
 use super::policy::{Endpoint, Policy};
 use crate::llm::{Completion, ModelServer, ModelServers, Refusal, chat_request};
-use crate::model::{Message, Rollout, Task, TaskId};
+use crate::model::{Effort, Message, Rollout, Task, TaskId};
 use crate::plugin::Session;
 use crate::store::StoreError;
 use crate::telemetry::Progress;
-use crate::wire::Protocol;
+use crate::wire::{Dialogue, Protocol};
 
 pub enum Playable {
     Yes,
@@ -133,6 +133,11 @@ impl<'a> Sampler<'a> {
                 ));
             }
         }
+        if let [rollout] = &waiting[..]
+            && let Some((reply, effort)) = self.known_reply(task, policy)?
+        {
+            return Ok(environment.save(&Rollout { unanswered: Some(reply), effort, ..rollout.clone() })?);
+        }
         while let Some(first) = waiting.first() {
             let Completion { replies, effort, .. } = self.replies(task, policy, first, waiting.len()).await?;
             for (rollout, reply) in waiting.drain(..replies.len().min(waiting.len())).zip(replies) {
@@ -140,6 +145,27 @@ impl<'a> Sampler<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A checkpoint of examples often sends a greedy request that was sent before: by what is beneath it, if the
+    /// task gets no examples, or by the search for its form. A second reply could differ only by the server's noise.
+    fn known_reply(&self, task: &Task, policy: Policy) -> anyhow::Result<Option<(Message, Effort)>> {
+        let Some(id) = policy.checkpoint.filter(|_| policy.is_greedy(task) && !task.needs_world()) else {
+            return Ok(None);
+        };
+        let Some(set) = self.environment.example_set(id)? else { return Ok(None) };
+        let server = self.server(task, policy)?;
+        let request = self.request(task, policy, &server, &[])?;
+        let beneath = Policy { checkpoint: set.beneath(), ..policy };
+        let plain = self.request(task, beneath, &server, &[])?.to_string();
+        let Some(dialogue) = Dialogue::read(Protocol::Chat, plain.as_bytes()) else { return Ok(None) };
+        let addition = self.environment.picked(id, &set, Some(&task.id), &dialogue)?;
+        let twin = Policy { addition: addition.as_ref(), ..beneath };
+        if self.request(task, twin, &server, &[])? != request {
+            return Ok(None);
+        }
+        let known = self.environment.stored_rollouts(task, twin, 1)?.pop();
+        Ok(known.and_then(|it| Some((it.transcript.into_iter().next().or(it.unanswered)?, it.effort))))
     }
 
     async fn finish(&self, task: &Task, policy: Policy<'_>, id: &String) -> anyhow::Result<Option<f64>> {

@@ -104,8 +104,16 @@ fn examples_stand_on_the_live_adapter() {
     let running = running.restart(&config(100_000_000));
     let Loop { site, model, sidecar, .. } = &running;
     assert_says(site.run(&["run", "curate"]), "examples, and a call gets up to 1 as earlier turns");
+    let sent_before = model.script().requests.len();
     assert_says(site.run(&["run", "gate"]), "it is now live");
     let examples = site.live().remove(0);
+    let requests = model.script().requests.clone();
+    for (index, request) in requests.iter().enumerate().skip(sent_before) {
+        let is_same = |it: &Value| {
+            ["model", "messages", "temperature", "max_tokens"].iter().all(|key| it[key] == request[key])
+        };
+        assert!(!requests[..index].iter().any(is_same), "the gate repeated {request}");
+    }
 
     let (changed, answerer) = sent(sidecar, model, &hotel::opening("warm", 500));
     assert_eq!((&changed["model"], answerer), (&json!(adapter), json!(examples)));

@@ -184,8 +184,12 @@ impl<'a> CandidateTest<'a> {
             let Both { incumbent, candidate } = test.policies(&task);
             let scores = match sampler.playable(&task, Policy { checkpoint: None, ..incumbent.0 }).await? {
                 Playable::Yes => {
-                    let (incumbent, candidate) =
-                        tokio::try_join!(test.score(&task, incumbent), test.score(&task, candidate))?;
+                    let (incumbent, candidate) = (test.score(&task, incumbent), test.score(&task, candidate));
+                    let (incumbent, candidate) = match test.comparison.candidate.examples {
+                        // Where the task gets no examples, the incumbent's reply may serve for both.
+                        Some(_) => (incumbent.await?, candidate.await?),
+                        None => tokio::try_join!(incumbent, candidate)?,
+                    };
                     Some(Both { incumbent, candidate })
                 }
                 // That depends on neither checkpoint, so leaving the task out favours neither.

@@ -123,7 +123,12 @@ impl<'a> FormSearch<'a> {
             tried.extend(&bests);
             leader = best(&bests, max_cost);
             let Some(leader) = &leader else { continue };
-            left = bests.iter().filter(|it| !is_clearly_behind(it, leader, max_cost)).map(shape_of).collect();
+            let stays = |it: &&FormTrial| match it.form.count {
+                // Its rollouts are the slowest, and its calls would cost the most.
+                MORE => leader.form.count == MORE,
+                _ => !is_clearly_behind(it, leader, max_cost),
+            };
+            left = bests.iter().filter(stays).map(shape_of).collect();
             if left.len() == 1 {
                 break;
             }
