@@ -91,8 +91,7 @@ impl<'a> FormSearch<'a> {
         // The races play no anchors, so the runner-up is kept in reserve.
         let mut finalists = Vec::new();
         for shape in [Some(winner), best(&tried, max_cost).as_ref().map(shape_of)].into_iter().flatten() {
-            let with = self.play(Some(shape), &all).await?;
-            finalists.extend(best(&trials(shape.0, shape.1, &without, &with), max_cost));
+            finalists.extend(self.finalist(shape, &without, max_cost).await?);
             tried.retain(|it| shape_of(it) != shape);
             if finalists.iter().any(keeps_anchors) {
                 break;
@@ -100,6 +99,33 @@ impl<'a> FormSearch<'a> {
         }
         let chosen = best(&finalists, max_cost).with_context(|| self.too_few())?;
         Ok((chosen, [finalists, tried].concat()))
+    }
+
+    /// The shape's best form on all the probes.
+    async fn finalist(
+        &self,
+        shape: Shape,
+        without: &BTreeMap<TaskId, Played>,
+        max_cost: f64,
+    ) -> anyhow::Result<Option<FormTrial>> {
+        let (anchors, real): (Vec<_>, Vec<_>) =
+            without.keys().cloned().partition(|task| without[task].is_anchor);
+        let mut with = self.play(Some(shape), &real).await?;
+        let trials = |with: &_| trials(shape.0, shape.1, without, with);
+        let Some(FormTrial { form, .. }) = best(&trials(&with), max_cost) else { return Ok(None) };
+        // Only an anchor that passes can be lost, and only to a form that gives it examples.
+        let passing = anchors.into_iter().filter(|task| without[task].reward == Some(1.0));
+        let is_served = |task: &TaskId| {
+            self.nearest(&self.probes[task], shape.1).is_some_and(|(nearest, _)| form.serves(nearest))
+        };
+        let (served, others): (Vec<_>, Vec<_>) = passing.partition(is_served);
+        with.extend(self.play(Some(shape), &served).await?);
+        with.extend(self.play(None, &others).await?);
+        if let Some(trial) = trials(&with).into_iter().find(|it| it.form == form && keeps_anchors(it)) {
+            return Ok(Some(trial));
+        }
+        with.extend(self.play(Some(shape), &others).await?);
+        Ok(best(&trials(&with), max_cost))
     }
 
     /// Plays further probes while more than one shape may be the best. Of equals, the first wins.
