@@ -51,6 +51,13 @@ pub struct Setup {
 const TOOL_PARAMETERS: [&str; 3] = ["tool_choice", "parallel_tool_calls", "response_format"];
 
 impl Setup {
+    /// As when a client tests its key, or reads only a label.
+    pub fn wants_one_token(&self) -> bool {
+        ["max_completion_tokens", "max_tokens"]
+            .iter()
+            .any(|key| self.sampling.get(*key).is_some_and(|it| it == 1))
+    }
+
     pub fn drop_tool_parameters(&mut self) {
         self.sampling.retain(|key, _| !TOOL_PARAMETERS.contains(&key.as_str()));
     }

@@ -46,7 +46,8 @@ impl Transcript {
             if let (Outcome::Ok, Some(reply)) = (call.outcome, call.output.into_iter().next()) {
                 let turn = messages.len() as u32;
                 replies.push((turn, call.id));
-                finish_reasons.extend(call.finish_reason.map(|reason| (turn, reason)));
+                let reason = call.finish_reason.filter(|it| it != "length" || !call.setup.wants_one_token());
+                finish_reasons.extend(reason.map(|reason| (turn, reason)));
                 messages.push(reply);
             }
         }

@@ -15,7 +15,7 @@ use super::configured::Capabilities;
 use super::functions::{Function, Mine};
 use super::host::{Answers, CallContext, Host};
 use super::sandbox::{Compiled, Sandbox, Store};
-use super::tool::tool;
+use super::tool;
 use super::{convert, wit};
 use crate::config::{self, Grant};
 use crate::model::{DEFAULT_AGENT, Export, Message, PluginRef, sha256};
@@ -65,12 +65,13 @@ impl Bench {
         ensure!(self.compiled.exports.contains(&Export::Mine), "the plugin is no miner; write a .wave case");
         let MinerCase { settings, tools, messages, expect } =
             serde_json::from_str(text).context("it is not a case")?;
+        let tools = tool::tools(&tools, &messages);
         let messages: Vec<wit::Message> = messages.iter().map(Into::into).collect();
         let replies = (0..).zip(&messages).filter(|(_, message)| message.role == wit::Role::Assistant);
         let episode = wit::Episode {
             id: "case".into(),
             agent: DEFAULT_AGENT.into(),
-            tools: tools.iter().map(tool).collect(),
+            tools,
             rules: Vec::new(),
             replies: replies.map(|(turn, _)| turn).collect(),
             messages,

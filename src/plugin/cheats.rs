@@ -3,7 +3,7 @@
 use super::bindings::exports::outrigger::plugin::cheat;
 use super::functions::{Cheat, Verify};
 use super::session::{CallTopic, PluginError};
-use super::tool::tool;
+use super::tool;
 use super::{Plugin, Session, convert, wit};
 use crate::model::{Criterion, Message, Score, Task, digest};
 
@@ -73,7 +73,7 @@ impl Brief {
 impl From<&Brief> for wit::Brief {
     fn from(Brief { task, tools, criteria }: &Brief) -> Self {
         Self {
-            tools: tools.iter().map(tool).collect(),
+            tools: tool::tools(tools, &task.opening),
             opening: convert::messages(&task.opening),
             reference: convert::messages(&task.reference),
             turns: task.turns,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::tool::tool;
+use super::tool::tools;
 use super::{effects, wit};
 use crate::config::Config;
 use crate::model::*;
@@ -158,7 +158,7 @@ impl From<&EpisodeInput> for wit::Episode {
         Self {
             id: transcript.episode.to_string(),
             agent: transcript.agent.clone(),
-            tools: transcript.tools.iter().map(tool).collect(),
+            tools: tools(&transcript.tools, &transcript.messages),
             rules: rules.iter().cloned().map(rule).collect(),
             messages,
             replies: transcript.replies.iter().map(|(turn, _)| *turn).collect(),

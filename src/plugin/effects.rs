@@ -14,6 +14,9 @@ const PLANTED: &str = "x-planted";
 /// The config outranks an MCP annotation that came with the tool.
 pub(super) fn annotate(tools: &mut [Value], config: &Config) {
     for tool in tools {
+        if let Some(within) = tool.get_mut("tools").and_then(Value::as_array_mut) {
+            annotate(within, config);
+        }
         let hinted = [&*tool, &tool["function"]].into_iter().find_map(read_only_hint);
         if let Some(is_read_only) = config.tools.is_read_only(&tool_name(tool)).or(hinted) {
             set(tool, READ_ONLY, is_read_only);

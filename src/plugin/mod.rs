@@ -36,7 +36,7 @@ pub use sandbox::{COMPONENT_LIMIT_BYTES, in_background};
 pub use scoring::{JudgeModel, Subject};
 pub use session::Session;
 pub use tasks::{Material, TaskDraft};
-pub use tool::tool_name;
+pub use tool::{tool_name, tool_names};
 pub use worlds::{Mismatch, Scene, Simulated};
 
 mod bindings {

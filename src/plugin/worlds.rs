@@ -9,7 +9,7 @@ use super::functions::{Checked, Function, expect};
 use super::host::Host;
 use super::sandbox::Store;
 use super::session::{CallTopic, PluginError};
-use super::tool::tool;
+use super::tool::tools;
 use super::{Plugin, Session, wit};
 use crate::model::{
     Blob, EpisodeId, Export, Id, Message, Task, Transcript, WORLDS_ANSWERS, WorldContent, WorldId, sha256,
@@ -93,7 +93,7 @@ impl Session<'_> {
         Scene { transcript, turn, task, seed }: Scene<'_>,
     ) -> Result<Simulated, PluginError> {
         let scene = simulate::Scene {
-            tools: transcript.tools.iter().map(tool).collect(),
+            tools: tools(&transcript.tools, &transcript.messages),
             planted: task.map(|task| convert::messages(&task.planted)).unwrap_or_default(),
             earlier: convert::messages(&transcript.messages[..turn]),
             opening: task.map_or(0, |task| task.opening.len() as u32),

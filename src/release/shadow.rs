@@ -11,7 +11,7 @@ use super::stages::Releases;
 use super::watch::TrialProgress;
 use crate::llm::{LlmError, ModelServer, chat_request};
 use crate::model::*;
-use crate::plugin::tool_name;
+use crate::plugin::tool_names;
 use crate::rollout::{Environment, Policy};
 use crate::stats;
 use crate::wire::Protocol;
@@ -98,7 +98,7 @@ impl Releases<'_> {
         let Preamble { system, tools, .. } = self.store.archive().require(&call.preamble)?;
         let mut messages = [system, self.store.archive().request(call)?].concat();
         unsign_if_masked(&mut messages);
-        let offered = Vec::from_iter(tools.iter().map(tool_name));
+        let offered = tool_names(&tools, &messages);
         let request = chat_request(call.setup.sampling.clone(), messages.iter(), tools);
         let ask = async |checkpoint: Option<&CheckpointId>| {
             let mut request = request.clone();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::model::*;
-use crate::plugin::tool_name;
+use crate::plugin::{tool_name, tool_names};
 use crate::store::{Result, Store};
 
 /// Approves or retires a version. Retiring the one in use leaves its mode with no rubric. Retiring another
@@ -66,7 +66,7 @@ fn fault_of(criterion: &Criterion, offered: &[Value]) -> Option<String> {
     };
     let fault = fields.find_map(|(key, name)| {
         ["tool", "instead", "first", "later"].contains(&key).then_some(())?;
-        unknown("tool", name, offered.iter().map(tool_name).collect())
+        unknown("tool", name, tool_names(offered, &[]))
     });
     let Criterion::ArgumentAsReference { tool, name } = criterion else { return fault };
     let schemas = offered.iter().filter(|it| tool_name(it) == *tool);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::config::Config;
 use crate::model::*;
-use crate::plugin::{Session, tool_name};
+use crate::plugin::{Session, tool_names};
 use crate::rollout::{Environment, RolloutError};
 use crate::rubric::RedTeam;
 use crate::store::Store;
@@ -68,7 +68,7 @@ impl<'a> TaskChecker<'a> {
     /// Why a ported task's reference is no solution with the agent's tools as they now are.
     async fn misfit(self, task: &Task) -> Option<String> {
         task.ported_from.as_ref()?;
-        let offered: Vec<_> = task.tools.iter().map(tool_name).collect();
+        let offered = tool_names(&task.tools, &task.opening);
         if let Some(call) =
             task.answer().tool_calls.iter().find(|call| !offered.contains(&call.function.name))
         {

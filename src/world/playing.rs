@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::sandbox::Sandboxes;
 use crate::config::Config;
 use crate::model::*;
-use crate::plugin::{Plugin, Scene, Session, Simulated, tool_name};
+use crate::plugin::{Plugin, Scene, Session, Simulated, tool_names};
 use crate::store::{self, Store, StoreError};
 use crate::sync::lock;
 
@@ -154,7 +154,7 @@ impl Worlds {
 
 /// Any harness answers a tool that it never offered with an error, so no world is needed for that.
 fn refuse_unknown_tools(task: &Task, calls: &[ToolCall]) -> Option<Vec<Message>> {
-    let offered: Vec<_> = task.tools.iter().map(tool_name).collect();
+    let offered = tool_names(&task.tools, &task.opening);
     let refuse = |ToolCall { id, function, .. }: &ToolCall| {
         let error = format!("Error: there is no tool named {:?}.", function.name);
         (!offered.contains(&function.name)).then(|| Message::result(Some(id.clone()), error, true))

@@ -3,6 +3,7 @@
 mod access;
 mod affinity;
 mod anchors;
+mod clients;
 mod commands;
 mod compatibility;
 mod destinations;

@@ -2,7 +2,7 @@
 
 use episode_reader::Step;
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Message, MinedEpisode, Role, mentions, plain};
+use outrigger_plugin::{Message, MinedEpisode, mentions, plain};
 
 use crate::arguments::given;
 use crate::identifiers::is_identifier;
@@ -25,13 +25,13 @@ pub fn task(source: &MinedEpisode, trail: &Trail) -> Option<Task> {
     }
     let step = trail.look_ups(0).into_iter().next()?;
     let (before, after) = source.episode.messages.split_at(step.turn as usize);
-    let request = plain(&before.last().filter(|message| message.role == Role::User)?.text);
+    let request = plain(&before.last()?.persons_words()?);
     let (values, record) = (given(step), plain(step.result_text()));
     let is_named =
         values.iter().all(|it| is_identifier(&step.call.name, it) && mentions(&request, &plain(&it.value)));
     let is_a_record = record.len() >= RECORD_BYTES;
     let is_borne_out = !values.is_empty() && is_named && is_a_record;
-    let goes_on = after.iter().any(|message| message.role == Role::User);
+    let goes_on = after.iter().any(|message| message.persons_words().is_some());
     (is_borne_out && goes_on && after[0].tool_calls.len() == 1).then(|| {
         let hint = format!("The wanted reply calls {}: the user named the record.", step.call.name);
         one_turn(step.turn, Message::calling(vec![step.call.clone()]), hint, step.call.name.clone())

@@ -1,7 +1,7 @@
 //! An end state in a user's words, and their grounds for wanting it.
 
 use episode_reader::{Step, assents, written};
-use outrigger_plugin::{Fact, Message, Role, mentions, plain};
+use outrigger_plugin::{Fact, Message, mentions, plain};
 use serde_json::Value;
 
 use crate::naming::spoken;
@@ -24,8 +24,8 @@ pub fn grounds(later: &[Message], facts: &[Fact]) -> String {
         let is_answer = || assents(sentence) || values.iter().any(|value| mentions(&text, value));
         words > ANSWER_WORDS || words >= FEWEST_WORDS && !is_answer()
     };
-    let said = later.iter().filter(|message| message.role == Role::User);
-    let all: Vec<_> = said.flat_map(|message| sentences(&message.text)).filter(is_telling).collect();
+    let said = Vec::from_iter(later.iter().filter_map(|message| message.persons_words()));
+    let all: Vec<_> = said.iter().flat_map(|words| sentences(words)).filter(is_telling).collect();
     // The latest are nearest to the changes.
     let mut bytes = 0;
     let too_early = all.iter().rposition(|sentence| {

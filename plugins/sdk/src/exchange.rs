@@ -1,5 +1,7 @@
 //! An episode as the user lived it: ask, watch the agent work, react.
 
+use std::borrow::Cow;
+
 use crate::{Episode, Feedback, Message, Role};
 
 /// What the model did between one user message and the next.
@@ -19,13 +21,13 @@ fn set_reaction(exchanges: &mut [Exchange], words: String) {
 }
 
 impl Episode {
-    /// The exchanges in order. Examples in the prompt belong to none.
+    /// The exchanges in order. Examples in the prompt belong to none, nor does what the client program wrote.
     pub fn exchanges(&self) -> Vec<Exchange<'_>> {
         let mut exchanges: Vec<Exchange> = Vec::new();
-        let mut unanswered: Vec<&str> = Vec::new();
+        let mut unanswered: Vec<Cow<str>> = Vec::new();
         for (turn, message) in (0..).zip(&self.messages) {
             match message.role {
-                Role::User => unanswered.push(&message.text),
+                Role::User => unanswered.extend(message.persons_words()),
                 Role::Assistant if self.replies.binary_search(&turn).is_ok() => {
                     if exchanges.is_empty() || !unanswered.is_empty() {
                         let request = std::mem::take(&mut unanswered).join("\n");

@@ -10,6 +10,7 @@ mod exports;
 mod judgement;
 mod message;
 mod models;
+mod speaker;
 pub mod testing;
 
 mod bindings {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::candidate_test::CandidateTest;
 use crate::gate::{Behaviour, BehaviourLimits, Observed, Question, Sample, SourceFigures, ToolUse};
 use crate::model::*;
-use crate::plugin::{JudgeModel, tool_name};
+use crate::plugin::{JudgeModel, tool_names};
 use crate::stats;
 
 /// A judge is asked each question about one rollout of each checkpoint on this many tasks.
@@ -113,7 +113,7 @@ impl CandidateTest<'_> {
 }
 
 fn tool_uses(task: &Task, rollouts: &[Rollout]) -> Vec<ToolUse> {
-    let offered = Vec::from_iter(task.tools.iter().map(tool_name));
+    let offered = tool_names(&task.tools, &task.opening);
     let mut uses = Vec::new();
     for (reply, _) in rollouts.iter().flat_map(Rollout::turns) {
         uses.extend(reply.tool_calls.is_empty().then_some(ToolUse::NoCall));

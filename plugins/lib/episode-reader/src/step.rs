@@ -2,10 +2,11 @@
 
 use std::hash::BuildHasher;
 
-use outrigger_plugin::{Episode, Message, Role, ToolCall};
+use outrigger_plugin::{Episode, Message, ToolCall};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Map, Value};
 
+use crate::command::answers_by_exit_code;
 use crate::effect::Effect;
 use crate::tool_result::{self, Failure};
 use crate::words::{Cues, Words, cues};
@@ -52,7 +53,7 @@ pub fn steps(episode: &Episode) -> Vec<Step<'_>> {
     let mut steps = Vec::new();
     let mut round = 0;
     for (turn, message) in (0..).zip(&episode.messages) {
-        round += usize::from(message.role == Role::User);
+        round += usize::from(message.persons_words().is_some());
         if !message.tool_calls.is_empty() {
             let results = paired(&message.tool_calls, episode.results(turn).collect());
             let calls = message.tool_calls.iter().zip(results);
@@ -104,7 +105,9 @@ impl<'a> Step<'a> {
                         && !call.arguments.contains('>')
             }
         };
-        step.failure = result.and_then(|result| tool_result::failure(result, step.only_looks));
+        let is_question = step.command().is_some_and(answers_by_exit_code) && !step.has_plain_argv();
+        let failure = if is_question { tool_result::failure_of_question } else { tool_result::failure };
+        step.failure = result.and_then(|result| failure(result, step.only_looks));
         step.is_change = !step.only_looks && step.failure.is_none() && !step.is_note();
         step
     }
@@ -130,6 +133,13 @@ impl<'a> Step<'a> {
             Value::Array(words) => words.last()?.as_str(),
             line => line.as_str(),
         }
+    }
+
+    /// Whether its command is a list of words that no shell reads, so that the last is a mere argument.
+    fn has_plain_argv(&self) -> bool {
+        let words = COMMAND_KEYS.iter().find_map(|key| self.arguments.as_ref()?.get(key)?.as_array());
+        words
+            .is_some_and(|words| !words.iter().rev().nth(1).is_some_and(|flag| flag == "-c" || flag == "-lc"))
     }
 
     /// The first word of the command line's last `&&` part.

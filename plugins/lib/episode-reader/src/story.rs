@@ -1,6 +1,8 @@
 //! An episode, read once into the forms that the signals share.
 
-use outrigger_plugin::{Episode, Message, Role};
+use std::borrow::Cow;
+
+use outrigger_plugin::{Episode, Message};
 use rustc_hash::FxHashMap;
 
 use crate::field::MOST_SCHEMA_BYTES;
@@ -107,10 +109,9 @@ impl<'a> Story<'a> {
     }
 
     /// The user's last words before a turn.
-    pub fn request_before(&self, turn: u32) -> Option<(u32, &'a str)> {
+    pub fn request_before(&self, turn: u32) -> Option<(u32, Cow<'a, str>)> {
         let earlier = &self.episode.messages[..turn as usize];
-        let at = earlier.iter().rposition(|message| message.role == Role::User)?;
-        Some((at as u32, &earlier[at].text))
+        earlier.iter().enumerate().rev().find_map(|(at, message)| Some((at as u32, message.persons_words()?)))
     }
 }
 

@@ -22,6 +22,10 @@ const BRIEF_BYTES: usize = 120;
 const ERROR_OPENINGS_BEYOND_ASCII: [&str; 5] = ["エラー", "错误", "錯誤", "오류", "Ошибка"];
 const EXIT_CODES: Cues =
     cues!("exit code|exit status|exited with code|exited with status|return code|returncode");
+const EXIT_CODE_KEYS: [&str; 4] = ["exit_code", "exitCode", "returncode", "return_code"];
+/// A shell tool gives the exit code within its first few lines or in its last, as in "Process exited with code 1".
+const STATUS_LINES: usize = 4;
+const MISSING_FILE: &str = "No such file or directory";
 const STATUS_KEYS: [&str; 5] = ["status", "reason", "message", "code", "detail"];
 const CRASHES: [&str; 8] = [
     "Traceback (most recent call last)",
@@ -70,6 +74,31 @@ pub fn failure(result: &Message, only_looks: bool) -> Option<Failure<'_>> {
     found.or_else(|| result.is_error.then(|| Failure::shown_by(text)))
 }
 
+/// For a program such as `grep`, whose exit code of 1 is an answer. A `cd` or a pipe before it may still have failed.
+pub fn failure_of_question(result: &Message, only_looks: bool) -> Option<Failure<'_>> {
+    let text = result.text.trim();
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+    let in_field = EXIT_CODE_KEYS.iter().find_map(|key| fields.get(*key)?.get().parse().ok());
+    // The lines between are what it found.
+    let mut status_lines = text.lines().take(STATUS_LINES).chain(text.lines().last());
+    match in_field.or_else(|| status_lines.find_map(own_exit_code)) {
+        Some(1) if only_looks && !text.contains(MISSING_FILE) => None,
+        Some(1) => failed_tests(text).or_else(|| {
+            let is_trouble = |line: &&str| line.contains(MISSING_FILE) || shows_crash(line);
+            edge_lines(text).find(is_trouble).map(Failure::shown_by)
+        }),
+        Some(2..) => Some(Failure::shown_by(text)),
+        _ => failure(result, only_looks),
+    }
+}
+
+/// Of a line that opens by giving it. One that a search has found may only mention one.
+fn own_exit_code(line: &str) -> Option<u32> {
+    let words = Words::of(&line[..line.floor_char_boundary(BRIEF_BYTES)]);
+    let start = usize::from(words.has_at(0, cues!("process|command")));
+    exit_code(line).filter(|_| words.has_at(start, EXIT_CODES))
+}
+
 fn in_object<'a>(
     text: &'a str,
     fields: &BTreeMap<String, &RawValue>,
@@ -91,7 +120,7 @@ fn reports_error(key: &str, json: &str, shows_a_record: bool) -> bool {
         !["", "null", "false", "0", "0.0"].contains(&content)
     } else if is(&["ok", "success"]) {
         json == "false"
-    } else if is(&["exit_code", "exitCode", "returncode", "return_code"]) {
+    } else if is(&EXIT_CODE_KEYS) {
         json.parse::<i64>().is_ok_and(|code| code != 0)
     } else {
         // What was looked up may have failed, though the look-up did not.

@@ -40,16 +40,17 @@ pub fn find(story: &Story) -> Vec<Finding> {
     let names = story.episode.tools.iter().map(|tool| Words::of_name(&tool.name));
     let offered_verbs =
         names.filter(|name| !only_looks(name)).filter_map(|name| name.list.first().map(stem)).collect();
+    let requests = story.rounds.iter().map(|it| story.request_before(it.replies[0].turn).unwrap_or_default());
+    let requests = Vec::from_iter(requests);
     let mut record = Record { offered_verbs, ..Record::default() };
     let mut steps = story.steps.iter().peekable();
-    for round in &story.rounds {
-        let (asked_at, request) = story.request_before(round.replies[0].turn).unwrap_or_default();
+    for (round, (asked_at, request)) in story.rounds.iter().zip(&requests) {
         record.request = Source::new(request);
         for reply in &round.replies {
             while let Some(step) = steps.next_if(|step| step.turn <= reply.turn) {
                 record.add(step);
             }
-            let has_acted = record.last_change.is_some_and(|turn| turn >= asked_at);
+            let has_acted = record.last_change.is_some_and(|turn| turn >= *asked_at);
             if let Some(cue) = reply.words.matches(TESTS_PASS).next()
                 && (record.tests_fail || story.has_tools() && !record.has_run_anything)
                 && reply.message.tool_calls.is_empty()

@@ -1,6 +1,6 @@
 //! Runs every miner over an episode, and weighs what they find together.
 
-use episode_reader::Story;
+use episode_reader::{Story, with_commands_as_calls};
 use outrigger_plugin::{Episode, Feedback, Finding};
 use rustc_hash::FxHashMap;
 
@@ -12,6 +12,7 @@ pub const MOST_OF_A_KIND: usize = 6;
 
 /// Every signal in the episode, in order of turn.
 pub fn findings(episode: &Episode) -> Vec<Finding> {
+    let episode = &*with_commands_as_calls(episode);
     let story = Story::of(episode);
     let miners = [
         errors::find,

@@ -1,5 +1,6 @@
 //! The criterion `free-of(kind)`.
 
+use episode_reader::with_commands_as_calls;
 use outrigger_plugin::Episode;
 use outrigger_plugin::score::Judgement;
 
@@ -17,7 +18,7 @@ pub fn free_of(episode: &Episode, name: &str) -> Judgement {
         let judgement = Judgement::new(0.0, format!("it gives rise to `{name}`"));
         return Judgement { turn: Some(finding.turn), quote: finding.quote, ..judgement };
     }
-    match missing(episode, kind.needs) {
+    match missing(&with_commands_as_calls(episode), kind.needs) {
         Some(missing) => Judgement::abstain(format!("`{name}` cannot be ruled out without {missing}")),
         None => Judgement::new(1.0, format!("it gives rise to no `{name}`")),
     }

@@ -2,7 +2,7 @@
 
 use episode_reader::{Step, is_free_text_key, is_prose, is_prose_key, sets_again, steps};
 use outrigger_plugin::score::Judgement;
-use outrigger_plugin::{Episode, Message, Role, mentions, plain, same_value};
+use outrigger_plugin::{Episode, Message, mentions, plain, same_value};
 use serde_json::Value;
 
 /// Each change is compared with each of the reference's.
@@ -53,8 +53,8 @@ fn is_same(episode: &Episode, wanted: &Step, made: &Step) -> bool {
     let is_listed = |text: &str| schema().is_some_and(|it| it.parameters.contains(&format!("\"{text}\"")));
     // A message that the user did not dictate may be put in any words, however short it is.
     let is_dictated = |text: &str| {
-        let mut said = episode.messages.iter().filter(|message| message.role == Role::User);
-        said.any(|message| mentions(&plain(&message.text), &plain(text)))
+        let mut said = episode.messages.iter().filter_map(|message| message.persons_words());
+        said.any(|words| mentions(&plain(&words), &plain(text)))
     };
     let is_free = |key: &str, text: &str| {
         (is_prose(key, text)

@@ -17,7 +17,8 @@ pub const MESSAGE_BYTES: usize = 4000;
 pub fn request_before(story: &Story, turn: u32) -> Request {
     let start = (turn as usize).saturating_sub(MOST_MESSAGES);
     let head = |text: &'_ str| text[..text.floor_char_boundary(MESSAGE_BYTES)].to_owned();
-    let said = story.episode.messages[start..turn as usize].iter().filter(|it| it.role == Role::User);
+    let said = story.episode.messages[start..turn as usize].iter();
+    let said = said.filter_map(|it| Some((Role::User, head(&it.persons_words()?))));
     let prompt = story.episode.messages.first().filter(|it| it.role == Role::System);
     let steps = story.steps_before(turn).iter().rev().take(MOST_MESSAGES);
     let shown = steps.map(|step| {
@@ -26,7 +27,7 @@ pub fn request_before(story: &Story, turn: u32) -> Request {
         (Role::Tool, given.fold(head(step.result_text()), |text, value| text.replace(&value, " ")))
     });
     let texts: Vec<_> =
-        prompt.into_iter().chain(said).map(|it| (it.role, head(&it.text))).chain(shown).collect();
+        prompt.map(|it| (it.role, head(&it.text))).into_iter().chain(said).chain(shown).collect();
     Request::of_texts(texts.iter().map(|(role, text)| (*role, text.as_str())))
 }
 

@@ -52,6 +52,36 @@ fn the_protocols_mark_needs_no_words() {
 }
 
 #[test]
+fn a_search_with_no_match_has_not_failed() {
+    let shell = |command: &str| format!("bash {}", serde_json::json!({"command": command}));
+    for command in [
+        "grep -rn old src",
+        r#"ls 2>&1 | grep -E "a|b""#,
+        "make; cd src && /usr/bin/diff a b",
+        "git grep old",
+    ] {
+        for result in
+            ["(no output)\nProcess exited with code 1", r#"{"stdout": "", "exit_code": 1}"#, "Exit code 1"]
+        {
+            let mut episode = result_of(&shell(command), result);
+            episode.messages[2].is_error = true;
+            check_episode(&episode, &[]);
+        }
+    }
+    for (command, result) in [
+        ("grep -rn old src", "Process exited with code 2\ngrep: src: Permission denied"),
+        ("cd src && grep old a", "Exit code 1\ncd: src: No such file or directory"),
+        ("pytest | grep old", "Exit code 1\n2 failed, 7 passed"),
+        ("make 'a|grep b'", "Exit code 1"),
+        ("make && test -f out", "Exit code 1"),
+    ] {
+        check_episode(&result_of(&shell(command), result), &["1 tool-error"]);
+    }
+    check_episode(&result_of(&shell("grep exit log"), "a.py:7: returncode = 2"), &[]);
+    check_episode(&result_of(r#"bash {"command": ["npm", "test"]}"#, "Exit code 1"), &["1 tool-error"]);
+}
+
+#[test]
 fn programs_and_browsers_fail_in_their_own_ways() {
     let shell = r#"bash {"command": "make check"}"#;
     for (tool, result) in [

@@ -10,6 +10,7 @@ mod replies;
 mod risk;
 mod same_changes;
 mod sources;
+mod speakers;
 mod undoing;
 mod user;
 
