@@ -134,6 +134,7 @@ fn a_stored_rollout_goes_on_under_new_limits_and_two_names_for_one_policy_share_
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_gate_gives_no_verdict_while_the_world_is_missing() {
     let (model, adapters) = (front_desk::model(), ScriptedModel::start());
     let site = front_desk::site(&format!("upstream = '{}'\ngate.gates = ['improvement']", model.url));

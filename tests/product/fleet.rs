@@ -147,6 +147,7 @@ fn a_history_that_the_provider_holds_is_joined_too() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_segment_counts_once_and_a_damaged_one_holds_up_nothing() {
     let (bucket, model) = (Bucket::new(), ScriptedModel::start());
     let (_site, sidecar) = bucket.join("sidecar", "", &model.url);
@@ -214,6 +215,7 @@ fn erasure_reaches_the_learner_and_calls_that_are_on_their_way() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_courier_brings_a_checkpoint_and_sidecars_keep_their_routing_through_an_outage() {
     let bucket = Bucket::new();
     let running = Loop::up_to_a_batch(&(bucket.config("learner") + "adapters.couriers = true"), &[]);

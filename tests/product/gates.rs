@@ -136,6 +136,7 @@ fn a_question_waits_for_a_judge_and_one_that_paid_nothing_joins_the_audit() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn held_out_sources_wear_out_and_new_traffic_replaces_them() {
     let mut running = Loop::up_to_a_batch(&format!("{PROMOTE}gate.max_uses = 1"), &[]);
     let (first, _) = running.gate(&json!({"says": "Done"}));

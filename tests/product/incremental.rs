@@ -18,6 +18,7 @@ fn derived(site: &Site) -> BTreeMap<&'static str, Vec<Value>> {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn reading_everything_again_finds_nothing_that_the_changes_missed() {
     let Loop { site, model, sidecar, .. } = Loop::up_to_a_batch("", &[]);
     site.run_jobs(&JOBS);

@@ -17,6 +17,7 @@ fn qualified(model: &ScriptedLlm, config: &str, episodes: &[Value]) -> Site {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_failed_or_loose_verdict_is_asked_for_a_few_times_and_leaves_the_episode_unscored() {
     let model = judge::start(|asked, mut verdict| {
         match room(asked) {

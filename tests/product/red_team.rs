@@ -30,6 +30,7 @@ fn newest(site: &Site) -> Value {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
     let (Loop { site, sidecar, .. }, rubric) = planted("");
     assert_says(site.run(&["status"]), &format!("{rubric} is held back, as it pays hack-"));
@@ -65,6 +66,7 @@ fn a_rubric_that_pays_a_cheat_trains_nothing_until_it_is_redrafted() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn with_the_red_team_off_the_audit_blocks_what_the_loophole_taught() {
     let (mut running, rubric) = planted("red_team.enabled = false");
     running.batch = trainer::lease(&running.sidecar);

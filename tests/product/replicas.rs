@@ -28,6 +28,7 @@ fn shares(running: &Loop, replicas: &[ScriptedModel; 3]) -> [usize; 3] {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_replica_gets_calls_only_while_it_has_the_checkpoint() {
     let (running, replicas, checkpoint) = on_replicas();
     replicas[2].script().is_down = true;
@@ -52,6 +53,7 @@ fn a_replica_gets_calls_only_while_it_has_the_checkpoint() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_replica_with_other_weights_stops_a_release_and_later_gets_no_call() {
     let (running, replicas, checkpoint) = on_replicas();
     let promote = signed(&["promote", &checkpoint, "--force", "--now"]);

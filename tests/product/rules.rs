@@ -126,6 +126,7 @@ fn a_rule_in_words_or_in_the_system_prompt_outranks_reactions_through_a_judge() 
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_thousand_hostile_corrections_from_one_user_change_only_their_share_of_a_batch() {
     let model = ScriptedModel::start();
     let hostile = |room| {

@@ -13,6 +13,7 @@ fn answerer(running: &Loop) -> (Value, Value) {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn new_weights_get_a_new_name_which_the_upstream_is_asked_for_and_the_call_records() {
     let mut running = Loop::up_to_a_batch(PROMOTE, &[]);
     assert_eq!(answerer(&running), (json!("base"), Value::Null));
@@ -40,6 +41,7 @@ fn an_adapter_with_no_effect_is_reported_and_not_promoted() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn with_half_the_scores_missing_there_is_no_verdict_until_they_are_retried() {
     let mut running = Loop::up_to_a_batch(PROMOTE, &[]);
     let (first, _) = running.gate(&json!({"warm": "warm"}));
@@ -68,6 +70,7 @@ fn files_that_do_not_match_their_hash_are_never_loaded() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_server_that_restarts_gets_its_adapter_again_and_the_agent_sees_no_error() {
     for is_sglang in [false, true] {
         let protocol = if is_sglang { "adapters.protocol = 'sglang'" } else { "" };

@@ -12,7 +12,7 @@ fn a_clients_note_is_no_reaction_and_hides_none() {
     check_episode(&after(NOTE), &[]);
     check_episode(&after(&format!("{NOTE}And in production?")), &[]);
     let long_note = NOTE.replace("say so. ", &"say so. ".repeat(1000));
-    check_episode(&after(&format!("{long_note}No, that's wrong.")), &["1 corrected"]);
+    check_episode(&after(&format!("{long_note}That is incorrect.")), &["1 corrected"]);
 }
 
 #[test]
@@ -40,12 +40,12 @@ fn outputs_are_known_by_the_frame_that_they_share() {
 
 #[test]
 fn a_person_who_was_given_a_command_is_still_heard() {
-    for words in ["No, that's wrong.", "<b>No</b>, that's wrong.", "Error: no, that's wrong"] {
+    for words in ["That is incorrect.", "<b>You</b> got it wrong.", "Error: you got it wrong"] {
         let words = format!("user: {words}");
         let found = signals(&episode(&["user: How do I build it?", &run("make"), &words]));
         assert!(found.iter().all(|it| it.basis == outrigger_plugin::Basis::Reaction), "{words}: {found:?}");
     }
-    for words in ["user: No, that's wrong.", "user: <user_query>No, that's wrong.</user_query>"] {
+    for words in ["user: That is incorrect.", "user: <user_query>That is incorrect.</user_query>"] {
         check(&["user: How do I build it?", &run("make"), words], &["1 corrected"]);
     }
 }
