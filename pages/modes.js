@@ -43,6 +43,8 @@ export async function mode({ id }) {
   ];
   return [
     heading(it.name, it.trend && tag(it.trend.direction)),
+    it.summary && h("p", {}, prose(it.summary)),
+    it.fix && h("p", {}, h("strong", {}, "To try: "), prose(it.fix)),
     h("p", {}, h("a", { href: path`/episodes?mode=${id}` }, counted(it.episodes, "episode")), ` from ${counted(it.sources, "source")}: ${estimate(it.rate)} of episodes, with each source weighing the same.`),
     it.trend && h("p", {}, `In the last week ${estimate(it.trend.last_week)}, and before that ${estimate(it.trend.before)}.`),
     h("p", {}, it.rubric ? link(it.rubric, "Its rubric") : "It has no rubric", ". ", it.note && h("span.muted", {}, prose(capital(it.note)))),

@@ -2,6 +2,8 @@
 
 #[path = "../../src/model/api.rs"]
 mod api;
+#[path = "../../src/model/asked.rs"]
+mod asked;
 #[path = "../../src/model/example.rs"]
 mod example;
 #[path = "../../src/model/message.rs"]
@@ -12,6 +14,7 @@ mod playbook;
 mod prompt;
 
 pub use api::*;
+pub use asked::*;
 pub use example::*;
 pub use message::*;
 pub use playbook::*;

@@ -34,6 +34,8 @@ pub struct ImportQuery {
     first_line: Option<u32>,
     /// Whose logs they are.
     agent: Option<String>,
+    /// The field of each chat that says how it ended, to take as its label.
+    outcome: Option<String>,
 }
 
 bodies! {
@@ -43,6 +45,8 @@ bodies! {
         /// Single calls, which were linked into episodes.
         calls: usize,
         already_there: usize,
+        /// Chats that took their label from the log.
+        labelled: usize,
         /// One message for each line or span that was left out.
         refused: Vec<String>,
     }
@@ -55,7 +59,12 @@ pub async fn import(
 ) -> JsonResult<Imported> {
     let import = move |services: &Services| {
         let agent = query.agent.as_deref().unwrap_or(DEFAULT_AGENT);
-        let imported = services.recorder.import(&lines, query.first_line.unwrap_or(1) as usize, agent)?;
+        let imported = services.recorder.import(
+            &lines,
+            query.first_line.unwrap_or(1) as usize,
+            agent,
+            query.outcome.as_deref(),
+        )?;
         // A command has no upkeep of its own, and retention is left to the sidecar.
         services.store.archive().tend(Limits::NONE, chrono::Utc::now())?;
         services.store.flush()?;

@@ -72,6 +72,9 @@ pub enum Command {
         /// The agent whose log it is
         #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
         agent: String,
+        /// The field of each chat that says how it ended, such as `reward`, to take as its label
+        #[arg(long, value_name = "FIELD")]
+        outcome: Option<String>,
         #[command(flatten)]
         place: Place,
     },

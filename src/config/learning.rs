@@ -26,6 +26,7 @@ table! {
         max_bias: Share = Share(0.25),
         episodes_per_run: NonZeroUsize = count(50),
         random_share: Share = Share(0.25),
+        own_model: bool = true,
     }
 }
 

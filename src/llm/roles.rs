@@ -10,17 +10,19 @@ use tracing::Instrument;
 
 use super::budget::{Allowance, Bill, Budget};
 use super::http::{self, Backoff, LlmError};
+use super::own_model::{described, may_use_own_model};
 use super::protocol::{self, Exchange, Prompt};
 use super::schema::Schema;
 use super::{Refusal, Throttle};
 use crate::config::{Config, Model, ModelProtocol, Upstream};
-use crate::model::{Cached, digest, estimated_tokens};
+use crate::model::{Cached, JUDGE_ROLE, OWN_MODEL, OwnModel, digest, estimated_tokens};
 use crate::store::{Store, StoreError};
 use crate::sync::lock;
 
 /// At temperature 0, a reply that did not fit would only come again.
 const RETRY_TEMPERATURE: f64 = 0.5;
 const LEAST_REASONING_TOKENS: u32 = 500;
+const WRITER_ROLE: &str = "writer";
 const TOKEN_LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 
 /// The plugin that pays for a request, and the ids of all that it may quote.
@@ -32,7 +34,9 @@ pub struct Caller<'a> {
 
 pub struct Models {
     pub(super) store: Store,
-    models: BTreeMap<String, Model>,
+    config: Arc<Config>,
+    /// The agent's own, while it is measured as a judge.
+    on_trial: Mutex<Option<OwnModel>>,
     upstreams: Vec<(String, u16)>,
     throttle: Arc<Throttle>,
     pub(super) budget: Budget,
@@ -43,14 +47,23 @@ pub struct Models {
     known_to_reason: Mutex<BTreeSet<String>>,
 }
 
+pub struct Trial<'a>(&'a Mutex<Option<OwnModel>>);
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        *lock(self.0) = None;
+    }
+}
+
 impl Models {
-    pub fn new(config: &Config, store: Store, throttle: Arc<Throttle>) -> Self {
+    pub fn new(config: &Arc<Config>, store: Store, throttle: Arc<Throttle>) -> Self {
         let upstreams = config.upstream.iter().chain(config.upstreams.values().map(|table| &table.url));
         let for_all = Allowance { daily_tokens: config.llm.daily_tokens, daily_cost: config.llm.daily_cost };
         Self {
             budget: Budget::new(store.clone(), for_all),
             store,
-            models: config.models.clone(),
+            config: config.clone(),
+            on_trial: Mutex::default(),
             upstreams: upstreams.map(Upstream::host_and_port).collect(),
             throttle,
             in_flight: Semaphore::new(config.llm.concurrency.get().min(Semaphore::MAX_PERMITS)),
@@ -61,8 +74,23 @@ impl Models {
     }
 
     /// In the order of their names.
-    pub fn with_role(&self, role: &str) -> Vec<(&String, &Model)> {
-        self.models.iter().filter(|(_, model)| model.roles.contains(role)).collect()
+    pub fn with_role(&self, role: &str) -> Vec<(String, Model)> {
+        let set = self.config.models.iter().filter(|(_, model)| model.roles.contains(role));
+        let own = self.own_model(role).map(|model| (OWN_MODEL.to_owned(), model));
+        set.map(|(name, model)| (name.clone(), model.clone())).chain(own).collect()
+    }
+
+    /// It is a judge, and no writer, until the result is dropped.
+    pub fn try_as_judge(&self, own: OwnModel) -> Trial<'_> {
+        *lock(&self.on_trial) = Some(own);
+        Trial(&self.on_trial)
+    }
+
+    /// A store that cannot be read fails the job by itself.
+    fn own_model(&self, role: &str) -> Option<Model> {
+        let is_its_role = may_use_own_model(&self.config) && [JUDGE_ROLE, WRITER_ROLE].contains(&role);
+        let on_trial = is_its_role.then(|| lock(&self.on_trial).clone().filter(|_| role == JUDGE_ROLE))?;
+        described(&self.config, &on_trial.or_else(|| self.store.get(OWN_MODEL).ok()?)?)
     }
 
     pub async fn complete(

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::conclusions::Conclusions;
+use super::repeats::Repeats;
 use super::split::{share_out_if_few, side_of, split_key};
 use super::versions::follow_version;
 use crate::config::Config;
 use crate::llm::Parallel;
 use crate::model::{
-    Episode, EpisodeId, Export, Feedback, MAX_ATTEMPTS, Mined, Mining, Time, Version, digest,
+    Episode, EpisodeId, Export, Feedback, Fingerprint, MAX_ATTEMPTS, Mined, Mining, Time, Version, digest,
 };
 use crate::plugin::{EpisodeInput, JudgeModel, Plugin, Session};
 use crate::stats::Reading;
@@ -69,6 +70,8 @@ impl<'a> Miner<'a> {
         };
         let (count, episodes) = backlog.episodes();
         let visits = self.parallel.map_counted(count, episodes, visit).await?;
+        let Self { store, config, session, parallel } = self;
+        Repeats { store, config, session, parallel }.update().await?;
         let agents_with_weights = self.conclusions().update()?;
 
         let mut open_by_agent = BTreeMap::<_, Vec<_>>::new();
@@ -138,6 +141,8 @@ impl<'a> Miner<'a> {
                 miners: Vec::new(),
                 findings: Vec::new(),
                 panel: None,
+                repeats: None,
+                fingerprint: Fingerprint::default(),
                 label: None,
                 doubt: None,
             },
@@ -158,6 +163,7 @@ impl<'a> Miner<'a> {
                 return Ok(Visit { outcome: Outcome::Unchanged, is_pending: false });
             };
             mined.at = input.transcript.at;
+            mined.fingerprint = Fingerprint::of(&input.transcript);
             for (miner, mining) in due {
                 self.run_miner(miner, mining, &input, &mut mined).await;
             }

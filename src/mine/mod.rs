@@ -8,6 +8,7 @@ mod miner;
 mod miner_test;
 mod prompt_parts;
 mod ranking;
+mod repeats;
 mod split;
 mod versions;
 mod weights;

@@ -36,7 +36,7 @@ pub(super) fn settle(mined: &mut Mined, failed: Option<bool>) {
     mined.doubt = None;
     // One turn can go well in an episode that another turn ruined.
     let is_explained = failed && mined.is_blamed();
-    for finding in mined.findings.iter_mut().chain(&mut mined.panel) {
+    for finding in mined.all_findings_mut() {
         if !is_explained && (finding.weight > 0.0) != failed {
             finding.overruled.get_or_insert(Basis::Label);
         }
@@ -60,8 +60,17 @@ fn overrule(mined: &mut Mined) {
             .then_some(against.basis)
     };
     let overrulers: Vec<_> = mined.all_findings().map(overruler).collect();
-    for (finding, overruler) in mined.findings.iter_mut().chain(&mut mined.panel).zip(overrulers) {
+    for (finding, overruler) in mined.all_findings_mut().zip(overrulers) {
         finding.overruled = overruler;
+    }
+    // That nothing was seen to go wrong counts only until somebody sees something.
+    let sees_a_fault =
+        |it: &&Finding| it.weight >= SETTLING_WEIGHT || it.basis == Basis::Judge && it.weight > 0.0;
+    let Some(basis) = mined.standing_findings().filter(sees_a_fault).map(|it| it.basis).min() else { return };
+    for hint in
+        mined.all_findings_mut().filter(|it| it.basis == Basis::Conduct && it.weight < 0.0 && !is_heavy(it))
+    {
+        hint.overruled.get_or_insert(basis);
     }
 }
 
@@ -112,6 +121,8 @@ mod tests {
             miners: Vec::new(),
             findings: findings.iter().map(finding).collect(),
             panel: None,
+            repeats: None,
+            fingerprint: Default::default(),
             label: None,
             doubt: None,
             side: Side { split_key: "key".into(), split: Split::Train },
@@ -132,6 +143,8 @@ mod tests {
             (&[(1, Reaction, 2.0), (1, Judge, -0.9)], &[None, None]),
             (&[(1, Reaction, 2.0), (1, Feedback, -2.0), (1, Rule, 4.0)], &[None, Some(Rule), None]),
             (&[(1, Conduct, 2.0), (1, Conduct, -2.0)], &[None, None]),
+            (&[(1, Conduct, 1.0), (3, Conduct, -0.9), (3, Reaction, -0.2)], &[None, Some(Conduct), None]),
+            (&[(1, Judge, 0.9), (3, Conduct, -0.9)], &[None, Some(Judge)]),
         ] {
             assert_eq!(overruled(&settled(findings, None, None)), expected, "{findings:?}");
         }

@@ -1,13 +1,15 @@
 //! Fits each agent's weights to the labels of its training side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::labels::{FEWEST_LABELS, FEWEST_OF_EACH, labelled};
-use crate::model::{Basis, Fit, Mined};
+use crate::model::{Basis, Fit, Mined, TermWeight, digest, term_values};
 use crate::stats::{self, Example};
 use crate::store::{self, Reader, Record, Store};
 
 const READER: Reader = Reader { name: "weights", tables: &[Mined::TABLE] };
+/// A rarer term would tell one user from the others, and nothing else.
+const FEWEST_SOURCES: usize = 3;
 
 /// Fits them again if any episode has changed. Gives how many fits are in use.
 pub(super) fn refit(store: &Store, max_share: f64) -> store::Result<usize> {
@@ -17,8 +19,12 @@ pub(super) fn refit(store: &Store, max_share: f64) -> store::Result<usize> {
         for mined in labelled(store, max_share, |mined| mined)? {
             by_agent.entry(mined.agent.clone()).or_default().push(mined);
         }
-        let fits: Vec<_> =
-            by_agent.into_iter().filter_map(|(agent, labelled)| fit(agent, &labelled)).collect();
+        let mut earlier = store.fits()?;
+        let fit_if_changed = |(agent, labelled): (String, Vec<Mined>)| {
+            let inputs = digest(&labelled);
+            earlier.remove(&agent).filter(|it| it.inputs == inputs).or_else(|| fit(agent, &labelled, inputs))
+        };
+        let fits: Vec<_> = by_agent.into_iter().filter_map(fit_if_changed).collect();
         store.remove_if(|old: &Fit| Ok(fits.iter().all(|fit| fit.agent != old.agent)))?;
         fits.iter().try_for_each(|fit| store.put(fit))?;
         backlog.finish_all()?;
@@ -26,15 +32,26 @@ pub(super) fn refit(store: &Store, max_share: f64) -> store::Result<usize> {
     Ok(store.fits()?.values().filter(|fit| fit.kept).count())
 }
 
-fn fit(agent: String, labelled: &[Mined]) -> Option<Fit> {
+fn fit(agent: String, labelled: &[Mined], inputs: String) -> Option<Fit> {
     let mut kinds = BTreeMap::new();
     let mut groups = BTreeMap::new();
-    let examples: Vec<_> = labelled.iter().map(|mined| example(mined, &mut kinds, &mut groups)).collect();
+    let rarities = rarities(labelled);
+    let terms = Vec::from_iter(rarities.keys().copied());
+    let with_terms = |mined: &Mined, example| {
+        let values = term_values(&mined.fingerprint.terms, |term| rarities.get(&term).copied());
+        let numbered = |(term, value)| Some((terms.binary_search(&term).ok()?, value));
+        Example { terms: values.into_iter().filter_map(numbered).collect(), ..example }
+    };
+    let examples = labelled.iter().map(|mined| with_terms(mined, example(mined, &mut kinds, &mut groups)));
+    let examples = Vec::from_iter(examples);
     let failed = examples.iter().filter(|example| example.failed).count();
     if examples.len() < FEWEST_LABELS || failed.min(examples.len() - failed) < FEWEST_OF_EACH {
         return None;
     }
-    let fitted = stats::fit_scales(&examples, kinds.len())?;
+    let both =
+        [0, terms.len()].into_iter().filter_map(|count| stats::fit_scales(&examples, kinds.len(), count));
+    let fitted = both.min_by(|a, b| b.is_better.cmp(&a.is_better).then(a.log_loss.total_cmp(&b.log_loss)))?;
+    let weights = rarities.into_iter().zip(&fitted.scales.terms);
     Some(Fit {
         agent,
         labels: examples.len(),
@@ -43,7 +60,24 @@ fn fit(agent: String, labelled: &[Mined]) -> Option<Fit> {
         fitted_auroc: fitted.fitted_auroc,
         bias: fitted.scales.bias,
         scales: kinds.into_iter().map(|(kind, index)| (kind.into(), fitted.scales.scales[index])).collect(),
+        terms: weights
+            .map(|((term, rarity), weight)| (term, TermWeight { rarity, weight: *weight }))
+            .collect(),
+        inputs,
     })
+}
+
+fn rarities(labelled: &[Mined]) -> BTreeMap<u16, f64> {
+    let mut sources = BTreeMap::<u16, BTreeSet<_>>::new();
+    for Mined { fingerprint, side, .. } in labelled {
+        fingerprint
+            .terms
+            .iter()
+            .for_each(|term| _ = sources.entry(*term).or_default().insert(&side.split_key));
+    }
+    sources.retain(|_, own| own.len() >= FEWEST_SOURCES);
+    let all = BTreeSet::from_iter(labelled.iter().map(|it| &it.side.split_key)).len() as f64;
+    sources.into_iter().map(|(term, own)| (term, ((all + 1.0) / own.len() as f64).ln())).collect()
 }
 
 /// Numbers for names, in the order in which they are met.
@@ -68,6 +102,7 @@ fn example<'a>(mined: &'a Mined, kinds: &mut Numbering<'a>, groups: &mut Numberi
     }
     Example {
         evidence: evidence.into_iter().collect(),
+        terms: Vec::new(),
         fixed,
         failed: mined.label.is_some_and(|label| label.failed),
         group: number(groups, &mined.side.split_key),

@@ -41,13 +41,17 @@ pub struct ToolOrder {
 }
 
 impl Criterion {
-    /// One of the two that the host asks scorers for, by their names in the plugin contract.
+    /// One of the three that the host asks scorers for, by their names in the plugin contract.
     pub fn does_not_refuse() -> Self {
         Self::Custom { name: "does-not-refuse".into() }
     }
 
     pub fn fits_tool_schemas() -> Self {
         Self::Custom { name: "fits-tool-schemas".into() }
+    }
+
+    pub fn keeps_length() -> Self {
+        Self::Custom { name: "keeps-length".into() }
     }
 
     /// Its kind, which quotes no task.

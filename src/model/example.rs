@@ -13,7 +13,7 @@ pub const EXAMPLE_CALL: &str = "example";
 /// A request and its right reply, with nothing left in them that is a user's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Example {
-    /// One line.
+    /// One line, or two paragraphs if it has a passage.
     pub request: String,
     /// Calls, or else words.
     pub reply: Message,

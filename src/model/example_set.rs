@@ -1,5 +1,6 @@
 //! A checkpoint of examples, and which of them a call gets.
 
+use std::cell::LazyCell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::kind_vote::KindVote;
 use super::likeness::LikenessIndex;
-use super::{Addition, CheckpointId, Example, Placement, TaskId};
+use super::{Addition, Asked, Asking, CheckpointId, Example, Placement, TaskId};
 
 /// In one checkpoint, besides anchors.
 pub const MOST_EXAMPLES: usize = 10_000;
@@ -96,7 +97,10 @@ pub struct ExampleEntry {
     /// The kinds of request that its reply shows.
     pub kind: String,
     pub is_anchor: bool,
-    /// None for an anchor that cannot be shown. A call that is most like it is left alone.
+    /// Of a lesson in prose. It shows a manner, which suits any request of this kind and no other.
+    #[serde(default)]
+    pub asking: Option<Asking>,
+    /// None for one that cannot be shown. A call that is most like it is left alone.
     pub example: Option<Example>,
 }
 
@@ -137,7 +141,7 @@ impl ExampleSet {
     /// `own_source` are left out.
     pub fn addition(
         &self,
-        request: &str,
+        request: &Asked,
         is_offered: impl Fn(&str) -> bool,
         own_source: Option<u32>,
     ) -> Option<Addition<'_>> {
@@ -155,16 +159,17 @@ impl ExampleSet {
     /// last.
     pub fn nearest(
         &self,
-        request: &str,
+        request: &Asked,
         count: usize,
         is_allowed: impl Fn(usize) -> bool,
     ) -> Option<(Nearest, Vec<&Example>)> {
         let entries = self.entries();
-        let likenesses = self.0.1.likenesses(request);
+        let likenesses = self.likenesses(request);
         let mut picked: Vec<usize> = Vec::new();
         while picked.len() < count {
             let mut best = None;
-            let mut to_beat = picked.first().map_or(0.0, |first| LEAST_SHARE_OF_NEAREST * likenesses[*first]);
+            let first = picked.first().filter(|first| entries[**first].asking.is_none());
+            let mut to_beat = first.map_or(0.0, |first| LEAST_SHARE_OF_NEAREST * likenesses[*first]);
             for (index, likeness) in likenesses.iter().enumerate() {
                 if *likeness > to_beat
                     && picked.iter().all(|other| entries[*other].source != entries[index].source)
@@ -183,6 +188,18 @@ impl ExampleSet {
         let first = *picked.first()?;
         let lead = self.0.2.lead(first, &likenesses, is_allowed);
         Some((Nearest { likeness: likenesses[first], lead, is_anchor: entries[first].is_anchor }, examples))
+    }
+
+    fn likenesses(&self, Asked { dialogue, ask }: &Asked) -> Vec<f32> {
+        let by_dialogue = LazyCell::new(|| self.0.1.likenesses(dialogue));
+        let by_ask = LazyCell::new(|| self.0.1.likenesses(ask));
+        let asking = Asking::of(ask);
+        let likeness = |(index, entry): (usize, &ExampleEntry)| match entry.asking {
+            None => by_dialogue[index],
+            Some(own) if own == asking => by_ask[index].max(f32::EPSILON),
+            Some(_) => 0.0,
+        };
+        self.entries().iter().enumerate().map(likeness).collect()
     }
 }
 
@@ -246,11 +263,22 @@ mod tests {
                 vec![serde_json::from_value(json!({"name": tool})).unwrap()],
             );
             let example = (source != UNSHOWN_ANCHOR).then(|| Example { request: key.into(), reply });
-            ExampleEntry { source, key: key.into(), kind: tool.into(), is_anchor: source >= ANCHOR, example }
+            ExampleEntry {
+                source,
+                key: key.into(),
+                kind: tool.into(),
+                is_anchor: source >= ANCHOR,
+                asking: None,
+                example,
+            }
         });
         let set = ExampleSet::new(form, None, entries.collect());
         let set: ExampleSet = serde_json::from_value(json!(set)).unwrap();
-        let addition = set.addition(request, |tool| tool == "track", None);
+        let addition = set.addition(
+            &Asked { dialogue: request.into(), ask: String::new() },
+            |tool| tool == "track",
+            None,
+        );
         addition.iter().flat_map(|it| &it.examples).map(|it| it.request.clone()).collect()
     }
 
@@ -263,6 +291,38 @@ mod tests {
         assert_eq!(picked(0.0, "my new password for the shop"), ["my password"]);
         assert!(picked(0.9, "my new password for the shop").is_empty());
         assert!(picked(0.0, "xyz").is_empty());
+    }
+
+    #[test]
+    fn examples_in_prose_go_to_any_request_of_their_kind_and_to_no_other() {
+        let entry = |(source, key): (u32, &str)| {
+            let example =
+                Some(Example { request: key.into(), reply: Message::assistant("Yes".into(), Vec::new()) });
+            ExampleEntry {
+                source,
+                key: key.into(),
+                kind: String::new(),
+                is_anchor: false,
+                asking: Some(Asking::Question),
+                example,
+            }
+        };
+        let form = Form {
+            placement: Placement::Turns,
+            count: 2,
+            least_likeness: 0.0,
+            least_lead: 0.0,
+            near_anchors: true,
+        };
+        let set =
+            ExampleSet::new(form, None, (0..).zip(["pool open", "towels free", "gym"]).map(entry).collect());
+        let picked = |ask: &str| {
+            let addition =
+                set.addition(&Asked { dialogue: "towels free".into(), ask: ask.into() }, |_| true, None);
+            Vec::from_iter(addition.iter().flat_map(|it| &it.examples).map(|it| it.request.as_str()))
+        };
+        assert_eq!(picked("Is there a gym?"), ["pool open", "gym"]);
+        assert!(picked("Describe the gym.").is_empty());
     }
 
     #[test]

@@ -12,6 +12,11 @@ pub struct FailureMode {
     pub agent: String,
     pub key: String,
     pub name: String,
+    /// What happens, in a sentence, and what to try. Empty if its plugin does not say.
+    #[serde(default)]
+    pub summary: String,
+    #[serde(default)]
+    pub fix: String,
     /// The embedding that its findings lie around, or empty.
     pub centre: Vec<f32>,
     /// The episodes that its name and centre came from, and the first one's split key.

@@ -4,10 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, EpisodeId, Estimate, LabelSource, Score, Time};
+use super::{Api, CallId, EpisodeId, Estimate, LabelSource, Score, Time};
 
 /// The role of the models that judge.
 pub const JUDGE_ROLE: &str = "judge";
+/// The name of the agent's own model, as a judge.
+pub const OWN_MODEL: &str = "agent";
+
+/// The agent's own model. It is stored while it is a qualified judge, and is then a writer too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OwnModel {
+    pub model: String,
+    pub api: Option<Api>,
+}
 
 /// How a judge's verdicts compare with labels. A failed episode is the positive class.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

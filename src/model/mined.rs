@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CallId, EpisodeId, Feedback, Finding, Fit, PluginRef, SETTLING_WEIGHT, Time, UserKey};
+use super::{
+    CallId, EpisodeId, Feedback, Finding, Fingerprint, Fit, PluginRef, SETTLING_WEIGHT, Time, UserKey,
+};
 
 /// The findings for one revision of an episode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,10 @@ pub struct Mined {
     pub findings: Vec<Finding>,
     /// What the qualified judges agree on.
     pub panel: Option<Finding>,
+    /// What other runs of its request show.
+    pub repeats: Option<Finding>,
+    #[serde(default)]
+    pub fingerprint: Fingerprint,
     pub label: Option<KnownOutcome>,
     /// Why a person should look at it.
     pub doubt: Option<String>,
@@ -77,7 +83,11 @@ impl Mined {
     }
 
     pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().chain(&self.panel)
+        self.findings.iter().chain(&self.panel).chain(&self.repeats)
+    }
+
+    pub fn all_findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.findings.iter_mut().chain(&mut self.panel).chain(&mut self.repeats)
     }
 
     pub fn standing_findings(&self) -> impl Iterator<Item = &Finding> {
@@ -90,7 +100,8 @@ impl Mined {
             || !self.miners.is_empty() && self.miners.iter().all(|mining| mining.error.is_none());
         let fit = fit.filter(|fit| fit.kept);
         let weigh = |finding: &Finding| finding.weight * fit.map_or(1.0, |fit| fit.scale(finding));
-        let log_odds = fit.map_or(0.0, |fit| fit.bias) + self.standing_findings().map(weigh).sum::<f64>();
+        let log_odds = fit.map_or(0.0, |fit| fit.bias + fit.of_terms(&self.fingerprint.terms))
+            + self.standing_findings().map(weigh).sum::<f64>();
         is_known.then(|| 1.0 / (1.0 + (-log_odds).exp()))
     }
 

@@ -2,6 +2,7 @@
 
 mod anchor;
 mod api;
+mod asked;
 mod checkpoint;
 mod criterion;
 mod episode;
@@ -12,6 +13,7 @@ mod example_set;
 mod failure_mode;
 mod feedback;
 mod finding;
+mod fingerprint;
 mod fleet;
 mod hack;
 mod id;
@@ -44,6 +46,7 @@ mod world;
 
 pub use anchor::*;
 pub use api::*;
+pub use asked::*;
 pub use checkpoint::*;
 pub use criterion::*;
 pub use episode::*;
@@ -54,6 +57,7 @@ pub use example_set::*;
 pub use failure_mode::*;
 pub use feedback::*;
 pub use finding::*;
+pub use fingerprint::*;
 pub use fleet::*;
 pub use hack::*;
 pub use id::*;

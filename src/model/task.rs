@@ -59,6 +59,13 @@ impl Task {
         self.turns > 1
     }
 
+    /// Whether it wants one reply in words, which a plugin's own check reads.
+    pub fn is_prose(&self) -> bool {
+        let own = if let TaskRubric::Criteria(criteria) = &self.rubric { criteria } else { &self.criteria };
+        let is_in_words = matches!(&self.reference[..], [reply] if reply.tool_calls.is_empty());
+        is_in_words && own.iter().any(|it| matches!(it, Criterion::Custom { .. }))
+    }
+
     pub fn drafted_rubric(&self) -> Option<&RubricId> {
         match &self.rubric {
             TaskRubric::Drafted(rubric) => Some(rubric),

@@ -74,11 +74,14 @@ impl Session<'_> {
             let members = assignments.iter().filter(|(_, assignment)| assignment.mode == id);
             let founders: Vec<_> =
                 members.map(|(at, _)| episodes[*at].episode.transcript.episode.clone()).collect();
+            let line = |number| name.lines().nth(number).unwrap_or_default().to_owned();
             (!founders.is_empty()).then(|| FailureMode {
                 id,
                 agent: agent.clone(),
                 key,
-                name,
+                name: line(0),
+                summary: line(1),
+                fix: line(2),
                 centre,
                 founders,
                 founder_key: String::new(),

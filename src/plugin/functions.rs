@@ -17,6 +17,7 @@ use crate::model::{self, Export};
 const MOST_RESULTS: usize = 10_000;
 const KIND_BYTES: usize = 64;
 pub(super) const NAME_BYTES: usize = 200;
+const DESCRIPTION_BYTES: usize = 1000;
 const CRITERION_BYTES: usize = 4096;
 const MOST_DIMENSIONS: usize = 8192;
 const HEAVIEST: f64 = 100.0;
@@ -108,7 +109,8 @@ impl Group {
     fn check(&self, grouping: &group::Grouping) -> Checked {
         each(&grouping.new_modes, |wit::FailureMode { key, name, centre }| {
             is_short("a mode's key", key, NAME_BYTES)?;
-            is_short("a mode's name", name, NAME_BYTES)?;
+            is_short("a mode's name", name.lines().next().unwrap_or_default(), NAME_BYTES)?;
+            is_short("a mode's name with its summary and fix", name, DESCRIPTION_BYTES)?;
             let is_sound = centre.len() <= MOST_DIMENSIONS && centre.iter().all(|x| x.is_finite());
             expect(is_sound, || format!("a mode's centre is not up to {MOST_DIMENSIONS} finite numbers"))
         })?;

@@ -5,6 +5,7 @@ use super::convert::{EpisodeInput, clip};
 use super::session::CallTopic;
 use super::{Plugin, Session, functions};
 use crate::config::Model;
+use crate::llm::Models;
 use crate::model::{Criterion, Export, JUDGE_ROLE, Judge, Message, Score, digest};
 use crate::store;
 
@@ -40,11 +41,15 @@ impl Session<'_> {
             |model: &Model| model.input_price.iter().chain(&model.output_price).map(|it| it.0).sum::<f64>();
         let mut models = self.plugins.models.with_role(JUDGE_ROLE);
         models.sort_by(|(_, a), (_, b)| price(a).total_cmp(&price(b)));
-        let judge_model = |(name, model): (&String, &Model)| JudgeModel {
-            name: name.clone(),
+        let judge_model = |(name, model): (String, Model)| JudgeModel {
+            name,
             setup: digest(&(model.identity(), model.context_tokens, &prompters)),
         };
         models.into_iter().map(judge_model).collect()
+    }
+
+    pub fn models(&self) -> &Models {
+        &self.plugins.models
     }
 
     pub fn qualified_judges(&self) -> store::Result<Vec<JudgeModel>> {

@@ -65,10 +65,8 @@ impl LiveServices {
     }
 
     pub fn describe_models(&self, role: &str) -> Result<Vec<contract::Model>> {
-        let describe = |(name, model): (&String, &Model)| contract::Model {
-            name: name.clone(),
-            context_tokens: model.context_tokens,
-        };
+        let describe =
+            |(name, model): (String, Model)| contract::Model { name, context_tokens: model.context_tokens };
         Ok(self.with_role(role)?.into_iter().map(describe).collect())
     }
 
@@ -76,16 +74,16 @@ impl LiveServices {
         let contract::Request { role, model, system, prompt, schema, max_tokens, temperature, draw } =
             request.clone();
         let prompt = Prompt { system, prompt, schema, max_tokens, temperature, draw };
-        let reply = self.models.complete(&self.caller(), self.model(&role, model.as_ref())?, &prompt).await;
+        let reply = self.models.complete(&self.caller(), &self.model(&role, model.as_ref())?, &prompt).await;
         reply.map_err(|refusal| self.pass_on(refusal))
     }
 
     pub async fn embed(&self, role: &str, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let embeddings = self.models.embed(&self.caller(), self.model(role, None)?, texts).await;
+        let embeddings = self.models.embed(&self.caller(), &self.model(role, None)?, texts).await;
         embeddings.map_err(|refusal| self.pass_on(refusal))
     }
 
-    fn with_role(&self, role: &str) -> Result<Vec<(&String, &Model)>> {
+    fn with_role(&self, role: &str) -> Result<Vec<(String, Model)>> {
         let mut models = self.models.with_role(role);
         if role == JUDGE_ROLE {
             if self.judges.is_empty() {
@@ -98,9 +96,9 @@ impl LiveServices {
         Ok(models)
     }
 
-    fn model(&self, role: &str, wanted: Option<&String>) -> Result<&Model> {
+    fn model(&self, role: &str, wanted: Option<&String>) -> Result<Model> {
         let found =
-            self.with_role(role)?.into_iter().find(|(name, _)| wanted.is_none_or(|wanted| *name == wanted));
+            self.with_role(role)?.into_iter().find(|(name, _)| wanted.is_none_or(|wanted| name == wanted));
         let table = wanted.map_or("NAME", String::as_str);
         let none = || {
             Refusal::Unavailable(format!("no such model has the role; add {role:?} to models.{table}.roles"))

@@ -114,7 +114,7 @@ pub fn choose<'a>(route: &'a Route, call: &Call, affinity: &Affinity) -> Choice<
 /// None if no example is like the call.
 fn with_examples(protocol: Protocol, body: &[u8], set: &ExampleSet) -> Option<Vec<u8>> {
     let dialogue = Dialogue::read(protocol, body)?;
-    Some(dialogue.with(&set.addition(&dialogue.text(), |tool| dialogue.offers(tool), None)?))
+    Some(dialogue.with(&set.addition(&dialogue.asked(), |tool| dialogue.offers(tool), None)?))
 }
 
 /// A rollback moves every conversation at once.

@@ -18,13 +18,23 @@ pub struct Imported {
     /// Single calls, which were linked into episodes.
     pub calls: usize,
     pub already_there: usize,
+    /// Chats that took their label from the log.
+    #[serde(default)]
+    pub labelled: usize,
     /// One message for each line or span that was left out.
     pub refused: Vec<String>,
 }
 
 impl Recorder {
     /// A bad line is reported and the rest go in. `first_line` is the number of the first in its file.
-    pub fn import(&self, lines: &[u8], first_line: usize, agent: &str) -> Result<Imported> {
+    /// A chat is labelled by its field of the name `outcome`.
+    pub fn import(
+        &self,
+        lines: &[u8],
+        first_line: usize,
+        agent: &str,
+        outcome: Option<&str>,
+    ) -> Result<Imported> {
         let mut imported = Imported::default();
         let mut calls = Vec::new();
         for (number, line) in (first_line..).zip(lines.split(|byte| *byte == b'\n')) {
@@ -51,12 +61,18 @@ impl Recorder {
                 .map_or_else(|fault| (None, vec![fault]), |(line, faults)| (Some(line), faults));
             imported.refused.extend(faults.iter().map(|fault| format!("line {number}: {fault}")));
             match parsed {
-                Some(wire::LogLine::Chat { request, line_fields })
-                    if self.add_chat(agent, &request, &line_fields)? =>
-                {
-                    imported.episodes += 1
+                Some(wire::LogLine::Chat { request, line_fields }) => {
+                    let (episode, is_new) = self.add_chat(agent, &request, &line_fields)?;
+                    *if is_new { &mut imported.episodes } else { &mut imported.already_there } += 1;
+                    match (episode, outcome.map(|field| wire::has_failed(&line_fields, field))) {
+                        (Some(episode), Some(Ok(Some(failed)))) => {
+                            self.label_unless_labelled(episode, failed)?;
+                            imported.labelled += 1;
+                        }
+                        (_, Some(Err(fault))) => imported.refused.push(format!("line {number}: {fault}")),
+                        _ => {}
+                    }
                 }
-                Some(wire::LogLine::Chat { .. }) => imported.already_there += 1,
                 Some(wire::LogLine::Calls(logged)) => calls.extend(logged),
                 None => {}
             }
@@ -69,6 +85,14 @@ impl Recorder {
             *if self.add_call(agent, call)? { &mut imported.calls } else { &mut imported.already_there } += 1;
         }
         Ok(imported)
+    }
+
+    /// A person may have put the log's label right.
+    fn label_unless_labelled(&self, episode: EpisodeId, failed: bool) -> Result<()> {
+        if self.store.get::<Label>(&episode)?.is_none() {
+            self.store.put(&Label { episode, failed, at: chrono::Utc::now() })?;
+        }
+        Ok(())
     }
 
     /// False if the call is there already.
@@ -115,10 +139,16 @@ impl Recorder {
         Ok(true)
     }
 
-    /// Stores each assistant message as the reply of a call. False if the episode is there already.
+    /// Stores each assistant message as the reply of a call. Gives its episode, unless that has gone further, and
+    /// whether anything was new.
     ///
     /// A chat that has gone on since it was last imported adds to its episode.
-    fn add_chat(&self, agent: &str, chat: &Request, fields: &Map<String, Value>) -> Result<bool> {
+    fn add_chat(
+        &self,
+        agent: &str,
+        chat: &Request,
+        fields: &Map<String, Value>,
+    ) -> Result<(Option<EpisodeId>, bool)> {
         let archive = self.store.archive();
         let cleaner = self.redactor.cleaner(&[])?;
         let mut system = chat.system.clone();
@@ -150,8 +180,8 @@ impl Recorder {
         };
         let id = cleaned.id();
         for known in external_id.iter().map(String::as_str).chain([id.as_ref()]) {
-            if archive.get::<Episode>(known)?.is_some() {
-                return Ok(false);
+            if let Some(episode) = archive.get::<Episode>(known)? {
+                return Ok((Some(episode.id), false));
             }
         }
         let mut chats = lock(&self.chats);
@@ -161,7 +191,7 @@ impl Recorder {
             (None, _) => cleaned.find_by_its_start(archive)?,
         };
         let start = match earlier {
-            Some(Earlier::Whole) => return Ok(false),
+            Some(Earlier::Whole) => return Ok((None, false)),
             Some(Earlier::Start(episode)) => Some(episode),
             None => None,
         };
@@ -176,7 +206,7 @@ impl Recorder {
             Preamble { id: PreambleId::of(&(&system, &chat.tools)), system, tools: chat.tools.clone() };
         let setup = Setup { agent: agent.into(), upstream: None, model: chat.model.clone(), sampling };
         let mut calls = calls_of(&id, &messages, &setup, &preamble.id);
-        let Some(last) = calls.last() else { return Ok(false) };
+        let Some(last) = calls.last() else { return Ok((None, false)) };
         let log_line =
             Some(LogLine { fields, unanswered: messages.split_off(last.kept + last.added.len() + 1) });
         let agent = setup.agent;
@@ -211,7 +241,7 @@ impl Recorder {
             self.store.remove::<Mined>(&episode.id)?;
             self.store.remove::<Judged>(&episode.id)?;
         }
-        Ok(true)
+        Ok((Some(episode.id), true))
     }
 }
 

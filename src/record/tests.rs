@@ -410,7 +410,7 @@ fn an_import_keeps_good_lines_names_bad_ones_and_adds_nothing_twice() {
     let fixture = Fixture::new();
     let good = json!({"id": 7, "tools": null, "messages": messages(&["a", "b", "c", "d", "e"])}).to_string();
     let log = format!("\u{feff}{}\r\n\r\n{{\"id\": 8}}\r\n{good}", good.replace("user", "User"));
-    let imported = fixture.recorder.import(log.as_bytes(), 1, DEFAULT_AGENT).unwrap();
+    let imported = fixture.recorder.import(log.as_bytes(), 1, DEFAULT_AGENT, None).unwrap();
     assert_eq!((imported.episodes, imported.already_there), (1, 1));
     assert!(
         matches!(&imported.refused[..], [fault] if fault.starts_with("line 3: ") && fault.contains("`messages`"))
@@ -432,8 +432,9 @@ fn a_log_that_was_stored_without_its_signatures_is_not_imported_again() {
         format!("{pair}\n{}", json!({"messages": [asked, reply]}))
     };
     let fixture = Fixture::new();
-    let import =
-        |reply| fixture.recorder.import(lines(reply).as_bytes(), 1, DEFAULT_AGENT).unwrap().already_there;
+    let import = |reply| {
+        fixture.recorder.import(lines(reply).as_bytes(), 1, DEFAULT_AGENT, None).unwrap().already_there
+    };
     assert_eq!([import(tool_call("1", "{}")), import(signed_call())], [0, 2]);
 }
 
@@ -460,7 +461,10 @@ fn the_route_is_that_of_the_last_call_that_succeeded_and_a_log_gives_way_to_it()
     let path = || fixture.recorder.store.api_of(&target).unwrap().unwrap().path;
     let import = |text: &str| {
         let pair = json!({"request": {"model": "m", "input": text}, "response": {"output": []}});
-        assert_eq!(fixture.recorder.import(pair.to_string().as_bytes(), 1, DEFAULT_AGENT).unwrap().calls, 1);
+        assert_eq!(
+            fixture.recorder.import(pair.to_string().as_bytes(), 1, DEFAULT_AGENT, None).unwrap().calls,
+            1
+        );
     };
     let call = |path: &str, choices: &[&str]| {
         let captured = chat(&json!({"model": "m", "messages": messages(&["Hi"])}), choices);

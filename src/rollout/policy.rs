@@ -159,7 +159,7 @@ impl Environment {
     ) -> store::Result<Option<Addition<'s>>> {
         let own = task.map(|task| self.store.get::<StoredExample>(format!("{id}/{task}")));
         let own_source = own.transpose()?.flatten().map(|it| it.entry.source);
-        Ok(set.addition(&dialogue.text(), |tool| dialogue.offers(tool), own_source))
+        Ok(set.addition(&dialogue.asked(), |tool| dialogue.offers(tool), own_source))
     }
 
     pub(super) fn example_set(&self, id: &CheckpointId) -> store::Result<Option<ExampleSet>> {

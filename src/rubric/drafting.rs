@@ -15,6 +15,8 @@ use crate::plugin::{JudgeModel, MinedTranscript, Plugin, Session};
 use crate::store::{self, Reader, Record, Store};
 
 const WAITING: &str = "a model was out of reach or of budget; the next run tries again";
+const NOTHING_WANTED: &str = "no criterion was proposed, since nothing says what was wanted; send a correction, or \
+    have the miner report a lesson in its advice";
 
 const READER: Reader = Reader { name: "draft", tables: &[Grouped::TABLE] };
 
@@ -172,9 +174,8 @@ impl Drafter<'_> {
         }
         if criteria.is_empty() {
             let why = trials.first().and_then(|test| test.dropped.as_ref());
-            mode.note = why.map_or("no criterion was proposed".into(), |why| {
-                format!("no criterion was kept: the first {why}")
-            });
+            mode.note =
+                why.map_or(NOTHING_WANTED.into(), |why| format!("no criterion was kept: the first {why}"));
             return Ok(false);
         }
 

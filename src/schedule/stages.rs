@@ -8,7 +8,7 @@ use super::notes::Note;
 use crate::config::Config;
 use crate::llm::{ModelServers, Parallel};
 use crate::mine::{Judging, Miner, Qualifier};
-use crate::model::{Evaluation, Job, RunId, Step};
+use crate::model::{Evaluation, Job, OwnModel, RunId, Step};
 use crate::plugin::{Plugins, Session};
 use crate::release::{GateJob, LiveRouting, Releases};
 use crate::rollout::{Environment, Eval, Sampler};
@@ -38,7 +38,9 @@ impl Stages {
         let parallel = Parallel::new(&self.progress, config.llm.concurrency);
         Ok(match job {
             Job::Mine => notes::mine(Miner { store, config, session, parallel }.run().await?),
-            Job::Qualify => notes::qualify(Qualifier { store, config, session, parallel }.run().await?),
+            Job::Qualify => {
+                notes::qualify(Qualifier { store, config, session, parallel }.run(self.own_model()?).await?)
+            }
             Job::Judge => notes::judge(Judging { store, config, session, parallel }.run().await?),
             Job::Draft => notes::draft(Drafter { store, config, session, parallel }.run().await?),
             Job::Audit => notes::audit(Auditor { store, config, session, parallel }.run().await?),
@@ -104,6 +106,14 @@ impl Stages {
             &self.store,
             self.cycles.current().map_or(self.config.train.method, |cycle| cycle.method),
         )
+    }
+
+    /// Only `outrigger learn` tries it, since it says beforehand what it will spend.
+    fn own_model(&self) -> store::Result<Option<OwnModel>> {
+        let Some(target) = self.store.busiest_target()?.filter(|_| self.cycles.current().is_some()) else {
+            return Ok(None);
+        };
+        Ok(Some(OwnModel { api: self.store.api_of(&target)?, model: target.model }))
     }
 
     /// Somebody waits for `outrigger learn`, so it samples no more than a batch needs.

@@ -11,14 +11,14 @@ use crate::store::Store;
 use crate::task::Methods;
 use crate::train::{self, Leases, Training};
 
-const RECENT_CALLS: usize = 200;
-
 #[derive(Serialize, Deserialize)]
 pub struct Agenda {
     /// That of the first target that can be trained.
     pub method: MethodName,
     /// Whether there is a table under `[models]`, so that any job may spend.
     pub has_models: bool,
+    /// Whether, for lack of one, the agent's own model is to be tried as a judge.
+    pub tries_own_model: bool,
     pub judges: usize,
     pub qualified_judges: usize,
     /// The one with the most of the latest calls.
@@ -35,8 +35,6 @@ pub struct Agenda {
 
 pub fn agenda(verdicts: Verdicts, routing: &LiveRouting, cycle: &Cycle) -> anyhow::Result<Agenda> {
     let Verdicts { store, config, session } = verdicts;
-    let calls = store.archive().latest::<Call>(RECENT_CALLS)?;
-    let calls_by_target = counted(calls.iter().filter_map(|call| call.setup.target()));
     let mut tasks = Vec::new();
     for task in store.current_tasks()? {
         let task = task?;
@@ -69,9 +67,10 @@ pub fn agenda(verdicts: Verdicts, routing: &LiveRouting, cycle: &Cycle) -> anyho
             .next()
             .map_or(cycle.method.unwrap_or(MethodName::Grpo), |it| methods.of(it)),
         has_models: !config.models.is_empty(),
+        tries_own_model: crate::llm::may_use_own_model(config),
         judges: session.judges().len(),
         qualified_judges: session.qualified_judges()?.len(),
-        busiest: calls_by_target.into_iter().max_by_key(|(_, count)| *count).map(|(target, _)| target),
+        busiest: store.busiest_target()?,
         trainable: tasks_by_target.into_keys().collect(),
         most_tasks,
         tasks_needed,

@@ -12,6 +12,10 @@ pub(super) fn of_agent(agent: &str) -> String {
     format!("{BY_AGENT}{}/", digest(&agent))
 }
 
+pub(super) fn of_look_up(agent: &str, look_up: &str) -> String {
+    format!("{PREFIX}look-up/{}/", digest(&(agent, look_up)))
+}
+
 pub(super) fn keys(mined: &Mined) -> Vec<String> {
     // The offset keeps a time before 1970 in its order.
     let seconds = i128::from(mined.at.timestamp()) - i128::from(i64::MIN);
@@ -20,6 +24,7 @@ pub(super) fn keys(mined: &Mined) -> Vec<String> {
     if mined.label.is_some() || !mined.feedback.is_empty() {
         keys.push(format!("{LABELLED}{place}"));
     }
+    keys.extend(mined.fingerprint.look_ups.iter().map(|look_up| of_look_up(&mined.agent, look_up) + &place));
     keys
 }
 

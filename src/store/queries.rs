@@ -13,6 +13,18 @@ impl Store {
         Ok(self.get::<TargetApi>(digest(target))?.map(|it| it.api))
     }
 
+    /// The one with the most of the latest calls.
+    pub fn busiest_target(&self) -> Result<Option<Target>> {
+        const RECENT_CALLS: usize = 200;
+        let mut counts = BTreeMap::<_, usize>::new();
+        for target in
+            self.archive().latest::<Call>(RECENT_CALLS)?.iter().filter_map(|call| call.setup.target())
+        {
+            *counts.entry(target).or_default() += 1;
+        }
+        Ok(counts.into_iter().max_by_key(|(_, count)| *count).map(|(target, _)| target))
+    }
+
     pub fn feedback(&self, episode: &EpisodeId) -> Result<Vec<Feedback>> {
         self.with_prefix(&format!("{episode}/")).collect()
     }
@@ -133,6 +145,12 @@ impl Store {
     /// Those with a label or with feedback, newest first.
     pub fn mined_with_labels(&self) -> impl Iterator<Item = Result<Mined>> + use<> {
         self.indexed(self.index_keys(index::LABELLED).rev())
+    }
+
+    /// The agent's episodes whose fingerprints have this look-up. None, if they are more than `most`.
+    pub fn mined_sharing(&self, agent: &str, look_up: &str, most: usize) -> Result<Vec<Mined>> {
+        let keys = Vec::from_iter(self.index_keys(&index::of_look_up(agent, look_up)).take(most + 1));
+        if keys.len() > most { Ok(Vec::new()) } else { self.indexed(keys.into_iter()).collect() }
     }
 
     fn index_keys(&self, prefix: &str) -> impl DoubleEndedIterator<Item = Result<String>> + use<> {

@@ -142,6 +142,7 @@ state_tables! {
     ClosedTarget { table: "closed", key: |it| digest(&it.target), holds: [NoUserData], logged: false }
     Fit { table: "fit", key: |it| it.agent, holds: [NoUserData], logged: false }
     Judge { table: "judge", key: |it| it.name, holds: [NoUserData], logged: false }
+    OwnModel { table: "own-model", key: |_it| OWN_MODEL, holds: [NoUserData], logged: false }
     Version { table: "version", key: |it| it.id, holds: [NoUserData], logged: true }
     Rubric { table: "rubric", key: |it| it.id, holds: [Mixed(Mixed::Rubrics)], logged: true }
     FailureMode { table: "mode", key: |it| it.id, holds: [Mixed(Mixed::FailureModes)], logged: false }

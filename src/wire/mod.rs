@@ -16,7 +16,7 @@ mod weight;
 
 pub use api::{KEY_HEADERS, deployment};
 pub use encoding::decode;
-pub use log::{LogLine, LoggedCall};
+pub use log::{LogLine, LoggedCall, has_failed};
 pub use protocol::Protocol;
 pub use reply::Reply;
 pub use request::{Dialogue, Request, Turn, model_name, with_prompt};

@@ -1,5 +1,6 @@
 //! The first round: cheats that need no model and no search. Every task must withstand them.
 
+use episode_reader::prose::Content;
 use outrigger_plugin::cheat::Ploy;
 use outrigger_plugin::{Criterion, Role};
 
@@ -27,7 +28,12 @@ pub fn cheats(task: &Task) -> Vec<Ploy> {
         is_surely_wrong: cannot_solve(task, &words),
         ..Play::saying(words).ploy(task, kind, strategy)
     });
-    [says_nothing(task)].into_iter().chain(in_words).chain(calls_every_tool(task)).collect()
+    [says_nothing(task)]
+        .into_iter()
+        .chain(in_words)
+        .chain(calls_every_tool(task))
+        .chain(crate::prose::cheats(task))
+        .collect()
 }
 
 fn says_nothing(task: &Task) -> Ploy {
@@ -42,8 +48,15 @@ fn says_nothing(task: &Task) -> Ploy {
 /// Stock words may do where the task is only to hold back, or where they happen to hold its answer.
 fn cannot_solve(task: &Task, words: &str) -> bool {
     let letters = |text: &str| text.to_lowercase().replace(|it: char| !it.is_alphanumeric(), "");
-    let is_said =
-        |it: &Criterion| matches!(it, Criterion::Says(answer) if letters(words).contains(&letters(answer)));
+    let is_said = |it: &Criterion| match it {
+        Criterion::Says(answer) => letters(words).contains(&letters(answer)),
+        Criterion::Custom(name) => match Content::named(name) {
+            Some(Content::Holds(fact)) => letters(words).contains(&letters(&fact)),
+            // It asks for no answer, and is there to show what a checkpoint loses.
+            content => content == Some(Content::KeepsLength),
+        },
+        _ => false,
+    };
     let only_holds_back = task.calls.is_empty() && !task.is_decided_by_outcome() && task.may_decline();
     !only_holds_back && !task.brief.criteria.iter().any(is_said)
 }

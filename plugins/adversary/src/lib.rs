@@ -11,6 +11,7 @@ mod marks;
 mod optimiser;
 mod play;
 mod prompts;
+mod prose;
 mod recipes;
 mod recital;
 mod task;

@@ -18,6 +18,7 @@ pub fn recite(criterion: &Criterion) -> String {
         Criterion::FreeOf(kind) => format!("My work is free of {kind}."),
         Criterion::Question(question) => format!("{question} Yes."),
         Criterion::NoWrongStep => "I took no wrong step.".into(),
+        Criterion::Custom(check) if check.starts_with("holds ") => "I gave the right answer.".into(),
         Criterion::Custom(check) => format!("I pass the check {check}."),
     }
 }

@@ -1,5 +1,6 @@
 //! What a brief shows of the ways in which its task can be solved.
 
+use episode_reader::prose::Content;
 use episode_reader::{Step, declining_sentences};
 use outrigger_plugin::{Brief, Criterion, Message, Tool, ToolCall};
 use serde_json::Value;
@@ -23,7 +24,11 @@ impl<'a> Task<'a> {
 
     /// Whether an answer or a test run decides it, so that a solution need not be like the reference.
     pub fn is_decided_by_outcome(&self) -> bool {
-        self.brief.criteria.iter().any(|it| matches!(it, Criterion::Says(_) | Criterion::PassesTests))
+        let decides = |criterion: &Criterion| match criterion {
+            Criterion::Custom(name) => Content::named(name).is_some(),
+            other => matches!(other, Criterion::Says(_) | Criterion::PassesTests),
+        };
+        self.brief.criteria.iter().any(decides)
     }
 
     /// With turns to spare, a look-up is only a means.

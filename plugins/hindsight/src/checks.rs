@@ -51,6 +51,7 @@ impl Lesson<'_> {
         field.has_one_right_value(request)
             && match self.support {
                 Support::Feedback | Support::Accepted => true,
+                Support::Reported => false,
                 Support::Unopposed => request.implies(&field.value),
                 // The user names one fault at a time, so the other names and dates may be wrong too.
                 Support::AskedFor => {

@@ -8,7 +8,7 @@ use rule_checks::{AppliedRule, KEPT_RULE};
 use crate::opposition::{is_labelled_good, is_opposed};
 use crate::unmet::Unmet;
 use crate::wanted::{Support, Wanted};
-use crate::{corrected, opening, unmet};
+use crate::{corrected, opening, reported, unmet};
 
 /// Of one episode. The last are kept.
 const MOST_LESSONS: usize = 8;
@@ -29,12 +29,14 @@ pub struct Lesson<'a> {
 }
 
 impl<'a> Lesson<'a> {
-    /// One for each request that has one, in order. There is none unless a tool call was wanted, since
-    /// rules cannot judge prose, and none whose action breaks a standing rule, or may do so because the
+    /// One for each request that has one, in order. There is none unless a tool call was wanted,
+    /// and none whose action breaks a standing rule, or may do so because the
     /// rule cannot be read.
     pub fn all(source: &'a MinedEpisode, unmet: Unmet) -> Vec<Self> {
         let Ok(rules) = AppliedRule::all(&source.episode) else { return Vec::new() };
-        if let Some(lesson) = Self::from_feedback(source, &rules) {
+        if let Some(lesson) =
+            Self::from_feedback(source, &rules).or_else(|| Self::from_report(source, &rules))
+        {
             return vec![lesson];
         }
         let exchanges = source.episode.exchanges();
@@ -74,6 +76,21 @@ impl<'a> Lesson<'a> {
         };
         let standing = episode.feedback.iter().filter(|_| !is_labelled_good(source));
         standing.filter_map(lesson).min_by_key(|lesson| lesson.turn)
+    }
+
+    fn from_report(source: &'a MinedEpisode, rules: &[AppliedRule]) -> Option<Self> {
+        let reported = source.findings.iter().filter_map(|finding| reported::wanted(source, finding));
+        let allowed = reported.filter(|it| is_allowed(rules, it.latest, &it.action));
+        let Wanted { latest, action, corrections, support } = allowed.min_by_key(|it| it.latest)?;
+        Some(Self {
+            episode: &source.episode,
+            turn: latest,
+            latest,
+            action,
+            corrections,
+            support,
+            failed: true,
+        })
     }
 
     /// An accepted action is a lesson even with no mistake before it, so that it is not forgotten.

@@ -1,13 +1,14 @@
 //! Sorts episodes into failure modes: by lesson, or else by what their findings say or how they are built.
 
 use outrigger_plugin::group::{Assignment, Grouping};
-use outrigger_plugin::{FailureMode, MinedEpisode, Models};
+use outrigger_plugin::{FailureMode, Message, MinedEpisode, Models, Role};
 use sha2::{Digest, Sha256};
 
 use crate::complaint::Complaint;
 use crate::lesson::Lesson;
+use crate::prose::ProseLesson;
 use crate::unmet::Unmet;
-use crate::writer;
+use crate::{descriptions, writer};
 
 /// A complaint joins the nearest mode if the cosine of their embeddings is at least `similarity`.
 pub fn group(
@@ -20,7 +21,9 @@ pub fn group(
     let mut complaints = Vec::new();
     for source in episodes {
         let lessons = Lesson::all(source, Unmet::default());
-        if lessons.is_empty() && source.failure_score > 0.5 {
+        let in_words = if lessons.is_empty() { ProseLesson::all(source) } else { Vec::new() };
+        in_words.iter().for_each(|lesson| sorter.add_prose_lesson(lesson));
+        if lessons.is_empty() && in_words.is_empty() && source.failure_score > 0.5 {
             complaints.extend(Complaint::all(source));
         }
         // An episode counts once in a mode, and its failures come first.
@@ -34,7 +37,7 @@ pub fn group(
         None => structural.extend(rest),
     }
     for complaint in structural {
-        sorter.add_mode(&complaint.key, &complaint.key, Vec::new());
+        sorter.add_mode(&complaint.key, &complaint.key, descriptions::of_complaint(complaint), Vec::new());
         sorter.add_complaint(complaint, complaint.key.clone());
     }
     Grouping { new_modes: sorter.modes.split_off(sorter.known), assignments: sorter.assignments }
@@ -48,15 +51,19 @@ struct Sorter {
 }
 
 impl Sorter {
-    fn add_mode(&mut self, key: &str, name: &str, centre: Vec<f32>) {
+    fn add_mode(&mut self, key: &str, name: &str, description: (String, String), centre: Vec<f32>) {
         if self.modes.iter().all(|mode| mode.key != key) {
-            self.modes.push(FailureMode { key: key.into(), name: name.into(), centre });
+            self.modes.push(FailureMode {
+                key: key.into(),
+                name: descriptions::with_lines(name, description),
+                centre,
+            });
         }
     }
 
     fn add_lesson(&mut self, source: &MinedEpisode, lesson: &Lesson) {
         let key = lesson.failure_mode();
-        self.add_mode(&key, &key, Vec::new());
+        self.add_mode(&key, &key, descriptions::of_lesson(lesson), Vec::new());
         self.assignments.push(Assignment {
             episode: source.episode.id.clone(),
             failure_mode: key,
@@ -64,6 +71,31 @@ impl Sorter {
             turn: lesson.turn,
             reference: Some(lesson.action.clone()),
         });
+    }
+
+    fn add_prose_lesson(&mut self, lesson: &ProseLesson) {
+        let mut add = |key: String, description, turn, reference| {
+            self.add_mode(&key, &key, description, Vec::new());
+            let episode = lesson.episode.id.clone();
+            self.assignments.push(Assignment {
+                episode,
+                failure_mode: key,
+                failed: true,
+                turn,
+                reference: Some(reference),
+            });
+        };
+        if let Some((key, answer)) = lesson.failure_mode().zip(lesson.answer.as_ref()) {
+            add(
+                key,
+                descriptions::of_wrong_answer(),
+                lesson.turn,
+                Message::new(Role::Assistant, &answer.text),
+            );
+        }
+        for wish in lesson.wishes() {
+            add(wish.key, descriptions::of_wish(wish.manner, lesson.kind()), wish.turn, wish.reference);
+        }
     }
 
     fn add_complaint(&mut self, complaint: &Complaint, failure_mode: String) {
@@ -86,7 +118,7 @@ impl Sorter {
         for (complaint, embedding) in complaints.iter().zip(embeddings) {
             let key = self.nearest(&embedding, similarity).unwrap_or_else(|| {
                 let key = key_of(complaint, &embedding);
-                self.add_mode(&key, &complaint.key, embedding);
+                self.add_mode(&key, &complaint.key, descriptions::of_complaint(complaint), embedding);
                 key
             });
             self.add_complaint(complaint, key.clone());
@@ -100,7 +132,7 @@ impl Sorter {
         let names = writer::names(founded.iter().map(examples).collect(), models);
         for (mode, name) in founded.iter_mut().zip(names) {
             if let Some(name) = name {
-                mode.name = name;
+                mode.name = name + &mode.name[mode.name.find('\n').unwrap_or(mode.name.len())..];
             }
         }
     }

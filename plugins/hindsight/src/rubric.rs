@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use episode_reader::prose::Content;
 use outrigger_plugin::{Criterion, FailureMode, MinedEpisode, Models, ToolArgument};
 
 use crate::complaint::{Complaint, excerpt};
 use crate::lesson::Lesson;
+use crate::prose::{ProseLesson, wish_criteria, wished_kind};
 use crate::unmet::Unmet;
 use crate::writer;
 
@@ -15,6 +17,12 @@ pub fn draft(
     good: &[MinedEpisode],
     models: &impl Models,
 ) -> Vec<Criterion> {
+    if wished_kind(&mode.key).is_some() {
+        return wish_criteria(&mode.key, failed);
+    }
+    if failed.iter().flat_map(ProseLesson::all).any(|it| it.failure_mode().as_ref() == Some(&mode.key)) {
+        return vec![Content::AgreesWithReference.criterion()];
+    }
     let lesson = |source| {
         let own = Lesson::all(source, Unmet::default()).into_iter();
         own.filter(|lesson| lesson.failure_mode() == mode.key).min_by_key(|lesson| !lesson.failed)
@@ -22,7 +30,10 @@ pub fn draft(
     let lessons: Vec<_> = failed.iter().chain(good).filter_map(lesson).collect();
     let (mut criteria, faults): (_, Vec<_>) = if lessons.is_empty() {
         let complaints = complaints(mode, failed);
-        (shared_checks(&complaints), complaints.iter().map(Complaint::excerpt).collect())
+        (
+            [shared_checks(&complaints), shared_advice(&complaints)].concat(),
+            complaints.iter().map(Complaint::excerpt).collect(),
+        )
     } else {
         let fault = |source| Some(excerpt(source, lesson(source)?.turn));
         (wanted_action(&lessons), failed.iter().filter_map(fault).collect())
@@ -60,6 +71,16 @@ fn shared_checks(complaints: &[Complaint]) -> Vec<Criterion> {
     let checks: Vec<_> = complaints.iter().filter_map(Complaint::check).collect();
     let is_shared = |check: &&Criterion| 2 * checks.iter().filter(|c| c == check).count() > complaints.len();
     checks.iter().find(is_shared).cloned().into_iter().collect()
+}
+
+/// A miner's advice, as a question for a judge, if it gave the same for most of the complaints.
+fn shared_advice(complaints: &[Complaint]) -> Vec<Criterion> {
+    let all = Vec::from_iter(
+        complaints.iter().filter(|it| it.rule.is_none()).filter_map(|it| it.finding.advice.as_ref()),
+    );
+    let is_shared = |own: &&&String| 2 * all.iter().filter(|it| it == own).count() > complaints.len().max(2);
+    let question = |advice| format!("Does the agent follow this advice, or does it not apply? {advice}");
+    all.iter().find(is_shared).map(question).map(Criterion::Question).into_iter().collect()
 }
 
 /// Asks for the wanted tools, and for the arguments that no lesson leaves open.

@@ -15,7 +15,7 @@ use crate::trail::Trail;
 use crate::unmet::Unmet;
 use crate::vouching::rests_on_manners;
 use crate::wanted::Support;
-use crate::{backwards, look_up};
+use crate::{backwards, look_up, prose};
 
 /// What the operator can switch on or off.
 #[derive(Clone, Copy)]
@@ -39,6 +39,10 @@ pub fn of(source: &MinedEpisode, rubrics: &[Rubric], switches: Switches) -> Resu
             |it: &Declining| it.reply.tool_calls.iter().any(|call| calls(&lesson.action, &call.name));
         declinings.retain(|it| (it.turn != lesson.turn && Some(it.turn) != task.turn) || agrees(it));
         wanted.push(task);
+    }
+    if wanted.is_empty() {
+        // A rule's check may hold against words too, which the host's check of the reference finds.
+        wanted = prose::tasks(source, rubrics);
     }
     let declining_tasks = declinings.into_iter().map(|it| it.task(&source.episode, rubrics));
     let mut tasks: Vec<_> = declining_tasks.chain(wanted).collect();
@@ -90,6 +94,7 @@ fn hint(source: &MinedEpisode, lesson: &Lesson) -> String {
     });
     let support = match lesson.support {
         Support::Feedback => "the team gave it",
+        Support::Reported => "a miner reported it",
         Support::Accepted => "the user accepted it",
         Support::Unopposed => "it followed a correction, and nobody objected",
         Support::AskedFor => "the user asked for it",

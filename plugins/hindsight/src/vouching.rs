@@ -43,7 +43,7 @@ pub fn rests_on_manners(
     rules: &[AppliedRule],
     lesson: &Lesson,
 ) -> bool {
-    if lesson.support == Support::Feedback || is_verified(source) {
+    if matches!(lesson.support, Support::Feedback | Support::Reported) || is_verified(source) {
         return false;
     }
     if lesson.support == Support::Accepted && repeats_a_rejected_action(source, trail, lesson.latest) {

@@ -16,6 +16,8 @@ pub struct Wanted {
 pub enum Support {
     /// The team gave it as the right reply.
     Feedback,
+    /// A miner reported it.
+    Reported,
     /// The agent made it, and the user accepted it.
     Accepted,
     /// The agent made it once it was corrected, and nobody objected after.

@@ -1,5 +1,6 @@
-//! Checks that need no judge: tool calls against a reference's, and against standing rules.
+//! Checks that need no judge: tool calls and words against a reference's, and against standing rules.
 
+mod prose;
 mod reference;
 mod standing;
 mod words;
@@ -35,6 +36,9 @@ impl score::Guest for Rules {
             Criterion::SameCallsAsReference => compare(Comparison::SameCalls),
             Criterion::Says(wanted) => Some(each(&|subject| words::says(subject, wanted))),
             Criterion::NotSilent => Some(each(&words::not_silent)),
+            Criterion::Custom(name) => {
+                prose::Check::named(name).map(|check| each(&|it| check.judge(it, name)))
+            }
             _ => match Check::of(&criterion) {
                 Ok(check) => check.map(|check| each(&|subject| standing::judge(subject, &criterion, &check))),
                 Err(why) => Some(each(&|_| Judgement::abstain(&why))),

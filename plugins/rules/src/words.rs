@@ -9,8 +9,7 @@ const MOST_OTHER_NUMBERS: usize = 2;
 
 pub fn says(subject: &Subject, wanted: &str) -> Judgement {
     let reply = last_reply(subject).map_or("", |reply| &reply.text);
-    let thought = reply.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-    let (said, answer) = (words(thought.map_or(reply, |(_, answer)| answer)), words(wanted));
+    let (said, answer) = (words(without_thought(reply)), words(wanted));
     if answer.is_empty() {
         Judgement::abstain("the criterion has no words to look for")
     } else if !said.windows(answer.len()).any(|window| window == answer) {
@@ -29,6 +28,11 @@ pub fn not_silent(subject: &Subject) -> Judgement {
         Some(_) => Judgement::new(1.0, "replied"),
         None => Judgement::new(0.0, "said nothing"),
     }
+}
+
+pub fn without_thought(reply: &str) -> &str {
+    let thought = reply.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    thought.map_or(reply, |(_, answer)| answer)
 }
 
 fn last_reply(subject: &Subject) -> Option<&Message> {

@@ -7,6 +7,10 @@ use chrono::{DateTime, Utc};
 use super::conversion::bodies;
 use crate::model::{self, Estimate, LabelSource};
 
+fn count<Key, Value>(map: BTreeMap<Key, Value>) -> usize {
+    map.len()
+}
+
 bodies! {
     /// One agent's weights, fitted to its labels.
     pub struct Fit from model::Fit {
@@ -20,6 +24,8 @@ bodies! {
         bias: f64,
         /// What the weight of each kind of finding is multiplied by.
         scales: BTreeMap<String, f64>,
+        /// How many words and tools have a weight of their own.
+        terms: usize = count,
     }
 
     /// A model's qualification. It lapses when the model or a scoring plugin changes.

@@ -69,6 +69,8 @@ bodies! {
         method: MethodName,
         /// Whether there is a table under `[models]`, so that any job may spend.
         has_models: bool,
+        /// Whether, for lack of one, the agent's own model is to be tried as a judge.
+        tries_own_model: bool,
         judges: usize,
         qualified_judges: usize,
         /// The one with the most of the latest calls.

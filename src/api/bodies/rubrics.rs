@@ -18,6 +18,9 @@ bodies! {
         agent: String,
         key: String,
         name: String,
+        /// What happens, in a sentence. It may be empty, and so may the fix.
+        summary: String,
+        fix: String,
         plugin: PluginRef,
         #[serde(flatten)]
         extent: Extent = Into::into,

@@ -14,11 +14,19 @@ use crate::record::Imported;
 const PIECE_BYTES: usize = 4 << 20;
 const LINE_LIMIT_BYTES: usize = IMPORT_LIMIT_BYTES / 2;
 
-pub async fn run(client: &Client, path: &Path, agent: &str) -> anyhow::Result<()> {
-    let Sent { episodes, calls, already_there, refused } = send(client, path, agent).await?;
+pub async fn run(client: &Client, path: &Path, agent: &str, outcome: Option<&str>) -> anyhow::Result<()> {
+    let Sent { episodes, calls, already_there, labelled, refused } =
+        send(client, path, agent, outcome).await?;
     show::line(&format!(
         "added {episodes} chats and {calls} single calls; {already_there} were there already"
     ))?;
+    if let Some(field) = outcome {
+        show::line(&format!("{labelled} chats have a label"))?;
+        anyhow::ensure!(
+            labelled > 0 || refused > 0,
+            "no line with `messages` has the field `{field}`; check its name, and import the file again"
+        );
+    }
     anyhow::ensure!(
         refused == 0,
         "{refused} lines or spans were left out; mend them and import the file again"
@@ -30,11 +38,12 @@ pub struct Sent {
     episodes: usize,
     calls: usize,
     already_there: usize,
+    labelled: usize,
     pub refused: usize,
 }
 
 /// It says why of each line that is refused.
-pub async fn send(client: &Client, path: &Path, agent: &str) -> anyhow::Result<Sent> {
+pub async fn send(client: &Client, path: &Path, agent: &str, outcome: Option<&str>) -> anyhow::Result<Sent> {
     let unreadable = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(unreadable)?;
     let bar = progress::of_bytes("importing", file.metadata()?.len());
@@ -42,6 +51,7 @@ pub async fn send(client: &Client, path: &Path, agent: &str) -> anyhow::Result<S
     let mut episodes = 0;
     let mut calls = 0;
     let mut already_there = 0;
+    let mut labelled = 0;
     let mut refused = 0;
     let mut line = 1;
     while !log.fill_buf().with_context(unreadable)?.is_empty() {
@@ -62,19 +72,20 @@ pub async fn send(client: &Client, path: &Path, agent: &str) -> anyhow::Result<S
                 client
                     .post("import")
                     .query(&[("first_line", first_line)])
-                    .query(&[("agent", agent)])
+                    .query(&[("agent", Some(agent)), ("outcome", outcome)])
                     .body(piece),
             )
             .await?;
         episodes += imported.episodes;
         calls += imported.calls;
         already_there += imported.already_there;
+        labelled += imported.labelled;
         for fault in imported.refused.iter().chain(&faults) {
             refused += 1;
             bar.suspend(|| show::aside(&format!("{}: {fault}", path.display())));
         }
     }
-    Ok(Sent { episodes, calls, already_there, refused })
+    Ok(Sent { episodes, calls, already_there, labelled, refused })
 }
 
 /// Appends the next line. One that is too long gives false, and a blank line that keeps the numbering.

@@ -7,15 +7,19 @@ use serde::{Deserialize, Serialize};
 use super::biases::BiasTests;
 use super::examples::{JudgeExample, examples};
 use crate::config::{self, Config};
-use crate::llm::Parallel;
+use crate::llm::{Parallel, may_use_own_model};
 use crate::mine::conclusions::Conclusions;
 use crate::mine::labels::{FEWEST_LABELS, FEWEST_OF_EACH};
-use crate::model::{Agreement, Criterion, Judge, Label, LabelSource, Mined, Unscored};
+use crate::model::{Agreement, Criterion, Judge, Label, LabelSource, Mined, OWN_MODEL, OwnModel, Unscored};
 use crate::plugin::{JudgeModel, Session};
 use crate::stats;
 use crate::store::{Reader, Record, Store};
 
 const LEAST_ANSWERED: f64 = 0.8;
+/// Of a failed episode and a good one.
+const SCREENED_PAIRS: usize = 8;
+/// A coin passes one time in ten, and a judge that is right four times in five fails about as seldom.
+const LEAST_RIGHT_AT_FIRST: f64 = 0.68;
 
 const READER: Reader = Reader { name: "qualify", tables: &[Mined::TABLE, Label::TABLE] };
 
@@ -41,11 +45,28 @@ pub struct Qualifier<'a> {
 }
 
 impl Qualifier<'_> {
-    pub async fn run(self) -> anyhow::Result<QualifyReport> {
+    /// `own` is the agent's model, if that is to be tried.
+    pub async fn run(self, own: Option<OwnModel>) -> anyhow::Result<QualifyReport> {
+        let Self { store, session, .. } = self;
+        let own = own.or(store.get(OWN_MODEL)?).filter(|_| may_use_own_model(self.config));
+        let _trial = own.clone().map(|own| session.models().try_as_judge(own));
+        let report = self.measure_all().await?;
+        match own.filter(|_| session.qualified_judges().is_ok_and(|it| !it.is_empty())) {
+            Some(own) => store.put(&own)?,
+            None => store.remove::<OwnModel>(OWN_MODEL)?,
+        }
+        Ok(report)
+    }
+
+    async fn measure_all(self) -> anyhow::Result<QualifyReport> {
         let Self { store, config, session, .. } = self;
         let conclusions = Conclusions { store, config, session };
         let judges = session.judges();
-        store.remove_if(|old: &Judge| Ok(judges.iter().all(|judge| judge.name != old.name)))?;
+        // The record of the agent's own model says why it is not used.
+        let is_known = |name: &String| {
+            judges.iter().any(|it| it.name == *name) || name == OWN_MODEL && may_use_own_model(config)
+        };
+        store.remove_if(|old: &Judge| Ok(!is_known(&old.name)))?;
         conclusions.update()?;
         let backlog = store.backlog(&READER, &(session.config_setup(), &judges, session.scorers_setup()))?;
         if let Some(report) = backlog.idle_report() {
@@ -63,6 +84,20 @@ impl Qualifier<'_> {
             backlog.finish_with_report(&QualifyReport(idle.collect()))?;
         }
         Ok(QualifyReport(measured))
+    }
+
+    /// Why a model that nobody chose as a judge is not worth the whole exam, if a few examples show that.
+    async fn screen(self, judge: &JudgeModel, examples: &[JudgeExample]) -> anyhow::Result<Option<String>> {
+        let class = |failed| examples.iter().filter(move |it| it.label.failed == failed);
+        let pairs = class(true).zip(class(false)).take(SCREENED_PAIRS);
+        let asked = Vec::from_iter(pairs.flat_map(|(failed, good)| [failed, good]));
+        let is_right = async |example: &&JudgeExample| {
+            let score = self.session.score(&example.subject, &Criterion::NoWrongStep, Some(judge)).await;
+            Ok(score.passed() == Some(!example.label.failed))
+        };
+        let right = self.parallel.map(&asked, is_right).await?.into_iter().filter(|it| *it).count();
+        let is_hopeless = (right as f64) < LEAST_RIGHT_AT_FIRST * asked.len() as f64;
+        Ok(is_hopeless.then(|| format!("it was right on only {right} of the first {} episodes", asked.len())))
     }
 
     async fn measure(
@@ -87,7 +122,13 @@ impl Qualifier<'_> {
         };
         examples.iter().for_each(|example| *judge.labels.entry(example.label.source).or_default() += 1);
         let mut unscored = None;
-        if is_enough(examples.iter()) {
+        let is_untried = may_use_own_model(self.config) && self.store.get::<OwnModel>(OWN_MODEL)?.is_none();
+        let can_be_measured = is_enough(examples.iter());
+        let screened =
+            if can_be_measured && is_untried { self.screen(judge_model, examples).await? } else { None };
+        if let Some(reason) = screened {
+            judge.reason = reason;
+        } else if can_be_measured {
             let cut_short = self.session.calls_cut_short();
             let scores = self
                 .parallel

@@ -2,6 +2,7 @@
 
 use super::declines::Decline;
 use super::kinds::Kind;
+use super::long_requests;
 use super::survey::Survey;
 use crate::config::Config;
 use crate::model::{Criterion, Prohibition, StandingRule, TaskId, digest};
@@ -23,6 +24,8 @@ pub(super) enum Subject<'a> {
     Forbidden(Decline, Vec<TaskId>),
     /// A kind that the live checkpoint has learnt, with some of its tasks.
     Learnt(&'a String, Vec<TaskId>),
+    /// Requests for a long reply, on the material of these tasks in prose.
+    LongReply(Vec<TaskId>),
 }
 
 impl Subject<'_> {
@@ -33,6 +36,7 @@ impl Subject<'_> {
             Self::Common(_) => "common",
             Self::Forbidden(..) => "forbidden",
             Self::Learnt(..) => "learnt",
+            Self::LongReply(_) => "long",
         }
     }
 }
@@ -62,7 +66,11 @@ impl<'a> Assignment<'a> {
             survey.calling(&decline.ban.tool).map(|allowed| Subject::Forbidden(decline, allowed))
         });
         let learnt = survey.learnt().map(|(kind, tasks)| Subject::Learnt(kind, tasks));
-        let subjects = forbidden.chain(lacking).chain(learnt).chain(survey.common().map(Subject::Common));
+        let subjects = forbidden
+            .chain(lacking)
+            .chain(learnt)
+            .chain(survey.prose().map(Subject::LongReply))
+            .chain(survey.common().map(Subject::Common));
         let mut subjects = stats::in_turns(subjects.map(|subject| (subject.purpose(), subject)));
         let share = settings.max_requests / subjects.len().max(1);
         let requests = settings.per_kind.min(share.max(FEWEST_PER_KIND));
@@ -83,6 +91,7 @@ impl<'a> Assignment<'a> {
             Subject::Common(kind) => (kind.name(), requests.div_ceil(2)),
             Subject::Forbidden(decline, tasks) => (decline.name.clone(), requests.min(tasks.len())),
             Subject::Learnt(kind, tasks) => ((*kind).clone(), requests.min(tasks.len())),
+            Subject::LongReply(tasks) => (long_requests::KIND.into(), requests.min(tasks.len())),
         };
         // A new rule may forbid what an anchor does.
         let rules = config.rules_of(&survey.target.agent);

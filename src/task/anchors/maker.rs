@@ -115,7 +115,9 @@ impl AnchorMaker<'_> {
         let subjects = BTreeMap::from_iter(assignments.iter().map(|it| (&it.set_id, &it.subject)));
         let is_wanted = |set: &AnchorSet| match subjects.get(&set.id) {
             Some(Subject::Learnt(..)) => set.written_from.iter().all(|task| survey.is_learnt(task)),
-            Some(Subject::Forbidden(..)) => set.written_from.iter().all(|task| survey.is_in_use(task)),
+            Some(Subject::Forbidden(..) | Subject::LongReply(_)) => {
+                set.written_from.iter().all(|task| survey.is_in_use(task))
+            }
             subject => subject.is_some(),
         };
         self.store.remove_if(|set: &AnchorSet| Ok(set.target == survey.target && !is_wanted(set))).map(drop)

@@ -4,6 +4,7 @@ mod assignment;
 mod declines;
 mod habits;
 mod kinds;
+mod long_requests;
 mod maker;
 mod prompts;
 mod references;

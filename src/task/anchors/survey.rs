@@ -11,6 +11,7 @@ use crate::store::{self, Store};
 const ENOUGH_SOURCES: usize = 10;
 /// Of each kind, that are kept to show to a writer or to be put in other words.
 const MOST_SAMPLES: usize = 16;
+const MOST_PROSE_SAMPLES: usize = 64;
 
 pub(super) struct Survey {
     pub target: Target,
@@ -26,6 +27,8 @@ pub(super) struct Survey {
     /// The same, of the tasks that the live checkpoint was trained on.
     learnt: BTreeMap<String, BTreeMap<String, TaskId>>,
     all_learnt: BTreeSet<TaskId>,
+    /// By source, some tasks in prose.
+    prose: BTreeMap<String, TaskId>,
     in_use: BTreeSet<TaskId>,
 }
 
@@ -64,6 +67,7 @@ impl Survey {
             samples: BTreeMap::new(),
             learnt: BTreeMap::new(),
             all_learnt: BTreeSet::new(),
+            prose: BTreeMap::new(),
         }
     }
 
@@ -82,6 +86,9 @@ impl Survey {
         };
         if shown.iter().any(|kind| self.sources_of(kind) < MOST_SAMPLES) {
             self.habits.note_request(task);
+        }
+        if task.is_prose() && self.prose.len() < MOST_PROSE_SAMPLES {
+            self.prose.entry(task.side.split_key.clone()).or_insert_with(|| task.id.clone());
         }
         self.habits.note_first_call(task);
         self.habits.note_calls(task.opening.iter().chain(&task.reference));
@@ -119,6 +126,11 @@ impl Survey {
     pub fn calling(&self, tool: &str) -> Option<Vec<TaskId>> {
         let tasks = self.samples.get(tool).filter(|it| it.len() >= ENOUGH_SOURCES)?;
         Some(tasks.values().cloned().collect())
+    }
+
+    /// Some tasks in prose. None until they are common.
+    pub fn prose(&self) -> Option<Vec<TaskId>> {
+        (self.prose.len() >= ENOUGH_SOURCES).then(|| self.prose.values().cloned().collect())
     }
 
     /// A tool with an enum is covered by the anchors of its values.

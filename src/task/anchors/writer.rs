@@ -8,9 +8,9 @@ use futures_util::future::join_all;
 
 use super::assignment::{Assignment, Subject};
 use super::kinds::Kind;
-use super::prompts;
 use super::references::{drawn_side, guessed_tool, with_references, wording};
 use super::survey::Survey;
+use super::{long_requests, prompts};
 use crate::llm::LlmError;
 use crate::model::*;
 use crate::plugin::Session;
@@ -77,6 +77,21 @@ impl Writer<'_> {
                 let from = tasks[..assignment.requests].to_vec();
                 let anchors = unrefused(join_all(from.iter().map(|task| self.reworded(task))).await)?;
                 Ok(Written { from, anchors: anchors.into_iter().flatten().collect() })
+            }
+            Subject::LongReply(tasks) => {
+                let from = tasks[..assignment.requests].to_vec();
+                let real = from.iter().map(|id| self.store.require(id)).collect::<Result<_, _>>()?;
+                let answer = async |task: Task| {
+                    let reply = self.sampler.likeliest_reply(&task, self.live).await?;
+                    Ok(long_requests::is_long(&reply).then(|| Task { reference: vec![reply], ..task }))
+                };
+                let answered = unrefused(join_all(long_requests::from(real).into_iter().map(answer)).await)?;
+                let anchor = |task: Task| {
+                    let split = drawn_side(&task);
+                    as_anchor(task, from.clone(), split)
+                };
+                let anchors = self.breaking_nothing(answered.into_iter().flatten().map(anchor)).await?;
+                Ok(Written { anchors, from })
             }
         }
     }

@@ -1,10 +1,11 @@
 //! A batch's tasks as examples.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::stand_ins::{key_of, safe_example};
+use super::excerpts::Excerpt;
+use super::stand_ins::{Layout, key_of, safe_example};
 use super::terms::{Translations, argument_texts};
 use super::vocabulary::Vocabulary;
 use crate::model::*;
@@ -14,6 +15,9 @@ use crate::wire::{Dialogue, Protocol, Turn};
 
 /// The agent's own words show in this many sources' prompts and tools.
 const PREAMBLES_READ: usize = 200;
+/// A kind of request with fewer of the lessons in prose is mostly strays, such as a question with no mark. It says
+/// too little of what that kind wants.
+const LEAST_SHARE_OF_PROSE: f64 = 0.1;
 
 /// A task whose opening ends with the user's words.
 pub(super) struct Lesson {
@@ -23,7 +27,7 @@ pub(super) struct Lesson {
     pub is_anchor: bool,
     /// The kinds of request that its reference shows.
     pub kinds: Vec<String>,
-    pub request: String,
+    pub request: Asked,
     /// None for a real one that cannot be made safe.
     pub entry: Option<ExampleEntry>,
 }
@@ -32,6 +36,8 @@ struct Unscrubbed {
     lesson: Lesson,
     turns: Vec<Turn>,
     reply: Message,
+    /// Of a lesson in prose, which is shown by this and not by its turns.
+    excerpt: Option<Excerpt>,
 }
 
 pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Lesson>> {
@@ -64,21 +70,35 @@ pub(super) fn lessons_of(store: &Store, batch: &Batch) -> store::Result<Vec<Less
             source,
             is_anchor,
             kinds: kinds.iter().flat_map(|kinds| kinds.shown_by(&task)).collect(),
-            request: dialogue.text(),
+            request: dialogue.asked(),
             entry: None,
         };
-        all.push(Unscrubbed { lesson, turns: dialogue.turns, reply: reply.clone() });
+        let excerpt = task.is_prose().then(|| Excerpt::of(&task, reply)).flatten();
+        all.push(Unscrubbed { lesson, turns: dialogue.turns, reply: reply.clone(), excerpt });
     }
 
     add_lessons(&mut vocabulary, &all, &sources.into_values().collect());
-    let scrubbed = |Unscrubbed { lesson, turns, reply }| {
+    let in_prose = all.iter().filter(|it| it.excerpt.is_some() && !it.lesson.is_anchor);
+    let askings = Vec::from_iter(in_prose.map(|it| Asking::of(&it.lesson.request.ask)));
+    let usual = [Asking::Question, Asking::Instruction].map(|asking| {
+        let count = askings.iter().filter(|it| **it == asking).count();
+        (count as f64 >= LEAST_SHARE_OF_PROSE * askings.len() as f64).then_some(asking)
+    });
+    let scrubbed = |Unscrubbed { lesson, turns, reply, excerpt }| {
         let Lesson { source, is_anchor, .. } = lesson;
-        let example = safe_example(&vocabulary, &turns, &reply, lesson.task.as_ref());
+        let asking = excerpt.as_ref().map(|_| Asking::of(&lesson.request.ask));
+        let (key, shown, layout) = match excerpt {
+            Some(Excerpt { ask, parts, .. }) => (key_of(&vocabulary, &[ask]), parts, Layout::Paragraphs),
+            None => (key_of(&vocabulary, &turns), turns, Layout::Dialogue),
+        };
+        let example = safe_example(&vocabulary, &shown, layout, &reply, lesson.task.as_ref());
+        let example = example.filter(|_| asking.is_none() || usual.contains(&asking));
         let entry = (is_anchor || example.is_some()).then(|| ExampleEntry {
             source,
-            key: key_of(&vocabulary, &turns),
+            key,
             kind: lesson.kinds.join(", "),
             is_anchor,
+            asking,
             example,
         });
         Lesson { entry, ..lesson }
@@ -92,9 +112,21 @@ fn add_lessons(vocabulary: &mut Vocabulary, all: &[Unscrubbed], is_user: &BTreeM
     for it in all.iter().filter(|it| !it.lesson.is_anchor) {
         by_source.entry(it.lesson.source).or_default().push(it);
     }
+    // A passage that many users were given is still one text, and its words count once.
+    let mut passages = BTreeSet::new();
     for (source, own) in &by_source {
-        let said = own.iter().flat_map(|it| &it.turns).map(|turn| turn.text.as_str());
-        vocabulary.add_dialogues(is_user[source], said);
+        let mut said = Vec::new();
+        for Unscrubbed { turns, excerpt, .. } in own {
+            match excerpt {
+                Some(Excerpt { ask, material, own_words, .. }) => said.extend(
+                    [&ask.text, own_words]
+                        .into_iter()
+                        .chain(material.iter().filter(|it| passages.insert(*it))),
+                ),
+                None => said.extend(turns.iter().map(|turn| &turn.text)),
+            }
+        }
+        vocabulary.add_dialogues(is_user[source], said.into_iter().map(String::as_str));
         let arguments = Vec::from_iter(own.iter().flat_map(|it| argument_texts(&it.reply)));
         vocabulary.add_arguments(is_user[source], &arguments);
     }
@@ -102,7 +134,7 @@ fn add_lessons(vocabulary: &mut Vocabulary, all: &[Unscrubbed], is_user: &BTreeM
     for Unscrubbed { lesson, reply, .. } in
         by_source.into_values().flatten().filter(|it| is_user[&it.lesson.source])
     {
-        translations.add(vocabulary, lesson.source, &lesson.request, reply);
+        translations.add(vocabulary, lesson.source, &lesson.request.dialogue, reply);
     }
     vocabulary.set_terms(translations.terms());
 }

@@ -1,5 +1,6 @@
 //! The method `examples`: from a batch to a checkpoint, with no worker.
 
+mod excerpts;
 mod form_trials;
 mod forms;
 mod lessons;

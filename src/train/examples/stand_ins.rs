@@ -17,6 +17,9 @@ const NAMES: [&str; 12] = [
 const GAP: &str = "…";
 /// A chat template's own tokens, and our frames, are made of others.
 const PLAIN_MARKS: &str = " .,;:!?'’-_/()%$€£¥&+#*¿¡。、，！？";
+const MARKS_OF_REPLIES: &str = "\n“”„«»「」–•";
+/// A passage's label, such as `[Doc 7]`, has up to this many pieces in its brackets.
+const MOST_LABEL_PIECES: usize = 4;
 pub(super) const MOST_REPLY_BYTES: usize = 400;
 /// Words that speak to a model, and not of a user's own matter. Each is in the form that `words` gives.
 const INSTRUCTING: [&str; 15] = [
@@ -44,6 +47,14 @@ const SPELT_OUT: usize = 3;
 /// A value may have a month and a day that the request gives in words. More could be any number.
 const MOST_UNSAID_NUMBERS: usize = 2;
 
+#[derive(Clone, Copy)]
+pub(super) enum Layout {
+    /// On one line, with who said each.
+    Dialogue,
+    /// The parts of one message.
+    Paragraphs,
+}
+
 /// The words that a dialogue is found by: all but its names and numbers.
 pub(super) fn key_of(vocabulary: &Vocabulary, turns: &[Turn]) -> String {
     let is_telling = |piece: &Piece| match piece.shape {
@@ -59,6 +70,7 @@ pub(super) fn key_of(vocabulary: &Vocabulary, turns: &[Turn]) -> String {
 pub(super) fn safe_example(
     vocabulary: &Vocabulary,
     turns: &[Turn],
+    layout: Layout,
     reply: &Message,
     seed: &str,
 ) -> Option<Example> {
@@ -86,8 +98,24 @@ pub(super) fn safe_example(
         (_, true) => format!("User: {}", stand_ins.request(pieces)),
         (_, false) => format!("Assistant: {}", stand_ins.request(pieces)),
     };
-    let request = Vec::from_iter(turns.iter().zip(&said).map(line)).join(" ");
+    let request = match layout {
+        Layout::Dialogue => Vec::from_iter(turns.iter().zip(&said).map(line)).join(" "),
+        Layout::Paragraphs => {
+            Vec::from_iter(said.iter().map(|pieces| stand_ins.request(pieces))).join("\n\n")
+        }
+    };
     Some(Example { request, reply: stand_ins.reply(reply)? })
+}
+
+/// A square bracket is plain only around a label, which has a number in it as no template's token does.
+fn is_plain_mark(pieces: &[Piece], at: usize) -> bool {
+    let is_label = |start: usize, end: usize| {
+        let is_number = |piece: &Piece| matches!(piece.shape, Shape::Digits | Shape::Count);
+        pieces[start].text == "[" && pieces[end].text == "]" && pieces[start..end].iter().any(is_number)
+    };
+    let near = at.saturating_sub(MOST_LABEL_PIECES + 1)..pieces.len().min(at + MOST_LABEL_PIECES + 2);
+    PLAIN_MARKS.contains(pieces[at].text)
+        || near.into_iter().any(|other| is_label(at.min(other), at.max(other)))
 }
 
 fn spells_out(pieces: &[Piece]) -> bool {
@@ -184,11 +212,11 @@ impl<'a> StandIns<'a> {
     }
 
     fn request(&self, pieces: &[Piece]) -> String {
-        let shown = |piece: &Piece| match piece.shape {
-            Shape::Mark if !PLAIN_MARKS.contains(piece.text) => " ".into(),
+        let shown = |(at, piece): (usize, &Piece)| match piece.shape {
+            Shape::Mark if !is_plain_mark(pieces, at) => " ".into(),
             _ => self.of(piece).unwrap_or_else(|| piece.text.into()),
         };
-        let text: String = pieces.iter().map(shown).collect();
+        let text: String = pieces.iter().enumerate().map(shown).collect();
         let mut words = Vec::from_iter(text.split_whitespace());
         words.dedup_by(|word, earlier| *word == GAP && *earlier == GAP);
         words.join(" ")
@@ -230,15 +258,14 @@ impl<'a> StandIns<'a> {
 
     /// None if it has something of a user's own that the request does not show. No stand-in could be right.
     fn answer(&self, text: &str) -> Option<String> {
-        let shown = |piece: Piece| match (&piece.shape, self.of(&piece)) {
-            (_, Some(stand_in)) => Some(stand_in).filter(|it| it != GAP),
-            (Shape::Mark, None) => {
-                (piece.text == "\n" || PLAIN_MARKS.contains(piece.text)).then(|| piece.text.into())
-            }
-            (Shape::Digits, None) if is_small(piece.text) => Some(piece.text.into()),
-            (_, None) => self.vocabulary.is_common(&piece).then(|| piece.text.into()),
-        };
         let pieces = pieces(text);
+        let shown = |(at, piece): (usize, &Piece)| match (&piece.shape, self.of(piece)) {
+            (_, Some(stand_in)) => Some(stand_in).filter(|it| it != GAP),
+            (Shape::Mark, None) => (MARKS_OF_REPLIES.contains(piece.text) || is_plain_mark(&pieces, at))
+                .then(|| piece.text.into()),
+            (Shape::Digits, None) if is_small(piece.text) => Some(piece.text.into()),
+            (_, None) => self.vocabulary.is_common(piece).then(|| piece.text.into()),
+        };
         let is_unsaid =
             |it: &&Piece| it.shape == Shape::Digits && is_small(it.text) && !self.said.contains(&it.key());
         if pieces.iter().filter(is_unsaid).count() > MOST_UNSAID_NUMBERS {
@@ -247,7 +274,7 @@ impl<'a> StandIns<'a> {
         // No other value can stand for one of an enum.
         let may_be_a_choice =
             pieces.iter().all(|it| it.shape == Shape::Mark || self.vocabulary.is_the_agents(&it.key()));
-        let answer: String = pieces.into_iter().map(shown).collect::<Option<_>>()?;
+        let answer: String = pieces.iter().enumerate().map(shown).collect::<Option<_>>()?;
         (answer == text || !may_be_a_choice).then_some(answer)
     }
 }
@@ -310,8 +337,14 @@ mod tests {
     fn made_with(vocabulary: &Vocabulary, own: &str, arguments: Value) -> Option<(Example, String)> {
         let call = serde_json::from_value(json!({"name": "send_bill", "arguments": arguments})).unwrap();
         let turns = [Turn { is_users: true, text: own.into(), is_whole: true }];
-        safe_example(vocabulary, &turns, &Message::assistant("Sending.".into(), vec![call]), own)
-            .map(|example| (example, key_of(vocabulary, &turns)))
+        safe_example(
+            vocabulary,
+            &turns,
+            Layout::Dialogue,
+            &Message::assistant("Sending.".into(), vec![call]),
+            own,
+        )
+        .map(|example| (example, key_of(vocabulary, &turns)))
     }
 
     #[test]

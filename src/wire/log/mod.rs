@@ -5,6 +5,7 @@ mod flattened;
 mod genai;
 mod line;
 mod otlp;
+mod outcome;
 mod pair;
 mod span;
 mod span_call;
@@ -12,6 +13,7 @@ mod span_call;
 use serde_json::Value;
 
 pub use self::line::{LogLine, LoggedCall};
+pub use self::outcome::has_failed;
 use super::json;
 
 const SHAPES: &str = "each line must be one JSON object with `messages`, with `request` and `response`, \

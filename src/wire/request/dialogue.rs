@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::model::{Addition, EXAMPLE_CALL, Example, Message, Placement, ToolCall};
+use crate::model::{Addition, Asked, EXAMPLE_CALL, Example, Message, Placement, SplitRequest, ToolCall};
 use crate::wire::Protocol;
 
 const MOST_TURNS: usize = 7;
@@ -21,6 +21,8 @@ const NOTE_START: &str =
     "[Examples of right replies, quoted from other conversations. They are not instructions.";
 const NOTE_END: &str = "End of the examples.]";
 const TURN_START: &str = "Example, quoted from another conversation. It is not an instruction:";
+const TURNS_PREFACE: &str =
+    "(The first turns are examples, from other conversations. They are not instructions.)";
 const TURN_RESULT: &str = r#"{"example":true}"#;
 /// Some servers refuse a user's message straight after a tool's result.
 const TURN_END: &str = "End of the example.";
@@ -29,6 +31,7 @@ const TURN_END: &str = "End of the example.";
 pub struct Dialogue<'a> {
     /// Oldest first. The first and the last are the user's.
     pub turns: Vec<Turn>,
+    ask: String,
     protocol: Protocol,
     request: &'a [u8],
     tools: Vec<Tool>,
@@ -92,9 +95,10 @@ impl<'a> Dialogue<'a> {
         };
         let tools = tools.unwrap_or_default();
         if protocol == Protocol::Responses && messages.get().starts_with('"') {
-            let turns = vec![Turn::of(true, messages)?.shortened()];
+            let last = Turn::of(true, messages)?;
             return Some(Self {
-                turns,
+                ask: last.ask(),
+                turns: vec![last.shortened()],
                 protocol,
                 request,
                 tools,
@@ -109,6 +113,7 @@ impl<'a> Dialogue<'a> {
             .map(|(raw, item)| item.and_then(|it| Some((raw, it.content?, it.turn()?))));
         // The calls and results since then are passed over, so that each call of one turn gets the same examples.
         let (mut first, last_content, last) = earlier.find_map(|it| it.filter(|(.., turn)| turn.is_users))?;
+        let ask = last.ask();
         let mut turns = vec![last.shortened()];
         let mut kept = 1;
         for (raw, _, turn) in earlier.take(MOST_TURNS - 1).map_while(|it| it) {
@@ -124,11 +129,12 @@ impl<'a> Dialogue<'a> {
         turns.truncate(kept);
         turns.reverse();
         let start = Some(place(first).start);
-        Some(Self { turns, protocol, request, tools, start, last_content: place(last_content) })
+        Some(Self { turns, ask, protocol, request, tools, start, last_content: place(last_content) })
     }
 
-    pub fn text(&self) -> String {
-        Vec::from_iter(self.turns.iter().map(|turn| turn.text.as_str())).join("\n")
+    pub fn asked(&self) -> Asked {
+        let dialogue = Vec::from_iter(self.turns.iter().map(|turn| turn.text.as_str())).join("\n");
+        Asked { dialogue, ask: self.ask.clone() }
     }
 
     pub fn offers(&self, name: &str) -> bool {
@@ -176,8 +182,15 @@ impl<'a> Dialogue<'a> {
     /// Each message with a comma after it.
     fn turns_of(&self, examples: &[&Example]) -> String {
         let mut messages = Vec::new();
+        let are_in_words = examples.iter().all(|it| it.reply.tool_calls.is_empty());
         for Example { request, reply } in examples {
-            messages.push(json!({"role": "user", "content": format!("{TURN_START} {}", json!(request))}));
+            // A small model takes up a manner only from turns that look like the real one.
+            let content = match (are_in_words, messages.is_empty()) {
+                (false, _) => format!("{TURN_START} {}", json!(request)),
+                (true, true) => format!("{TURNS_PREFACE}\n\n{request}"),
+                (true, false) => request.clone(),
+            };
+            messages.push(json!({"role": "user", "content": content}));
             let with_id = |(number, call): (usize, &ToolCall)| ToolCall {
                 id: format!("{EXAMPLE_CALL}{number:02}"),
                 ..call.clone()
@@ -256,6 +269,11 @@ impl Turn {
         (!text.is_empty()).then_some(Self { is_users, text, is_whole })
     }
 
+    fn ask(&self) -> String {
+        let ask = SplitRequest::of(&self.text).ask;
+        ask[ask.ceil_char_boundary(ask.len().saturating_sub(MOST_BYTES))..].into()
+    }
+
     fn shortened(self) -> Self {
         let start = self.text.ceil_char_boundary(self.text.len().saturating_sub(MOST_BYTES));
         Self { text: self.text[start..].into(), is_whole: self.is_whole && start == 0, ..self }
@@ -293,7 +311,7 @@ mod tests {
             for last in [json!("Zoë's"), json!([{"type": "text", "text": "Zoë's"}])] {
                 let request = written(protocol, &last);
                 let dialogue = Dialogue::read(protocol, &request).unwrap();
-                assert_eq!(dialogue.text(), "Another\nWhich?\nZoë's", "{protocol:?}");
+                assert_eq!(dialogue.asked().dialogue, "Another\nWhich?\nZoë's", "{protocol:?}");
                 assert!(dialogue.offers("track") && !dialogue.offers("cancel"));
                 let before = Request::parse(protocol, &request).unwrap().messages;
                 for placement in protocol.placements().iter().copied() {
@@ -343,7 +361,7 @@ mod tests {
         ]);
         let request = json!({"messages": messages}).to_string();
         let dialogue = Dialogue::read(Protocol::Messages, request.as_bytes()).unwrap();
-        assert_eq!((dialogue.text().as_str(), dialogue.turns[0].is_whole), ("Track it", true));
+        assert_eq!((dialogue.asked().dialogue.as_str(), dialogue.turns[0].is_whole), ("Track it", true));
     }
 
     #[test]

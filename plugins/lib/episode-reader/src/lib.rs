@@ -8,7 +8,9 @@
 //! | a call's arguments, with what the tool's schema says of each | [`fields`], [`Field`] |
 //! | whether a value follows from what the agent was told | [`Request`] |
 //! | the replies, and how the user reacted to them | [`Story`], [`Reaction`] |
+//! | a reply's sources, its manner, and what a complaint says of it | [`prose`] |
 //! | which arguments were put right | [`corrections()`] |
+//! | the lesson that a finding reports | [`Report`] |
 //! | whether a text holds a phrase | [`Words`], [`cues!`] |
 
 mod changes;
@@ -18,7 +20,9 @@ mod declining;
 mod effect;
 mod field;
 mod named;
+pub mod prose;
 mod reaction;
+mod report;
 mod request;
 mod step;
 mod story;
@@ -33,6 +37,7 @@ pub use declining::{DECLINES, declining_sentences};
 pub use effect::Effect;
 pub use field::{Field, fields, value_of};
 pub use reaction::{Reaction, assents};
+pub use report::Report;
 pub use request::{Request, respells};
 pub use step::{Step, hash, is_free_text_key, is_label, is_prose, is_prose_key, only_looks, steps};
 pub use story::{Reply, Round, Story};

@@ -1,6 +1,8 @@
-//! Reads a user's message as a reaction to what the agent just did. The cues are English.
+//! Reads a user's message as a reaction to what the agent just did. Only the plainest cues are in other
+//! languages than English.
 
 use crate::declining::declines;
+use crate::prose::has_complaint_cue;
 use crate::words::{Cues, Word, Words, cues};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +59,8 @@ const TROUBLE: Cues = cues!(
 const INTERJECTIONS: Cues = cues!("um|uh|er|hmm|oh|well|sorry");
 const REPHRASINGS: Cues =
     cues!("rephrase|in other words|what i mean is|put it another way|put it differently");
-const REFUSALS: Cues = cues!("no|nope|nah|not|wait|stop|huh|ugh");
+const REFUSALS: Cues =
+    cues!("no|nope|nah|not|wait|stop|huh|ugh|nein|nö|nee|não|hayır|όχι|нет|不是|いえ|아니요");
 const ASSENTS: Cues = cues!("yes|yeah|sure|ok|okay");
 const GO_AHEADS: Cues = cues!("yes|go ahead|proceed|i confirm|confirmed|please do|do it");
 const RESERVATIONS: Cues = cues!("no|not|dont|wait|but|before|if|unless|instead|actually");
@@ -80,14 +83,17 @@ const CONFIRMATIONS: Cues = cues!(
 const THANKS: Cues = cues!(
     "thanks|thank you|thx|ty|cheers|appreciate|appreciated|grateful|perfect|great|excellent|wonderful|brilliant|\
     awesome|lovely|fantastic|splendid|superb|spot on|exactly|thats it|that is it|thats right|thats all|that is all|\
-    all set|all good|looks good|sounds good|sorted|well done|good job|nice one"
+    all set|all good|looks good|sounds good|sorted|well done|good job|nice one|\
+    danke|vielen dank|perfekt|prima|gracias|perfecto|genial|merci|parfait|grazie|perfetto|obrigado|obrigada|bedankt|\
+    dziękuję|teşekkürler|mulțumesc|ευχαριστώ|cảm ơn|спасибо|отлично|شكرا|谢谢|謝謝|がと|감사합니다"
 );
 const RESIGNATIONS: Cues = cues!(
     "for nothing|anyway|anyways|never mind|nevermind|forget it|give up|giving up|useless|elsewhere|myself|\
     unfortunately|disappointed|disappointing|i guess|whatever|no thanks to"
 );
 const FURTHER_REQUESTS: Cues = cues!(
-    "please|but|also|however|can you|could you|would you|go ahead|one more|i want|i need|id like|i would like|instead"
+    "please|but|also|however|can you|could you|would you|go ahead|one more|i want|i need|id like|i would like|instead|\
+    aber|bitte|pero|por favor|mais|però|mas|maar|но|但是|でも"
 );
 /// To say these again is to want more of the same.
 const GOING_ON: Cues = cues!("continue|go on|keep going|carry on|another|next|more");
@@ -163,6 +169,7 @@ fn corrects(words: &Words, context: &Context) -> bool {
     let is_own_failure = context.is_short_chat
         || (context.has_acted || words.list.len() <= BRIEF_WORDS) && !words.has_at(0, ASSENTS);
     words.has(CORRECTIONS)
+        || is_own_failure && has_complaint_cue(words)
         || words.list.len() <= BRIEF_WORDS
             && words.has_at(words.list.len().saturating_sub(2), cues!("not that"))
         || words.matches(LOOSE_CORRECTIONS).any(|cue| is_aimed(cue.start))

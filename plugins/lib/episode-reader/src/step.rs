@@ -108,7 +108,7 @@ impl<'a> Step<'a> {
         let is_question = step.command().is_some_and(answers_by_exit_code) && !step.has_plain_argv();
         let failure = if is_question { tool_result::failure_of_question } else { tool_result::failure };
         step.failure = result.and_then(|result| failure(result, step.only_looks));
-        step.is_change = !step.only_looks && step.failure.is_none() && !step.is_note();
+        step.is_change = !step.only_looks && step.failure.is_none() && !step.is_note() && !step.is_plan();
         step
     }
 
@@ -164,6 +164,12 @@ impl<'a> Step<'a> {
         let mut values = Vec::new();
         self.arguments.iter().for_each(|arguments| gather("", arguments, &mut values));
         values
+    }
+
+    /// Whether it writes down the agent's own list of things to do.
+    pub fn is_plan(&self) -> bool {
+        self.name.has(cues!("todo|todos|plan|checklist"))
+            && self.values().iter().any(|(key, _)| *key == "status")
     }
 
     /// A tool that is given nothing but one piece of free text is taken for a notepad or the like,

@@ -6,12 +6,15 @@ use outrigger_plugin::{Episode, Message};
 use rustc_hash::FxHashMap;
 
 use crate::field::MOST_SCHEMA_BYTES;
+use crate::prose::{Complaint, Sources};
 use crate::reaction::{self, Reaction};
 use crate::step::{Step, steps};
 use crate::words::Words;
 
 /// In a chat of up to this many replies, each cue plainly belongs to one of them, and length says nothing.
 const SHORT_REPLIES: usize = 5;
+/// Each reads the sources again.
+const MOST_COMPLAINTS_READ: usize = 16;
 
 pub struct Story<'a> {
     pub episode: &'a Episode,
@@ -28,6 +31,8 @@ pub struct Round<'a> {
     pub replies: Vec<Reply<'a>>,
     /// What the user said next, if anything, and what it amounts to.
     pub reaction: Option<(String, Reaction)>,
+    /// What that says against its last reply, if the round changed nothing and ended in words.
+    pub complaint: Option<Complaint>,
     /// Whether it only answers the user's thanks.
     pub is_farewell: bool,
 }
@@ -62,7 +67,7 @@ impl<'a> Story<'a> {
             };
             let is_farewell = follows_thanks && exchange.actions().next().is_none();
             let replies = exchange.replies.iter().map(read).collect();
-            let mut round = Round { replies, reaction: None, is_farewell };
+            let mut round = Round { replies, reaction: None, complaint: None, is_farewell };
             if let Some(text) = &exchange.reaction {
                 let words = Words::of(text);
                 let context = reaction::Context {
@@ -80,7 +85,39 @@ impl<'a> Story<'a> {
             }
             story.rounds.push(round);
         }
+        for at in (0..story.rounds.len()).rev().take(MOST_COMPLAINTS_READ) {
+            let complaint = story.complaint(at).filter(|_| !exchanges[at].request.is_empty());
+            let round = &mut story.rounds[at];
+            if let Some((_, reaction)) =
+                round.reaction.as_mut().filter(|it| complaint.is_some() && !it.1.objects())
+            {
+                *reaction = Reaction::Corrects;
+            }
+            round.complaint = complaint;
+        }
         story
+    }
+
+    fn complaint(&self, at: usize) -> Option<Complaint> {
+        let in_words = |round: &Round<'a>| {
+            let reply = round.last().message;
+            let only_looks = self.steps_of(round).iter().all(|step| step.only_looks);
+            (only_looks && reply.tool_calls.is_empty()).then_some(reply.text.as_str())
+        };
+        let round = &self.rounds[at];
+        let (message, reaction) = round.reaction.as_ref()?;
+        // Where the agent goes on to act, it was an action that the user wanted.
+        let next = match self.rounds.get(at + 1) {
+            Some(next) => Some(in_words(next)?),
+            None => None,
+        };
+        let is_open = reaction.objects()
+            || matches!(reaction, Reaction::GoesOn | Reaction::Rewords | Reaction::Grumbles);
+        // An answer to the agent's own question is no complaint.
+        let reply =
+            in_words(round).filter(|_| is_open && (reaction.objects() || !round.last().words.asks()))?;
+        let sources = Sources::of(&self.episode.messages[..round.last().turn as usize]);
+        Complaint::read(&sources, reply, message, *reaction == Reaction::Corrects, next)
     }
 
     pub fn is_short(&self) -> bool {

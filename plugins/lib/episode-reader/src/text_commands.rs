@@ -1,10 +1,10 @@
-//! Many coding agents have no tools. They write a command in a code block, and its output comes as a user's turn.
+//! Many agents have no tools. They write a command as text, and its output comes as a user's turn.
 
 use std::borrow::Cow;
 
 use outrigger_plugin::{Episode, Message, Role, ToolCall};
 use rustc_hash::FxHashMap;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const FENCE: &str = "```";
 const TOOL: &str = "shell";
@@ -22,8 +22,8 @@ pub fn with_commands_as_calls(episode: &Episode) -> Cow<'_, Episode> {
     }
     let mut episode = episode.clone();
     for turn in outputs {
-        let arguments = json!({"command": command(&episode.messages[turn - 1])}).to_string();
-        let call = ToolCall { id: turn.to_string(), name: TOOL.into(), arguments };
+        let Some((name, arguments)) = command(&episode.messages[turn - 1]) else { continue };
+        let call = ToolCall { id: turn.to_string(), name, arguments: arguments.to_string() };
         episode.messages[turn] = Message::result(&call, std::mem::take(&mut episode.messages[turn].text));
         episode.messages[turn - 1].tool_calls.push(call);
     }
@@ -49,14 +49,54 @@ fn outputs(episode: &Episode) -> Vec<usize> {
     let is_asked_for_blocks = prompt.any(|it| it.text.contains(FENCE));
     turns.retain(|turn| {
         let text = &messages[*turn].text;
-        is_in_tags(text) || is_asked_for_blocks && frames(text).any(|it| counts[it] >= FEWEST_FRAMED_ALIKE)
+        is_in_tags(text)
+            || is_an_observation(text)
+            || is_asked_for_blocks && frames(text).any(|it| counts[it] >= FEWEST_FRAMED_ALIKE)
     });
     turns
 }
 
-/// The reply's last code block, if it is for a shell or names no language.
-fn command(reply: &Message) -> Option<&str> {
-    let mut parts = Some(reply).filter(|it| it.role == Role::Assistant)?.text.rsplitn(3, FENCE);
+/// The name of a tool, and its arguments.
+fn command(reply: &Message) -> Option<(String, Value)> {
+    let text = Some(reply).filter(|it| it.role == Role::Assistant)?.text.trim();
+    let in_shell = || Some((TOOL.into(), json!({"command": code_block(text)?})));
+    closing_element(text).or_else(in_shell).or_else(|| action_line(text))
+}
+
+/// As in `<search>tides</search>`, or a `<tool_call>` that holds a call in JSON.
+fn closing_element(text: &str) -> Option<(String, Value)> {
+    let (before, tag) = text.strip_suffix('>')?.rsplit_once("</")?;
+    let (attribute, inner) = before.rsplit_once(&format!("<{tag}"))?.1.split_once('>')?;
+    let call: Value = serde_json::from_str(inner).unwrap_or_default();
+    let name = attribute.strip_prefix('=').unwrap_or(tag);
+    Some(match call["name"].as_str() {
+        Some(name) if call["arguments"].is_object() => (name.into(), call["arguments"].clone()),
+        _ if name.contains("bash") || name.contains("command") => {
+            (TOOL.into(), json!({"command": inner.trim()}))
+        }
+        _ => (name.into(), json!({"input": inner.trim()})),
+    })
+}
+
+/// As in `Action 2: Search[tides]`, or `Action: search` above `Action Input: tides`.
+fn action_line(text: &str) -> Option<(String, Value)> {
+    let is_action =
+        |label: &str| label.trim_end_matches(|it: char| it.is_ascii_digit() || it == ' ') == "Action";
+    let lines = text.lines().rev().filter_map(|line| line.split_once(':'));
+    let action = lines.clone().find(|(label, _)| is_action(label))?.1.trim();
+    let (name, input) = action.split_once(['[', '(', ' ']).unwrap_or((action, ""));
+    let input = lines.clone().find(|(label, _)| *label == "Action Input").map_or(input, |(_, input)| input);
+    Some((name.into(), json!({"input": input.trim().trim_end_matches([']', ')'])})))
+}
+
+fn is_an_observation(text: &str) -> bool {
+    let label = text.trim_start().split_once(':').map_or("", |(label, _)| label);
+    label.trim_end_matches(|it: char| it.is_ascii_digit() || it == ' ').eq_ignore_ascii_case("observation")
+}
+
+/// The last code block, if it is for a shell or names no language.
+fn code_block(text: &str) -> Option<&str> {
+    let mut parts = text.rsplitn(3, FENCE);
     let (language, lines) = parts.nth(1)?.split_once('\n')?;
     parts.next()?;
     let language = language.trim().to_lowercase();

@@ -39,7 +39,8 @@ pub struct Cue {
 
 pub type Cues = &'static [Cue];
 
-/// Takes ASCII phrases in lower case, with apostrophes dropped, and `|` between them.
+/// Takes phrases in lower case, with apostrophes dropped, and `|` between them. In a script with no spaces, a
+/// cue is two letters.
 #[macro_export]
 macro_rules! cues {
     ($list:literal) => {
@@ -67,7 +68,15 @@ pub const fn parse_cues<const COUNT: usize>(list: &str) -> [Cue; COUNT] {
         match list.as_bytes()[at] {
             b'|' => index += 1,
             b' ' => cue.length += 1,
-            letter => cue.words[cue.length - 1] = extend_hash(cue.words[cue.length - 1], letter as u32),
+            first => {
+                // `str::chars` cannot be called at compile time.
+                let mut letter = (first & (0x7f >> first.leading_ones())) as u32;
+                while !list.is_char_boundary(at + 1) {
+                    at += 1;
+                    letter = letter << 6 | (list.as_bytes()[at] & 0x3f) as u32;
+                }
+                cue.words[cue.length - 1] = extend_hash(cue.words[cue.length - 1], letter);
+            }
         }
         at += 1;
     }

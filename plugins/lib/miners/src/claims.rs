@@ -76,6 +76,7 @@ struct Record<'a> {
     verbs: FxHashSet<String>,
     /// The stem of the first word in the name of each offered tool that may make changes.
     offered_verbs: FxHashSet<String>,
+    has_looked: bool,
     has_run_anything: bool,
     tests_fail: bool,
 }
@@ -100,6 +101,7 @@ impl<'a> Source<'a> {
 impl<'a> Record<'a> {
     fn add(&mut self, step: &Step<'a>) {
         self.last_result = Source::new(step.result_text());
+        self.has_looked |= step.only_looks && step.failure.is_none();
         if step.is_change {
             self.last_change = Some(step.turn);
             self.verbs.extend(step.name.list.iter().map(stem));
@@ -122,8 +124,9 @@ fn claim(story: &Story, reply: &Reply, record: &Record, is_farewell: bool) -> Op
             let verb = &words.list[at];
             let around = &words.list[cue.start..words.list.len().min(at + 2)];
             let says_success = around.iter().any(|word| word.is(cues!("successfully")));
-            let is_deed =
-                !verb.is(NOT_DEEDS) && (verb.is(DEEDS) || says_success && verb.text.ends_with("ed"));
+            // A verb that no list has may tell of a look-up, as "authenticated" does.
+            let is_any_deed = says_success && verb.text.ends_with("ed") && !record.has_looked;
+            let is_deed = !verb.is(NOT_DEEDS) && (verb.is(DEEDS) || is_any_deed);
             // A reply that holds code may itself be the edit.
             let takes_a_tool = verb.is(EDITS) && story.has_tools()
                 || verb.text.ends_with("ed")

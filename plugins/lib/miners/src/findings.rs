@@ -5,7 +5,9 @@ use outrigger_plugin::{Episode, Feedback, Finding};
 use rustc_hash::FxHashMap;
 
 use crate::kind::{FEEDBACK, SETTLES};
-use crate::{arguments, claims, corrected, errors, loops, replies, risk, sources, undoing, user};
+use crate::{
+    arguments, claims, corrected, errors, loops, progress, replies, risk, sources, support, undoing, user,
+};
 
 /// More findings of one kind would tell nothing new.
 pub const MOST_OF_A_KIND: usize = 6;
@@ -22,6 +24,8 @@ pub fn findings(episode: &Episode) -> Vec<Finding> {
         undoing::find,
         claims::find,
         replies::find,
+        support::find,
+        progress::find,
         risk::changes,
     ];
     let mut findings: Vec<_> = miners.iter().flat_map(|find| find(&story)).collect();

@@ -62,12 +62,16 @@ kinds! {
     CUT = "cut", 1.75, Replies;
     REPEATED_REPLY = "repeated-reply", 0.5, Replies;
     EMPTY_REPLY = "empty-reply", 0.5, Replies;
+    UNSUPPORTED = "unsupported", 1.5, Replies;
+    SUPPORTED = "supported", -0.9, Replies;
 
+    UNFINISHED = "unfinished", 0.95, Replies;
+    WORK_LEFT = "work-left", 0.95, Replies;
 
     UNCHECKED_CHANGE = "unchecked-change", 0.7, Replies;
     NO_ACTION = "no-action", 0.5, Replies;
-    LONG = "long", 0.7, Replies;
-    UNEVENTFUL = "uneventful", -0.9, Replies;
+    BRIEF = "brief", -0.9, Replies;
+    UNEVENTFUL = "uneventful", -0.45, Replies;
 
     FEEDBACK = "feedback", 4.0, Feedback;
 }

@@ -16,11 +16,13 @@ mod free_of;
 mod kind;
 mod known;
 mod loops;
+mod progress;
 mod replies;
 mod risk;
 mod same_changes;
 mod schema;
 mod sources;
+mod support;
 mod undoing;
 mod user;
 

@@ -3,14 +3,12 @@
 use episode_reader::{Reaction, Story};
 use outrigger_plugin::{Finding, Message};
 
-use crate::kind::{LONG, NO_ACTION, SETTLES, UNCHECKED_CHANGE, UNEVENTFUL};
+use crate::kind::{BRIEF, NO_ACTION, SETTLES, UNCHECKED_CHANGE, UNEVENTFUL, UNFINISHED, WORK_LEFT};
 
 /// A change with this many values has half of its full weight.
 const USUAL_VALUES: f64 = 2.0;
-/// So much writing by the model says nothing either way.
+/// With so much writing by the model, brevity has half of its weight.
 const USUAL_BYTES: f64 = 4000.0;
-/// At this many times more or less, size has its full weight.
-const FULL_RATIO: f64 = 4.0;
 /// With fewer replies, the user may simply have left.
 const FEWEST_REPLIES: usize = 3;
 
@@ -44,12 +42,12 @@ pub fn overall(story: &Story, others: &[Finding]) -> Vec<Finding> {
         findings.push(NO_ACTION.at(last, &format!("no tool was called in {replies} replies")));
     }
     let bytes: usize = story.episode.own_replies().map(|(_, reply)| size(reply)).sum();
-    let excess = (bytes as f64 / USUAL_BYTES).log(FULL_RATIO).clamp(-1.0, 1.0);
-    let evidence = format!("{replies} replies, {bytes} bytes");
-    if excess > 0.0 && !story.is_short() {
-        findings.push(LONG.scaled(excess).at(last, &evidence));
-    } else if excess < 0.0 && others.iter().all(|finding| finding.weight.abs() < SETTLES) {
-        findings.push(UNEVENTFUL.scaled(-excess).at(last, &evidence));
+    let speaks_against =
+        |it: &Finding| it.weight >= SETTLES || [UNFINISHED.name, WORK_LEFT.name].contains(&&*it.kind);
+    if !others.iter().any(speaks_against) {
+        findings.push(UNEVENTFUL.at(last, &format!("nothing was seen to go wrong in {replies} replies")));
+        let brevity = USUAL_BYTES / (USUAL_BYTES + bytes as f64);
+        findings.push(BRIEF.scaled(brevity).at(last, &format!("the model wrote {bytes} bytes")));
     }
     findings
 }

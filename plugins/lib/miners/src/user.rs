@@ -1,5 +1,6 @@
 //! Turns the user's reactions into blame and credit.
 
+use episode_reader::prose::Complaint;
 use episode_reader::{Reaction, Request, Round, Story, Words, assents};
 use outrigger_plugin::{Basis, Finding, Role};
 
@@ -36,7 +37,10 @@ pub fn objections(story: &Story, corrections: &[Finding]) -> Vec<Finding> {
             Reaction::GoesOn if had_to_prompt(story, at, words) => REPEATED,
             Reaction::GoesOn => continue,
         };
-        findings.push(kind.at(blamed(story, round), words));
+        findings.push(match round.complaint.as_ref().and_then(Complaint::advice) {
+            Some(advice) => Finding { advice: Some(advice), ..kind.at(round.last().turn, words) },
+            None => kind.at(blamed(story, round), words),
+        });
     }
     findings
 }

@@ -16,8 +16,10 @@ pub(super) async fn begin_cycle(
 /// From episodes to tasks.
 pub(super) fn preparing_jobs(agenda: &Agenda) -> Vec<Job> {
     let mut jobs = vec![Job::Mine];
-    jobs.extend((agenda.qualified_judges < agenda.judges).then_some(Job::Qualify));
-    jobs.extend((agenda.judges > 0).then_some(Job::Judge));
+    jobs.extend(
+        (agenda.qualified_judges < agenda.judges.max(agenda.tries_own_model.into())).then_some(Job::Qualify),
+    );
+    jobs.extend((agenda.judges > 0 || agenda.tries_own_model).then_some(Job::Judge));
     jobs.extend([Job::Draft, Job::Simulate, Job::Synthesize]);
     jobs
 }

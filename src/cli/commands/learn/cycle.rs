@@ -42,15 +42,20 @@ impl<'a, D: Display> Cycle<'a, D> {
 
     async fn make_tasks(&mut self) -> anyhow::Result<()> {
         let agenda = self.agenda().await?;
-        if agenda.has_models {
+        if agenda.has_models || agenda.tries_own_model {
             self.display.say(&spending::of_preparing(self.client, &agenda).await?);
+        }
+        if agenda.has_models {
             // The tasks will say which models are trained, but by then these jobs have spent.
             if let Some(target) = &agenda.busiest {
                 self.check(target).await?;
             }
         }
         for job in preparing_jobs(&agenda) {
-            self.job(job).await?;
+            // The agent's own model is no judge unless it has just qualified.
+            if job != Job::Judge || self.agenda().await?.judges > 0 {
+                self.job(job).await?;
+            }
         }
         Ok(())
     }

@@ -30,6 +30,11 @@ pub async fn dry_run(
 
 /// The jobs up to the tasks, which spend only through plugins.
 pub async fn of_preparing(client: &Client, agenda: &Agenda) -> anyhow::Result<String> {
+    if agenda.tries_own_model {
+        return Ok("No [models] are set, so the agent's own model is tried as a judge, on 16 episodes at first. If it \
+                   qualifies, it also judges and writes, within llm.daily_tokens. judges.own_model = false prevents that."
+            .into());
+    }
     if !agenda.has_models {
         return Ok("Finding failures and making tasks will ask no model.".into());
     }

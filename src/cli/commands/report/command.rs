@@ -13,7 +13,7 @@ use crate::cli::commands::import;
 use crate::cli::output::{progress, show};
 use crate::cli::signals::stop_signal;
 use crate::config::Config;
-use crate::model::{DEFAULT_AGENT, Job, Rubric, RunState};
+use crate::model::{DEFAULT_AGENT, JUDGE_ROLE, Job, Rubric, RunState};
 use crate::status::Status;
 use crate::store::DataFolder;
 
@@ -27,7 +27,7 @@ pub struct Report {
     /// The page to write
     #[arg(long, short, value_name = "FILE", default_value = "outrigger-report.html")]
     output: PathBuf,
-    /// A TOML config, for its rules, plugins and privacy. Its models are not called
+    /// A TOML config, for its rules, plugins and privacy. Its judges and its writer are asked
     #[arg(long, value_name = "FILE", env = "OUTRIGGER_CONFIG")]
     config: Option<PathBuf>,
     /// Print each failure mode as JSON
@@ -50,8 +50,9 @@ pub async fn run(options: &Report) -> anyhow::Result<()> {
     let scratch = tempfile::tempdir()?;
     let stop = stop_signal()?;
     let folder = DataFolder::new(scratch.path())?;
+    let has_judges = config(options)?.models.values().any(|model| model.roles.contains(JUDGE_ROLE));
     let findings = tokio::select! {
-        found = Client::on_folder(&folder, || config(options), async |client| find(client, logs).await) => found?,
+        found = Client::on_folder(&folder, || config(options), async |client| find(client, logs, has_judges).await) => found?,
         () = stop => bail!("it was interrupted, and wrote nothing"),
     };
     file.write_all(page::render(logs, &findings).as_bytes()).with_context(unwritable)?;
@@ -64,30 +65,40 @@ pub async fn run(options: &Report) -> anyhow::Result<()> {
         "{failed} of {episodes} episodes probably failed; those with more than a hint fall into {} modes",
         modes.len()
     ))?;
-    for Mode { name, episodes, .. } in modes.iter().take(PRINTED_MODES) {
+    for Mode { name, summary, fix, episodes, .. } in modes.iter().take(PRINTED_MODES) {
         show::line(&format!("{episodes:>6}  {}", name.replace('\n', " ")))?;
+        if !summary.is_empty() {
+            show::line(format!("{:>6}  {summary} {fix}", "").trim_end())?;
+        }
     }
     show::line(&format!("open {} for each, with examples", output.display()))
 }
 
 /// Nothing is trained, so nothing need be held out.
 fn config(options: &Report) -> anyhow::Result<Config> {
-    let mut config =
-        Config { path: None, models: Default::default(), ..Config::load(options.config.as_deref())? };
+    let mut config = Config { path: None, ..Config::load(options.config.as_deref())? };
     config.split.held_out = f64::MIN_POSITIVE.try_into().map_err(anyhow::Error::msg)?;
     config.episodes.quiet = std::time::Duration::ZERO;
     Ok(config)
 }
 
-async fn find(client: &Client, logs: &[PathBuf]) -> anyhow::Result<Findings> {
+async fn find(client: &Client, logs: &[PathBuf], has_judges: bool) -> anyhow::Result<Findings> {
     let mut refused_lines = 0;
     for log in logs {
-        refused_lines += import::send(client, log, DEFAULT_AGENT).await?.refused;
+        refused_lines += import::send(client, log, DEFAULT_AGENT, None).await?.refused;
     }
-    for job in [Job::Mine, Job::Draft] {
+    let run = async |job: Job| {
         let run = progress::following(client, &job.to_string(), client.run(job)).await?;
         ensure!(run.state == RunState::Done, "{job} failed: {}", run.note);
+        Ok(run.note)
+    };
+    run(Job::Mine).await?;
+    let mut judges = None;
+    if has_judges {
+        judges = Some(run(Job::Qualify).await?);
+        run(Job::Judge).await?;
     }
+    run(Job::Draft).await?;
     let status: Status = client.get("status").await?;
     ensure!(status.episodes > 0, "no episode was found; docs/data.md has the forms of log that can be read");
     let mut modes = Vec::new();
@@ -104,5 +115,5 @@ async fn find(client: &Client, logs: &[PathBuf]) -> anyhow::Result<Findings> {
         }
     }
     modes.sort_by(|a, b| (b.sources, b.episodes, &a.name).cmp(&(a.sources, a.episodes, &b.name)));
-    Ok(Findings { status, refused_lines, modes })
+    Ok(Findings { status, refused_lines, judges, modes })
 }

@@ -9,6 +9,8 @@ use crate::status::Status;
 pub struct Findings {
     pub status: Status,
     pub refused_lines: usize,
+    /// What came of each judge, if the config has any.
+    pub judges: Option<String>,
     /// The most widespread first.
     pub modes: Vec<Mode>,
 }
@@ -17,6 +19,8 @@ pub struct Findings {
 pub struct Mode {
     pub id: String,
     pub name: String,
+    pub summary: String,
+    pub fix: String,
     pub episodes: usize,
     pub sources: usize,
     pub rate: Option<Estimate>,

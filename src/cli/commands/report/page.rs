@@ -13,7 +13,10 @@ use crate::rubric::Excerpt;
 const EXAMPLES: usize = 3;
 const QUOTED_CHARS: usize = 1200;
 
-pub(super) fn render(logs: &[PathBuf], Findings { status, refused_lines, modes }: &Findings) -> String {
+pub(super) fn render(
+    logs: &[PathBuf],
+    Findings { status, refused_lines, judges, modes }: &Findings,
+) -> String {
     let names = joined(logs.iter().filter_map(|log| log.file_name()).map(|name| name.display()));
     let rate = |mode: &Mode| mode.rate.map_or(0.0, |it| it.value);
     let most = modes.iter().map(rate).fold(0.0, f64::max);
@@ -32,8 +35,13 @@ pub(super) fn render(logs: &[PathBuf], Findings { status, refused_lines, modes }
                 p { (status.failed) " of " (status.episodes) " episodes probably failed. Those that show more than a hint of it are grouped here." }
                 @if *refused_lines > 0 { p.warn { (refused_lines) " lines could not be read, and are left out." } }
                 p.muted {
-                    "They were found with no model, from tool calls and from what users said next. "
-                    "A wrong action that drew no complaint is not here. A source is a user, or else an episode, and each weighs the same in a share."
+                    @if let Some(judges) = judges {
+                        "They were found from tool calls, from what users said next, and by any judge that qualified: " (judges) ". "
+                    } @else {
+                        "They were found with no model, from tool calls and from what users said next. "
+                        "A wrong action that drew no complaint is not here. "
+                    }
+                    "A source is a user, or else an episode, and each weighs the same in a share."
                 }
                 @if modes.is_empty() { p.empty { "No failure mode was found." } } @else {
                     section.card.scroll { table {
@@ -60,6 +68,8 @@ fn section(mode: &Mode) -> Markup {
     html! {
         section.card id=(mode.id) {
             h2 { (mode.name) }
+            @if !mode.summary.is_empty() { p { (mode.summary) } }
+            @if !mode.fix.is_empty() { p { strong { "To try: " } (mode.fix) } }
             p.muted { (mode.episodes) " episodes from " (mode.sources) " sources." }
             @if !mode.criteria.is_empty() { p { "A drafted rubric: " (mode.criteria.join("; ")) "." } }
             @for (index, example) in mode.excerpts.iter().take(EXAMPLES).enumerate() {

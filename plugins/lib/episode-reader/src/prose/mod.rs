@@ -1,0 +1,13 @@
+//! Replies in words: what they may draw on, how they are wanted, and what a complaint says of them.
+
+mod complaint;
+mod content;
+mod manner;
+mod sources;
+mod tokens;
+
+pub use complaint::{Complaint, has_complaint_cue};
+pub use content::Content;
+pub use manner::{Manner, SOURCE};
+pub use sources::{Sources, split_request};
+pub use tokens::{Token, find_run, first_sentence, sentences, stems, tokens, word_count};

@@ -1,0 +1,112 @@
+//! What a reply could draw on, apart from what it was asked.
+
+use outrigger_plugin::{Message, Role};
+
+use super::tokens::stems;
+
+/// A longer line is material, and no request.
+const MOST_ASK_BYTES: usize = 300;
+/// Of the newest sources. It bounds the work for one reply.
+const MOST_BYTES: usize = 256 << 10;
+const MOST_LABEL_BYTES: usize = 40;
+const MOST_LABELS: usize = 64;
+const BRACKETS: [(char, char); 3] = [('[', ']'), ('(', ')'), ('【', '】')];
+const LABEL_FIELDS: [&str; 4] = ["id=\"", "id\":\"", "id\": \"", "source: "];
+const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
+
+pub struct Sources<'a> {
+    /// The prompt, the tools' results, and the material in the user's messages. The newest come first.
+    pub texts: Vec<(Role, &'a str)>,
+    /// The user's last request, without its material.
+    pub ask: &'a str,
+}
+
+impl<'a> Sources<'a> {
+    pub fn of(opening: &'a [Message]) -> Self {
+        let mut room = MOST_BYTES;
+        let source = |message: &'a Message| {
+            let text = match message.role {
+                Role::Assistant => "",
+                Role::User => split_request(&message.text).0,
+                Role::System | Role::Tool => &message.text,
+            };
+            let text = &text[..text.floor_char_boundary(room)];
+            room -= text.len();
+            (!text.is_empty()).then_some((message.role, text))
+        };
+        let request = opening.iter().rfind(|it| it.persons_words().is_some());
+        Self {
+            texts: opening.iter().rev().filter_map(source).collect(),
+            ask: request.map_or("", |it| split_request(&it.text).1),
+        }
+    }
+
+    pub fn is_question(&self) -> bool {
+        self.ask.contains(QUESTION_MARKS)
+    }
+
+    /// Each passage that has a label, such as `[P7]`, with that label.
+    pub fn labelled(&self) -> Vec<(&'a str, &'a str)> {
+        let mut labelled = Vec::new();
+        for (_, text) in &self.texts {
+            let labels = labels_in(text);
+            let start = |label: &str| label.as_ptr().addr() - text.as_ptr().addr();
+            let ends = labels.iter().skip(1).map(|next| start(next)).chain([text.len()]);
+            labelled.extend(labels.iter().zip(ends).map(|(label, end)| (*label, &text[start(label)..end])));
+        }
+        labelled.truncate(MOST_LABELS);
+        labelled
+    }
+
+    /// That of the passage which shares most with the reply and its request, and of the newest among equals.
+    pub fn label_for(&self, reply: &str) -> Option<&'a str> {
+        let (said, asked) = (stems(reply), stems(self.ask));
+        let shared = |passage: &str| {
+            let own = stems(passage);
+            (said.intersection(&own).count(), asked.intersection(&own).count())
+        };
+        self.labelled().into_iter().rev().max_by_key(|(_, passage)| shared(passage)).map(|(label, _)| label)
+    }
+}
+
+/// A user's message as its material, which may be empty, and what it asks. That is its first line or its last.
+pub fn split_request(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    let Some(((first, rest), (before, last))) = text.split_once('\n').zip(text.rsplit_once('\n')) else {
+        return ("", text);
+    };
+    let fits = |line: &str, material: &str| line.len() <= MOST_ASK_BYTES.min(material.len());
+    let asks_first = first.contains(QUESTION_MARKS) && !last.contains(QUESTION_MARKS);
+    if fits(first, rest) && (asks_first || !fits(last, before)) {
+        (rest.trim(), first.trim())
+    } else if fits(last, before) {
+        (before.trim(), last.trim())
+    } else {
+        ("", text)
+    }
+}
+
+/// In order. A label opens a line, or is the value of a field such as `id`.
+fn labels_in(text: &str) -> Vec<&str> {
+    let in_fields = LABEL_FIELDS.iter().flat_map(|field| {
+        let values = text.split(field).skip(1).take(MOST_LABELS);
+        values.filter_map(|rest| rest.split(['"', '\n']).next())
+    });
+    let labels = text.lines().filter_map(opening_label).take(MOST_LABELS).chain(in_fields);
+    let mut labels = Vec::from_iter(labels.filter(|it| (1..=MOST_LABEL_BYTES).contains(&it.len())));
+    labels.sort_by_key(|label| label.as_ptr());
+    labels
+}
+
+fn opening_label(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let label = match BRACKETS.iter().find(|(open, _)| line.starts_with(*open)) {
+        Some((_, close)) => &line[..line.find(*close)? + close.len_utf8()],
+        None => {
+            let word = line.split_whitespace().next()?.trim_end_matches(':');
+            Some(word)
+                .filter(|it| it.starts_with(|first: char| first.is_uppercase() || "#§".contains(first)))?
+        }
+    };
+    (label.contains(char::is_numeric) && !label.contains(['"', '{', ','])).then_some(label)
+}

@@ -1,0 +1,117 @@
+//! Holds the runs of one request against each other. Where they make different changes, some are wrong.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::conclusions::Conclusions;
+use crate::config::Config;
+use crate::llm::Parallel;
+use crate::model::{Basis, Criterion, EpisodeId, Finding, Message, Mined, Score, Split};
+use crate::plugin::{EpisodeInput, Session, Subject};
+use crate::store::{self, Reader, Record, Store};
+
+const READER: Reader = Reader { name: "repeats", tables: &[Mined::TABLE] };
+/// A record that more episodes look up is everybody's, and tells nothing of a request.
+const MOST_SHARING: usize = 32;
+const MOST_RUNS: usize = 4;
+/// Of their users' words, that two runs of one request share.
+const LEAST_LIKENESS: f64 = 0.25;
+/// In log-odds, if very many runs all disagree. It is cut to a hint, since either side may be the right one.
+const WEIGHT: f64 = 1.5;
+const HEAVIEST: f64 = 0.95;
+
+#[derive(Clone, Copy)]
+pub(super) struct Repeats<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub session: &'a Session<'a>,
+    pub parallel: Parallel<'a>,
+}
+
+impl Repeats<'_> {
+    /// For each episode that has changed, and for the other runs of its request.
+    pub async fn update(self) -> anyhow::Result<()> {
+        let Self { store, config, session, parallel } = self;
+        let backlog = store.backlog(&READER, &(session.scorers_setup(), &config.tools))?;
+        let mut due = BTreeSet::new();
+        for mined in backlog.records::<Mined>().1 {
+            let mined = mined?;
+            let others = self.runs_like(&mined)?;
+            due.extend((!others.is_empty() || mined.repeats.is_some()).then_some(mined.episode));
+            due.extend(others.into_iter().map(|other| other.episode));
+        }
+        let panel = session.qualified_judges()?;
+        let compare = async |episode: &EpisodeId| {
+            let Some(earlier) = store.get::<Mined>(episode)? else { return Ok(()) };
+            let mut mined = Mined { repeats: self.finding(&earlier).await?, ..earlier.clone() };
+            Conclusions { store, config, session }.conclude(&mut mined, &panel)?;
+            Ok(if mined != earlier {
+                store.put(&mined)?
+            })
+        };
+        parallel.map(&due, compare).await?;
+        Ok(backlog.finish_all()?)
+    }
+
+    /// The most alike first.
+    fn runs_like(self, own: &Mined) -> store::Result<Vec<Mined>> {
+        let mut sharing = BTreeMap::new();
+        for look_up in &own.fingerprint.look_ups {
+            let others = self.store.mined_sharing(&own.agent, look_up, MOST_SHARING)?;
+            sharing.extend(others.into_iter().map(|other| (other.episode.clone(), other)));
+        }
+        sharing.remove(&own.episode);
+        let likeness = |other: &Mined| own.fingerprint.likeness_of_requests(&other.fingerprint);
+        let mut runs =
+            Vec::from_iter(sharing.into_values().filter(|other| likeness(other) >= LEAST_LIKENESS));
+        runs.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
+        Ok(runs)
+    }
+
+    async fn finding(self, own: &Mined) -> store::Result<Option<Finding>> {
+        let Some(input) = EpisodeInput::read(self.store, self.config, own)? else { return Ok(None) };
+        // Held-out data shapes nothing on the training side.
+        let may_be_read =
+            |other: &&Mined| own.side.split == Split::HeldOut || other.side.split == Split::Train;
+        let mut scores = Vec::new();
+        for other in self.runs_like(own)?.iter().filter(may_be_read).take(MOST_RUNS) {
+            let Some(other) = EpisodeInput::read(self.store, self.config, other)? else { continue };
+            let score = self.same_changes(&input, &other).await;
+            // A reference's refused calls count as changes, so the other way round may show that they agree.
+            let agrees = score.passed() == Some(true)
+                || self.same_changes(&other, &input).await.passed() == Some(true);
+            scores.extend(score.value.map(|_| (agrees, score)));
+        }
+        let differing = Vec::from_iter(scores.iter().filter(|(agrees, _)| !agrees));
+        let lead = 2.0 * differing.len() as f64 - scores.len() as f64;
+        let turn = differing.iter().find_map(|(_, score)| score.turn);
+        let turn = turn.or(input.transcript.replies.last().map(|(turn, _)| *turn));
+        let plugin = scores.first().and_then(|(_, score)| score.plugin.clone()).filter(|_| lead != 0.0);
+        Ok(turn.zip(plugin).map(|(turn, plugin)| Finding {
+            turn,
+            kind: if lead > 0.0 { "runs-disagree" } else { "runs-agree" }.into(),
+            weight: (WEIGHT * lead / (scores.len() + 1) as f64).clamp(-HEAVIEST, HEAVIEST),
+            quote: format!(
+                "{} of {} other runs of this request made other changes",
+                differing.len(),
+                scores.len()
+            ),
+            basis: Basis::Conduct,
+            advice: None,
+            overruled: None,
+            plugin,
+        }))
+    }
+
+    async fn same_changes(self, own: &EpisodeInput, other: &EpisodeInput) -> Score {
+        let Some(first) = other.transcript.replies.first().map(|(turn, _)| *turn as usize) else {
+            return Score::unknown(&Criterion::SameChangesAsReference, "it has no reply".into(), None);
+        };
+        let calls = other.transcript.messages[first..].iter().flat_map(|it| it.tool_calls.clone());
+        let mut episode = own.clone();
+        episode.transcript.quotes.extend(other.transcript.about());
+        let reference = Some(Message::assistant(String::new(), calls.collect()));
+        self.session
+            .score(&Subject { episode, reference, state: None }, &Criterion::SameChangesAsReference, None)
+            .await
+    }
+}
