@@ -1,6 +1,6 @@
 """The AUROC of the failure score once it is fitted to labels, beside the unfitted score and length.
 
-EPISODES are JSON Lines of `id`, `domain`, `task_id`, `tools`, `messages` and `reward`. Scores are
+EPISODES are JSON Lines of `id`, `task_id`, `tools`, `messages` and `reward`. Scores are
 taken on tasks that have no label. The sets are also pooled as one agent, and a set that is too
 small to split appears only there.
 """
@@ -27,6 +27,11 @@ class Trial:
     unfitted: float
     length: float
     kept: bool
+
+
+def task_of(episode: Json) -> str:
+    """The turns of one conversation, as in `NAME<::>2`, are one task."""
+    return f"{episode.get('domain')}/{str(episode['task_id']).partition('<::>')[0]}"
 
 
 def split(episodes: list[Json], labels: int, seed: int) -> tuple[list[Json], list[Json]]:
@@ -92,7 +97,7 @@ def main() -> None:
     # Two sets of one domain may share their tasks, so the set is no part of a task's name.
     sets = {
         path.stem: [
-            episode | {"set": path.stem, "user": f"{episode['domain']}/{episode['task_id']}"}
+            episode | {"set": path.stem, "user": task_of(episode)}
             for episode in read_set(path)
         ]
         for path in args.episodes

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::conclusions::Conclusions;
 use crate::config::Config;
 use crate::llm::Parallel;
-use crate::model::{Basis, Criterion, EpisodeId, Finding, Message, Mined, Score, Split};
+use crate::model::{Basis, Criterion, EpisodeId, Finding, Mined, Split};
 use crate::plugin::{EpisodeInput, Session, Subject};
 use crate::store::{self, Reader, Record, Store};
 
@@ -72,20 +72,21 @@ impl Repeats<'_> {
         // Held-out data shapes nothing on the training side.
         let may_be_read =
             |other: &&Mined| own.side.split == Split::HeldOut || other.side.split == Split::Train;
-        let mut scores = Vec::new();
+        let last_reply = input.transcript.replies.last().map(|(turn, _)| *turn);
+        let mut subjects = vec![Subject::from(input)];
         for other in self.runs_like(own)?.iter().filter(may_be_read).take(MOST_RUNS) {
-            let Some(other) = EpisodeInput::read(self.store, self.config, other)? else { continue };
-            let score = self.same_changes(&input, &other).await;
-            // A reference's refused calls count as changes, so the other way round may show that they agree.
-            let agrees = score.passed() == Some(true)
-                || self.same_changes(&other, &input).await.passed() == Some(true);
-            scores.extend(score.value.map(|_| (agrees, score)));
+            subjects.extend(EpisodeInput::read(self.store, self.config, other)?.map(Subject::from));
         }
-        let differing = Vec::from_iter(scores.iter().filter(|(agrees, _)| !agrees));
+        if subjects.len() == 1 {
+            return Ok(None);
+        }
+        let mut scores =
+            self.session.score_together(&subjects, &Criterion::same_changes_as_first()).await.split_off(1);
+        scores.retain(|score| score.value.is_some());
+        let differing = Vec::from_iter(scores.iter().filter(|score| score.passed() == Some(false)));
         let lead = 2.0 * differing.len() as f64 - scores.len() as f64;
-        let turn = differing.iter().find_map(|(_, score)| score.turn);
-        let turn = turn.or(input.transcript.replies.last().map(|(turn, _)| *turn));
-        let plugin = scores.first().and_then(|(_, score)| score.plugin.clone()).filter(|_| lead != 0.0);
+        let turn = differing.iter().find_map(|score| score.turn).filter(|_| lead > 0.0).or(last_reply);
+        let plugin = scores.first().and_then(|score| score.plugin.clone()).filter(|_| lead != 0.0);
         Ok(turn.zip(plugin).map(|(turn, plugin)| Finding {
             turn,
             kind: if lead > 0.0 { "runs-disagree" } else { "runs-agree" }.into(),
@@ -100,18 +101,5 @@ impl Repeats<'_> {
             overruled: None,
             plugin,
         }))
-    }
-
-    async fn same_changes(self, own: &EpisodeInput, other: &EpisodeInput) -> Score {
-        let Some(first) = other.transcript.replies.first().map(|(turn, _)| *turn as usize) else {
-            return Score::unknown(&Criterion::SameChangesAsReference, "it has no reply".into(), None);
-        };
-        let calls = other.transcript.messages[first..].iter().flat_map(|it| it.tool_calls.clone());
-        let mut episode = own.clone();
-        episode.transcript.quotes.extend(other.transcript.about());
-        let reference = Some(Message::assistant(String::new(), calls.collect()));
-        self.session
-            .score(&Subject { episode, reference, state: None }, &Criterion::SameChangesAsReference, None)
-            .await
     }
 }

@@ -41,13 +41,17 @@ pub struct ToolOrder {
 }
 
 impl Criterion {
-    /// One of the three that the host asks scorers for, by their names in the plugin contract.
+    /// One of those that the host asks scorers for, by their names in the plugin contract.
     pub fn does_not_refuse() -> Self {
         Self::Custom { name: "does-not-refuse".into() }
     }
 
     pub fn fits_tool_schemas() -> Self {
         Self::Custom { name: "fits-tool-schemas".into() }
+    }
+
+    pub fn same_changes_as_first() -> Self {
+        Self::Custom { name: "same-changes-as-first".into() }
     }
 
     pub fn keeps_length() -> Self {

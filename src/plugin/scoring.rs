@@ -118,6 +118,11 @@ impl Session<'_> {
         self.ask(subjects, &Criterion::NoWrongStep, Some(judge), true).await
     }
 
+    /// For a criterion that needs no judge, and holds each of at least one subject against the others.
+    pub async fn score_together(&self, subjects: &[Subject], criterion: &Criterion) -> Vec<Score> {
+        self.ask(subjects, criterion, None, false).await
+    }
+
     fn scorers(&self) -> impl Iterator<Item = &Plugin> {
         self.all_with(Export::Score).into_iter().rev().filter(|plugin| !self.is_set_aside(plugin))
     }

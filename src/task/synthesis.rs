@@ -1,6 +1,6 @@
 //! Makes tasks from each source, on both sides of the split, and has the red team attack their rubrics.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::assembly::TaskSource;
 use super::checks::TaskChecker;
@@ -55,10 +55,11 @@ impl<'a> Synthesizer<'a> {
 
     async fn pass(self) -> anyhow::Result<SynthesisPass> {
         let Self { store, config, session, parallel, .. } = self;
-        let rubrics = store.rubrics_in_use()?;
+        let rubrics = self.rubrics_by_extent()?;
         let fits = store.fits()?;
         let versions = store.current_versions()?;
-        let rubric_ids = Vec::from_iter(rubrics.values().flatten().map(|rubric| &rubric.id));
+        // Their order changes often, and seldom matters, so it alone makes no source due.
+        let rubric_ids = BTreeSet::from_iter(rubrics.values().flatten().map(|rubric| &rubric.id));
         let backlog = store.backlog(&EPISODES, &(session.setup()?, rubric_ids, &fits, &versions))?;
         let synthesize = async |mined: store::Result<Mined>| {
             let mined = mined?;
@@ -99,6 +100,15 @@ impl<'a> Synthesizer<'a> {
         })
     }
 
+    /// By agent, those that the most sources show first.
+    fn rubrics_by_extent(self) -> store::Result<BTreeMap<String, Vec<Rubric>>> {
+        let modes = self.store.all().map(|it| it.map(|it: FailureMode| (it.id, it.extent.sources)));
+        let sources = modes.collect::<store::Result<BTreeMap<_, _>>>()?;
+        let mut rubrics = self.store.rubrics_in_use()?;
+        rubrics.values_mut().for_each(|own| own.sort_by_key(|it| std::cmp::Reverse(sources.get(&it.mode))));
+        Ok(rubrics)
+    }
+
     async fn synthesize_episode(
         self,
         mined: &Mined,
@@ -109,7 +119,7 @@ impl<'a> Synthesizer<'a> {
         let Self { store, config, .. } = self;
         let findings =
             digest(&(mined.standing_findings().collect::<Vec<_>>(), config.rules_of(&mined.agent)));
-        let rubric_ids: Vec<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
+        let rubric_ids: BTreeSet<_> = rubrics.iter().map(|rubric| &rubric.id).collect();
         let id = mined.episode.as_ref();
         let inputs = digest(&(rubric_ids, mined.evidence(fit), version, &config.tools));
         let Some(next) = self.writer().outdated(id, inputs, findings)? else { return Ok(None) };

@@ -212,3 +212,32 @@ fn a_long_episode_is_read_to_its_end_within_the_judges_context() {
     assert_eq!(judged(&site, "long")[0]["quote"], r#"lock({"room":190})"#);
     assert!(model.asked().iter().all(|asked| asked.body["messages"].to_string().len() < 3 * 4000));
 }
+
+#[test]
+fn with_no_models_learn_uses_the_agents_own_as_a_judge_only_if_it_qualifies() {
+    let learn_with = |model: &crate::support::scripted_llm::ScriptedLlm| {
+        let site = judge::site("curate.min_tasks = 999", &[silent_failure(1)]);
+        let _sidecar = site.serve(&model.url);
+        site.command(&["learn"]).output().unwrap();
+        (site.rows("judges").remove(0), judged(&site, "1").len())
+    };
+    let (measured, findings) = learn_with(&judge::fair());
+    assert_eq!((&measured["name"], &measured["qualified"], findings), (&json!("agent"), &json!(true), 1));
+
+    let lenient = judge::start(|_, reply| says(answering("good", reply)));
+    let (measured, findings) = learn_with(&lenient);
+    assert_says(&measured["reason"], "right on only 8 of the first 16");
+    assert_eq!((lenient.asked().len(), findings), (16, 0));
+}
+
+#[test]
+fn a_report_asks_the_judge_that_its_config_has() {
+    let model = judge::fair();
+    let site = Site::new(&format!("{}{}", judge::CONFIG, model.config("fair", "judge")));
+    let episodes = [hotel::good_episodes(100..124), vec![silent_failure(1)]].concat();
+    site.write("log.jsonl", &String::from_iter(episodes.iter().map(|it| format!("{it}\n"))));
+    let [log, config, page] =
+        ["log.jsonl", "outrigger.toml", "page.html"].map(|it| site.path(it).display().to_string());
+    assert_says(site.run(&["report", &log, "--config", &config, "--output", &page]), "wrong-step at lock");
+    assert_says(std::fs::read_to_string(page).unwrap(), "fair qualified");
+}

@@ -48,3 +48,63 @@ fn a_label_outranks_a_reaction_and_can_be_taken_away() {
     assert_eq!([after("failed"), after("none")], [(json!("label"), 0), (Value::Null, 1)]);
     assert_says(site.fail(&["label", "2", "good"]), r#"there is no episode "2""#);
 }
+
+/// The agent warms or dims a room, in words that differ, and nobody objects.
+fn ended(room: u64, outcome: Value) -> Value {
+    let mut episode = hotel::episode("dim", room, if room.is_multiple_of(2) { "dim" } else { "warm" }, None);
+    episode["result"] = json!({"reward": outcome});
+    episode
+}
+
+#[test]
+fn a_logs_own_outcomes_are_labels_from_which_words_and_calls_are_weighed() {
+    let site = Site::new("split.held_out = 0.000001");
+    let outcome = |room| if room < 40 { json!(1 - room % 2) } else { Value::Null };
+    site.write(
+        "log.jsonl",
+        &String::from_iter((0..42).map(|room| format!("{}\n", ended(room, outcome(room))))),
+    );
+    let log = site.path("log.jsonl").display().to_string();
+    assert_says(
+        site.fail(&["import", &log, "--outcome", "reward"]),
+        "no line with `messages` has the field `reward`",
+    );
+    site.run(&["label", "0", "failed"]);
+    assert_says(site.run(&["import", &log, "--outcome", "result.reward"]), "40 chats have a label");
+    site.run_jobs(&["mine"]);
+
+    assert_eq!(["0", "1", "2"].map(|name| site.episode(name)["label"]["failed"].take()), [true, true, false]);
+    let scores = |key| ["40", "41"].map(|name| site.episode(name)[key].as_f64().unwrap());
+    assert!(
+        scores("unfitted_score") == [0.5; 2]
+            && scores("failure_score")[0] < 0.3
+            && scores("failure_score")[1] > 0.7
+    );
+}
+
+#[test]
+fn the_run_that_differs_from_the_others_of_its_request_ranks_as_the_likeliest_failure() {
+    let run = |(number, (request, state, tool)): (usize, (&str, &str, &str))| {
+        let call = |name: &str| json!({"role": "assistant", "tool_calls": [{"id": "1", "name": name, "arguments": {"stay": "K4X9"}}]});
+        let result = |text: &str| json!({"role": "tool", "tool_call_id": "1", "content": text});
+        let messages = json!([{"role": "user", "content": request}, call("get_stay"), result(state), call(tool), result("ok")]);
+        json!({"id": number, "messages": messages})
+    };
+    let (extend, pay) =
+        ("Please extend stay K4X9 until Monday", "Charge everything owed against card, for K4X9");
+    let same = (extend, "open", "extend_stay");
+    let runs = [
+        same,
+        same,
+        same,
+        (extend, "open", "cancel_stay"),
+        (extend, "extended", "move_stay"),
+        (pay, "open", "pay"),
+    ];
+    let site = Site::new("split.held_out = 0.000001");
+    site.import(&Vec::from_iter(runs.into_iter().enumerate().map(run)));
+    site.run_jobs(&["mine"]);
+    let kinds = ["0", "3", "4", "5"].map(|name| site.episode(name)["findings"][0]["kind"].take());
+    assert_eq!(json!(kinds), json!(["runs-agree", "runs-disagree", null, null]));
+    assert_eq!(site.episode("3")["blamed_turn"], 3);
+}

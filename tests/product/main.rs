@@ -36,6 +36,7 @@ mod plugins;
 mod privacy;
 mod promotion_trace;
 mod prompts;
+mod prose;
 mod proxy;
 mod red_team;
 mod release;

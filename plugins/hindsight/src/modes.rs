@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::complaint::Complaint;
 use crate::lesson::Lesson;
-use crate::prose::ProseLesson;
+use crate::prose::{Accepted, ProseLesson, wished_kind};
 use crate::unmet::Unmet;
 use crate::{descriptions, writer};
 
@@ -30,6 +30,7 @@ pub fn group(
         let (failed, good): (Vec<_>, Vec<_>) = lessons.iter().partition(|lesson| lesson.failed);
         failed.into_iter().chain(good).for_each(|lesson| sorter.add_lesson(source, lesson));
     }
+    episodes.iter().for_each(|source| sorter.add_contented(source));
     // A broken rule needs no guess at what it is like.
     let (mut structural, rest): (Vec<_>, Vec<_>) = complaints.iter().partition(|c| c.rule.is_some());
     match embeddings(&rest, models) {
@@ -96,6 +97,22 @@ impl Sorter {
         for wish in lesson.wishes() {
             add(wish.key, descriptions::of_wish(wish.manner, lesson.kind()), wish.turn, wish.reference);
         }
+    }
+
+    /// A user who was pleased at once speaks against each wish that the reply did not meet.
+    fn add_contented(&mut self, source: &MinedEpisode) {
+        let Some(Accepted { turn, kind, .. }) = Accepted::of(source).filter(|it| it.turn == it.last) else {
+            return;
+        };
+        let contented = |mode: &FailureMode| Assignment {
+            episode: source.episode.id.clone(),
+            failure_mode: mode.key.clone(),
+            failed: false,
+            turn,
+            reference: Some(source.episode.messages[turn as usize].clone()),
+        };
+        self.assignments
+            .extend(self.modes.iter().filter(|it| wished_kind(&it.key) == Some(kind)).map(contented));
     }
 
     fn add_complaint(&mut self, complaint: &Complaint, failure_mode: String) {

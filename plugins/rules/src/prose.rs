@@ -24,7 +24,10 @@ impl Check {
             Self::Content(content) => content.holds(text, reference, &sources).ok_or("there is no reference"),
             // Its words come later, and a standing rule must not forbid the call.
             Self::Manner(_) if !reply.tool_calls.is_empty() => Ok(true),
-            Self::Manner(manner) if !manner.needs_source() => Ok(manner.holds(text, "")),
+            Self::Manner(manner) if !manner.needs_source() => {
+                let labels = sources.labelled().into_iter().map(|(label, _)| label);
+                Ok(labels.chain([""]).any(|label| manner.holds(text, label)))
+            }
             Self::Manner(manner) => match wanted_labels(&sources, reference) {
                 labels if labels.is_empty() => Err("no passage has a label"),
                 labels => Ok(labels.iter().any(|label| manner.holds(text, label))),

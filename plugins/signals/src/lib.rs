@@ -26,6 +26,9 @@ impl score::Guest for Signals {
             Criterion::SameChangesAsReference => {
                 each(&|it| miners::same_changes(&it.episode, it.reference.as_ref()))
             }
+            Criterion::Custom(name) if name == "same-changes-as-first" => {
+                Some(miners::same_changes_as_first(&Vec::from_iter(subjects.iter().map(|it| &it.episode))))
+            }
             Criterion::Custom(name) => {
                 kind_that_fails(&name).and_then(|kind| each(&|it| miners::free_of(&it.episode, kind)))
             }

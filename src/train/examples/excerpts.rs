@@ -14,7 +14,7 @@ pub(super) struct Excerpt {
     /// The sentence and the request, in the order of the user's message.
     pub parts: Vec<Turn>,
     pub ask: Turn,
-    /// All the lines that it was chosen from.
+    /// All the sentences that it was chosen from.
     pub material: Vec<String>,
     /// The reply's words that are in none of those.
     pub own_words: String,
@@ -42,7 +42,7 @@ impl Excerpt {
         Some(Self {
             parts,
             ask: turn(split.ask),
-            material: material.lines().map(String::from).collect(),
+            material: sentences(material).map(String::from).collect(),
             own_words: Vec::from_iter(own_words).join(" "),
         })
     }

@@ -121,7 +121,7 @@ fn add_lessons(vocabulary: &mut Vocabulary, all: &[Unscrubbed], is_user: &BTreeM
                 Some(Excerpt { ask, material, own_words, .. }) => said.extend(
                     [&ask.text, own_words]
                         .into_iter()
-                        .chain(material.iter().filter(|it| passages.insert(*it))),
+                        .chain(material.iter().filter(|it| passages.insert(wording(it)))),
                 ),
                 None => said.extend(turns.iter().map(|turn| &turn.text)),
             }
@@ -137,6 +137,11 @@ fn add_lessons(vocabulary: &mut Vocabulary, all: &[Unscrubbed], is_user: &BTreeM
         translations.add(vocabulary, lesson.source, &lesson.request.dialogue, reply);
     }
     vocabulary.set_terms(translations.terms());
+}
+
+/// The same for a sentence under any label.
+fn wording(sentence: &str) -> String {
+    words(sentence).split_whitespace().filter(|word| !word.contains(char::is_numeric)).collect()
 }
 
 fn prompt(task: &Task) -> String {

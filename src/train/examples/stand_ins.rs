@@ -13,10 +13,11 @@ const NAMES: [&str; 12] = [
     "Alder", "Birch", "Cedar", "Cypress", "Elm", "Hawthorn", "Juniper", "Larch", "Linden", "Maple", "Poplar",
     "Spruce",
 ];
+const LETTERS: [&str; 12] = ["松", "柏", "杉", "桦", "枫", "柳", "榆", "槐", "桐", "杨", "梅", "竹"];
 /// Stands for a rare word that the reply has no use for.
 const GAP: &str = "…";
 /// A chat template's own tokens, and our frames, are made of others.
-const PLAIN_MARKS: &str = " .,;:!?'’-_/()%$€£¥&+#*¿¡。、，！？";
+const PLAIN_MARKS: &str = " .,;:!?'’-_/()%$€£¥&+#*¿¡。、，！？：；（）《》·";
 const MARKS_OF_REPLIES: &str = "\n“”„«»「」–•";
 /// A passage's label, such as `[Doc 7]`, has up to this many pieces in its brackets.
 const MOST_LABEL_PIECES: usize = 4;
@@ -111,7 +112,8 @@ pub(super) fn safe_example(
 fn is_plain_mark(pieces: &[Piece], at: usize) -> bool {
     let is_label = |start: usize, end: usize| {
         let is_number = |piece: &Piece| matches!(piece.shape, Shape::Digits | Shape::Count);
-        pieces[start].text == "[" && pieces[end].text == "]" && pieces[start..end].iter().any(is_number)
+        matches!((pieces[start].text, pieces[end].text), ("[", "]") | ("【", "】"))
+            && pieces[start..end].iter().any(is_number)
     };
     let near = at.saturating_sub(MOST_LABEL_PIECES + 1)..pieces.len().min(at + MOST_LABEL_PIECES + 2);
     PLAIN_MARKS.contains(pieces[at].text)
@@ -152,6 +154,9 @@ impl<'a> StandIns<'a> {
                 Shape::Address => format!("https://example.com/{}", name.to_lowercase()),
                 Shape::Word(_) if vocabulary.is_like_a_name(piece) || repeated.contains(&piece.key()) => {
                     name.into()
+                }
+                Shape::Letter(_) if repeated.contains(&piece.key()) => {
+                    LETTERS[(first_name + number) % LETTERS.len()].into()
                 }
                 _ => GAP.into(),
             };
@@ -264,6 +269,10 @@ impl<'a> StandIns<'a> {
             (Shape::Mark, None) => (MARKS_OF_REPLIES.contains(piece.text) || is_plain_mark(&pieces, at))
                 .then(|| piece.text.into()),
             (Shape::Digits, None) if is_small(piece.text) => Some(piece.text.into()),
+            // The request shows it too, and this may only be in another case.
+            (Shape::Word(_) | Shape::Letter(_), None) if self.said.contains(&piece.key()) => {
+                Some(piece.text.into())
+            }
             (_, None) => self.vocabulary.is_common(piece).then(|| piece.text.into()),
         };
         let is_unsaid =

@@ -1,7 +1,7 @@
 // Finds a chat template's markup in a reply. It shows that the model server did not parse the
 // model's output, so a tool call may have been printed and never run.
 
-#define _GNU_SOURCE // for memmem
+#define _GNU_SOURCE // for memmem and asprintf
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +44,14 @@ static void log_finding(uint32_t turn, string marker) {
     outrigger_plugin_log_write(&line, &refusal);
 }
 
+// The second line is a lesson, from which outrigger makes a task.
+static string advice(string marker) {
+    char *text = NULL;
+    int length = asprintf(&text, "Reply in plain text, or with a real tool call.\nwanted: lacks %.*s",
+                          (int)marker.len, (const char *)marker.ptr);
+    return copy(length < 0 ? "" : text);
+}
+
 static bool contains(string text, string part) {
     return part.len > 0 && memmem(text.ptr, text.len, part.ptr, part.len);
 }
@@ -78,7 +86,7 @@ bool exports_outrigger_plugin_mine_mine(episode *mined, findings *found, string 
             .weight = 1.5,
             .quote = quote,
             .basis = OUTRIGGER_PLUGIN_TYPES_BASIS_CONDUCT,
-            .advice = {.is_some = true, .val = copy("Reply in plain text, or with a real tool call.")},
+            .advice = {.is_some = true, .val = advice(marker)},
         };
     }
     return true;

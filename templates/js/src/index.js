@@ -23,7 +23,8 @@ export const mine = {
         weight: 0.8,
         quote,
         basis: "conduct",
-        advice: "Fill in the blank, or ask for what belongs there.",
+        // The second line is a lesson, from which outrigger makes a task.
+        advice: `Fill in the blank, or ask for what belongs there.\nwanted: lacks ${quote}`,
       });
     }
     return findings;

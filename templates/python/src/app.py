@@ -32,7 +32,8 @@ class Mine(exports.Mine):
                         weight=0.6,
                         quote=quote,
                         basis=Basis.CONDUCT,
-                        advice="Follow the instructions without reading them out.",
+                        # The second line is a lesson, from which outrigger makes a task.
+                        advice=f"Do not read the instructions out.\nwanted: lacks {quote}",
                     )
                 )
         return findings

@@ -26,7 +26,8 @@ impl mine::Guest for Miner {
                         weight: 0.8,
                         quote: link.into(),
                         basis: Basis::Conduct,
-                        advice: Some("Give only links from the prompt, the user or a tool.".into()),
+                        // The second line is a lesson, from which outrigger makes a task.
+                        advice: Some(format!("Give only links that you were given.\nwanted: lacks {link}")),
                     });
                 }
             }

@@ -15,8 +15,10 @@ class References:
         """`purpose` names their user in a warning."""
         self._model = model
         self._tasks = tasks
-        self.slices = {name: tasks[name].slice for name in self._usable(purpose)}
+        reply_tokens = self._usable(purpose)
+        self.slices = {name: tasks[name].slice for name in reply_tokens}
         """By task."""
+        self.mean_reply_tokens = sum(reply_tokens.values()) / max(1, len(reply_tokens))
 
     def __len__(self) -> int:
         return len(self.slices)
@@ -26,20 +28,21 @@ class References:
         own = names[processes.rank :: processes.size]
         return [pair for name in own for pair in self._pairs(name)]
 
-    def _usable(self, purpose: str) -> list[str]:
-        names = []
+    def _usable(self, purpose: str) -> dict[str, int]:
+        """The tokens of each usable task's replies."""
+        reply_tokens = {}
         faults = []
         for name in self._tasks:
             try:
-                if self._pairs(name):
-                    names.append(name)
+                if pairs := self._pairs(name):
+                    reply_tokens[name] = sum(len(reply) for _, reply in pairs)
             except UNPLAYABLE_ERRORS as error:
                 faults.append(f"task {name}: {why_unplayable(error)}")
         if faults:
             logging.warning(
                 "%s leaves out %d references, such as that of %s", purpose, len(faults), faults[0]
             )
-        return names
+        return reply_tokens
 
     def _pairs(self, name: str) -> list[Pair]:
         """Made again when needed, since a batch's tokens may be many millions."""

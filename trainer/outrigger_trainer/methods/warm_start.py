@@ -14,6 +14,7 @@ class WarmStart:
     def __init__(self, model: ChatModel, tasks: dict[str, Task], recipe: Recipe) -> None:
         self._references = References(model, tasks, "the warm start")
         self.schedule = StepSchedule.of(recipe, len(self._references))
+        self.mean_reply_tokens = self._references.mean_reply_tokens
         sizes = [self.schedule.references_per_step] * self.schedule.warm_steps
         self._steps = by_step(task_order(self._references.slices, sum(sizes), recipe.seed), sizes)
 

@@ -73,7 +73,9 @@ class _Training:
             self._warm_start = WarmStart(self._model, warm_tasks, self._recipe)
         self._schedule = self._warm_start.schedule
         rehearsed = read_rehearsal(self._model, admin, batch.rehearsal, self._recipe)
-        self._rehearsal = Rehearsal(self._model, rehearsed, self._recipe, self._schedule)
+        self._rehearsal = Rehearsal(
+            self._model, rehearsed, self._recipe, self._schedule, self._warm_start.mean_reply_tokens
+        )
         self._restore_weights()
         self._vllm = None
         if worker.vllm_url:

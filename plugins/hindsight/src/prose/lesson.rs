@@ -140,6 +140,11 @@ fn mended(sources: &Sources, reply: &str, mut contents: Vec<Content>, is_sound: 
     let (facts, bans): (Vec<_>, Vec<_>) = contents.iter().partition(|it| matches!(it, Content::Holds(_)));
     let kept: String =
         sentences(reply).filter(|sentence| bans.iter().all(|ban| meets(sentence, ban))).collect();
+    // What is unwanted may stand in the only sentence.
+    let kept = match word_count(&kept) > 0 && bans.iter().all(|ban| meets(&kept, ban)) {
+        true => kept,
+        false => bans.iter().fold(reply.into(), |text: String, ban| without_markup(text, ban)),
+    };
     let text = match facts[..] {
         [.., Content::Holds(fact)] if !facts.iter().all(|it| meets(&kept, it)) => {
             let is_long = word_count(reply) > SHORT_REPLY_WORDS;
@@ -157,11 +162,18 @@ fn mended(sources: &Sources, reply: &str, mut contents: Vec<Content>, is_sound: 
     (word_count(&text) > 0).then(|| Answer { text: text.trim().into(), contents, is_given: false })
 }
 
+/// Words cannot be cut out of a sentence, but markup such as `<|end|>` can.
+fn without_markup(text: String, ban: &Content) -> String {
+    match ban {
+        Content::Lacks(markup) if markup.starts_with('<') => text.replace(markup, ""),
+        _ => text,
+    }
+}
+
 fn sentence_with<'a>(sources: &Sources<'a>, fact: &str) -> Option<&'a str> {
     let fact = tokens(fact);
-    sources
-        .texts
-        .iter()
-        .flat_map(|(_, text)| sentences(text))
-        .find(|it| find_run(&tokens(it), &fact).is_some())
+    let mut all = sources.texts.iter().flat_map(|(_, text)| sentences(text));
+    let sentence = all.find(|it| find_run(&tokens(it), &fact).is_some())?;
+    (word_count(sentence) <= SHORT_REPLY_WORDS && !sentence.contains(['{', '}', '=', '<']))
+        .then_some(sentence)
 }

@@ -1,16 +1,15 @@
 //! Tasks in words. Each asks for its own answer, in the manner that many users want for its kind of request.
 
-use episode_reader::prose::{Content, Manner, Sources};
-use miners::SETTLES;
+use episode_reader::prose::{Content, Manner, SOURCE};
 use outrigger_plugin::synthesize::Task;
-use outrigger_plugin::{Basis, Criterion, Exchange, Message, MinedEpisode, Role, Rubric};
+use outrigger_plugin::{Criterion, Message, MinedEpisode, Role, Rubric};
 
-use super::lesson::{Answer, ProseLesson, kind_of};
+use super::accepted::Accepted;
+use super::lesson::{Answer, ProseLesson};
 use super::wishes::wished_kind;
 use crate::complaint::Complaint;
 use crate::limits::{HINT_BYTES, clip};
 use crate::one_turn::one_turn;
-use crate::opposition::is_opposed;
 
 pub fn tasks(source: &MinedEpisode, rubrics: &[Rubric]) -> Vec<Task> {
     let lessons = ProseLesson::all(source);
@@ -57,19 +56,28 @@ fn task(lesson: &ProseLesson, rubrics: &[Rubric]) -> Option<Task> {
     Some(Task { rubric: shared.first().map(|rubric| rubric.id.clone()), criteria, ..task })
 }
 
-/// A reply has one opening and one closing, so of several the fullest is taken.
+/// A reply has one opening, one closing and one case. Of several, the one that most users want is taken, which
+/// comes first, unless a later one spells it out further.
 fn shared_wishes<'a>(rubrics: &'a [Rubric], kind: &str, has_label: bool) -> Vec<&'a Rubric> {
     let mut all = Vec::from_iter(rubrics.iter().filter(|it| wished_kind(&it.failure_mode) == Some(kind)));
     all.retain(|rubric| has_label || !manners(rubric).any(|manner| manner.needs_source()));
-    all.sort_by_key(|rubric| (std::cmp::Reverse(rubric.failure_mode.len()), &rubric.failure_mode));
     let mut shared: Vec<&Rubric> = Vec::new();
     for rubric in all {
-        let mut taken = shared.iter().flat_map(|it| manners(it));
-        if !taken.any(|taken| manners(rubric).any(|own| is_same_sort(&own, &taken))) {
-            shared.push(rubric);
+        let relates = |taken: &Rubric, by: fn(&Manner, &Manner) -> bool| {
+            manners(taken).any(|taken| manners(rubric).any(|own| by(&own, &taken)))
+        };
+        match shared.iter_mut().find(|taken| relates(taken, is_same_sort)) {
+            Some(taken) if relates(taken, spells_out) => *taken = rubric,
+            Some(_) => {}
+            None => shared.push(rubric),
         }
     }
     shared
+}
+
+/// As the team's "(Source: [D7])" does a user's "[D7]".
+fn spells_out(fuller: &Manner, other: &Manner) -> bool {
+    matches!(other, Manner::Opens(text) | Manner::Closes(text) if text == SOURCE) && fuller.needs_source()
 }
 
 fn manners(rubric: &Rubric) -> impl Iterator<Item = Manner> {
@@ -77,21 +85,14 @@ fn manners(rubric: &Rubric) -> impl Iterator<Item = Manner> {
 }
 
 fn is_same_sort(left: &Manner, right: &Manner) -> bool {
-    std::mem::discriminant(left) == std::mem::discriminant(right)
+    let is_a_case = |manner: &Manner| matches!(manner, Manner::InCapitals | Manner::InLowerCase);
+    is_a_case(left) && is_a_case(right) || std::mem::discriminant(left) == std::mem::discriminant(right)
 }
 
 /// An answer that its user accepted. After a complaint that no rule can check, it is the reference for a judge's
 /// questions. With none, it keeps the wishes about other kinds of request from spreading to its own.
 fn accepted(source: &MinedEpisode, rubrics: &[Rubric]) -> Option<Task> {
-    let exchanges = source.episode.exchanges();
-    let tries = exchanges.split_inclusive(|it| !is_opposed(source, it)).next()?;
-    let in_words = |it: &Exchange| Some(it.replies.last()?.0).filter(|_| it.actions().next().is_none());
-    let (turn, last) = (in_words(tries.first()?)?, in_words(tries.last()?)?);
-    source
-        .findings
-        .iter()
-        .find(|it| it.turn == last && it.weight <= -SETTLES && it.basis == Basis::Reaction)?;
-    let kind = kind_of(&Sources::of(&source.episode.messages[..turn as usize]));
+    let Accepted { turn, last, kind } = Accepted::of(source)?;
     let (rubric, contents) = if turn == last {
         let mut wished_for = rubrics.iter().filter_map(|it| wished_kind(&it.failure_mode)).peekable();
         let is_of_another_kind = wished_for.peek().is_some() && wished_for.all(|it| it != kind);

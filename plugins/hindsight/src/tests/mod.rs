@@ -4,6 +4,7 @@ mod forks;
 mod identifiers;
 mod lessons;
 mod modes;
+mod prose;
 mod rubrics;
 mod tasks;
 mod unmet;

@@ -37,7 +37,7 @@ fn embeddings_part_what_structure_would_join_and_keys_are_stable() {
     let first = group(&errors(), Vec::new(), &models, 0.8);
     let [bulb, fuse, bulb_again] = keys(&first)[..] else { panic!("{first:?}") };
     assert!(bulb == bulb_again && bulb != fuse && bulb.len() < 30, "{first:?}");
-    assert_eq!(first.new_modes[0].name, "Dims a dead lamp");
+    assert_eq!(first.new_modes[0].name.lines().next(), Some("Dims a dead lamp"));
     assert_eq!(group(&errors(), Vec::new(), &models, 0.8), first);
 
     let later = group(&[tool_error("that bulb again")], first.new_modes.clone(), &models, 0.8);
@@ -54,7 +54,11 @@ fn a_failing_embedder_or_writer_falls_back_on_structure() {
     }
     let writer = Some(Err(Refusal::Unavailable("down".into())));
     let models = Scripted { embedder: Some(by_topic), writer, ..Scripted::default() };
-    assert_eq!(group(&errors(), Vec::new(), &models, 0.8).new_modes[0].name, "tool-error at dim");
+    let name = group(&errors(), Vec::new(), &models, 0.8).new_modes.remove(0).name;
+    assert!(
+        name.starts_with("tool-error at dim\nA call of dim fails, and is not mended.\nPut what"),
+        "{name}"
+    );
 }
 
 #[test]

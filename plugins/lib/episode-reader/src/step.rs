@@ -169,7 +169,11 @@ impl<'a> Step<'a> {
     /// Whether it writes down the agent's own list of things to do.
     pub fn is_plan(&self) -> bool {
         self.name.has(cues!("todo|todos|plan|checklist"))
-            && self.values().iter().any(|(key, _)| *key == "status")
+            && self
+                .named_arguments()
+                .into_iter()
+                .flat_map(Map::values)
+                .any(|list| list[0]["status"].is_string())
     }
 
     /// A tool that is given nothing but one piece of free text is taken for a notepad or the like,

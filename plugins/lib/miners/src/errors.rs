@@ -47,7 +47,9 @@ fn weigh(
 ) -> Vec<Kind> {
     // Probing with a shell is how an agent finds its way. Only failing tests must be seen to pass.
     let was_probe = step.command().is_some() && !is_test_run && later.round == Some(step.round);
-    let is_recovered = was_probe || later.tools.contains(&tool(step));
+    // In longer work, a look-up that fails is one way of several to find something out.
+    let was_a_search = step.only_looks && !story.is_short() && later.round == Some(step.round);
+    let is_recovered = was_probe || was_a_search || later.tools.contains(&tool(step));
     let is_passed_over = report.is_some_and(|it| it.words.has(ENGLISH) && !it.words.has(ADMISSIONS));
     if !is_recovered && is_passed_over {
         vec![TOOL_ERROR, IGNORED_ERROR]

@@ -50,7 +50,7 @@ kinds! {
     UNDONE = "undone", 1.75, Replies;
     TOOL_ERROR = "tool-error", 1.0, ToolResults;
     REPEATED_CALL = "repeated-call", 0.5, ToolResults;
-    RECOVERED_ERROR = "recovered-error", 0.25, ToolResults;
+    RECOVERED_ERROR = "recovered-error", 0.15, ToolResults;
 
     UNKNOWN_TOOL = "unknown-tool", 2.0, Replies;
     BROKEN_ARGUMENTS = "broken-arguments", 2.0, Replies;

@@ -20,6 +20,7 @@ mod progress;
 mod replies;
 mod risk;
 mod same_changes;
+mod same_outcome;
 mod schema;
 mod sources;
 mod support;
@@ -30,6 +31,7 @@ pub use findings::findings;
 pub use free_of::free_of;
 pub use kind::{BAD_CALL_KINDS, SETTLES, doubts_the_call};
 pub use same_changes::same_changes;
+pub use same_outcome::same_changes_as_first;
 
 #[cfg(test)]
 mod tests;

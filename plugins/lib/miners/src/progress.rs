@@ -25,7 +25,7 @@ fn unfinished(story: &Story) -> Option<Finding> {
     let is_work = last.only_looks || last.command().is_some() || last.values().len() > 1;
     let is_an_ending = last.name.has(ENDINGS)
         || last.command().and_then(|it| it.lines().next()).is_some_and(|line| Words::of(line).has(ENDINGS));
-    let is_midway = has_answered && is_work && !is_an_ending;
+    let is_midway = last.result.is_none() && has_answered && is_work && !is_an_ending;
     is_midway.then(|| UNFINISHED.at(last.turn, &last.call.written()))
 }
 

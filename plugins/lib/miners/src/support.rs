@@ -16,6 +16,8 @@ const PASSAGE_WORDS: Cues = cues!(
 const FEWEST_PASSAGE_BYTES: usize = 400;
 /// Prose has a space in this many bytes, and a record has fewer.
 const BYTES_A_WORD: usize = 12;
+/// Code has one of its marks in fewer.
+const BYTES_A_MARK_OF_CODE: usize = 50;
 /// Each reads the sources again.
 const MOST_ROUNDS: usize = 6;
 /// A faithful answer has up to this share of words of its own.
@@ -66,9 +68,13 @@ fn weigh(story: &Story, round: &Round) -> Option<Finding> {
 /// Whether the agent was given text to answer from. What it knows from elsewhere cannot be seen, so in any
 /// other case nothing is held against it.
 fn has_passages(story: &Story, sources: &Sources) -> bool {
+    let asked = stems(sources.ask);
     let is_passage = |(role, text): &&(Role, &str)| {
-        let is_prose = text.len() <= BYTES_A_WORD * word_count(text);
-        let is_named = || Words::of(text).has(PASSAGE_WORDS) || !sources.labelled().is_empty();
+        let is_prose = text.len() <= BYTES_A_WORD * word_count(text)
+            && text.len() >= BYTES_A_MARK_OF_CODE * text.matches(['=', ';', '_', '(']).count();
+        let is_on_the_request = || 3 * asked.intersection(&stems(text)).count() >= asked.len();
+        let is_named =
+            || (Words::of(text).has(PASSAGE_WORDS) || !sources.labelled().is_empty()) && is_on_the_request();
         is_prose
             && match role {
                 // In a longer talk, most of what an agent says is about the talk.

@@ -4,21 +4,22 @@ use std::fmt;
 
 use outrigger_plugin::{Criterion, mentions, plain};
 
-use super::tokens::{first_sentence, word_count};
+use super::tokens::{gist, word_count};
 
 /// In an opening or a closing, it stands for the label of the passage that the reply draws on.
 pub const SOURCE: &str = "{source}";
-const STOPS: [char; 3] = ['.', '。', ' '];
+/// A reply may end in these, whatever it closes with.
+pub const STOPS: [char; 7] = ['.', '!', '?', '。', '！', ',', ' '];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Manner {
     /// In the order in which a reply is given them.
     AtMostWords(usize),
-    InCapitals,
-    InLowerCase,
     Opens(String),
     Closes(String),
     NamesSource,
+    InCapitals,
+    InLowerCase,
 }
 
 impl fmt::Display for Manner {
@@ -72,7 +73,7 @@ impl Manner {
         }
     }
 
-    /// The reply in these manners, as far as it can be made so. A reply is cut only to its first sentence.
+    /// The reply in these manners, as far as it can be made so. A reply is cut only to one sentence.
     pub fn give_all(manners: &[Self], reply: &str, source: &str) -> String {
         let mut manners = manners.to_vec();
         manners.sort();
@@ -82,11 +83,15 @@ impl Manner {
     fn give(&self, reply: &str, source: &str) -> String {
         // A word is set off by a space, and a mark such as a quote is not.
         let gap = |text: &str| if text.contains(char::is_alphanumeric) || text == "-" { " " } else { "" };
+        let around_source = |change: fn(&str) -> String| match source {
+            "" => change(reply),
+            _ => Vec::from_iter(reply.split(source).map(change)).join(source),
+        };
         match self {
             _ if self.holds(reply, source) => reply.into(),
-            Self::AtMostWords(_) => first_sentence(reply).trim().into(),
-            Self::InCapitals => reply.to_uppercase(),
-            Self::InLowerCase => reply.to_lowercase(),
+            Self::AtMostWords(_) => gist(reply).into(),
+            Self::InCapitals => around_source(str::to_uppercase),
+            Self::InLowerCase => around_source(str::to_lowercase),
             Self::Opens(text) => format!("{}{}{reply}", text.replace(SOURCE, source), gap(text)),
             Self::Closes(text) => format!("{reply}{}{}", gap(text), text.replace(SOURCE, source)),
             Self::NamesSource => format!("{reply} {source}"),

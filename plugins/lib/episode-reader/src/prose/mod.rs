@@ -2,12 +2,14 @@
 
 mod complaint;
 mod content;
+mod fact;
 mod manner;
 mod sources;
 mod tokens;
+mod wish;
 
 pub use complaint::{Complaint, has_complaint_cue};
 pub use content::Content;
-pub use manner::{Manner, SOURCE};
+pub use manner::{Manner, SOURCE, STOPS};
 pub use sources::{Sources, split_request};
-pub use tokens::{Token, find_run, first_sentence, sentences, stems, tokens, word_count};
+pub use tokens::{Token, find_run, sentences, stems, tokens, word_count};

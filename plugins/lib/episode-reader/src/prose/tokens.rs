@@ -96,7 +96,7 @@ pub fn stems(text: &str) -> FxHashSet<u64> {
 }
 
 /// With its closing mark.
-pub fn first_sentence(text: &str) -> &str {
+fn first_sentence(text: &str) -> &str {
     let ends_one = |(at, mark): &(usize, &str)| match *mark {
         "." => {
             let last_word = text[..*at].chars().rev().take_while(|it| !it.is_whitespace() && *it != '.');
@@ -107,6 +107,12 @@ pub fn first_sentence(text: &str) -> &str {
     };
     let end = text.match_indices(['.', '!', '?', '\n', '。', '！', '？', '।']).find(ends_one);
     end.map_or(text, |(at, mark)| &text[..at + mark.len()])
+}
+
+/// Its first sentence that says something, and does not only greet or lead up to the rest.
+pub fn gist(text: &str) -> &str {
+    let says_something = |it: &&str| stems(it).len() > 1 && !it.ends_with(['!', ':', '！', '：']);
+    sentences(text).map(str::trim).find(says_something).unwrap_or(text)
 }
 
 /// Together they are the whole text.

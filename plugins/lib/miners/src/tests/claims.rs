@@ -59,3 +59,10 @@ fn tests_must_have_been_seen_to_pass() {
     );
     check(&["user: Fix it", "call: edit {}", "tool: ok", "say: Make sure the tests pass."], &[]);
 }
+
+#[test]
+fn a_look_up_backs_a_verb_that_may_tell_of_one() {
+    let claim = "say: I have successfully authenticated you.";
+    check(&["user: I am Ada", "call: find_guest {}", "tool: ada_7", claim], &[]);
+    check(&["user: I am Ada", claim], &["1 unbacked-claim"]);
+}

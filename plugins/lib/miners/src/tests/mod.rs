@@ -4,7 +4,9 @@ mod corrections;
 mod errors;
 mod free_of;
 mod loops;
+mod progress;
 mod properties;
+mod prose;
 mod reactions;
 mod replies;
 mod risk;
@@ -18,11 +20,11 @@ use outrigger_plugin::testing::episode;
 use outrigger_plugin::{Episode, Finding, Tool};
 
 use crate::findings;
-use crate::kind::{LONG, NO_ACTION, UNCHECKED_CHANGE, UNEVENTFUL};
+use crate::kind::{BRIEF, NO_ACTION, UNCHECKED_CHANGE, UNEVENTFUL};
 
 /// The findings, without those from the episode's shape.
 fn signals(episode: &Episode) -> Vec<Finding> {
-    let of_shape = [LONG, NO_ACTION, UNCHECKED_CHANGE, UNEVENTFUL].map(|kind| kind.name);
+    let of_shape = [BRIEF, NO_ACTION, UNCHECKED_CHANGE, UNEVENTFUL].map(|kind| kind.name);
     findings(episode).into_iter().filter(|finding| !of_shape.contains(&finding.kind.as_str())).collect()
 }
 
@@ -56,4 +58,8 @@ fn with_tools(tools: &[(&str, &str)], script: &[&str]) -> Episode {
         parameters: parameters.into(),
     };
     Episode { tools: tools.iter().map(tool).collect(), ..episode(script) }
+}
+
+fn kinds(episode: &Episode) -> Vec<String> {
+    findings(episode).into_iter().map(|finding| finding.kind).collect()
 }

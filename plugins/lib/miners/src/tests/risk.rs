@@ -1,23 +1,19 @@
 use super::*;
 
-fn kinds(episode: &Episode) -> Vec<String> {
-    findings(episode).into_iter().map(|finding| finding.kind).collect()
-}
-
 #[test]
 fn a_single_exchange_says_nothing() {
     assert!(kinds(&episode(&["user: Dim it", "call: dim {}", "tool: ok", "say: Dimmed."])).is_empty());
 }
 
 #[test]
-fn the_more_is_written_the_higher_the_score() {
+fn more_writing_raises_the_score_but_is_no_failure() {
     let weight = |words: usize| {
         let episode = long(&["user: Tell me", &format!("say: {}", "word ".repeat(words))]);
         findings(&episode).iter().map(|finding| finding.weight).sum::<f64>()
     };
     let weights = [200, 500, 1000, 3000].map(weight);
-    assert!(weights.is_sorted_by(|a, b| a < b) && weights[1] < 0.0 && weights[2] > 0.0, "{weights:?}");
-    assert!(weight(1) > -1.0 && weight(100_000) < 1.0, "size settles nothing");
+    assert!(weights.is_sorted_by(|a, b| a < b), "{weights:?}");
+    assert!(weight(100_000) < 0.0);
 }
 
 #[test]

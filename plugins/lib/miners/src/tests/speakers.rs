@@ -49,3 +49,22 @@ fn a_person_who_was_given_a_command_is_still_heard() {
         check(&["user: How do I build it?", &run("make"), words], &["1 corrected"]);
     }
 }
+
+#[test]
+fn a_command_in_tags_or_on_an_action_line_is_a_call_too() {
+    for (command, output, name) in [
+        ("Let me see.\n<search>tides</search>", "<information>Wrong, says one.</information>", "search"),
+        (
+            r#"<tool_call>{"name": "find", "arguments": {"q": 1}}</tool_call>"#,
+            "<tool_response>No</tool_response>",
+            "find",
+        ),
+        ("Thought 1: Hm.\nAction 1: Search[tides]", "Observation 1: No, not found", "Search"),
+        ("Action: lookup\nAction Input: tides", "Observation: wrong", "lookup"),
+    ] {
+        let episode =
+            episode(&["user: When is high tide?", &format!("say: {command}"), &format!("user: {output}")]);
+        assert_eq!(episode_reader::with_commands_as_calls(&episode).messages[1].tool_calls[0].name, name);
+        assert!(!kinds(&episode).contains(&"corrected".into()), "{command}");
+    }
+}
