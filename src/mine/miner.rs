@@ -163,7 +163,7 @@ impl<'a> Miner<'a> {
                 return Ok(Visit { outcome: Outcome::Unchanged, is_pending: false });
             };
             mined.at = input.transcript.at;
-            mined.fingerprint = Fingerprint::of(&input.transcript);
+            mined.fingerprint = Fingerprint::of(&input.transcript.messages);
             for (miner, mining) in due {
                 self.run_miner(miner, mining, &input, &mut mined).await;
             }

@@ -16,5 +16,5 @@ mod weights;
 pub use judges::{JudgeReport, Judging, MeasuredJudge, Qualifier, QualifyReport, judged_failure_rate};
 pub use miner::{MineReport, Miner};
 pub use miner_test::{Tried, test_miner};
-pub use prompt_parts::{DATES, parts, sentence_part, sentences, tool_part};
+pub use prompt_parts::{DATES, parts, sentence_part, tool_part};
 pub use split::stored_side;

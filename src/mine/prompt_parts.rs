@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{Message, Part, Setup};
+use crate::model::{Message, Part, Setup, sentences};
 use crate::plugin::tool_name;
 
 /// These are the same for all of one day's episodes, and yet are filled in.
@@ -23,19 +23,11 @@ pub static DATES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){}", patterns.join("|"))).expect("the pattern is valid")
 });
 
-static SENTENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s).+?(?:[.!?]\s+|[\n。]\s*|$)").expect("the pattern is valid"));
-
 pub fn parts(setup: &Setup, system: &[Message], tools: &[Value]) -> BTreeSet<Part> {
     let model = setup.model.clone().map(|name| Part::Model { upstream: setup.upstream.clone(), name });
     let mut parts: BTreeSet<_> = model.into_iter().chain(tools.iter().map(tool_part)).collect();
     system.iter().for_each(|message| parts.extend(sentences(&message.text()).map(sentence_part)));
     parts
-}
-
-/// Each with the space that follows it.
-pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    SENTENCE.find_iter(text).map(|found| found.as_str())
 }
 
 pub fn sentence_part(sentence: &str) -> Part {

@@ -126,7 +126,8 @@ fn describe(changed: BTreeSet<Part>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mine::prompt_parts::{sentence_part, sentences};
+    use crate::mine::prompt_parts::sentence_part;
+    use crate::model::sentences;
 
     /// The number of the version after each of these windows of prompts, in which `{}` is a user's name.
     fn numbers(windows: &[&[(&str, usize)]]) -> Vec<u32> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Message, ToolCall, Transcript, digest, words};
+use super::{Message, ToolCall, digest, words};
 
 /// Of the user's, and as many of the agent's.
 const MOST_TERMS: usize = 192;
@@ -28,7 +28,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(Transcript { messages, .. }: &Transcript) -> Self {
+    pub fn of(messages: &[Message]) -> Self {
         let said = |role: &str| {
             let mut terms = BTreeSet::new();
             for message in messages.iter().filter(|it| it.role == role) {

@@ -1,4 +1,16 @@
-//! Text as a list of words, so that texts can be compared.
+//! Text as words and as sentences, so that texts can be compared.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+static SENTENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s).+?(?:[.!?]\s+|[\n。]\s*|$)").expect("the pattern is valid"));
+
+/// Each with the space that follows it.
+pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    SENTENCE.find_iter(text).map(|found| found.as_str())
+}
 
 /// In lower case, with a space before and after each word. Scripts from U+0E00 on are mostly written with
 /// no spaces, so each of their letters is a word.

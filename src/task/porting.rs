@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::mine::{parts, sentence_part, sentences, tool_part};
-use crate::model::{Message, Part, Preamble, Setup, Version, VersionId};
+use crate::mine::{parts, sentence_part, tool_part};
+use crate::model::{Message, Part, Preamble, Setup, Version, VersionId, sentences};
 use crate::store::{self, Store};
 
 /// What a task's first reply answers.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::mine::{DATES, sentence_part, sentences};
+use crate::mine::{DATES, sentence_part};
 use crate::model::*;
 use crate::store::{self, Store};
 

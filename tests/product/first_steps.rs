@@ -14,9 +14,7 @@ fn lines(episodes: &[Value]) -> String {
 
 #[test]
 fn a_report_is_one_page_of_all_the_logs_failures_whose_text_stays_text() {
-    let site = Site::new(
-        "models.a = { url = 'http://127.0.0.1:1', model = 'a', roles = ['judge', 'writer', 'embedder'] }",
-    );
+    let site = Site::new("");
     site.write(
         "one.jsonl",
         &lines(&[hotel::corrected_episodes("dim", 0..9), hotel::good_episodes(100..110)].concat()),
@@ -27,6 +25,7 @@ fn a_report_is_one_page_of_all_the_logs_failures_whose_text_stays_text() {
     let said = site.run(&["report", "one.jsonl", "two.jsonl"]);
     assert_says(&said, "13 of 23 episodes probably failed");
     assert_eq!(said.lines().nth(1), Some("     9  missed dim"));
+    assert_says(&said, "The agent does something else where users want dim. Say in the tool's description");
     let page = fs::read_to_string(site.path("outrigger-report.html")).unwrap();
     for text in ["missed &lt;script&gt;warm&lt;/script&gt;", "No, that is wrong", "1 lines could not be read"]
     {

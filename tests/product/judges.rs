@@ -216,7 +216,7 @@ fn a_long_episode_is_read_to_its_end_within_the_judges_context() {
 #[test]
 fn with_no_models_learn_uses_the_agents_own_as_a_judge_only_if_it_qualifies() {
     let learn_with = |model: &crate::support::scripted_llm::ScriptedLlm| {
-        let site = judge::site("curate.min_tasks = 999", &[silent_failure(1)]);
+        let site = judge::site("curate.min_tasks = 99", &[silent_failure(1)]);
         let _sidecar = site.serve(&model.url);
         site.command(&["learn"]).output().unwrap();
         (site.rows("judges").remove(0), judged(&site, "1").len())

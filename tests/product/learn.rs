@@ -240,7 +240,7 @@ fn ctrl_c_stops_the_worker_and_the_next_run_gates_a_checkpoint_that_was_left() {
 
 #[test]
 fn ctrl_c_stops_the_job_that_it_began_in_a_sidecar() {
-    let (site, _model) = imported("");
+    let (site, _model) = imported("judges.own_model = false");
     let listing = axum::routing::get(async || axum::Json(json!({"data": [{"id": "base"}]})));
     let never_answers = axum::routing::post(std::future::pending::<()>);
     let routes =

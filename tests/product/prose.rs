@@ -1,9 +1,12 @@
 //! From complaints about replies in words to tasks, and to examples that show no passage.
 
+use std::sync::{Arc, Mutex};
+
+use axum::routing::{get, post};
+use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use crate::support::scripted_llm::{Reply, ScriptedLlm};
-use crate::support::{Site, assert_says, hotel};
+use crate::support::{Site, assert_says, hotel, serve};
 
 const SECRET: &str = "salaries are frozen";
 
@@ -30,29 +33,39 @@ fn chat(number: u64) -> Value {
 }
 
 /// It answers a question rightly, and cites its page if an earlier turn does. It describes at length otherwise.
-fn imitator() -> ScriptedLlm {
-    ScriptedLlm::start(|asked| {
-        let messages = asked.body["messages"].as_array().unwrap();
-        let last = messages.last().unwrap()["content"].as_str().unwrap();
-        let cites = messages
-            .iter()
-            .any(|it| it["role"] == "assistant" && it["content"].as_str().unwrap().ends_with(']'));
-        let label = last.split(' ').next().filter(|_| cites).unwrap_or_default();
-        Reply::Text(match last.split_once("badge ") {
-            Some((_, rest)) if cites || last.contains('?') => format!("Badge {} {label}", &rest[..4]),
-            _ => "The wing has a warden. ".repeat(8),
-        })
-    })
+fn imitate(messages: &[Value]) -> String {
+    let text = |message: &Value| message["content"].as_str().unwrap().to_owned();
+    let last = text(messages.last().unwrap());
+    let cites = messages.iter().any(|it| it["role"] == "assistant" && text(it).ends_with(']'));
+    let label = last.split(' ').next().filter(|_| cites).unwrap_or_default();
+    match last.split_once("badge ") {
+        Some((_, rest)) if cites || last.contains('?') => format!("Badge {} {label}", &rest[..4]),
+        _ => "The wing has a warden. ".repeat(8),
+    }
+}
+
+/// Its address, and the last request that it got.
+fn imitator() -> (String, Arc<Mutex<Value>>) {
+    let last = Arc::<Mutex<Value>>::default();
+    let noted = last.clone();
+    let chat = async move |Json(request): Json<Value>| {
+        let message =
+            json!({"role": "assistant", "content": imitate(request["messages"].as_array().unwrap())});
+        *noted.lock().unwrap() = request;
+        Json(json!({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}))
+    };
+    let listing = get(async || Json(json!({"data": [{"id": "small"}]})));
+    (serve(Router::new().route("/v1/models", listing).route("/v1/chat/completions", post(chat))), last)
 }
 
 #[test]
 fn complaints_teach_a_manner_by_examples_to_their_own_kind_of_request() {
-    let model = imitator();
+    let (model, last_request) = imitator();
     let site = Site::new(
         "gate.promote = true\nrelease = { shadow_calls = 0, canary_sources = 0 }\nanchors.per_kind = 8",
     );
     site.import(&Vec::from_iter((100..150).map(chat)));
-    let sidecar = site.serve(&model.url);
+    let sidecar = site.serve(&model);
     assert_says(site.run(&["learn", "--method", "examples"]), "promote");
 
     let wish = site
@@ -67,8 +80,7 @@ fn complaints_teach_a_manner_by_examples_to_their_own_kind_of_request() {
         reply.json::<Value>().unwrap()["choices"][0]["message"]["content"].take()
     };
     assert_eq!(answer(question(777)), "Badge 1777 [D777]");
-    let sent = model.asked().pop().unwrap().body["messages"].take();
-    let example = sent[0].to_string();
+    let example = last_request.lock().unwrap()["messages"][0].to_string();
     assert!(example.contains("has the badge") && !example.contains("salaries"), "{example}");
     assert_says(answer(request(777, "Say more of the wing.")), "The wing has a warden. The wing");
 }

@@ -91,6 +91,11 @@ impl Qualifier<'_> {
         let class = |failed| examples.iter().filter(move |it| it.label.failed == failed);
         let pairs = class(true).zip(class(false)).take(SCREENED_PAIRS);
         let asked = Vec::from_iter(pairs.flat_map(|(failed, good)| [failed, good]));
+        // A server that is down, or a model that cannot give a verdict, would use up every retry of each.
+        let first = self.session.score(&asked[0].subject, &Criterion::NoWrongStep, Some(judge)).await;
+        if first.value.is_none() {
+            return Ok(Some("it gave no verdict on the first episode".into()));
+        }
         let is_right = async |example: &&JudgeExample| {
             let score = self.session.score(&example.subject, &Criterion::NoWrongStep, Some(judge)).await;
             Ok(score.passed() == Some(!example.label.failed))

@@ -3,8 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::mine::sentences;
-use crate::model::{Message, SplitRequest, Task, words};
+use crate::model::{Message, SplitRequest, Task, sentences, words};
 use crate::wire::Turn;
 
 const MOST_SENTENCE_BYTES: usize = 300;

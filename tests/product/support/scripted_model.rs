@@ -88,6 +88,9 @@ async fn chat(
     Json(request): Json<Value>,
 ) -> Result<Json<Value>, (StatusCode, String)> {
     let mut script = script.lock().unwrap();
+    if request["messages"].to_string().contains("verdict_id") {
+        return Err((StatusCode::UNPROCESSABLE_ENTITY, "it is no judge".into()));
+    }
     if let Some(written) = written(&request) {
         let refusal = (StatusCode::UNPROCESSABLE_ENTITY, String::new());
         return if script.refuses_to_write { Err(refusal) } else { Ok(Json(written)) };

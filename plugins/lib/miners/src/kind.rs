@@ -71,7 +71,7 @@ kinds! {
     UNCHECKED_CHANGE = "unchecked-change", 0.7, Replies;
     NO_ACTION = "no-action", 0.5, Replies;
     BRIEF = "brief", -0.9, Replies;
-    UNEVENTFUL = "uneventful", -0.45, Replies;
+    UNEVENTFUL = "uneventful", -0.9, Replies;
 
     FEEDBACK = "feedback", 4.0, Feedback;
 }

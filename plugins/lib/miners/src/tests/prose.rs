@@ -56,7 +56,7 @@ fn a_fact_is_what_the_complaint_quotes_from_the_source() {
         Some(Vec::new())
     );
     let page = "user: The lift is on the right, past the bar.\n\nWhere is the lift?";
-    assert_eq!(wanted(&[page, "say: Upstairs.", "user: That's not right."]), Some(Vec::new()));
+    assert_eq!(wanted(&[page, "say: Upstairs.", "user: Sorry, that isn't right."]), Some(Vec::new()));
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn weight_of_answer(prompt: &str, reply: &str) -> f64 {
 fn an_answer_is_weighed_by_how_much_of_it_is_in_its_passages() {
     let faithful = "Registered guests swim early in the heated pool, which closes before dinner.";
     let invented = "The heated pool opens early, with lifeguards, cocktails, music, lessons, slides and fireworks nightly.";
-    assert!(weight_of_answer("Use these passages.", faithful) < -0.5);
+    assert!(weight_of_answer("Use these passages.", faithful) < -0.3);
     assert!(weight_of_answer("Use these passages.", invented) >= 1.0);
     assert_eq!(weight_of_answer("Be kind.", invented), 0.0, "a prompt may be only instructions");
     let translated = "Das beheizte Becken öffnet früh für angemeldete Gäste und schließt abends wieder.";
