@@ -97,8 +97,7 @@ def main() -> None:
     # Two sets of one domain may share their tasks, so the set is no part of a task's name.
     sets = {
         path.stem: [
-            episode | {"set": path.stem, "user": task_of(episode)}
-            for episode in read_set(path)
+            episode | {"set": path.stem, "user": task_of(episode)} for episode in read_set(path)
         ]
         for path in args.episodes
     }

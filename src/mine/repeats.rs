@@ -44,9 +44,10 @@ impl Repeats<'_> {
             let Some(earlier) = store.get::<Mined>(episode)? else { return Ok(()) };
             let mut mined = Mined { repeats: self.finding(&earlier).await?, ..earlier.clone() };
             Conclusions { store, config, session }.conclude(&mut mined, &panel)?;
-            Ok(if mined != earlier {
-                store.put(&mined)?
-            })
+            if mined != earlier {
+                store.put(&mined)?;
+            }
+            Ok(())
         };
         parallel.map(&due, compare).await?;
         Ok(backlog.finish_all()?)
