@@ -92,6 +92,7 @@ fn a_forgotten_users_example_leaves_service_and_the_disk_at_once() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn examples_stand_on_the_live_adapter() {
     let running = Loop::up_to_a_batch(PROMOTE, &[]);
     let (adapter, _) = running.gate(&json!({"dim": "dim"}));

@@ -257,6 +257,7 @@ fn ctrl_c_stops_the_job_that_it_began_in_a_sidecar() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn it_goes_on_through_a_pilot_to_a_verdict() {
     let (site, _model) = imported(&format!("{PROMOTE}train.method = 'sft'\nred_team.enabled = false"));
     let mut learning = Learning::start(&site, &[]);

@@ -82,6 +82,7 @@ fn the_standard_variables_apply() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn each_run_is_one_trace() {
     let collector = Collector::start();
     let running = Loop::up_to_a_batch(PROMOTE, &[("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url)]);

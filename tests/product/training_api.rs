@@ -91,6 +91,7 @@ fn only_an_adapter_goes_in_and_only_its_files_come_out() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_change_of_method_replaces_the_untrained_batch() {
     let running = Loop::up_to_a_batch("", &[]).restart("train.method = 'sft'");
     running.site.run_jobs(&["curate"]);

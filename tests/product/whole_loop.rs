@@ -119,6 +119,7 @@ fn nothing_goes_live_unless_promotion_is_on_and_repeated_jobs_add_nothing() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
 fn a_second_round_continues_from_the_live_checkpoint() {
     let running = Loop::up_to_a_batch(PROMOTE, &[]);
     let Loop { site, sidecar, model, .. } = &running;
