@@ -81,12 +81,12 @@ impl Repeats<'_> {
         if subjects.len() == 1 {
             return Ok(None);
         }
-        let mut scores =
-            self.session.score_together(&subjects, &Criterion::same_changes_as_first()).await.split_off(1);
+        let mut scores = self.session.score_together(&subjects, &Criterion::same_changes_as_first()).await;
+        let disputed_turn = scores.remove(0).turn;
         scores.retain(|score| score.value.is_some());
         let differing = Vec::from_iter(scores.iter().filter(|score| score.passed() == Some(false)));
         let lead = 2.0 * differing.len() as f64 - scores.len() as f64;
-        let turn = differing.iter().find_map(|score| score.turn).filter(|_| lead > 0.0).or(last_reply);
+        let turn = disputed_turn.filter(|_| lead > 0.0).or(last_reply);
         let plugin = scores.first().and_then(|score| score.plugin.clone()).filter(|_| lead != 0.0);
         Ok(turn.zip(plugin).map(|(turn, plugin)| Finding {
             turn,

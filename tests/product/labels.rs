@@ -88,6 +88,11 @@ fn the_run_that_differs_from_the_others_of_its_request_ranks_as_the_likeliest_fa
         let call = |name: &str| json!({"role": "assistant", "tool_calls": [{"id": "1", "name": name, "arguments": {"stay": "K4X9"}}]});
         let result = |text: &str| json!({"role": "tool", "tool_call_id": "1", "content": text});
         let messages = json!([{"role": "user", "content": request}, call("get_stay"), result(state), call(tool), result("ok")]);
+        // The odd one's change is at a turn that the others do not have.
+        let mut messages = messages.as_array().unwrap().clone();
+        if tool == "cancel_stay" {
+            messages.splice(3..3, [call("get_rate"), result("90")]);
+        }
         json!({"id": number, "messages": messages})
     };
     let (extend, pay) =
@@ -103,8 +108,8 @@ fn the_run_that_differs_from_the_others_of_its_request_ranks_as_the_likeliest_fa
     ];
     let site = Site::new("split.held_out = 0.000001");
     site.import(&Vec::from_iter(runs.into_iter().enumerate().map(run)));
-    site.run_jobs(&["mine"]);
+    assert!(!site.run(&["run", "mine"]).contains("calls failed"));
     let kinds = ["0", "3", "4", "5"].map(|name| site.episode(name)["findings"][0]["kind"].clone());
     assert_eq!(json!(kinds), json!(["runs-agree", "runs-disagree", null, null]));
-    assert_eq!(site.episode("3")["blamed_turn"], 3);
+    assert_eq!(site.episode("3")["blamed_turn"], 5);
 }

@@ -9,19 +9,23 @@ use outrigger_plugin::{Episode, plain};
 /// Each change as a hash, with its turn.
 type Changes = BTreeMap<u64, u32>;
 
-/// For each episode, 1 if the changes that went through are those of the first. Where they are not, its turn is
-/// that of a change which only the first made.
+/// For each episode, 1 if the changes that went through are those of the first. The first's own judgement has the
+/// turn of its earliest change that some other did not make.
 pub fn same_changes_as_first(episodes: &[&Episode]) -> Vec<Judgement> {
-    let first = episodes.first().and_then(|first| changes(first));
-    let judge = |episode: &&Episode| match first.as_ref().zip(changes(episode)) {
+    let all = Vec::from_iter(episodes.iter().map(|episode| changes(episode)));
+    let first = all.first().and_then(Option::as_ref);
+    let judge = |own: &Option<Changes>| match first.zip(own.as_ref()) {
         None => Judgement::abstain("commands cannot be compared, since many have the same effect"),
         Some((first, own)) if first.keys().eq(own.keys()) => Judgement::new(1.0, "made the same changes"),
-        Some((first, own)) => Judgement {
-            turn: first.iter().filter(|(change, _)| !own.contains_key(change)).map(|(_, turn)| *turn).min(),
-            ..Judgement::new(0.0, "made other changes")
-        },
+        Some(_) => Judgement::new(0.0, "made other changes"),
     };
-    episodes.iter().map(judge).collect()
+    let mut judgements = Vec::from_iter(all.iter().map(judge));
+    if let Some(first) = first {
+        let disputed =
+            first.iter().filter(|(change, _)| all.iter().flatten().any(|it| !it.contains_key(change)));
+        judgements[0].turn = disputed.map(|(_, turn)| *turn).min();
+    }
+    judgements
 }
 
 fn changes(episode: &Episode) -> Option<Changes> {

@@ -52,5 +52,5 @@ fn runs_agree_by_the_changes_that_went_through() {
     let runs = [run(&moved), run(&roundabout), run(&["say: No."]), run(&[MAKE, "tool: ok"])];
     let judged = crate::same_changes_as_first(&runs.each_ref());
     let judged = Vec::from_iter(judged.iter().map(|it| (it.value, it.turn)));
-    assert_eq!(judged, [(Some(1.0), None), (Some(1.0), None), (Some(0.0), Some(1)), (None, None)]);
+    assert_eq!(judged, [(Some(1.0), Some(1)), (Some(1.0), None), (Some(0.0), None), (None, None)]);
 }
