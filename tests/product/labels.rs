@@ -109,7 +109,8 @@ fn the_run_that_differs_from_the_others_of_its_request_ranks_as_the_likeliest_fa
     let site = Site::new("split.held_out = 0.000001");
     site.import(&Vec::from_iter(runs.into_iter().enumerate().map(run)));
     assert!(!site.run(&["run", "mine"]).contains("calls failed"));
-    let kinds = ["0", "3", "4", "5"].map(|name| site.episode(name)["findings"][0]["kind"].clone());
+    let kinds = ["0", "3", "4", "5"]
+        .map(|name| site.episode(name)["findings"].as_array().unwrap().last().map(|it| it["kind"].clone()));
     assert_eq!(json!(kinds), json!(["runs-agree", "runs-disagree", null, null]));
     assert_eq!(site.episode("3")["blamed_turn"], 5);
 }
