@@ -16,7 +16,7 @@ pub enum Reaction {
     GivesUp,
     /// Unprompted, and not to appeal against a reasoned no.
     DemandsPerson,
-    /// Takes up an offer of a person, or appeals to one.
+    /// Takes up an offer of a person, appeals to one, or wants one only if something cannot be done.
     AgreesToPerson,
     /// Says that the trouble goes on.
     Persists,
@@ -139,7 +139,8 @@ pub fn read(words: &Words, context: &Context) -> Reaction {
     } else if words.has(QUITTING) || (words.list.len() <= 3 && words.has(cues!("never mind|nevermind"))) {
         Reaction::GivesUp
     } else if wants_person(words) {
-        let is_prompted = context.reply.has(PEOPLE) || declines(context.reply);
+        let is_prompted =
+            context.reply.has(PEOPLE) || declines(context.reply) || words.has_at(0, cues!("if"));
         if is_prompted { Reaction::AgreesToPerson } else { Reaction::DemandsPerson }
     } else if words.has(REPHRASINGS) {
         Reaction::Rephrases

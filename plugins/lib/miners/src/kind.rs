@@ -68,7 +68,7 @@ kinds! {
     UNFINISHED = "unfinished", 0.95, Replies;
     WORK_LEFT = "work-left", 0.95, Replies;
 
-    UNCHECKED_CHANGE = "unchecked-change", 0.7, Replies;
+    UNCHECKED_CHANGE = "unchecked-change", 0.5, Replies;
     NO_ACTION = "no-action", 0.5, Replies;
     BRIEF = "brief", -0.9, Replies;
     UNEVENTFUL = "uneventful", -0.9, Replies;

@@ -192,3 +192,9 @@ fn a_look_up_that_the_user_had_to_ask_for_by_name_was_missed() {
     check(&script("user: Could you find a train?"), &["1 repeated"]);
     check(&script("user: Could you find a train, Oslo is my stop?"), &[]);
 }
+
+#[test]
+fn a_person_who_is_wanted_only_as_a_last_resort_is_a_hint() {
+    let reaction = "user: If no room is free, let me speak to a manager";
+    check(&["user: Move me", "say: Let me see.", reaction], &["1 asked-for-person?"]);
+}
