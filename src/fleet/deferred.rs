@@ -27,8 +27,8 @@ pub fn queue(store: &Store, config: &Config, deferred: &DeferredRequest) -> stor
 }
 
 pub(super) fn put_in_segment(store: &Store, deferred: &DeferredRequest) -> store::Result<()> {
-    store.archive().write(|_, changes| {
-        changes.put(deferred);
+    store.archive().write(|transaction| {
+        transaction.put(deferred);
         Ok(())
     })
 }

@@ -35,6 +35,13 @@ pub struct Call {
     pub span: Option<String>,
 }
 
+impl Call {
+    /// How many of the added messages come before the echo, and so were in an earlier request in some form.
+    pub fn repeated(&self) -> usize {
+        self.echo.map_or(0, |echo| echo.saturating_sub(self.kept).min(self.added.len()))
+    }
+}
+
 /// Who asked whom, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
@@ -153,8 +160,6 @@ pub struct Link {
     pub episode: u128,
     /// How many replies lead up to and include this call's.
     pub depth: u32,
-    /// How many deltas its request is made of.
-    pub deltas: u16,
     /// How many messages its request has, after the preamble.
     pub asked: u32,
     pub request: u64,

@@ -35,12 +35,14 @@ impl Transcript {
         let at = path.last().map(|call| call.at).unwrap_or_default();
         for call in path {
             let has_reply_last = replies.last().is_some_and(|(turn, _)| *turn as usize + 1 == messages.len());
+            let repeated = call.repeated();
             let mut added = call.added;
             // The echo says which choice the agent went on with.
-            if let Some(echo) = call.echo.filter(|_| has_reply_last)
+            if call.echo.is_some()
+                && has_reply_last
                 && let Some(reply) = messages.pop()
             {
-                added.drain(..echo.saturating_sub(call.kept).min(added.len()));
+                added.drain(..repeated);
                 restore_echo(reply, &mut added);
             }
             messages.extend(added);

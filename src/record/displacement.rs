@@ -43,17 +43,18 @@ pub(super) fn displace_last_call(
     let branch = Episode { id: EpisodeId::fresh(), parent: Some(parent), calls: 1, ..episode.clone() };
     let added = archive.request(&last)?;
     let last = Call { episode: branch.id.clone(), previous: None, kept: 0, added, echo: None, ..last };
-    let link = Link { episode: branch.id.bits(), deltas: 0, ..link };
+    let link = Link { episode: branch.id.bits(), ..link };
     let shortened =
         Episode { calls: episode.calls.saturating_sub(1), last_call: fork_call, ..episode.clone() };
-    let is_moved = archive.write(|span, changes| {
+    let is_moved = archive.write(|transaction| {
         // A sealed copy would still name the old episode, and outlive the erasure of the new one.
-        let is_open = span.holds::<Call>(&last.id) && span.holds::<Preamble>(&last.preamble);
+        let is_open =
+            transaction.is_open::<Call>(&last.id) && transaction.is_open::<Preamble>(&last.preamble);
         if is_open {
-            changes.put(&last);
-            changes.put(&link);
-            changes.put(&branch);
-            changes.put(&shortened);
+            transaction.put_call(&last);
+            transaction.put(&link);
+            transaction.put(&branch);
+            transaction.put(&shortened);
         }
         Ok(is_open)
     })?;

@@ -25,10 +25,7 @@ pub fn export_episode(archive: &Archive, episode: Episode) -> Result<Option<Valu
 
 /// Every call, in the order in which they began.
 pub fn export_calls(archive: &Archive) -> impl Iterator<Item = Result<Value>> {
-    let order = archive
-        .all()
-        .map(|call: Result<Call>| call.map(|call| (call.at, call.id.bits())))
-        .collect::<Result<Vec<_>>>();
+    let order = archive.call_times().map(|it| it.map(|(at, id)| (at, id.bits()))).collect::<Result<Vec<_>>>();
     let (mut order, failure) =
         order.map_or_else(|error| (Vec::new(), Some(Err(error))), |order| (order, None));
     order.sort_unstable();

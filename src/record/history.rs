@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::digests::{Digests, fingerprint, mix, mix_text, mix_value};
 use super::observed::Observed;
 use crate::model::{EpisodeId, Id, Link, Message, Outcome, PreambleId, UserKey, text_of};
 use crate::wire::REFERENCES;
@@ -67,18 +68,18 @@ pub struct Session {
 
 impl History {
     pub fn of(call: &Observed) -> Self {
+        Self::new(call, Digests::of(&call.request))
+    }
+
+    pub fn new(call: &Observed, digests: Digests) -> Self {
         let request = &call.request;
         let agent = mix_text(0, &call.agent);
         let scope = match &call.label {
             Some(label) => key("label", agent, mix_text(0, label)),
             None => key("user", agent, mix_text(0, request.user.as_deref().unwrap_or_default())),
         };
-        let messages: Vec<_> =
-            request.messages.iter().map(|message| (fingerprint(message), message.is_assistant())).collect();
-        let system =
-            request.system.iter().map(|message| mix_text(mix_value(&message.content), &message.role));
-        let preamble =
-            PreambleId::from_bits(system.chain(request.tools.iter().map(mix_value)).fold(agent, mix).into());
+        let Digests { preamble, messages, tool_names } = digests;
+        let preamble = PreambleId::from_bits(preamble.into_iter().fold(agent, mix).into());
         let whole =
             mix_text(prefix(scope, &messages), request.previous_response.as_deref().unwrap_or_default());
         let mut history = Self {
@@ -90,10 +91,9 @@ impl History {
             summary_keys: Vec::new(),
             session: request.session.as_ref().map(|id| {
                 let session = mix_text(scope, id);
-                // Descriptions hold dates and paths.
-                let names = request.tools.iter().map(|tool| mix_value(&tool["function"]["name"]));
                 Session {
-                    own_key: key("session", session, names.fold(0, u64::wrapping_add)),
+                    // Descriptions hold dates and paths.
+                    own_key: key("session", session, tool_names.unwrap_or(0)),
                     with_tools_key: key("session with tools", session, 0),
                     is_summarised: request.is_summarised,
                 }
@@ -127,7 +127,7 @@ impl History {
             history.summary_keys = texts.flat_map(|text| summary_keys(scope, &text, MAX_KEYS / 4)).collect();
         }
         if !history.has_failed {
-            history.keys = history.keys_left_by(call);
+            history.keys = history.keys_left_by(call, tool_names.is_some());
         }
         history
     }
@@ -212,7 +212,7 @@ impl History {
         (text.trim().len() >= TASK_CHARS).then(|| key("task", mix_text(0, text.trim()), 0))
     }
 
-    fn keys_left_by(&self, call: &Observed) -> Vec<u64> {
+    fn keys_left_by(&self, call: &Observed, has_tools: bool) -> Vec<u64> {
         let Observed { request, reply, .. } = call;
         let asked = request.messages.iter().rfind(|message| message.role == "user").map(Message::text);
         let asks_for_a_summary = request.history_kind().is_some()
@@ -228,7 +228,7 @@ impl History {
         keys.push(self.request_key(self.len()));
         if let Some(session) = &self.session {
             keys.push(session.own_key);
-            keys.extend((!request.tools.is_empty()).then_some(session.with_tools_key));
+            keys.extend(has_tools.then_some(session.with_tools_key));
         }
         keys.extend(
             call.reply.id.as_ref().filter(|_| call.is_continued_by_id).map(|id| self.response_key(id)),
@@ -298,47 +298,6 @@ fn exact_keys(history: u64, trace: Option<u64>) -> impl Iterator<Item = u64> {
     trace.into_iter().chain([0]).map(move |trace| key("exact", history, trace))
 }
 
-/// Ignores what SDKs change when they send a reply back: empty fields, outer spaces, the spacing of JSON.
-fn fingerprint(message: &Message) -> u64 {
-    let mut hash = match &message.content {
-        Value::String(text) => mix_text(mix_text(0, &message.role), text.trim()),
-        _ => mix_text(mix_text(0, &message.role), message.text().trim()),
-    };
-    let parts = message.content.as_array().filter(|_| !message.is_assistant());
-    for media in parts.into_iter().flatten().filter(|part| part["text"].is_null()) {
-        hash = mix(hash, mix_value(media));
-    }
-    for call in &message.tool_calls {
-        let arguments = Some(call.function.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
-        let arguments = serde_json::from_str(arguments)
-            .map_or_else(|_| mix_text(0, arguments), |value| mix_value(&value));
-        hash = mix(mix_text(mix_text(hash, &call.id), &call.function.name), arguments);
-    }
-    hash
-}
-
-/// The order of an object's keys does not count.
-fn mix_value(value: &Value) -> u64 {
-    match value {
-        Value::String(text) => mix_text(1, text),
-        Value::Array(items) => items.iter().map(mix_value).fold(2, mix),
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| mix_text(mix_value(value), name)).fold(3, u64::wrapping_add)
-        }
-        Value::Number(number) => mix(4, number.as_f64().unwrap_or_default().to_bits()),
-        Value::Bool(truth) => mix(5, u64::from(*truth)),
-        Value::Null => 6,
-    }
-}
-
 fn key(kind: &str, first: u64, second: u64) -> u64 {
     mix_text(mix(first, second), kind)
-}
-
-fn mix(hash: u64, next: u64) -> u64 {
-    xxh3_64_with_seed(&next.to_le_bytes(), hash)
-}
-
-fn mix_text(hash: u64, text: &str) -> u64 {
-    xxh3_64_with_seed(text.as_bytes(), hash)
 }

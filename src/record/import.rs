@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::growth::{Chat, Chats, Earlier};
 use super::logged::Origin;
-use super::recorder::{MAX_DELTAS, Recorder, put_preamble};
+use super::recorder::{Recorder, put_preamble};
 use crate::model::*;
 use crate::store::Result;
 use crate::sync::lock;
@@ -186,6 +186,13 @@ impl Recorder {
             Preamble { id: PreambleId::of(&(&system, &chat.tools)), system, tools: chat.tools.clone() };
         let setup = Setup { agent: agent.into(), upstream: None, model: chat.model.clone(), sampling };
         let mut calls = calls_of(&id, &messages, &setup, &preamble.id);
+        let stored_calls = start.as_ref().map_or(0, |start| start.calls as usize).min(calls.len());
+        if let Some((start, place)) = start.as_ref().zip(stored_calls.checked_sub(1)) {
+            // The stored calls keep their ids, whichever release gave them.
+            let Call { id, previous, .. } = archive.require(&start.last_call)?;
+            calls.iter_mut().skip(place + 1).take(1).for_each(|next| next.previous = Some(id.clone()));
+            (calls[place].id, calls[place].previous) = (id, previous);
+        }
         let Some(last) = calls.last() else { return Ok((None, false)) };
         let log_line =
             Some(LogLine { fields, unanswered: messages.split_off(last.kept + last.added.len() + 1) });
@@ -204,16 +211,20 @@ impl Recorder {
             log_line,
             is_side_call: false,
         };
-        let stored_calls = start.as_ref().map_or(0, |start| start.calls as usize);
-        // The episode must have its last call beside it, since retention may remove the segment of its start.
-        let first_written = stored_calls.min(calls.len() - 1);
-        let first = &mut calls[first_written];
-        first.added = messages[..first.kept + first.added.len()].to_vec();
-        first.kept = 0;
-        archive.write(|span, changes| {
-            calls[first_written..].iter().for_each(|call| changes.put(call));
-            changes.put(&episode);
-            put_preamble(span, changes, preamble, &cleaner);
+        archive.write(|transaction| {
+            // Retention may remove the segment of its start.
+            let has_start = start.as_ref().is_some_and(|start| transaction.lean_on(&start.last_call));
+            let first_written = if has_start { stored_calls } else { stored_calls.min(calls.len() - 1) };
+            if !has_start {
+                let first = &mut calls[first_written];
+                first.added = messages[..first.kept + first.added.len()].to_vec();
+                first.kept = 0;
+            }
+            calls[first_written..].iter().for_each(|call| transaction.put_call(call));
+            transaction.put(&episode);
+            if first_written < calls.len() {
+                put_preamble(transaction, preamble, &cleaner);
+            }
             Ok(())
         })?;
         chats.iter_mut().for_each(|chats| chats.add(&episode));
@@ -229,13 +240,12 @@ impl Recorder {
 fn calls_of(episode: &EpisodeId, messages: &[Message], setup: &Setup, preamble: &PreambleId) -> Vec<Call> {
     let mut calls: Vec<Call> = Vec::new();
     let mut echo = None;
-    // Storing a long chat whole at every cap would take space that grows with its square.
-    let mut whole_at = usize::from(MAX_DELTAS);
+    // Ids that sort together make the calls neighbours in their segment.
+    let first_id = CallId::of(episode).bits();
     for (turn, reply) in messages.iter().enumerate().filter(|(_, message)| message.is_assistant()) {
-        let kept = echo.filter(|_| calls.len() != whole_at).unwrap_or(0);
-        whole_at *= if calls.len() == whole_at { 2 } else { 1 };
+        let kept = echo.unwrap_or(0);
         calls.push(Call {
-            id: CallId::of(&(episode, turn)),
+            id: CallId::from_bits(first_id.wrapping_add(turn as u128)),
             episode: episode.clone(),
             previous: calls.last().map(|call| call.id.clone()),
             at: chrono::Utc::now(),

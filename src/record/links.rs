@@ -149,7 +149,6 @@ mod tests {
                 call: 0,
                 episode,
                 depth: 1,
-                deltas: 0,
                 asked: 0,
                 request: 0,
                 preamble: 0,

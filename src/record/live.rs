@@ -1,11 +1,16 @@
 //! The recorder's thread, which takes calls from the proxy's queue.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 use super::Recorder;
+use super::history::History;
 use super::observed::{InCanary, Observed};
+use super::predecessor::goes_straight_on;
 use crate::model::Outcome;
 use crate::proxy::{CapturedCall, Ending, Fallback, Queued};
 use crate::sync::lock;
@@ -58,9 +63,8 @@ impl Recorder {
             return self.record_polled(captured, metrics);
         }
         let trace_parent = captured.trace_parent.as_deref().and_then(TraceParent::parse);
-        let (request, reply) = read(captured)?;
-        captured.remember(&request, &reply);
-        let mut observed = observe(captured, request, reply, trace_parent.as_ref());
+        let (mut observed, history) = self.observe(captured, trace_parent.as_ref())?;
+        captured.remember(&observed.request, &observed.reply);
         let Observed { request, reply, .. } = &observed;
         if request.is_in_background && reply.id.is_some() && !reply.has_ended && !reply.failed {
             lock(&self.background).add(observed);
@@ -69,13 +73,41 @@ impl Recorder {
         metrics.observe_call(&observed.agent, observed.outcome, captured.duration, observed.reply.usage);
         let span = telemetry::is_exporting().then(|| self.span(captured, &observed, trace_parent)).flatten();
         observed.span = span.as_ref().and_then(CallSpan::ids);
-        let recorded = self.record(observed);
+        let recorded = self.record(observed, history);
         if let Some(span) = span {
             span.end(recorded.as_ref().ok().map(|call| &call.episode));
         }
         recorded.map_err(|error| (Dropped::Store, error.into()))?;
         metrics.calls_recorded.inc();
         Ok(())
+    }
+
+    /// Leaves out what earlier requests had, unless the call cannot be placed or handled without it.
+    fn observe(
+        &self,
+        captured: &CapturedCall,
+        trace_parent: Option<&TraceParent>,
+    ) -> Result<(Observed, History), (Dropped, anyhow::Error)> {
+        let (body, mut reply) = read(captured)?;
+        let may_abridge = !self.is_shipping && !telemetry::captures_content();
+        let abridged = may_abridge.then(|| lock(&self.abridger).read(captured.dialect, &body)).flatten();
+        if let Some((request, digests, omitted)) = abridged.filter(|(request, ..)| !request.is_in_background)
+        {
+            let observed = observe(captured, request, reply, trace_parent);
+            let history = History::new(&observed, digests);
+            let is_a_plain_turn = !history.is_side_call && history.provider_key.is_none();
+            let is_placed =
+                || self.with_links(|links| Ok(goes_straight_on(links, &history))).unwrap_or(false);
+            if !omitted.has_history() || is_a_plain_turn && is_placed() {
+                return Ok((Observed { omitted: Some(omitted), ..observed }, history));
+            }
+            reply = observed.reply;
+        }
+        let request =
+            Request::parse(captured.dialect, &body).map_err(|error| (Dropped::Unreadable, error.into()))?;
+        let observed = observe(captured, request, reply, trace_parent);
+        let history = History::of(&observed);
+        Ok((observed, history))
     }
 
     /// Records the call that a poll has fetched the end of, if it is one that waits.
@@ -95,7 +127,8 @@ impl Recorder {
         );
         let canary = call.canary.map(|it| InCanary { erred: outcome == Outcome::Error, ..it });
         let call = Observed { reply, outcome, canary, ended_at: Some(ended_at), ..call };
-        self.record(call).map_err(|error| (Dropped::Store, error.into()))?;
+        let history = History::of(&call);
+        self.record(call, history).map_err(|error| (Dropped::Store, error.into()))?;
         metrics.calls_recorded.inc();
         Ok(())
     }
@@ -144,7 +177,8 @@ impl Recorder {
     }
 }
 
-fn read(captured: &CapturedCall) -> Result<(Request, Reply), (Dropped, anyhow::Error)> {
+/// Gives the body of the request, and the reply.
+fn read(captured: &CapturedCall) -> Result<(Bytes, Reply), (Dropped, anyhow::Error)> {
     let too_large = |why: &str| (Dropped::TooLarge, anyhow::anyhow!("{why}"));
     let too_many_values = || too_large("it has too many values to be parsed");
     let decode = |body, encoding: &Option<String>| {
@@ -153,7 +187,10 @@ fn read(captured: &CapturedCall) -> Result<(Request, Reply), (Dropped, anyhow::E
             _ => (Dropped::Unreadable, error.into()),
         })
     };
-    let request = decode(&captured.request[..], &captured.request_encoding)?;
+    let request = match decode(&captured.request[..], &captured.request_encoding)? {
+        Cow::Borrowed(_) => captured.request.clone(),
+        Cow::Owned(plain) => plain.into(),
+    };
     let reply = decode(&captured.reply[..], &captured.reply_encoding)?;
     if request.len() + reply.len() > wire::MAX_BODY_BYTES {
         return Err(too_large("its request and its reply are too large together"));
@@ -167,12 +204,15 @@ fn read(captured: &CapturedCall) -> Result<(Request, Reply), (Dropped, anyhow::E
     if !calls.all(|call| wire::fits_in_memory(call.function.arguments.as_bytes())) {
         return Err(too_many_values());
     }
-    let mut request =
-        Request::parse(captured.dialect, &request).map_err(|error| (Dropped::Unreadable, error.into()))?;
+    Ok((request, reply))
+}
+
+/// Adds what the path and the headers say.
+fn identified(mut request: Request, captured: &CapturedCall) -> Request {
     let deployment = wire::deployment(&captured.api.path).map(Into::into);
     request.model = captured.model_in_path.clone().or(request.model).or(deployment);
     request.identify(&captured.client_headers);
-    Ok((request, reply))
+    request
 }
 
 fn observe(
@@ -200,7 +240,9 @@ fn observe(
         parent_call: captured.parent_call.clone(),
         credentials: captured.credentials.clone(),
         outcome,
-        request,
+        request: identified(request, captured),
+        omitted: None,
+        held: None,
         reply,
     }
 }

@@ -81,6 +81,8 @@ impl Recorder {
             credentials: Vec::new(),
             outcome: if reply.complete && !reply.failed { Outcome::Ok } else { Outcome::Error },
             request,
+            omitted: None,
+            held: None,
             reply,
         };
         let mut history = History::of(&observed);
@@ -110,17 +112,20 @@ impl Recorder {
     fn was_erased(&self, call: &Observed, history: &History) -> Result<bool> {
         let user = call.request.user.as_ref().map(|name| self.keys_of_user(name)).transpose()?;
         let own = history.episode.iter().map(ToString::to_string).chain([call.id.to_string()]);
-        for subject in own.chain(user.into_iter().flatten()) {
-            if self.store.erasure(&subject)?.is_some_and(|erasure| erasure.at >= call.at) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Ok(self.erased_at(own.chain(user.into_iter().flatten()))? >= Some(call.at))
     }
 
-    /// Gives the user to the trace's episodes that have none.
+    /// When any of these was last erased.
+    fn erased_at(&self, subjects: impl IntoIterator<Item = String>) -> Result<Option<Time>> {
+        subjects.into_iter().try_fold(None, |last, it| Ok(last.max(self.store.erasure(&it)?.map(|it| it.at))))
+    }
+
+    /// Gives the user to the trace's episodes that have none, unless they were forgotten since.
     fn name_user(&self, agent: &str, trace_id: &str, name: String) -> Result<()> {
         let archive = self.store.archive();
+        // Held so that an erasure is either seen here, or finds what this names.
+        let _intake = lock(&self.intake);
+        let erased_at = self.erased_at(self.keys_of_user(&name)?)?;
         let key = UserKey::named(&name);
         let stored = self.redactor.cleaner(&[])?.user(name);
         let key = self.user_key(key, &stored)?;
@@ -128,11 +133,15 @@ impl Recorder {
             for bits in links.episodes_under(trace_key(agent, trace_id)) {
                 let episode = archive.get::<Episode>(EpisodeId::from_bits(bits))?;
                 let Some(episode) = episode.filter(|it| it.user.is_none()) else { continue };
+                let called_at = archive.get::<Call>(&episode.last_call)?.map(|call| call.at);
+                if erased_at.is_some() && erased_at >= called_at {
+                    continue;
+                }
                 let episode = Episode { user: Some(stored.clone()), user_keys: vec![key.clone()], ..episode };
-                archive.write(|span, changes| {
-                    // An episode must have its last call beside it.
-                    if span.holds::<Call>(&episode.last_call) {
-                        changes.put(&episode);
+                archive.write(|transaction| {
+                    // An episode must not outlast its last call.
+                    if transaction.lean_on(&episode.last_call) {
+                        transaction.put(&episode);
                     }
                     Ok(())
                 })?;

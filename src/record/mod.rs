@@ -1,7 +1,9 @@
 //! Turns captured calls and imported logs into episodes.
 
+mod abridging;
 mod arrival;
 mod background;
+mod digests;
 mod displacement;
 mod export;
 mod family;

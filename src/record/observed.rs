@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::abridging::Omitted;
+use super::predecessor::HeldHistory;
 use crate::model::{Api, Arm, CallId, CheckpointId, Outcome, Time};
 use crate::wire::{Reply, Request};
 
@@ -26,6 +28,10 @@ pub(super) struct Observed {
     /// The caller's own keys, to mask if a body repeats them.
     pub credentials: Vec<String>,
     pub request: Request,
+    /// What was left out of the request, because earlier ones had it.
+    pub omitted: Option<Omitted>,
+    /// The start of the request, if the provider holds that and it has not been read from the archive.
+    pub held: Option<HeldHistory>,
     pub reply: Reply,
     pub outcome: Outcome,
 }

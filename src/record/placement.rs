@@ -5,9 +5,7 @@ use super::family::{is_same_user, parent_in_session, parent_of_sub_agent, summar
 use super::history::History;
 use super::links::Links;
 use super::observed::Observed;
-use super::predecessor::{
-    Predecessor, by_history, by_reference, exactly, resolve_references, with_stored_history,
-};
+use super::predecessor::{HeldHistory, Predecessor, by_history, by_reference, exactly, resolve_references};
 use crate::model::{CallId, Episode, EpisodeId, Id, Parent, Relation};
 use crate::store::{Result, Store};
 
@@ -16,8 +14,8 @@ pub struct Placement {
     pub previous: Option<CallId>,
     /// Where the request repeats the previous call's reply.
     pub echo: Option<usize>,
-    /// If the messages before the echo are the previous request, how many deltas that is made of.
-    pub shared: Option<u16>,
+    /// Whether the messages before the echo are the previous request.
+    pub shares_request: bool,
     /// How many replies lead up to this call.
     pub depth: u32,
 }
@@ -34,7 +32,10 @@ pub fn place(
     let archive = store.archive();
     resolve_references(archive, links, history, &mut call.request.messages)?;
     let found = match history.provider_key.and_then(|key| exactly(links, history, key, None)) {
-        Some(found) => with_stored_history(archive, found, &mut call.request.messages)?,
+        Some(found) => {
+            call.held = HeldHistory::put_before(archive, &found.link, &mut call.request.messages)?;
+            call.held.as_ref().map(|held| Predecessor { echo: Some(held.len()), ..found })
+        }
         None => by_reference(links, history).or_else(|| by_history(links, history, &call.request.messages)),
     };
     let id = history.episode.clone().unwrap_or_else(EpisodeId::fresh);
@@ -46,6 +47,7 @@ pub fn place(
         if history.is_side_call {
             // The history is its parent's, and a copy with every turn would grow with its square.
             call.request.messages.drain(..echo.filter(|_| !is_shipping).map_or(0, |echo| echo + 1));
+            call.held.take_if(|_| !is_shipping);
             return Ok(new_episode(
                 EpisodeId::fresh(),
                 Some((Relation::SideCall, previous, episode)),
@@ -64,12 +66,11 @@ pub fn place(
                         && displace_last_call(store, links, &link, &mut episode, (history, call))?)
         };
         if belongs {
-            let shared = shares_request.then_some(link.deltas);
             return Ok(Placement {
                 episode,
                 previous: echo.and(Some(previous)),
                 echo,
-                shared,
+                shares_request,
                 depth: link.depth,
             });
         }
@@ -85,7 +86,7 @@ pub fn place(
         let last = episode.last_call.clone();
         if !history.is_side_call {
             let depth = links.depth(episode.id.bits());
-            return Ok(Placement { episode, previous: Some(last), echo: None, shared: None, depth });
+            return Ok(Placement { episode, previous: Some(last), echo: None, shares_request: false, depth });
         }
         parent = Some((Relation::SideCall, last, episode));
     }
@@ -137,5 +138,5 @@ fn new_episode(
             episode: labelled,
         });
     }
-    Placement { episode, previous: None, echo: None, shared: None, depth: 0 }
+    Placement { episode, previous: None, echo: None, shares_request: false, depth: 0 }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard};
 
+use super::abridging::Abridger;
 use super::arrival::Arrival;
 use super::background::Background;
 use super::growth::Chats;
@@ -13,12 +14,9 @@ use super::placement::{self, Placement};
 use super::redact::{Cleaner, Redactor, is_pseudonym};
 use crate::config::Privacy;
 use crate::model::*;
-use crate::store::{Archive, Changes, Record, Result, Span, Store};
+use crate::store::{Archive, Record, Result, Store, Transaction};
 use crate::sync::lock;
 use crate::wire::Request;
-
-/// Past this, a request is stored whole again, so that reading one call never takes long.
-pub(super) const MAX_DELTAS: u16 = 128;
 
 pub struct Recorder {
     /// Whether it is a fleet's sidecar's, whose calls the learner links again.
@@ -32,6 +30,9 @@ pub struct Recorder {
     /// Read from the archive at the first import of a chat that has an id.
     pub(super) chats: Mutex<Option<Chats>>,
     pub(super) background: Mutex<Background>,
+    pub(super) abridger: Mutex<Abridger>,
+    /// The last API that was stored or found stored, which most calls repeat.
+    last_api: Mutex<Option<TargetApi>>,
     /// The users who are stored under their own names. Read from the archive at the first pseudonym.
     named_users: Mutex<Option<BTreeSet<UserKey>>>,
 }
@@ -46,6 +47,8 @@ impl Recorder {
             intake: Mutex::default(),
             chats: Mutex::default(),
             background: Mutex::default(),
+            abridger: Mutex::default(),
+            last_api: Mutex::default(),
             named_users: Mutex::default(),
         }
     }
@@ -108,6 +111,7 @@ impl Recorder {
     pub fn reload(&self) {
         *self.links() = None;
         *lock(&self.chats) = None;
+        *lock(&self.last_api) = None;
         *lock(&self.named_users) = None;
         self.redactor.reload();
     }
@@ -121,8 +125,7 @@ impl Recorder {
     }
 
     /// Stores the call, and gives it as stored.
-    pub(super) fn record(&self, observed: Observed) -> Result<Call> {
-        let history = History::of(&observed);
+    pub(super) fn record(&self, observed: Observed, history: History) -> Result<Call> {
         let cleaner = self.redactor.cleaner(&observed.credentials)?;
         self.link_and_store(observed, history, &cleaner)
     }
@@ -148,7 +151,7 @@ impl Recorder {
         let mut links = self.links();
         let links = loaded(&mut links, archive)?;
         let placement = placement::place(&self.store, links, &history, &mut observed, self.is_shipping)?;
-        let Placement { mut episode, previous, echo, shared, depth } = placement;
+        let Placement { mut episode, previous, echo, shares_request, depth } = placement;
         let Observed {
             id,
             at,
@@ -159,12 +162,13 @@ impl Recorder {
             api,
             checkpoint,
             span: exported,
-            request,
+            omitted,
+            held,
+            mut request,
             reply,
             outcome,
             ..
         } = observed;
-        let Request { model, system, mut messages, tools, mut sampling, .. } = request;
         if let Some((user, key)) = stored_user.zip(history.user.clone()) {
             if !episode.user_keys.contains(&key) {
                 episode.user_keys.push(key);
@@ -175,7 +179,6 @@ impl Recorder {
         episode.last_call = id.clone();
         episode.last_call_at = ended_at.map(|_| chrono::Utc::now());
         episode.external_id.iter_mut().for_each(|label| cleaner.text(label));
-        cleaner.fields(&mut sampling);
         let finish_reason = reply
             .finish_reasons
             .into_iter()
@@ -184,20 +187,26 @@ impl Recorder {
         let mut output = reply.output;
         cleaner.messages(&mut output);
 
-        let (call, link) = archive.write(|span, changes| {
-            let delta_of = match (&previous, shared) {
-                (Some(previous), Some(deltas)) if deltas < MAX_DELTAS && span.holds::<Call>(previous) => {
-                    echo.zip(Some(deltas + 1))
+        let (call, link) = archive.write(|transaction| {
+            let is_delta = shares_request && previous.as_ref().is_some_and(|id| transaction.lean_on(id));
+            let kept = echo.filter(|_| is_delta).unwrap_or(0);
+            let has_preamble = transaction.is_open::<Preamble>(&history.preamble);
+            if let Some(omitted) = omitted {
+                omitted.restore_messages(&mut request, kept);
+                if !has_preamble {
+                    omitted.restore_preamble(&mut request);
                 }
-                _ => None,
-            };
-            let (kept, deltas) = delta_of.unwrap_or_default();
+            }
+            if let Some(held) = held.filter(|_| !is_delta) {
+                held.restore(archive, &mut request.messages)?;
+            }
+            let Request { model, system, mut messages, tools, mut sampling, .. } = request;
+            cleaner.fields(&mut sampling);
             let link = Link {
                 order: links.next_order(),
                 call: id.bits(),
                 episode: episode.id.bits(),
                 depth: depth + u32::from(outcome == Outcome::Ok),
-                deltas,
                 asked: messages.len() as u32,
                 request: history.request,
                 preamble: history.preamble_bits(),
@@ -208,7 +217,7 @@ impl Recorder {
             let mut added = messages.split_off(kept);
             cleaner.messages(&mut added);
             let preamble = history.preamble.clone();
-            put_preamble(span, changes, Preamble { id: preamble.clone(), system, tools }, cleaner);
+            put_preamble(transaction, Preamble { id: preamble.clone(), system, tools }, cleaner);
             let setup = Setup { agent, upstream, model, sampling };
             let usage = reply.usage;
             let call = Call {
@@ -228,11 +237,11 @@ impl Recorder {
                 usage,
                 span: exported,
             };
-            changes.put(&call);
-            changes.put(&episode);
-            arrival.iter().for_each(|arrival| changes.put(arrival));
+            transaction.put_call(&call);
+            transaction.put(&episode);
+            arrival.iter().for_each(|arrival| transaction.put(arrival));
             if !link.keys.is_empty() {
-                changes.put(&link);
+                transaction.put(&link);
             }
             Ok((call, link))
         })?;
@@ -241,22 +250,31 @@ impl Recorder {
         {
             tracing::warn!("{} does not count in the canary: {error}", call.id);
         }
-        if let Some(Err(error)) = api.map(|api| self.note_api(cleaner.api(api), &call)) {
+        if let Some(Err(error)) = api.map(|api| self.note_api(api, &call, cleaner)) {
             tracing::warn!("rollouts may not take the route of {}: {error}", call.id);
         }
         Ok(call)
     }
 
     /// What a log says gives way to what the proxy has seen.
-    fn note_api(&self, mut api: Api, call: &Call) -> Result<()> {
+    fn note_api(&self, api: Api, call: &Call, cleaner: &Cleaner) -> Result<()> {
         let is_proven = call.outcome == Outcome::Ok && !self.is_shipping;
         let Some(target) = call.setup.target().filter(|_| is_proven) else { return Ok(()) };
-        let known = self.store.api_of(&target)?;
+        let mut api = cleaner.api(api);
+        let mut last = lock(&self.last_api);
+        let known = match last.take().filter(|last| last.target == target) {
+            Some(last) => Some(last.api),
+            None => self.store.api_of(&target)?,
+        };
         api.history = api.history.or(known.as_ref().and_then(|it| it.history));
-        match known {
-            Some(known) if known == api || api.is_from_log && !known.is_from_log => Ok(()),
-            _ => self.store.put(&TargetApi { target, api }),
+        let standing = known.filter(|known| *known == api || api.is_from_log && !known.is_from_log);
+        let is_new = standing.is_none();
+        let noted = TargetApi { target, api: standing.unwrap_or(api) };
+        if is_new {
+            self.store.put(&noted)?;
         }
+        *last = Some(noted);
+        Ok(())
     }
 
     /// A canary is judged by each source's first episode that began under it.
@@ -281,10 +299,10 @@ fn loaded<'a>(links: &'a mut Option<Links>, archive: &Archive) -> Result<&'a mut
     })
 }
 
-pub(super) fn put_preamble(span: &Span, changes: &mut Changes, mut preamble: Preamble, cleaner: &Cleaner) {
-    if !span.holds::<Preamble>(&preamble.id) {
+pub(super) fn put_preamble(transaction: &mut Transaction, mut preamble: Preamble, cleaner: &Cleaner) {
+    if !transaction.is_open::<Preamble>(&preamble.id) {
         cleaner.messages(&mut preamble.system);
         cleaner.schemas(&mut preamble.tools);
-        changes.put(&preamble);
+        transaction.put_preamble(&preamble);
     }
 }

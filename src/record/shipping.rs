@@ -15,6 +15,7 @@ impl Recorder {
             archive.count::<Call>() == archive.count::<Arrival>(),
             "it holds calls that were not recorded for a fleet; make it the learner's, and give this sidecar an empty one"
         );
+        archive.stop_lending();
         self.is_shipping = true;
         Ok(self)
     }
@@ -64,6 +65,8 @@ impl Recorder {
             label: label.clone(),
             parent_call: parent_call.clone(),
             request: Request { model, system, messages, tools, sampling, user, ..Request::default() },
+            omitted: None,
+            held: None,
             reply: Reply { output, usage, finish_reasons: Vec::from_iter(finish_reason), ..Reply::default() },
             outcome,
             // The history has what these gave.

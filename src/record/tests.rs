@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::recorder::MAX_DELTAS;
 use super::*;
 use crate::config::{Privacy, Server};
 use crate::model::*;
@@ -14,6 +13,7 @@ use crate::telemetry::Metrics;
 use crate::wire::Protocol;
 
 mod clients;
+mod sharing;
 
 /// Messages that alternate between the user and the assistant.
 fn messages(texts: &[&str]) -> Vec<Value> {
@@ -364,19 +364,6 @@ fn a_sub_agent_is_linked_by_its_task_its_trace_or_a_header() {
     ] {
         assert_eq!(fixture.parent(&fixture.record(call)), None);
     }
-}
-
-#[test]
-fn delta_chains_are_capped() {
-    let fixture = Fixture::new();
-    let conversation: Vec<String> = (0..2 * MAX_DELTAS + 6).map(|turn| turn.to_string()).collect();
-    let conversation: Vec<&str> = conversation.iter().map(String::as_str).collect();
-    let calls: Vec<_> = (1..conversation.len())
-        .step_by(2)
-        .map(|end| fixture.call(&conversation[..end], &[conversation[end]]))
-        .collect();
-    assert_eq!(calls.iter().filter(|call| call.kept == 0).count(), 2);
-    assert_eq!(fixture.transcripts()[0].replace('*', ""), conversation.join(" "));
 }
 
 #[test]

@@ -1,7 +1,5 @@
-//! Calls and episodes: one open span, over sealed segments. Where two hold a key, the newer counts.
+//! Calls and episodes: one open span, over sealed segments.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -9,18 +7,19 @@ use std::time::{Duration, Instant};
 use std::{fs, iter};
 
 use arc_swap::ArcSwap;
-use bytes::Bytes;
-use chrono::TimeDelta;
 
-use super::codec::{Changes, Entries, Entry, decode, decode_entry, every_key, full_key, table_after};
+use super::chunks::Outline;
+use super::codec::{Entry, every_key, parse, table_after};
 use super::error::Result;
 use super::folder;
 use super::folder::DataFolder;
-use super::record::{Archived, Record, required};
+use super::layers::{Layer, Layers};
+use super::record::{Archived, required};
 use super::segment::Segment;
 use super::span::{Span, written_from};
 use super::tables::ArchivePosition;
-use crate::model::Call;
+use super::transaction::{Lending, Transaction};
+use crate::model::{Call, CallId, Time};
 use crate::sync::lock;
 
 /// How long to wait before trying again to start a span, when the disk refused one.
@@ -29,65 +28,17 @@ const START_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// Spans are in memory, so only a few may wait to be sealed.
 const MAX_UNSEALED: usize = 8;
 
-/// What retention keeps.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub age: TimeDelta,
-    pub bytes: u64,
-}
-
-impl Limits {
-    pub const NONE: Self = Self { age: TimeDelta::MAX, bytes: u64::MAX };
-}
-
-#[derive(Clone)]
-enum Layer {
-    Span(Arc<Span>),
-    Segment(Arc<Segment>),
-}
-
-impl Layer {
-    fn span(&self) -> Option<&Arc<Span>> {
-        if let Self::Span(span) = self { Some(span) } else { None }
-    }
-
-    fn path(&self) -> &Path {
-        match self {
-            Self::Span(span) => &span.path,
-            Self::Segment(segment) => &segment.path,
-        }
-    }
-
-    /// A span's segment has its name, so a place in it outlasts sealing.
-    fn name(&self) -> String {
-        self.path().file_stem().unwrap_or_default().to_string_lossy().into_owned()
-    }
-
-    fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        match self {
-            Self::Span(span) => Ok(span.get(key)),
-            Self::Segment(segment) => segment.get(key),
-        }
-    }
-
-    fn range(&self, keys: Range<String>) -> Entries {
-        match self {
-            Self::Span(span) => span.clone().range(keys),
-            Self::Segment(segment) => segment.clone().range(keys),
-        }
-    }
-}
-
+#[derive(Default)]
 struct Writer {
     /// None until the first write, so that reading leaves no empty span behind.
     open: Option<Arc<Span>>,
     refused_at: Option<Instant>,
+    lending: Lending,
 }
 
 pub struct Archive {
     folder: DataFolder,
-    /// Newest first.
-    layers: ArcSwap<Vec<Layer>>,
+    layers: ArcSwap<Layers>,
     writer: Mutex<Writer>,
     /// Held by whoever makes, replaces or removes segments.
     tending: Mutex<()>,
@@ -107,9 +58,9 @@ impl Archive {
                 layers.push(Layer::Span(Arc::new(Span::open(&path)?)));
             }
         }
-        sort(&mut layers);
+        let layers = Layers::new(layers);
         let open = layers.first().and_then(Layer::span).cloned();
-        let writer = Mutex::new(Writer { open, refused_at: None });
+        let writer = Mutex::new(Writer { open, ..Writer::default() });
         Ok(Self {
             folder: folder.clone(),
             layers: ArcSwap::from_pointee(layers),
@@ -120,20 +71,21 @@ impl Archive {
 
     /// One that is only for reading a sidecar's segment. It keeps the file open, so that may be removed.
     pub(super) fn of_segment(folder: &DataFolder, segment: Arc<Segment>) -> Self {
-        let layers = vec![Layer::Segment(segment)];
-        let writer = Writer { open: None, refused_at: None };
+        let layers = Layers::new(vec![Layer::Segment(segment)]);
         Self {
             folder: folder.clone(),
             layers: ArcSwap::from_pointee(layers),
-            writer: writer.into(),
+            writer: Mutex::default(),
             tending: Mutex::default(),
         }
     }
 
+    pub(super) fn layers(&self) -> Arc<Layers> {
+        self.layers.load_full()
+    }
+
     pub fn get<T: Archived>(&self, key: impl AsRef<str>) -> Result<Option<T>> {
-        let key = full_key::<T>(key.as_ref());
-        let found = self.layers.load_full().iter().find_map(|layer| layer.get(&key).transpose());
-        found.map(|value| decode(key.as_bytes(), &value?)).transpose()
+        self.layers().get(key.as_ref())
     }
 
     pub fn require<T: Archived>(&self, key: impl AsRef<str>) -> Result<T> {
@@ -146,8 +98,10 @@ impl Archive {
 
     /// The records whose keys follow `key`, in order.
     pub fn after<T: Archived>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
-        merged(self.layers.load().iter().map(|layer| layer.range(table_after::<T>(key))).collect())
-            .map(|entry| decode_entry(entry?))
+        let layers = self.layers();
+        let entries = layers.range(table_after::<T>(key));
+        entries
+            .filter_map(move |entry| entry.and_then(|(key, value)| layers.decode(&key, &value)).transpose())
     }
 
     /// The entries in `keys` of each layer, the newest layer first, each with a place to go on `after`.
@@ -202,7 +156,8 @@ impl Archive {
         Ok(Some(ids))
     }
 
-    /// At least the `count` last written records of a table, if there are so many, in no set order.
+    /// At least the `count` last written records of a table, if there are so many, in no set order. Long texts
+    /// are left out of calls.
     pub fn latest<T: Archived>(&self, count: usize) -> Result<Vec<T>> {
         let mut records = Vec::new();
         for layer in self.layers.load_full().iter() {
@@ -210,10 +165,19 @@ impl Archive {
                 break;
             }
             for entry in layer.range(table_after::<T>("")) {
-                records.push(decode_entry(entry?)?);
+                let (key, value) = entry?;
+                records.push(parse(&key, &Outline::read(&key, &value)?.json)?);
             }
         }
         Ok(records)
+    }
+
+    /// When each call began, in no set order.
+    pub fn call_times(&self) -> impl Iterator<Item = Result<(Time, CallId)>> + use<> {
+        self.layers().range(table_after::<Call>("")).map(|entry| {
+            let (key, value) = entry?;
+            parse(&key, &Outline::read(&key, &value)?.json).map(|call: Call| (call.at, call.id))
+        })
     }
 
     /// For a table whose records are written once.
@@ -233,18 +197,28 @@ impl Archive {
         self.layers.load_full().iter().map(bytes).sum()
     }
 
-    /// Commits the changes that `prepare` makes for the open span. It sees that span, since no record
-    /// may lean on one in another.
-    pub fn write<T>(&self, prepare: impl FnOnce(&Span, &mut Changes) -> Result<T>) -> Result<T> {
+    /// Commits what `prepare` has put, unless it fails.
+    pub fn write<T>(&self, prepare: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
         let mut writer = lock(&self.writer);
         let span = match writer.open.clone() {
             Some(span) if !span.is_full() && !span.has_failed() => span,
             _ => self.start_span(&mut writer)?,
         };
-        let mut changes = Changes::default();
-        let prepared = prepare(&span, &mut changes)?;
-        span.commit(changes);
+        let layers = self.layers();
+        let mut transaction = Transaction::new(&span, &layers, &mut writer.lending);
+        let prepared = prepare(&mut transaction)?;
+        transaction.commit();
         Ok(prepared)
+    }
+
+    /// No write is under way while `work` runs.
+    pub(super) fn lending<T>(&self, work: impl FnOnce(&mut Lending) -> T) -> T {
+        work(&mut lock(&self.writer).lending)
+    }
+
+    /// From now on no layer leans on another, so each can be shipped and read alone.
+    pub fn stop_lending(&self) {
+        self.lending(|lending| lending.pauses += 1);
     }
 
     /// A writer calls this when it has no more for now. Until then, its last writes may be only in memory.
@@ -254,34 +228,6 @@ impl Archive {
 
     pub(super) fn flush(&self) -> Result<()> {
         self.layers.load_full().iter().filter_map(Layer::span).try_for_each(|span| span.flush())
-    }
-
-    /// Seals finished spans, and removes the oldest segments that are past the limits. Gives how many calls they had.
-    ///
-    /// Ages count up to `now`, which need not be what the clock says.
-    pub fn tend(&self, limits: Limits, now: crate::model::Time) -> Result<usize> {
-        let _tending = lock(&self.tending);
-        // Removing comes first, since it makes the room that sealing may need.
-        let mut bytes = self.bytes();
-        let mut removed = 0;
-        for segment in self.segments().into_iter().rev() {
-            if bytes > limits.bytes || now - segment.sealed_at() > limits.age {
-                self.remove_segment(&segment.path)?;
-                bytes = bytes.saturating_sub(segment.bytes);
-                removed += segment.count(Call::TABLE);
-            }
-        }
-        if removed > 0 {
-            tracing::info!("retention has removed {removed} calls, by retention.max_age or max_size_mib");
-        }
-        let over_size = bytes > limits.bytes;
-        self.seal(now, |open| {
-            over_size
-                || open.is_full()
-                || open.has_failed()
-                || !open.is_empty() && open.is_older_than(limits.age / 4, now)
-        })?;
-        Ok(removed)
     }
 
     /// Seals everything written so far, and keeps the segments as they are while `work` runs.
@@ -307,7 +253,7 @@ impl Archive {
     pub(super) fn write_segment(
         &self,
         path: &Path,
-        sealed_at: crate::model::Time,
+        sealed_at: Time,
         entries: impl Iterator<Item = Result<Entry>>,
     ) -> Result<()> {
         self.folder.replace_with(path, |file| Segment::write(file, sealed_at, entries))?;
@@ -315,7 +261,7 @@ impl Archive {
         Ok(())
     }
 
-    fn seal(&self, now: crate::model::Time, finishes_open: impl Fn(&Span) -> bool) -> Result<()> {
+    pub(super) fn seal(&self, now: Time, finishes_open: impl Fn(&Span) -> bool) -> Result<()> {
         let finished: Vec<_> = {
             let mut writer = lock(&self.writer);
             writer.open.take_if(|open| finishes_open(open)).inspect(|span| span.settle());
@@ -341,9 +287,12 @@ impl Archive {
     }
 
     fn start_span(&self, writer: &mut Writer) -> Result<Arc<Span>> {
-        writer.open.take().inspect(|span| span.settle());
+        writer.open = None;
+        writer.lending.borrowed.clear();
         let layers = self.layers.load();
         let unsealed: Vec<_> = layers.iter().filter_map(Layer::span).collect();
+        // The new span may lean on these, so it must not outlast them in a crash. One that fails says so below.
+        unsealed.iter().for_each(|span| drop(span.flush()));
         let is_refusing = writer.refused_at.is_some_and(|at| at.elapsed() < START_AGAIN_AFTER);
         if is_refusing || unsealed.len() >= MAX_UNSEALED || unsealed.iter().any(|span| span.has_failed()) {
             return Err(std::io::Error::other("the disk is full, failing or too slow").into());
@@ -357,52 +306,21 @@ impl Archive {
         Ok(writer.open.insert(span).clone())
     }
 
-    fn segments(&self) -> Vec<Arc<Segment>> {
-        let layers = self.layers.load();
-        layers
-            .iter()
-            .filter_map(
-                |layer| if let Layer::Segment(segment) = layer { Some(segment.clone()) } else { None },
-            )
-            .collect()
+    /// Newest first.
+    pub(super) fn segments(&self) -> Vec<Arc<Segment>> {
+        self.layers.load().iter().filter_map(Layer::segment).cloned().collect()
     }
 
     /// Takes out the layer at `path`, if any, and puts in another.
     fn swap(&self, path: &Path, new: Option<Layer>) {
         self.layers.rcu(|layers| {
-            let mut layers: Vec<_> =
-                layers.iter().filter(|layer| layer.path() != path).cloned().chain(new.clone()).collect();
-            sort(&mut layers);
-            layers
+            Layers::new(
+                layers.iter().filter(|layer| layer.path() != path).cloned().chain(new.clone()).collect(),
+            )
         });
     }
 }
 
-fn sort(layers: &mut [Layer]) {
-    layers.sort_by(|left, right| right.path().file_name().cmp(&left.path().file_name()));
-}
-
 fn segment_path(folder: &DataFolder, span: &Path) -> PathBuf {
     folder.segments().join(span.file_name().unwrap_or_default()).with_extension("segment")
-}
-
-/// Merges sorted sources. Of equal keys, it gives that of the earliest source.
-fn merged(mut sources: Vec<Entries>) -> impl Iterator<Item = Result<Entry>> {
-    let mut heads = BinaryHeap::new();
-    let mut to_advance: Vec<usize> = (0..sources.len()).collect();
-    iter::from_fn(move || {
-        while let Some(source) = to_advance.pop() {
-            match sources[source].next() {
-                Some(Ok((key, value))) => heads.push(Reverse((key, source, value))),
-                Some(Err(error)) => return Some(Err(error)),
-                None => {}
-            }
-        }
-        let Reverse((key, source, value)) = heads.pop()?;
-        to_advance.push(source);
-        while heads.peek().is_some_and(|Reverse((next, ..))| *next == key) {
-            to_advance.extend(heads.pop().map(|Reverse((_, source, _))| source));
-        }
-        Some(Ok((key, value)))
-    })
 }

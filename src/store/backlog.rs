@@ -176,8 +176,7 @@ mod tests {
 
     use super::*;
     use crate::model::{EpisodeId, Id, Job, Label};
-    use crate::store::codec::Changes;
-    use crate::store::span::Span;
+    use crate::store::Transaction;
 
     const READER: Reader = Reader { name: "test", tables: &[Label::TABLE, Episode::TABLE] };
 
@@ -193,8 +192,8 @@ mod tests {
         let episode =
             json!({"id": id(number), "agent": "desk", "user_keys": [], "calls": 1, "last_call": "call-1"});
         let episode: Episode = serde_json::from_value(episode).unwrap();
-        let put = |_: &Span, changes: &mut Changes| {
-            changes.put(&episode);
+        let put = |transaction: &mut Transaction| {
+            transaction.put(&episode);
             Ok(())
         };
         store.archive().write(put).unwrap();

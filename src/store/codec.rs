@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::DCtx;
 
 use super::error::{Result, StoreError};
@@ -72,16 +72,22 @@ pub fn table_after<T: Record>(key: &str) -> Range<String> {
 }
 
 pub fn encode(record: &impl Serialize) -> Bytes {
-    let mut json = Vec::with_capacity(16 << 10);
-    if serde_json::to_writer(Small(&mut json), record).is_err() {
-        json = encode_as_a_stream(record).expect("our records are valid JSON");
-    } else if json.len() >= COMPRESS_FROM_BYTES {
-        json = COMPRESSOR
-            .with_borrow_mut(|compressor| compressor.compress(&json))
-            .expect("compressing in memory cannot fail");
+    let mut json = Vec::with_capacity(4 << 10);
+    match serde_json::to_writer(Small(&mut json), record) {
+        Ok(()) => compress(&json),
+        Err(_) => encode_as_a_stream(record).expect("our records are valid JSON").into_boxed_slice().into(),
     }
-    // A copy, because the buffer's spare room would stay in memory with the span.
-    Bytes::copy_from_slice(&json)
+}
+
+/// Leaves short JSON as it is.
+pub fn compress(json: &[u8]) -> Bytes {
+    if json.len() < COMPRESS_FROM_BYTES { Bytes::copy_from_slice(json) } else { frame(json) }
+}
+
+/// One zstd frame. It has no spare room, which would stay in memory with the span.
+pub fn frame(content: &[u8]) -> Bytes {
+    let frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(content));
+    frame.expect("compressing in memory cannot fail").into_boxed_slice().into()
 }
 
 /// A large record is never held as JSON, which would take twice its size and more.
@@ -108,9 +114,14 @@ impl io::Write for Small<'_> {
 }
 
 pub fn decode<T: Record>(key: &[u8], value: &[u8]) -> Result<T> {
-    let json = json_of(key, value)?;
+    parse(key, &json_of(key, value)?)
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(key: &[u8], json: &'a [u8]) -> Result<T> {
+    // Checking all of it at once is quicker than checking each string.
+    let json = str::from_utf8(json).map_err(|error| damaged(key, io::Error::other(error)))?;
     // A record nests a few levels deeper than the input it holds, whose depth was limited.
-    let mut reader = serde_json::Deserializer::from_slice(&json);
+    let mut reader = serde_json::Deserializer::from_str(json);
     reader.disable_recursion_limit();
     T::deserialize(&mut reader).map_err(|error| damaged(key, error.into()))
 }
@@ -120,16 +131,32 @@ pub fn json_of<'a>(key: &[u8], value: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         return Ok(value.into());
     }
     let mut json = Vec::new();
-    let read = |context: &mut _| zstd::Decoder::with_context(value, context).read_to_end(&mut json);
-    DECOMPRESSOR.with_borrow_mut(read).map_err(|source| {
-        // It would otherwise go on in the middle of this frame.
-        DECOMPRESSOR.set(DCtx::create());
-        damaged(key, source)
-    })?;
-    Ok(json.into())
+    decompress_onto(&mut json, key, value).map(|()| json.into())
 }
 
-fn damaged(key: &[u8], source: io::Error) -> StoreError {
+pub fn decompress_onto(output: &mut Vec<u8>, key: &[u8], frame: &[u8]) -> Result<()> {
+    unframe_onto(output, frame).map_err(|source| damaged(key, source))
+}
+
+pub fn unframe_onto(output: &mut Vec<u8>, frame: &[u8]) -> io::Result<()> {
+    // With room for all of it, zstd needs no buffer of its own. A damaged frame may claim any size.
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().unwrap_or(0);
+    let start = output.len();
+    DECOMPRESSOR.with_borrow_mut(|context| match size as usize {
+        size @ 1..=STREAM_FROM_BYTES => {
+            output.resize(start + size, 0);
+            let written = context.decompress(&mut output[start..], frame);
+            written.map(drop).map_err(|code| io::Error::other(zstd::zstd_safe::get_error_name(code)))
+        }
+        _ => {
+            let read = zstd::Decoder::with_context(frame, context).read_to_end(output);
+            // It would otherwise go on in the middle of this frame.
+            read.map(drop).inspect_err(|_| *context = DCtx::create())
+        }
+    })
+}
+
+pub fn damaged(key: &[u8], source: io::Error) -> StoreError {
     StoreError::Damaged { what: format!("the record {}", String::from_utf8_lossy(key)), source }
 }
 

@@ -1,17 +1,52 @@
-//! Conversations, put together from the archive's calls, and taken out of it.
+//! Conversations, put together from the archive's calls.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::archive::Archive;
-use super::codec::{Entry, decode, decode_entry, full_key, json_of, table_after};
+use super::chunks::Outline;
+use super::codec::{full_key, parse, table_after};
 use super::error::Result;
-use super::record::Record;
-use super::segment::Segment;
-use crate::model::{
-    Call, CallId, DeferredAction, DeferredRequest, Episode, EpisodeId, Id, Link, Message, Preamble,
-    Transcript,
-};
+use super::layers::Layers;
+use crate::model::{Call, CallId, Episode, EpisodeId, Message, Outcome, Preamble, Transcript};
+
+/// A call whose long texts have not been read yet.
+struct Step {
+    call: Call,
+    /// None if it has none.
+    outline: Option<Outline>,
+}
+
+impl Step {
+    fn read(layers: &Layers, id: &CallId) -> Result<Option<Self>> {
+        let key = full_key::<Call>(id.as_ref());
+        let Some(value) = layers.value(&key)? else { return Ok(None) };
+        let outline = Outline::read(key.as_bytes(), &value)?;
+        let call = parse(key.as_bytes(), &outline.json)?;
+        Ok(Some(Self { call, outline: Some(outline).filter(|it| !it.chunks.is_empty()) }))
+    }
+
+    /// The long texts of its first `unread` added messages stay out.
+    fn whole(self, layers: &Layers, unread: usize) -> Result<Option<Call>> {
+        #[derive(Deserialize)]
+        struct Added<'a> {
+            #[serde(borrow)]
+            added: Vec<&'a RawValue>,
+        }
+        let Some(mut outline) = self.outline else { return Ok(Some(self.call)) };
+        let key = self.call.id.as_ref().as_bytes();
+        if unread > 0 {
+            let Added { added } = parse(key, &outline.json)?;
+            let start = |message: &RawValue| message.get().as_ptr().addr() - outline.json.as_ptr().addr();
+            let left_out =
+                added.first().zip(added.get(unread)).map(|(first, next)| start(first)..start(next));
+            outline.chunks.retain(|(place, _)| !left_out.as_ref().is_some_and(|range| range.contains(place)));
+        }
+        layers.fill(outline)?.map(|json| parse(key, &json)).transpose()
+    }
+}
 
 impl Archive {
     /// The messages of a call's request, after its preamble.
@@ -30,24 +65,20 @@ impl Archive {
 
     /// The episode as it stood at `last_call`, from as far back as retention has kept. None if that call is gone.
     pub fn transcript(&self, episode: &EpisodeId, last_call: &CallId) -> Result<Option<Transcript>> {
-        let mut path = Vec::new();
-        let mut next = Some(last_call.clone());
-        while let Some(call) = next.take().map(|id| self.get::<Call>(id)).transpose()?.flatten() {
-            next = call.previous.clone();
-            path.push(call);
-        }
-        path.reverse();
+        let layers = self.layers();
+        let Some(path) = path_to(&layers, last_call)? else { return Ok(None) };
         let mut system = None;
         let mut tools = Vec::new();
         let mut seen = BTreeSet::new();
         for call in path.iter().filter(|call| seen.insert(&call.preamble)) {
-            let mut preamble: Preamble = self.require(&call.preamble)?;
+            let Some(mut preamble) = layers.get::<Preamble>(call.preamble.as_ref())? else { return Ok(None) };
             system.get_or_insert(preamble.system);
             // The tool list can change on the way, and a tool that was once offered is no invention.
             preamble.tools.retain(|tool| !tools.contains(tool));
             tools.extend(preamble.tools);
         }
-        system.map(|system| Ok(Transcript::new(self.require(episode)?, system, tools, path))).transpose()
+        let episode = layers.get::<Episode>(episode.as_ref())?;
+        Ok(system.zip(episode).map(|(system, episode)| Transcript::new(episode, system, tools, path)))
     }
 
     /// Goes through the calls and the episodes, the latest written first, and parses only those whose JSON
@@ -58,75 +89,44 @@ impl Archive {
         after: &str,
     ) -> impl Iterator<Item = Result<(String, Option<EpisodeId>)>> + use<> {
         let calls = full_key::<Call>("");
+        let layers = self.layers();
         self.by_layer(calls.clone()..table_after::<Episode>("").end, after).map(move |entry| {
             let (place, (key, value)) = entry?;
-            let episode = match pattern.is_match(&json_of(&key, &value)?) {
-                false => None,
-                true if key.starts_with(calls.as_bytes()) => Some(decode::<Call>(&key, &value)?.episode),
-                true => Some(decode::<Episode>(&key, &value)?.id),
+            let episode = match layers
+                .fill(Outline::read(&key, &value)?)?
+                .filter(|json| pattern.is_match(json))
+            {
+                None => None,
+                Some(json) if key.starts_with(calls.as_bytes()) => Some(parse::<Call>(&key, &json)?.episode),
+                Some(json) => Some(parse::<Episode>(&key, &json)?.id),
             };
             Ok((place, episode))
         })
     }
+}
 
-    /// Rewrites the segments that hold any of these episodes, without them. Gives their calls.
-    pub fn erase(&self, episodes: &BTreeSet<EpisodeId>) -> Result<BTreeSet<CallId>> {
-        self.with_all_sealed(|segments| {
-            let mut calls = BTreeSet::new();
-            // Oldest first: after a crash, the episode is still there to be erased again.
-            for segment in segments.into_iter().rev() {
-                // Each call is written together with its episode.
-                let found =
-                    episodes.iter().find_map(|id| segment.get(&full_key::<Episode>(id.as_ref())).transpose());
-                if found.transpose()?.is_some() {
-                    calls.extend(self.rewrite_without(segment, episodes)?);
-                }
-            }
-            Ok(calls)
-        })
+/// The calls that lead up to and include this one, for a transcript. None if a segment with a part of them is gone.
+fn path_to(layers: &Layers, last_call: &CallId) -> Result<Option<Vec<Call>>> {
+    let mut steps = Vec::new();
+    let mut next = Some(last_call.clone());
+    while let Some(step) = next.take().map(|id| Step::read(layers, &id)).transpose()?.flatten() {
+        next = step.call.previous.clone();
+        steps.push(step);
     }
+    // A delta says nothing without the call before it.
+    while steps.pop_if(|oldest| oldest.call.kept > 0).is_some() {}
 
-    fn rewrite_without(
-        &self,
-        segment: Arc<Segment>,
-        episodes: &BTreeSet<EpisodeId>,
-    ) -> Result<BTreeSet<CallId>> {
-        let mut calls = BTreeSet::new();
-        let mut preambles_in_use = BTreeSet::new();
-        for entry in segment.clone().range(table_after::<Call>("")) {
-            let call: Call = decode_entry(entry?)?;
-            if episodes.contains(&call.episode) {
-                calls.insert(call.id);
-            } else {
-                preambles_in_use.insert(call.preamble);
-            }
-        }
-        let stays = |(key, value): &Entry| {
-            let text = String::from_utf8_lossy(key);
-            Ok(match text.split_once('/').unwrap_or_default() {
-                (Call::TABLE, id) => !calls.contains(id),
-                (Episode::TABLE, id) => !episodes.contains(id),
-                (Preamble::TABLE, id) => preambles_in_use.contains(id),
-                (Link::TABLE, _) => {
-                    !episodes.contains(&EpisodeId::from_bits(decode::<Link>(key, value)?.episode))
-                }
-                (DeferredRequest::TABLE, _) => match decode::<DeferredRequest>(key, value)?.request {
-                    DeferredAction::Feedback(given) => {
-                        !given.call.is_some_and(|id| calls.contains(id.as_str()))
-                            && !given.episode.is_some_and(|id| episodes.contains(id.as_str()))
-                    }
-                    DeferredAction::Forget(_) => true,
-                },
-                // What else belongs to a call or an episode has a key that ends in its id.
-                (_, key) => {
-                    key.rsplit('/').next().is_none_or(|id| !calls.contains(id) && !episodes.contains(id))
-                }
-            })
-        };
-        let kept = segment.clone().entries().filter_map(|entry| {
-            entry.and_then(|entry| stays(&entry).map(|stays: bool| stays.then_some(entry))).transpose()
-        });
-        self.write_segment(&segment.path, segment.sealed_at(), kept)?;
-        Ok(calls)
+    let mut path: Vec<Call> = Vec::new();
+    for step in steps.into_iter().rev() {
+        // An agent that edits its history has it stored at every turn, and the transcript takes only what is new.
+        let follows_a_reply =
+            path.last().is_some_and(|it| it.outcome == Outcome::Ok && !it.output.is_empty());
+        let unread = if follows_a_reply { step.call.repeated() } else { 0 };
+        let Some(mut call) = step.whole(layers, unread)? else { return Ok(None) };
+        call.added.drain(..unread);
+        call.added.shrink_to_fit();
+        call.kept += unread;
+        path.push(call);
     }
+    Ok(Some(path))
 }

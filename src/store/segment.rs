@@ -14,7 +14,8 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
-use super::codec::{Entries, Entry, every_key, pack, unpack};
+use super::block_cache::CachedBlocks;
+use super::codec::{Entries, Entry, every_key, pack, unframe_onto, unpack};
 use super::error::{Result, StoreError};
 use crate::model::Time;
 
@@ -45,6 +46,7 @@ pub struct Segment {
     file: File,
     footer: Footer,
     filter: Vec<u8>,
+    blocks: CachedBlocks,
 }
 
 impl Segment {
@@ -63,7 +65,9 @@ impl Segment {
             hashes.push(xxhash_rust::xxh3::xxh3_64(&key));
             let key = String::from_utf8_lossy(&key);
             *counts.entry(key.split('/').take(1).collect()).or_default() += 1;
-            if block.len() >= BLOCK_BYTES || entries.peek().is_none() {
+            // A large entry starts a block, so that reading its small neighbours does not read it.
+            let is_small = |next: &Result<Entry>| next.as_ref().is_ok_and(|it| it.1.len() < BLOCK_BYTES);
+            if block.len() >= BLOCK_BYTES || !entries.peek().is_some_and(is_small) {
                 blocks.push((key.into(), frames.append(&block)?));
                 block.clear();
             }
@@ -82,21 +86,26 @@ impl Segment {
         let file = File::open(path)?;
         let read = || {
             let bytes = file.metadata()?.len();
-            if read_at(&file, (0, 8))? != MAGIC {
+            if read_at(&file, bytes, (0, 8))? != MAGIC {
                 return Err(io::Error::other("it is not a segment of this version"));
             }
-            let mut end = Bytes::from(read_at(&file, (bytes.saturating_sub(16), 16))?);
+            let mut end = Bytes::from(read_at(&file, bytes, (bytes.saturating_sub(16), 16))?);
             let footer: Footer =
-                serde_json::from_slice(&read_frame(&file, (end.get_u64_le(), end.get_u64_le()))?)?;
-            let filter = read_frame(&file, footer.filter)?;
+                serde_json::from_slice(&read_frame(&file, bytes, (end.get_u64_le(), end.get_u64_le()))?)?;
+            let filter = read_frame(&file, bytes, footer.filter)?;
             io::Result::Ok((bytes, footer, filter))
         };
         let (bytes, footer, filter) = read().map_err(|source| damaged(path, source))?;
-        Ok(Self { path: path.into(), bytes, file, footer, filter })
+        Ok(Self { path: path.into(), bytes, file, footer, filter, blocks: CachedBlocks::default() })
     }
 
     pub fn sealed_at(&self) -> Time {
         self.footer.sealed_at
+    }
+
+    /// How many entries it has.
+    pub fn len(&self) -> usize {
+        self.footer.counts.values().sum()
     }
 
     pub fn count(&self, table: &str) -> usize {
@@ -106,11 +115,11 @@ impl Segment {
     pub fn get(&self, key: &str) -> Result<Option<Bytes>> {
         let may_hold = probes(xxhash_rust::xxh3::xxh3_64(key.as_bytes()), self.filter.len())
             .all(|(byte, bit)| self.filter.get(byte).is_some_and(|byte| byte & bit != 0));
-        let block = self.first_block_from(key);
-        if !may_hold || block == self.footer.blocks.len() {
-            return Ok(None);
-        }
-        Ok(self.block(block)?.into_iter().find(|(found, _)| found == key).map(|(_, value)| value))
+        let index = may_hold.then(|| self.first_block_from(key));
+        let Some(index) = index.filter(|index| *index < self.footer.blocks.len()) else { return Ok(None) };
+        let block = self.blocks.get_or_read(index, || self.block(index))?;
+        let place = block.binary_search_by(|(found, _)| found[..].cmp(key.as_bytes()));
+        Ok(place.ok().map(|place| block[place].1.clone()))
     }
 
     pub fn range(self: Arc<Self>, keys: Range<String>) -> Entries {
@@ -133,7 +142,7 @@ impl Segment {
     }
 
     fn block(&self, index: usize) -> Result<Vec<Entry>> {
-        let block = read_frame(&self.file, self.footer.blocks[index].1);
+        let block = read_frame(&self.file, self.bytes, self.footer.blocks[index].1);
         block.and_then(|block| unpack(block.into())).map_err(|source| damaged(&self.path, source))
     }
 }
@@ -176,13 +185,17 @@ fn probes(hash: u64, filter_bytes: usize) -> impl Iterator<Item = (usize, u8)> {
     (0..FILTER_PROBES).map(bit).map(|bit| ((bit / 8) as usize, 1 << (bit % 8)))
 }
 
-fn read_frame(file: &File, place: Place) -> io::Result<Vec<u8>> {
-    let frame = read_at(file, place)?;
-    if frame.is_empty() { Err(io::ErrorKind::UnexpectedEof.into()) } else { zstd::decode_all(&frame[..]) }
+fn read_frame(file: &File, size: u64, place: Place) -> io::Result<Vec<u8>> {
+    let frame = read_at(file, size, place)?;
+    if frame.is_empty() {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let mut content = Vec::new();
+    unframe_onto(&mut content, &frame).map(|()| content)
 }
 
-fn read_at(file: &File, (offset, length): Place) -> io::Result<Vec<u8>> {
-    if offset.saturating_add(length) > file.metadata()?.len() {
+fn read_at(file: &File, size: u64, (offset, length): Place) -> io::Result<Vec<u8>> {
+    if offset.saturating_add(length) > size {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let mut bytes = vec![0; length as usize];

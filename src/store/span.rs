@@ -14,7 +14,6 @@ use chrono::TimeDelta;
 use super::codec::{Changes, Entries, Entry, full_key, pack, unpack};
 use super::database::open_database;
 use super::error::{Result, StoreError};
-use super::record::Archived;
 use crate::model::{Episode, Time};
 use crate::sync::lock;
 
@@ -72,10 +71,6 @@ impl Span {
             chrono::Utc::now().timestamp_millis().max(earliest),
             uuid::Uuid::new_v4().simple()
         )
-    }
-
-    pub fn holds<T: Archived>(&self, key: impl AsRef<str>) -> bool {
-        self.get(&full_key::<T>(key.as_ref())).is_some()
     }
 
     /// The changes are in one group, so a crash keeps all of them or none.

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde_json::json;
 
-use super::archive::Limits;
-use super::codec::Changes;
 use super::error::{Result, StoreError};
+use super::expiry::Limits;
 use super::folder;
 use super::folder::DataFolder;
 use super::segment::Segment;
-use super::span::Span;
 use super::state::Store;
 use super::tables::Owner;
+use super::transaction::Transaction;
 use crate::model::{
     EpisodeId, HackId, Id, Label, Message, Mined, Preamble, PreambleId, Rubric, Side, Split, Time, World,
     WorldContent, WorldId,
@@ -25,8 +24,8 @@ fn write(store: &Store, key: &str, text: &str) {
         system: vec![Message::assistant(text.into(), Vec::new())],
         tools: Vec::new(),
     };
-    let put = |_: &Span, changes: &mut Changes| {
-        changes.put(&record);
+    let put = |transaction: &mut Transaction| {
+        transaction.put_preamble(&record);
         Ok(())
     };
     store.archive().write(put).unwrap();

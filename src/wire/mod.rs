@@ -27,7 +27,9 @@ pub use encoding::decode;
 pub use log::{LineHead, LogLine, LoggedCall, Sessions, Spans, UNKNOWN_SHAPE, has_failed};
 pub use protocol::Protocol;
 pub use reply::Reply;
-pub use request::{Dialogue, Request, Turn, model_name, with_arguments_as_objects, with_prompt};
+pub use request::{
+    Dialogue, Layout, Request, Section, Turn, model_name, with_arguments_as_objects, with_prompt,
+};
 pub use translation::{USUAL_MAX_TOKENS, translate};
 pub use weight::{fits_in_memory, line_fits_in_memory, reply_fits_in_memory};
 

@@ -1,6 +1,6 @@
 //! How much memory a body would take once parsed. A number in a list takes forty times its bytes.
 
-use memchr::{memchr3_iter, memmem};
+use memchr::{memchr_iter, memmem};
 
 /// A comma counts 1, which stands for about 100 bytes. A million tokens of code weigh under a third of this.
 const MAX_WEIGHT: usize = 1_000_000;
@@ -37,12 +37,11 @@ fn weighs_at_most(body: &[u8], most: usize) -> bool {
     if body.len() * BRACKET_WEIGHT <= most {
         return true;
     }
-    let marks =
-        memchr3_iter(b',', b'[', b'{', body).map(|at| if body[at] == b',' { 1 } else { BRACKET_WEIGHT });
+    let count = |mark| memchr_iter(mark, body).count();
     let is_a_mark = |code: &[u8]| [b"2c", b"5b", b"7b"].iter().any(|mark| code.eq_ignore_ascii_case(*mark));
     let escaped =
         memmem::find_iter(body, r"\u00").filter(|at| body.get(at + 4..at + 6).is_some_and(is_a_mark));
-    marks.chain(escaped.map(|_| BRACKET_WEIGHT)).try_fold(most, usize::checked_sub).is_some()
+    count(b',') + BRACKET_WEIGHT * (count(b'[') + count(b'{') + escaped.count()) <= most
 }
 
 #[cfg(test)]

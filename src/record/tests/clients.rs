@@ -244,4 +244,10 @@ fn spans_of_one_call_count_once_and_a_root_that_comes_late_parts_nothing() {
     );
     late["startTimeUnixNano"] = json!(1_700_000_000_000_000_000_u64);
     assert_eq!(receive(&[late]), 0, "a span from before its user was forgotten");
+
+    let mut nameless = span("05", &[("gen_ai.prompt", "g".into()), ("gen_ai.completion", "h".into())]);
+    nameless["startTimeUnixNano"] = json!(1_700_000_000_000_000_000_u64);
+    assert_eq!([nameless, span("08", &[("user.id", "ann".into())])].map(|span| receive(&[span])), [1, 0]);
+    let named = fixture.archive().all::<Episode>().filter(|it| it.as_ref().unwrap().user.is_some());
+    assert_eq!(named.count(), 1, "a root that came after its user was forgotten");
 }

@@ -4,6 +4,7 @@ mod chat;
 mod dialogue;
 mod error;
 mod gemini;
+mod layout;
 mod messages;
 mod model_name;
 mod normalized;
@@ -14,6 +15,7 @@ mod system;
 
 pub use self::dialogue::{Dialogue, Turn};
 use self::error::WireError;
+pub use self::layout::{Layout, Section};
 pub use self::model_name::model_name;
 pub use self::normalized::Request;
 pub use self::ollama::with_arguments_as_objects;

@@ -1,0 +1,175 @@
+//! What is stored once, and stays whole for its other owners through retention and erasure.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+
+use super::*;
+use crate::store::Limits;
+
+fn noise(random: &mut fastrand::Rng, bytes: usize) -> String {
+    (0..bytes).map(|_| random.alphanumeric()).collect()
+}
+
+impl Fixture {
+    fn seal(&self) {
+        self.recorder.store.seal_for_shipping().unwrap();
+    }
+
+    fn stored_bytes(&self) -> usize {
+        self.seal();
+        self.archive().bytes() as usize
+    }
+
+    /// Says `text` after the history, which it adds to.
+    fn turn(&self, user: &str, history: &mut Vec<String>, text: String) -> Call {
+        let reply = format!("reply {} to {user}", history.len());
+        history.push(text);
+        let asked = messages(&Vec::from_iter(history.iter().map(String::as_str)));
+        let call = self.record(chat(&json!({"user": user, "messages": asked}), &[&reply]));
+        history.push(reply);
+        call
+    }
+
+    fn texts_of(&self, call: &Call) -> Option<Vec<String>> {
+        let transcript = self.archive().transcript(&call.episode, &call.id).unwrap();
+        transcript.map(|it| it.messages.iter().map(Message::text).collect())
+    }
+}
+
+#[test]
+fn a_history_of_short_messages_is_stored_once_though_each_call_is_in_a_segment_of_its_own() {
+    let fixture = Fixture::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut history = Vec::new();
+    let mut last = None;
+    for _ in 0..40 {
+        last = Some(fixture.turn("ann", &mut history, noise(&mut random, 900)));
+        fixture.seal();
+    }
+    assert_eq!(fixture.texts_of(&last.unwrap()).unwrap(), history);
+    const SEGMENT_BYTES: usize = 1500;
+    assert!(fixture.stored_bytes() < 40 * (900 + SEGMENT_BYTES), "{}", fixture.stored_bytes());
+}
+
+#[test]
+fn a_window_that_slides_over_large_messages_stores_each_once() {
+    let fixture = Fixture::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut window = Vec::new();
+    let mut whole = Vec::new();
+    let mut last = None;
+    for _ in 0..20 {
+        window.drain(..window.len().saturating_sub(8));
+        last = Some(fixture.turn("ann", &mut window, noise(&mut random, 50_000)));
+        whole.extend_from_slice(&window[window.len() - 2..]);
+        fixture.seal();
+    }
+    let last = last.unwrap();
+    assert_eq!(fixture.texts_of(&last).unwrap(), whole);
+    assert_eq!(fixture.request(&last), window[..window.len() - 1]);
+    assert!(fixture.stored_bytes() < 20 * 50_000);
+}
+
+#[test]
+fn a_prompt_with_a_changing_line_and_its_tools_are_stored_once() {
+    let fixture = Fixture::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let rules = noise(&mut random, 20_000);
+    let tools = Value::from_iter((0..40).map(|_| json!({"description": noise(&mut random, 500)})));
+    for minute in 0..50 {
+        let system = json!({"role": "system", "content": format!("It is 10:{minute}.\n{rules}")});
+        let call =
+            fixture.record(chat(&json!({"messages": [system, messages(&["a"])[0]], "tools": tools}), &["b"]));
+        let preamble: Preamble = fixture.archive().require(&call.preamble).unwrap();
+        assert_eq!((json!(preamble.system), json!(preamble.tools)), (json!([system]), tools.clone()));
+    }
+    assert!(fixture.stored_bytes() < 50_000, "{}", fixture.stored_bytes());
+}
+
+#[test]
+fn through_any_seals_erasures_and_retention_what_is_kept_is_whole_and_the_rest_is_gone() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..4 {
+        let fixture = Fixture::new();
+        let documents = Vec::from_iter((0..4).map(|_| noise(&mut random, 30_000)));
+        let mut open = BTreeMap::<String, (Vec<String>, Option<Call>)>::new();
+        for _ in 0..70 {
+            let user = format!("user {}", random.u8(..4));
+            match random.u8(..10) {
+                0..3 => fixture.seal(),
+                3 => {
+                    let episodes = open.remove(&user).and_then(|(_, call)| call).map(|call| call.episode);
+                    fixture.recorder.erase(&episodes.into_iter().collect()).unwrap();
+                }
+                4 => {
+                    let limits =
+                        Limits { bytes: fixture.archive().bytes().saturating_sub(1), ..Limits::NONE };
+                    fixture.archive().tend(limits, chrono::Utc::now()).unwrap();
+                    open.retain(|_, (_, call)| {
+                        fixture.archive().get::<Call>(&call.as_ref().unwrap().id).unwrap().is_some()
+                    });
+                }
+                _ => {
+                    let text = if random.bool() {
+                        documents[random.usize(..4)].clone()
+                    } else {
+                        noise(&mut random, 20)
+                    };
+                    let (history, call) = open.entry(user.clone()).or_default();
+                    *call = Some(fixture.turn(&user, history, text));
+                }
+            }
+            for (history, call) in open.values() {
+                assert_eq!(fixture.texts_of(call.as_ref().unwrap()).as_ref(), Some(history));
+            }
+        }
+        let in_use =
+            documents.iter().filter(|it| open.values().any(|(history, _)| history.contains(it))).count();
+        assert!(fixture.stored_bytes() > in_use * 20_000);
+        fixture
+            .recorder
+            .erase(&fixture.archive().all().map(|it: crate::store::Result<Episode>| it.unwrap().id).collect())
+            .unwrap();
+        assert!(fixture.stored_bytes() < 15_000, "a document has outlasted its last owner");
+    }
+}
+
+#[test]
+fn retention_keeps_of_an_old_segment_only_what_a_kept_call_repeats() {
+    let fixture = Fixture::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let [shared, own] = [(); 2].map(|()| noise(&mut random, 100_000));
+    let [mut ended, mut going_on] = [Vec::new(), Vec::new()];
+    fixture.turn("ann", &mut ended, shared.clone());
+    let last_of_ended = fixture.turn("ann", &mut ended, own);
+    fixture.turn("bo", &mut going_on, "hello".into());
+    fixture.seal();
+    let last = fixture.turn("bo", &mut going_on, shared);
+
+    let tend = |days| {
+        let limits = Limits { age: TimeDelta::days(30), ..Limits::NONE };
+        fixture.archive().tend(limits, chrono::Utc::now() + TimeDelta::days(days)).unwrap()
+    };
+    assert_eq!([tend(31), tend(32)], [2, 0]);
+    assert_eq!((fixture.texts_of(&last), fixture.texts_of(&last_of_ended)), (Some(going_on), None));
+    assert!(fixture.stored_bytes() < 100_000);
+    assert_eq!((tend(62), fixture.archive().bytes()), (2, 0));
+}
+
+#[test]
+fn without_a_segment_that_it_leans_on_an_episode_is_gone_and_recording_goes_on() {
+    let fixture = Fixture::new();
+    let text = noise(&mut fastrand::Rng::with_seed(1), 5000);
+    let mut history = Vec::new();
+    fixture.turn("ann", &mut history, text.clone());
+    let first = fixture.recorder.store.seal_for_shipping().unwrap().remove(0);
+    let second = fixture.turn("ann", &mut history, "more".into());
+    let other = fixture.turn("bo", &mut Vec::new(), text.clone());
+    fixture.seal();
+    fixture.recorder.store.remove_shipped(&first).unwrap();
+    assert_eq!([fixture.texts_of(&second), fixture.texts_of(&other)], [None, None]);
+    let mut history = Vec::new();
+    let later = fixture.turn("cy", &mut history, text);
+    assert_eq!(fixture.texts_of(&later), Some(history));
+}
