@@ -37,7 +37,20 @@ pub fn same_value(left: &Value, right: &Value) -> bool {
 
 /// The text in lower case, with single spaces between its words.
 pub fn plain(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    if !text.is_ascii() {
+        return text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    }
+    // Plugins pass whole episodes through this, and it is much quicker by the byte.
+    let mut plain = String::with_capacity(text.len());
+    for word in
+        text.as_bytes().split(|byte| matches!(byte, b'\t'..=b'\r' | b' ')).filter(|word| !word.is_empty())
+    {
+        plain.extend((!plain.is_empty()).then_some(' '));
+        let start = word.as_ptr().addr() - text.as_ptr().addr();
+        plain.push_str(&text[start..start + word.len()]);
+    }
+    plain.make_ascii_lowercase();
+    plain
 }
 
 /// Whether `fact` stands in `text` other than as part of a longer word or number.

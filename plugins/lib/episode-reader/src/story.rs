@@ -6,7 +6,7 @@ use outrigger_plugin::{Episode, Message};
 use rustc_hash::FxHashMap;
 
 use crate::field::MOST_SCHEMA_BYTES;
-use crate::prose::{Complaint, Sources};
+use crate::prose::{Complaint, KnownLabels, Sources};
 use crate::reaction::{self, Reaction};
 use crate::step::{Step, steps};
 use crate::words::Words;
@@ -85,8 +85,9 @@ impl<'a> Story<'a> {
             }
             story.rounds.push(round);
         }
+        let labels = KnownLabels::default();
         for at in (0..story.rounds.len()).rev().take(MOST_COMPLAINTS_READ) {
-            let complaint = story.complaint(at).filter(|_| !exchanges[at].request.is_empty());
+            let complaint = story.complaint(at, &labels).filter(|_| !exchanges[at].request.is_empty());
             let round = &mut story.rounds[at];
             if let Some((_, reaction)) =
                 round.reaction.as_mut().filter(|it| complaint.is_some() && !it.1.objects())
@@ -98,7 +99,7 @@ impl<'a> Story<'a> {
         story
     }
 
-    fn complaint(&self, at: usize) -> Option<Complaint> {
+    fn complaint(&self, at: usize, labels: &KnownLabels<'a>) -> Option<Complaint> {
         let in_words = |round: &Round<'a>| {
             let reply = round.last().message;
             let only_looks = self.steps_of(round).iter().all(|step| step.only_looks);
@@ -116,7 +117,7 @@ impl<'a> Story<'a> {
         // An answer to the agent's own question is no complaint.
         let reply =
             in_words(round).filter(|_| is_open && (reaction.objects() || !round.last().words.asks()))?;
-        let sources = Sources::of(&self.episode.messages[..round.last().turn as usize]);
+        let sources = Sources::knowing(&self.episode.messages[..round.last().turn as usize], labels);
         Complaint::read(&sources, reply, message, *reaction == Reaction::Corrects, next)
     }
 

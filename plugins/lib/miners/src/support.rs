@@ -70,19 +70,22 @@ fn weigh(story: &Story, round: &Round) -> Option<Finding> {
 fn has_passages(story: &Story, sources: &Sources) -> bool {
     let asked = stems(sources.ask);
     let is_passage = |(role, text): &&(Role, &str)| {
-        let is_prose = text.len() <= BYTES_A_WORD * word_count(text)
-            && text.len() >= BYTES_A_MARK_OF_CODE * text.matches(['=', ';', '_', '(']).count();
+        let is_prose = || {
+            text.len() <= BYTES_A_WORD * word_count(text)
+                && text.len() >= BYTES_A_MARK_OF_CODE * text.matches(['=', ';', '_', '(']).count()
+        };
         let is_on_the_request = || 3 * asked.intersection(&stems(text)).count() >= asked.len();
         let is_named =
             || (Words::of(text).has(PASSAGE_WORDS) || !sources.labelled().is_empty()) && is_on_the_request();
-        is_prose
-            && match role {
-                // In a longer talk, most of what an agent says is about the talk.
-                Role::Tool => story.rounds.iter().all(|it| !story.steps_of(it).is_empty() || it.is_farewell),
-                Role::System => !story.has_tools() && is_named(),
-                Role::User => sources.is_question() && is_named(),
-                Role::Assistant => false,
+        match role {
+            // In a longer talk, most of what an agent says is about the talk.
+            Role::Tool => {
+                story.rounds.iter().all(|it| !story.steps_of(it).is_empty() || it.is_farewell) && is_prose()
             }
+            Role::System => !story.has_tools() && is_prose() && is_named(),
+            Role::User => sources.is_question() && is_prose() && is_named(),
+            Role::Assistant => false,
+        }
     };
     let passages = Vec::from_iter(sources.texts.iter().filter(is_passage).map(|(_, text)| *text));
     passages.iter().map(|text| text.len()).sum::<usize>() >= FEWEST_PASSAGE_BYTES

@@ -11,5 +11,5 @@ mod wish;
 pub use complaint::{Complaint, has_complaint_cue};
 pub use content::Content;
 pub use manner::{Manner, SOURCE, STOPS};
-pub use sources::{Sources, split_request};
+pub use sources::{KnownLabels, Sources, split_request};
 pub use tokens::{Token, find_run, sentences, stems, tokens, word_count};

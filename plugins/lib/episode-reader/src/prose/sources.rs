@@ -1,6 +1,10 @@
 //! What a reply could draw on, apart from what it was asked.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use outrigger_plugin::{Message, Role};
+use rustc_hash::FxHashMap;
 
 use super::tokens::stems;
 
@@ -19,10 +23,19 @@ pub struct Sources<'a> {
     pub texts: Vec<(Role, &'a str)>,
     /// The user's last request, without its material.
     pub ask: &'a str,
+    labels: KnownLabels<'a>,
 }
+
+/// By the start and the length of a text, its labels. The sources of one episode's replies share most texts.
+#[derive(Clone, Default)]
+pub struct KnownLabels<'a>(Rc<RefCell<FxHashMap<(usize, usize), Vec<&'a str>>>>);
 
 impl<'a> Sources<'a> {
     pub fn of(opening: &'a [Message]) -> Self {
+        Self::knowing(opening, &KnownLabels::default())
+    }
+
+    pub fn knowing(opening: &'a [Message], labels: &KnownLabels<'a>) -> Self {
         let mut room = MOST_BYTES;
         let source = |message: &'a Message| {
             let text = match message.role {
@@ -38,6 +51,7 @@ impl<'a> Sources<'a> {
         Self {
             texts: opening.iter().rev().filter_map(source).collect(),
             ask: request.map_or("", |it| split_message(it).1),
+            labels: labels.clone(),
         }
     }
 
@@ -48,8 +62,12 @@ impl<'a> Sources<'a> {
     /// Each passage that has a label, such as `[P7]`, with that label.
     pub fn labelled(&self) -> Vec<(&'a str, &'a str)> {
         let mut labelled = Vec::new();
+        let mut known = self.labels.0.borrow_mut();
         for (_, text) in &self.texts {
-            let labels = labels_in(text);
+            if labelled.len() >= MOST_LABELS {
+                break;
+            }
+            let labels = known.entry((text.as_ptr().addr(), text.len())).or_insert_with(|| labels_in(text));
             let start = |label: &str| label.as_ptr().addr() - text.as_ptr().addr();
             let ends = labels.iter().skip(1).map(|next| start(next)).chain([text.len()]);
             labelled.extend(labels.iter().zip(ends).map(|(label, end)| (*label, &text[start(label)..end])));
@@ -95,10 +113,12 @@ pub fn split_request(text: &str) -> (&str, &str) {
 
 /// In order. A label opens a line, or is the value of a field such as `id`.
 fn labels_in(text: &str) -> Vec<&str> {
-    let in_fields = LABEL_FIELDS.iter().flat_map(|field| {
-        let values = text.split(field).skip(1).take(MOST_LABELS);
-        values.filter_map(|rest| rest.split(['"', '\n']).next())
-    });
+    let has_an_id = text.as_bytes().windows(3).any(|three| matches!(three, b"id=" | b"id\""));
+    let in_fields =
+        LABEL_FIELDS.iter().filter(|field| has_an_id || !field.starts_with("id")).flat_map(|field| {
+            let values = text.split(field).skip(1).take(MOST_LABELS);
+            values.filter_map(|rest| rest.split(['"', '\n']).next())
+        });
     let labels = text.lines().filter_map(opening_label).take(MOST_LABELS).chain(in_fields);
     let mut labels = Vec::from_iter(labels.filter(|it| (1..=MOST_LABEL_BYTES).contains(&it.len())));
     labels.sort_by_key(|label| label.as_ptr());

@@ -1,5 +1,7 @@
 //! The manner that a user's message asks for in so many words.
 
+use std::cell::LazyCell;
+
 use outrigger_plugin::{mentions, plain};
 
 use super::manner::{Manner, SOURCE};
@@ -51,8 +53,12 @@ pub(super) struct Wishes<'a> {
 impl<'a> Wishes<'a> {
     pub fn read(sources: &Sources<'a>, reply: &str, words: &Words, objects: bool) -> Self {
         let message = words.text;
-        let mut labels = sources.labelled().into_iter().map(|(label, _)| label);
-        let label = labels.find(|label| mentions(&plain(message), &plain(label)));
+        let said = plain(message);
+        // Most labels have a digit, and most messages lack it.
+        let has_its_digits =
+            |label: &&str| label.bytes().filter(u8::is_ascii_digit).all(|it| said.as_bytes().contains(&it));
+        let mut labels = sources.labelled().into_iter().map(|(label, _)| label).filter(has_its_digits);
+        let label = labels.find(|label| mentions(&said, &plain(label)));
         let asks = message.trim_end().ends_with(['?', '？', '؟']);
         let is_placed = words.has(AT_START) != words.has(AT_END);
         let is_a_new_request =
@@ -61,10 +67,10 @@ impl<'a> Wishes<'a> {
         if is_a_new_request && !objects {
             return Self { manners, label };
         }
-        let own_label = sources.label_for(reply);
+        let own_label = LazyCell::new(|| sources.label_for(reply));
         // Another passage's label may begin a new request, and so may any in a question.
         let wants_label = match label {
-            Some(_) => objects || words.has(CITE) || label == own_label && (!asks || is_placed),
+            Some(_) => objects || words.has(CITE) || label == *own_label && (!asks || is_placed),
             None => words.has(CITE) && own_label.is_some(),
         };
         manners.extend(wants_label.then(|| placed(words, SOURCE).unwrap_or(Manner::NamesSource)));
@@ -73,7 +79,7 @@ impl<'a> Wishes<'a> {
         manners.extend(words.has(CAPITALS).then_some(Manner::InCapitals));
         manners.extend(words.has(LOWER_CASE).then_some(Manner::InLowerCase));
         manners.extend(stated_limit(message).or_else(|| is_too_long(words).then(|| shorter_than(reply))));
-        manners.retain(|manner| !manner.holds(reply, label.or(own_label).unwrap_or_default()));
+        manners.retain(|manner| !manner.holds(reply, label.or_else(|| *own_label).unwrap_or_default()));
         Self { manners, label }
     }
 }
