@@ -45,7 +45,7 @@ pub trait Id: Sized + AsRef<str> {
 
     /// An id that sorts after those made before it.
     fn fresh() -> Self {
-        Self::with_suffix(&uuid::Uuid::now_v7().simple().to_string())
+        Self::from_bits(uuid::Uuid::now_v7().as_u128())
     }
 
     /// The number that an id of ours is written from.
@@ -54,7 +54,7 @@ pub trait Id: Sized + AsRef<str> {
     }
 
     fn from_bits(bits: u128) -> Self {
-        Self::with_suffix(&format!("{bits:032x}"))
+        Self::with_suffix(uuid::Uuid::from_u128(bits).simple().encode_lower(&mut [0; 32]))
     }
 
     /// The same id for the same content, which is what makes a job safe to repeat.
@@ -70,7 +70,7 @@ macro_rules! ids {
 
         impl Id for $name {
             fn with_suffix(suffix: &str) -> Self {
-                Self(format!(concat!($kind, "-{}"), suffix))
+                Self([concat!($kind, "-"), suffix].concat())
             }
         }
 

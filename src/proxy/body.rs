@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep};
 
 use super::capture::{Capture, Ending};
+use super::pool::Lease;
 use crate::wire::MAX_BODY_BYTES;
 
 /// How long a peer may be silent. It is longer than the official SDKs wait, so theirs is the limit that agents meet.
@@ -52,15 +53,16 @@ pub async fn buffer(mut body: Incoming) -> Result<Buffered, BoxError> {
 pub struct Relay<B> {
     upstream: B,
     capture: Option<Capture>,
-    silence: Pin<Box<Sleep>>,
+    lease: Option<Lease>,
+    /// Set from when it is first waited for, which a short reply never is.
+    silence: Option<Pin<Box<Sleep>>>,
     /// Held back for one poll, since hyper drops what it has not flushed when a body fails.
     failure: Option<BoxError>,
 }
 
 impl<B: Body> Relay<B> {
-    pub fn new(upstream: B, capture: Option<Capture>) -> Self {
-        let mut relay =
-            Self { upstream, capture, silence: Box::pin(tokio::time::sleep(IDLE_LIMIT)), failure: None };
+    pub fn new(upstream: B, capture: Option<Capture>, lease: Option<Lease>) -> Self {
+        let mut relay = Self { upstream, capture, lease, silence: None, failure: None };
         relay.end_if_whole();
         relay
     }
@@ -76,6 +78,7 @@ impl<B: Body> Relay<B> {
         if let Some(capture) = self.capture.take() {
             capture.end(ending);
         }
+        self.lease.take().filter(|_| ending == Ending::Whole).into_iter().for_each(Lease::give_back);
     }
 }
 
@@ -95,7 +98,9 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Relay<B> {
                 if let (Some(capture), Some(bytes)) = (&mut self.capture, frame.data_ref()) {
                     capture.extend_reply(bytes);
                 }
-                self.silence.as_mut().reset(Instant::now() + IDLE_LIMIT);
+                self.silence
+                    .iter_mut()
+                    .for_each(|silence| silence.as_mut().reset(Instant::now() + IDLE_LIMIT));
                 self.end_if_whole();
                 return Poll::Ready(Some(Ok(frame)));
             }
@@ -105,7 +110,8 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Relay<B> {
             }
             Poll::Ready(Some(Err(error))) => error.into(),
             Poll::Pending => {
-                std::task::ready!(self.silence.as_mut().poll(context));
+                let silence = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(IDLE_LIMIT)));
+                std::task::ready!(silence.as_mut().poll(context));
                 "the upstream fell silent".into()
             }
         };
@@ -134,7 +140,7 @@ mod tests {
             tokio::time::sleep(IDLE_LIMIT * 9 / 10).await;
             Ok::<_, BoxError>(Frame::data(Bytes::from("piece")))
         });
-        let mut relay = Relay::new(boxed(StreamBody::new(slow.chain(stream::pending()))), None);
+        let mut relay = Relay::new(boxed(StreamBody::new(slow.chain(stream::pending()))), None, None);
         for _ in 0..3 {
             assert!(relay.frame().await.unwrap().is_ok());
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
 use http::request::Parts;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::affinity::{Affinity, Assignment, Place};
 use crate::config::{Destination, Server};
@@ -145,25 +145,28 @@ impl Captures {
         head: &Parts,
         request: Bytes,
     ) -> Capture {
+        // Most requests have few headers, and going through those is quicker than hashing each name.
+        let header =
+            |name: &str| head.headers.iter().find(|(own, _)| own.as_str() == name).map(|(_, value)| value);
         let call = CapturedCall {
             id: CallId::fresh(),
             at: chrono::Utc::now(),
             dialect,
             is_poll: request.is_empty() && head.method == Method::GET,
-            api: Api::of_dialect(dialect, destination.path, |name| head.headers.get(name)?.to_str().ok()),
+            api: Api::of_dialect(dialect, destination.path, |name| header(name)?.to_str().ok()),
             model_in_path: wire::model_in_path(destination.path),
             agent: destination.agent.clone(),
             upstream: destination.server.clone(),
             checkpoint: None,
             arm: None,
             fallback: None,
-            episode_label: text(&head.headers, EPISODE_HEADER),
-            parent_call: text(&head.headers, "x-outrigger-parent"),
-            trace_parent: text(&head.headers, "traceparent"),
+            episode_label: text(header(EPISODE_HEADER)),
+            parent_call: text(header("x-outrigger-parent")),
+            trace_parent: text(header("traceparent")),
             client_headers: client_headers(head),
             credentials: credentials(head),
             request,
-            request_encoding: text(&head.headers, CONTENT_ENCODING.as_str()),
+            request_encoding: text(head.headers.get(CONTENT_ENCODING)),
             status: None,
             reply: Vec::new(),
             reply_encoding: None,
@@ -226,7 +229,7 @@ impl Capture {
     pub fn begin_reply(&mut self, status: StatusCode, headers: &HeaderMap) {
         if let Some(call) = &mut self.call {
             call.status = Some(status);
-            call.reply_encoding = text(headers, CONTENT_ENCODING.as_str());
+            call.reply_encoding = text(headers.get(CONTENT_ENCODING));
         }
     }
 
@@ -260,24 +263,21 @@ impl Drop for Capture {
 
 pub(super) fn client_headers(head: &Parts) -> Vec<(String, String)> {
     let names = head.headers.keys().map(|name| name.as_str()).filter(|name| wire::is_client_header(name));
-    names.filter_map(|name| Some((name.into(), text(&head.headers, name)?))).collect()
+    names.filter_map(|name| Some((name.into(), text(head.headers.get(name))?))).collect()
 }
 
 fn credentials(head: &Parts) -> Vec<String> {
-    let in_headers = wire::KEY_HEADERS
-        .iter()
-        .filter_map(|name| head.headers.get(*name)?.to_str().ok()?.rsplit(' ').next().map(String::from));
+    let in_headers = head.headers.iter().filter(|(name, _)| wire::KEY_HEADERS.contains(&name.as_str()));
+    let in_headers =
+        in_headers.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next().map(String::from));
     let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
     let in_query =
         query.filter(|(name, _)| CREDENTIAL_PARAMETERS.contains(&name.as_ref())).map(|(_, key)| key.into());
     in_headers.chain(in_query).filter(|key| key.len() >= CREDENTIAL_BYTES).collect()
 }
 
-fn text(headers: &HeaderMap, name: &str) -> Option<String> {
-    headers
-        .get(name)
-        .filter(|value| !value.is_empty())
-        .map(|value| String::from_utf8_lossy(value.as_bytes()).into())
+fn text(header: Option<&HeaderValue>) -> Option<String> {
+    header.filter(|value| !value.is_empty()).map(|value| String::from_utf8_lossy(value.as_bytes()).into())
 }
 
 #[cfg(test)]

@@ -12,7 +12,8 @@ use http::header::{
     AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE,
 };
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
+use http::uri::Scheme;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -25,6 +26,7 @@ use super::Replicas;
 use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
 use super::capture::{Capture, Captures, EPISODE_HEADER, Ending, Fallback};
 use super::egress::Egress;
+use super::pool::{Lease, POOL_IDLE_LIMIT, Pool};
 use super::route::{self, Choice, Offer};
 use super::sites::Sites;
 use crate::config::{Destination, Destinations, Upstream};
@@ -32,9 +34,7 @@ use crate::model::{CheckpointId, Route};
 use crate::telemetry::Dropped;
 use crate::wire::{self, Dialect, Protocol};
 
-const CALL_HEADER: &str = "x-outrigger-call";
-/// Below the 5 seconds after which uvicorn, and so vLLM, closes an idle connection under a call that reuses it.
-const POOL_IDLE_LIMIT: Duration = Duration::from_secs(4);
+const CALL_HEADER: HeaderName = HeaderName::from_static("x-outrigger-call");
 /// For reading an error that the agent will not see.
 const ERROR_BYTES: usize = 64 << 10;
 const ERROR_PATIENCE: Duration = Duration::from_secs(1);
@@ -46,7 +46,13 @@ pub(super) type UpstreamClient = Client<HttpsConnector<Egress>, AnyBody>;
 static SIGNATURE_ADVICE: Once = Once::new();
 
 /// A checkpoint's reply, or why it gave none.
-type Answer = Result<Response<Incoming>, Fallback>;
+type Answer = Result<Response<Replying>, Fallback>;
+
+/// The body of an upstream's reply, with its connection if that is the pool's.
+pub(super) struct Replying {
+    pub body: Incoming,
+    pub lease: Option<Lease>,
+}
 
 /// A call as it is sent for a checkpoint.
 struct Rerouted<'a> {
@@ -59,7 +65,8 @@ struct Rerouted<'a> {
 pub struct Forwarder {
     destinations: Arc<Destinations>,
     sites: Sites,
-    client: UpstreamClient,
+    pool: Pool,
+    tls_client: UpstreamClient,
     /// HTTP/2 cannot carry an upgrade.
     pub(super) http1_client: UpstreamClient,
     routing: Arc<ArcSwap<Vec<Route>>>,
@@ -84,9 +91,18 @@ impl Forwarder {
         let tls = || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
         let mut clients = Client::builder(TokioExecutor::new());
         clients.timer(TokioTimer::new()).pool_timer(TokioTimer::new()).pool_idle_timeout(POOL_IDLE_LIMIT);
-        let client = clients.build(tls().enable_http2().wrap_connector(tcp.clone()));
-        let http1_client = clients.build(tls().wrap_connector(tcp));
-        Self { destinations, sites, client, http1_client, routing, replicas, captures }
+        let tls_client = clients.build(tls().enable_http2().wrap_connector(tcp.clone()));
+        let http1_client = clients.build(tls().wrap_connector(tcp.clone()));
+        Self {
+            destinations,
+            sites,
+            pool: Pool::new(tcp),
+            tls_client,
+            http1_client,
+            routing,
+            replicas,
+            captures,
+        }
     }
 
     pub async fn answer(
@@ -113,7 +129,7 @@ impl Forwarder {
             self.captures.metrics.dropped(api.into());
         }
         if head.method == Method::GET && wire::is_poll(path) {
-            return self.poll(&head, body::boxed(body)).await;
+            return Box::pin(self.poll(&head, body::boxed(body))).await;
         }
         let dialect = api.and_then(Result::ok);
         let in_path = wire::model_in_path(path);
@@ -164,10 +180,17 @@ impl Forwarder {
             self.captures.metrics.prompts_aside.inc();
         }
         let id = capture.id().map(|id| HeaderValue::from_str(id.as_ref())).transpose()?;
-        let routed = self.send_routed(&destination, &head, plain, model.as_ref(), offers, &mut capture).await;
+        let routed = match offers.is_empty() {
+            true => Ok(None),
+            // Boxed, since every call would otherwise carry the room for it.
+            false => {
+                Box::pin(self.send_routed(&destination, &head, plain, model.as_ref(), offers, &mut capture))
+                    .await
+            }
+        };
         let answered = match routed.transpose() {
             Some(answered) => answered,
-            None => send(&self.client, outgoing(&destination, &head, body::whole(request))?).await,
+            None => self.send(outgoing(&destination, &head, body::whole(request))?).await,
         };
         let mut response = match answered {
             Ok(response) => {
@@ -190,10 +213,20 @@ impl Forwarder {
         Ok(response)
     }
 
+    async fn send(&self, request: Request<AnyBody>) -> Result<Response<Replying>, BoxError> {
+        let (response, lease) = if request.uri().scheme() == Some(&Scheme::HTTP) {
+            let (response, lease) = tokio::time::timeout(IDLE_LIMIT, self.pool.send(request)).await??;
+            (response, Some(lease))
+        } else {
+            (tokio::time::timeout(IDLE_LIMIT, self.tls_client.request(request)).await??, None)
+        };
+        Ok(response.map(|body| Replying { body, lease }))
+    }
+
     /// Fetches a response, which may be the end of one that ran in the background.
     async fn poll(&self, head: &Parts, body: AnyBody) -> Result<Response<AnyBody>, BoxError> {
         let destination = self.destination(head, None)?;
-        let response = send(&self.client, outgoing(&destination, head, body)?).await?;
+        let response = self.send(outgoing(&destination, head, body)?).await?;
         let mut capture = self.captures.begin(Protocol::Responses.into(), &destination, head, Bytes::new());
         capture.begin_reply(response.status(), response.headers());
         Ok(relay(response, Some(capture)))
@@ -206,7 +239,7 @@ impl Forwarder {
         body: AnyBody,
     ) -> Result<Response<AnyBody>, BoxError> {
         let request = outgoing(&self.destination(head, model)?, head, body)?;
-        Ok(relay(send(&self.client, request).await?, None))
+        Ok(relay(self.send(request).await?, None))
     }
 
     /// Asks for each checkpoint in turn, by changing the bytes of the model's name or the messages. None if the
@@ -219,7 +252,7 @@ impl Forwarder {
         model: Option<&(String, Range<usize>)>,
         offers: Vec<Offer<'_>>,
         capture: &mut Capture,
-    ) -> Result<Option<Response<Incoming>>, BoxError> {
+    ) -> Result<Option<Response<Replying>>, BoxError> {
         for Offer { checkpoint, adapter, rewritten } in offers {
             let is_for_replicas = destination.server.has_replicas && adapter.is_some();
             let moved = rewritten.as_deref().filter(|_| adapter.is_some()).and_then(wire::model_name);
@@ -251,7 +284,7 @@ impl Forwarder {
             outgoing_to(server.url(call.destination.path), call.head, body::whole(call.body.clone()))?;
         request.headers_mut().remove(CONTENT_LENGTH);
         request.headers_mut().remove(CONTENT_ENCODING);
-        let response = send(&self.client, request).await?;
+        let response = self.send(request).await?;
         // Any other failure, such as a rate limit, would only come again and add to the load.
         Ok(Err(match response.status().as_u16() {
             404 => Fallback::AdapterGone,
@@ -300,9 +333,10 @@ fn is_signed(head: &Parts) -> bool {
 }
 
 /// SGLang answers 400 for an adapter that it lacks, and names it.
-async fn why_refused(response: Response<Incoming>, checkpoint: &CheckpointId) -> Fallback {
+async fn why_refused(response: Response<Replying>, checkpoint: &CheckpointId) -> Fallback {
     let body =
-        tokio::time::timeout(ERROR_PATIENCE, Limited::new(response.into_body(), ERROR_BYTES).collect()).await;
+        tokio::time::timeout(ERROR_PATIENCE, Limited::new(response.into_body().body, ERROR_BYTES).collect())
+            .await;
     let body = body.ok().and_then(Result::ok).map(|body| body.to_bytes()).unwrap_or_default();
     match memchr::memmem::find(&body, checkpoint.as_ref().as_bytes()) {
         Some(_) => Fallback::AdapterGone,
@@ -326,25 +360,19 @@ fn outgoing_to(url: String, head: &Parts, body: AnyBody) -> Result<Request<AnyBo
     Ok(request)
 }
 
-pub(super) async fn send(
-    client: &UpstreamClient,
-    request: Request<AnyBody>,
-) -> Result<Response<Incoming>, BoxError> {
-    Ok(tokio::time::timeout(IDLE_LIMIT, client.request(request)).await??)
-}
-
-pub(super) fn relay(mut response: Response<Incoming>, capture: Option<Capture>) -> Response<AnyBody> {
+pub(super) fn relay(mut response: Response<Replying>, capture: Option<Capture>) -> Response<AnyBody> {
     remove_hop_headers(response.headers_mut());
     // Answering in an old upstream's HTTP/1.0 would make a broken stream look like a finished one.
     *response.version_mut() = Version::HTTP_11;
-    response.map(|body| body::boxed(Relay::new(body, capture)))
+    response.map(|Replying { body, lease }| body::boxed(Relay::new(body, capture, lease)))
 }
 
 fn remove_hop_headers(headers: &mut HeaderMap) {
     let listed = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let listed: Vec<String> =
-        listed.flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect();
-    for name in listed.iter().map(String::as_str).chain(HOP_HEADERS) {
+    let listed = Vec::from_iter(listed.flat_map(|names| names.split(',')).map(str::trim));
+    let is_listed = |name: &str| listed.iter().any(|it| it.eq_ignore_ascii_case(name));
+    let is_of_the_hop = |name: &&HeaderName| HOP_HEADERS.contains(&name.as_str()) || is_listed(name.as_str());
+    for name in Vec::from_iter(headers.keys().filter(is_of_the_hop).cloned()) {
         headers.remove(name);
     }
 }

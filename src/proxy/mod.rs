@@ -5,6 +5,7 @@ mod body;
 mod capture;
 mod egress;
 mod forward;
+mod pool;
 mod replicas;
 mod route;
 mod sites;
@@ -57,10 +58,8 @@ pub fn start(
     let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
     let start_thread = |_| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = {
-            let _context = runtime.enter();
-            tokio::net::TcpListener::from_std(listener.try_clone()?)?
-        };
+        let context = runtime.enter();
+        let listener = tokio::net::TcpListener::from_std(listener.try_clone()?)?;
         let forwarder = Arc::new(Forwarder::new(
             destinations.clone(),
             Sites { allowed: config.allowed_origins.clone(), is_on_loopback },
@@ -69,6 +68,7 @@ pub fn start(
             replicas.clone(),
             captures.clone(),
         ));
+        drop(context);
         let stop = stop.clone();
         Ok(thread::Builder::new()
             .name("proxy".into())

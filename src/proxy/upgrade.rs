@@ -7,8 +7,8 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 
-use super::body::{self, AnyBody, BoxError};
-use super::forward::{Forwarder, outgoing, relay, send};
+use super::body::{self, AnyBody, BoxError, IDLE_LIMIT};
+use super::forward::{Forwarder, Replying, outgoing, relay};
 use super::websocket;
 use crate::config::Destination;
 use crate::telemetry::Dropped;
@@ -37,9 +37,9 @@ impl Forwarder {
             // Compressed messages could not be read on their way.
             outgoing.headers_mut().remove(SEC_WEBSOCKET_EXTENSIONS);
         }
-        let mut response = send(&self.http1_client, outgoing).await?;
+        let mut response = tokio::time::timeout(IDLE_LIMIT, self.http1_client.request(outgoing)).await??;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Ok(relay(response, None));
+            return Ok(relay(response.map(|body| Replying { body, lease: None }), None));
         }
         if REALTIME_PATHS.iter().any(|realtime| path.contains(realtime)) {
             self.captures.metrics.dropped(Unrecorded::Realtime.into());
