@@ -75,6 +75,7 @@ impl Services {
         work: impl AsyncFnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
     ) -> JsonResult<T> {
         let runtime = tokio::runtime::Handle::current();
-        self.blocking(move |services| plugin::in_background(|| runtime.block_on(work(services)))?).await
+        let done = plugin::spawn_in_background(move || runtime.block_on(work(&self)));
+        done.await.map_err(anyhow::Error::from)?.map(axum::Json)
     }
 }

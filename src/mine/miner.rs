@@ -69,7 +69,7 @@ impl<'a> Miner<'a> {
             Ok((id, agent, self.mine_one(episode, &miners, &panel).await?))
         };
         let (count, episodes) = backlog.episodes();
-        let visits = self.parallel.map_counted(count, episodes, visit).await?;
+        let visits = self.parallel.map_on_cores(self.session.only_computes(), count, episodes, visit).await?;
         let Self { store, config, session, parallel } = self;
         Repeats { store, config, session, parallel }.update().await?;
         let agents_with_weights = self.conclusions().update()?;

@@ -1,6 +1,8 @@
 //! Holds the runs of one request against each other. Where they make different changes, some are wrong.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 
 use super::conclusions::Conclusions;
 use crate::config::Config;
@@ -8,6 +10,7 @@ use crate::llm::Parallel;
 use crate::model::{Basis, Criterion, EpisodeId, Finding, Mined, Split};
 use crate::plugin::{EpisodeInput, Session, Subject};
 use crate::store::{self, Reader, Record, Store};
+use crate::sync::lock;
 
 const READER: Reader = Reader { name: "repeats", tables: &[Mined::TABLE] };
 /// A record that more episodes look up is everybody's, and tells nothing of a request.
@@ -18,6 +21,9 @@ const LEAST_LIKENESS: f64 = 0.25;
 /// In log-odds, if very many runs all disagree. It is cut to a hint, since either side may be the right one.
 const WEIGHT: f64 = 1.5;
 const HEAVIEST: f64 = 0.95;
+
+/// By agent and look-up, the episodes that have it. Many ask for the same.
+type Sharers = Mutex<BTreeMap<(String, String), Vec<String>>>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Repeats<'a> {
@@ -32,50 +38,61 @@ impl Repeats<'_> {
     pub async fn update(self) -> anyhow::Result<()> {
         let Self { store, config, session, parallel } = self;
         let backlog = store.backlog(&READER, &(session.scorers_setup(), &config.tools))?;
+        let sharers = Sharers::default();
         let mut due = BTreeSet::new();
         for mined in backlog.records::<Mined>().1 {
             let mined = mined?;
-            let others = self.runs_like(&mined)?;
+            let others = self.runs_like(&mined, &sharers)?;
             due.extend((!others.is_empty() || mined.repeats.is_some()).then_some(mined.episode));
             due.extend(others.into_iter().map(|other| other.episode));
         }
         let panel = session.qualified_judges()?;
         let compare = async |episode: &EpisodeId| {
             let Some(earlier) = store.get::<Mined>(episode)? else { return Ok(()) };
-            let mut mined = Mined { repeats: self.finding(&earlier).await?, ..earlier.clone() };
+            let mut mined = Mined { repeats: self.finding(&earlier, &sharers).await?, ..earlier.clone() };
             Conclusions { store, config, session }.conclude(&mut mined, &panel)?;
             if mined != earlier {
                 store.put(&mined)?;
             }
             Ok(())
         };
-        parallel.map(&due, compare).await?;
+        parallel.map_on_cores(session.only_computes(), due.len(), due.iter(), compare).await?;
         Ok(backlog.finish_all()?)
     }
 
     /// The most alike first.
-    fn runs_like(self, own: &Mined) -> store::Result<Vec<Mined>> {
-        let mut sharing = BTreeMap::new();
+    fn runs_like(self, own: &Mined, sharers: &Sharers) -> store::Result<Vec<Mined>> {
+        let mut ids = BTreeSet::new();
         for look_up in &own.fingerprint.look_ups {
-            let others = self.store.mined_sharing(&own.agent, look_up, MOST_SHARING)?;
-            sharing.extend(others.into_iter().map(|other| (other.episode.clone(), other)));
+            ids.extend(match lock(sharers).entry((own.agent.clone(), look_up.clone())) {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(new) => {
+                    new.insert(self.store.mined_sharing(&own.agent, look_up, MOST_SHARING)?).clone()
+                }
+            });
         }
-        sharing.remove(&own.episode);
+        ids.remove(own.episode.as_ref());
+        let mut runs = ids
+            .iter()
+            .filter_map(|id| self.store.get(id).transpose())
+            .collect::<store::Result<Vec<Mined>>>()?;
         let likeness = |other: &Mined| own.fingerprint.likeness_of_requests(&other.fingerprint);
-        let mut runs =
-            Vec::from_iter(sharing.into_values().filter(|other| likeness(other) >= LEAST_LIKENESS));
+        // A crash can leave an entry in the index that its record no longer has.
+        let shares =
+            |other: &Mined| other.fingerprint.look_ups.iter().any(|it| own.fingerprint.look_ups.contains(it));
+        runs.retain(|other| shares(other) && likeness(other) >= LEAST_LIKENESS);
         runs.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
         Ok(runs)
     }
 
-    async fn finding(self, own: &Mined) -> store::Result<Option<Finding>> {
+    async fn finding(self, own: &Mined, sharers: &Sharers) -> store::Result<Option<Finding>> {
         let Some(input) = EpisodeInput::read(self.store, self.config, own)? else { return Ok(None) };
         // Held-out data shapes nothing on the training side.
         let may_be_read =
             |other: &&Mined| own.side.split == Split::HeldOut || other.side.split == Split::Train;
         let last_reply = input.transcript.replies.last().map(|(turn, _)| *turn);
         let mut subjects = vec![Subject::from(input)];
-        for other in self.runs_like(own)?.iter().filter(may_be_read).take(MOST_RUNS) {
+        for other in self.runs_like(own, sharers)?.iter().filter(may_be_read).take(MOST_RUNS) {
             subjects.extend(EpisodeInput::read(self.store, self.config, other)?.map(Subject::from));
         }
         if subjects.len() == 1 {

@@ -17,5 +17,17 @@ pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
 pub fn words(text: &str) -> String {
     let words = text.split(|letter: char| !letter.is_alphanumeric());
     let words = words.flat_map(|word| word.split_inclusive(|letter| letter >= '\u{e00}'));
-    words.fold(" ".to_owned(), |all, word| all + &word.to_lowercase() + " ")
+    let mut all = String::with_capacity(text.len() + 2);
+    all.push(' ');
+    for word in words {
+        if word.is_ascii() {
+            let start = all.len();
+            all.push_str(word);
+            all[start..].make_ascii_lowercase();
+        } else {
+            all.push_str(&word.to_lowercase());
+        }
+        all.push(' ');
+    }
+    all
 }

@@ -49,7 +49,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(name: &str, bytes: &[u8], cache: Option<&Path>) -> anyhow::Result<Self> {
-        let compiled = Sandbox::new(cache)?.compile(bytes)?;
+        let compiled = Sandbox::new(cache).compile(bytes)?;
         let imports = compiled.imports.iter().filter(|import| *import != "types").cloned().collect();
         let inspection = Inspection {
             sha256: sha256(bytes),

@@ -2,8 +2,9 @@
 //! session, and a component is compiled at first use, so serving never waits for one.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ struct BuiltIn {
     exports: &'static [Export],
     roles: &'static [&'static str],
     needs_rules: bool,
+    reads_episodes_by_model: bool,
 }
 
 macro_rules! built_in {
@@ -39,6 +41,7 @@ macro_rules! built_in {
             exports: &$exports,
             roles: &$roles,
             needs_rules: false,
+            reads_episodes_by_model: false,
         }
     }};
 }
@@ -50,7 +53,7 @@ static BUILT_IN: LazyLock<[BuiltIn; 11]> = LazyLock::new(|| {
         built_in!("signals", [Mine, Score], []),
         BuiltIn { needs_rules: true, ..built_in!("rules", [Mine, Score], []) },
         built_in!("hindsight", [Group, Draft, Synthesize], ["embedder", "writer"]),
-        built_in!("scribe", [Synthesize], ["writer", "checker"]),
+        BuiltIn { reads_episodes_by_model: true, ..built_in!("scribe", [Synthesize], ["writer", "checker"]) },
         built_in!("persona", [Simulate], ["simulator"]),
         built_in!("improv", [Fit, Simulate], ["simulator"]),
         built_in!("mimic", [Fit, Simulate], []),
@@ -89,7 +92,9 @@ pub struct Plugins {
     pub models: Arc<Models>,
     pub(super) health: Health,
     tables: Mutex<Arc<Tables>>,
-    sandbox: Mutex<Option<Arc<Sandbox>>>,
+    /// Of the config file when it was last read.
+    config_stamp: Mutex<Option<Stamp>>,
+    sandbox: OnceLock<Sandbox>,
     /// By hash.
     compiled: Mutex<BTreeMap<String, Arc<Compiled>>>,
 }
@@ -108,7 +113,8 @@ impl Plugins {
             config,
             models: Arc::new(models),
             tables: Mutex::new(Arc::new(tables)),
-            sandbox: Mutex::default(),
+            config_stamp: Mutex::default(),
+            sandbox: OnceLock::new(),
             compiled: Mutex::default(),
         }
     }
@@ -173,13 +179,15 @@ impl Plugins {
             let plugin = tables.plugin(reference, Origin::Config, exports.unwrap_or_default(), &[]);
             others.insert(name.clone(), Plugin { fault, ..plugin });
         }
-        let built_in = |BuiltIn { name, hash, exports, roles, needs_rules, .. }: &BuiltIn| {
-            let reference = PluginRef { name: (*name).into(), hash: hash.clone() };
-            others.remove(*name).unwrap_or_else(|| Plugin {
-                needs_rules: *needs_rules,
-                ..tables.plugin(reference, Origin::BuiltIn, exports.to_vec(), roles)
-            })
-        };
+        let built_in =
+            |BuiltIn { name, hash, exports, roles, needs_rules, reads_episodes_by_model, .. }: &BuiltIn| {
+                let reference = PluginRef { name: (*name).into(), hash: hash.clone() };
+                others.remove(*name).unwrap_or_else(|| Plugin {
+                    needs_rules: *needs_rules,
+                    reads_episodes_by_model: *reads_episodes_by_model,
+                    ..tables.plugin(reference, Origin::BuiltIn, exports.to_vec(), roles)
+                })
+            };
         let mut catalog: Vec<_> = BUILT_IN.iter().map(built_in).collect();
         catalog.extend(others.into_values());
         // A session that is still using another has its own handle on it.
@@ -232,10 +240,7 @@ impl Plugins {
     }
 
     pub(super) fn compile(&self, bytes: &[u8]) -> anyhow::Result<Arc<Compiled>> {
-        let sandbox = match &mut *lock(&self.sandbox) {
-            Some(sandbox) => sandbox.clone(),
-            none => none.insert(Arc::new(Sandbox::new(Some(&self.store.folder().compiled()))?)).clone(),
-        };
+        let sandbox = self.sandbox.get_or_init(|| Sandbox::new(Some(&self.store.folder().compiled())));
         let compiled = Arc::new(sandbox.compile(bytes)?);
         lock(&self.compiled).insert(sha256(bytes), compiled.clone());
         Ok(compiled)
@@ -254,7 +259,12 @@ impl Plugins {
         let mut tables = lock(&self.tables);
         let path = self.config.path.as_deref();
         // A pipe can be read only once.
-        let text = path.filter(|path| path.is_file()).and_then(|path| std::fs::read(path).ok());
+        let file = path.and_then(|path| std::fs::metadata(path).ok()).filter(|file| file.is_file());
+        let stamp = file.as_ref().and_then(settled_stamp);
+        if std::mem::replace(&mut *lock(&self.config_stamp), stamp) == stamp && stamp.is_some() {
+            return tables.clone();
+        }
+        let text = file.and(path).and_then(|path| std::fs::read(path).ok());
         if text.is_some() && text != tables.text {
             *tables = Arc::new(match Config::load(path) {
                 Ok(config) => Tables { limits: config.plugins, plugins: config.plugin, text, fault: None },
@@ -286,6 +296,7 @@ impl Tables {
             setup: digest(&(&reference, &capabilities)),
             reference,
             needs_rules: false,
+            reads_episodes_by_model: false,
             origin,
             exports,
             capabilities,
@@ -294,6 +305,14 @@ impl Tables {
             fault: None,
         }
     }
+}
+
+/// A file's inode, and the second of its last change.
+type Stamp = (u64, i64);
+
+/// None while another change could still leave it the same.
+fn settled_stamp(file: &std::fs::Metadata) -> Option<Stamp> {
+    (chrono::Utc::now().timestamp() - file.ctime() > 2).then(|| (file.ino(), file.ctime()))
 }
 
 /// A string comes as it is, and any other value as JSON.
@@ -314,7 +333,7 @@ mod tests {
 
     #[test]
     fn each_built_in_exports_what_the_table_says() {
-        let sandbox = Sandbox::new(None).unwrap();
+        let sandbox = Sandbox::new(None);
         for BuiltIn { name, bytes, exports, .. } in BUILT_IN.iter() {
             assert_eq!(sandbox.compile(bytes).unwrap().exports, *exports, "{name}");
         }

@@ -15,6 +15,8 @@ pub struct Plugin {
     pub setup: String,
     /// Whether it can find nothing in an episode that has no standing rule.
     pub needs_rules: bool,
+    /// Whether it makes no task of an episode unless it has a model, and so need not be called.
+    pub reads_episodes_by_model: bool,
     pub(super) origin: Origin,
     pub(super) exports: Vec<Export>,
     pub(super) capabilities: Capabilities,

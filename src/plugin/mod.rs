@@ -1,5 +1,6 @@
 //! The plugin host. This is the only module that names wasmtime.
 
+mod background;
 mod cases;
 mod catalog;
 mod cheats;
@@ -24,6 +25,7 @@ mod tool;
 mod wasi;
 mod worlds;
 
+pub use background::{in_background, spawn_in_background};
 pub use cases::{Bench, Inspection};
 pub use catalog::{Listed, Plugins, read_component};
 pub use cheats::{Attempt, Brief};
@@ -32,7 +34,7 @@ pub use convert::{EpisodeInput, MinedTranscript};
 pub use effects::{read_only_hint, tools_of_task};
 pub use journal::Logged;
 pub use replay::Replayed;
-pub use sandbox::{COMPONENT_LIMIT_BYTES, in_background};
+pub use sandbox::COMPONENT_LIMIT_BYTES;
 pub use scoring::{JudgeModel, Subject};
 pub use session::Session;
 pub use tasks::{Material, TaskDraft};

@@ -1,50 +1,89 @@
 //! Compiles components, and runs them under limits. Each call gets a new instance, so no state outlives it.
 
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use wasmtime::component::{Component, HasSelf, Instance, InstancePre, Linker};
-use wasmtime::{Cache, CacheConfig, Engine, Trap, UpdateDeadline};
+use wasmtime::{
+    Cache, CacheConfig, Enabled, Engine, InstanceAllocationStrategy, PoolConcurrencyLimitError,
+    PoolingAllocationConfig, Trap, UpdateDeadline,
+};
 
+use super::background::in_background;
 use super::bindings;
 use super::fault::Fault;
 use super::host::Host;
 use crate::config;
 use crate::model::Export;
+use crate::sync::lock;
 
 pub const COMPONENT_LIMIT_BYTES: usize = 64 << 20;
 const PACKAGE: &str = "outrigger:plugin/";
 const VERSION: &str = "0.1";
 const TICK: Duration = Duration::from_millis(20);
 
+/// More calls than the admin API and the jobs can make at once.
+const POOLED_CALLS: u32 = 1024;
+/// So much of what a call has written is reset in place. Asking the kernel for it anew takes longer than most calls.
+const KEPT_RESIDENT_BYTES: usize = 512 << 10;
+
 pub(super) struct Sandbox {
-    linker: Linker<Host>,
+    cache: Option<Cache>,
+    /// None where the system refuses the address space.
+    pooled: Option<Linker<Host>>,
+    /// For the components that do not fit the pool's slots.
+    unpooled: Mutex<Option<Linker<Host>>>,
+}
+
+fn linker(cache: Option<Cache>, allocation: InstanceAllocationStrategy) -> anyhow::Result<Linker<Host>> {
+    let mut settings = wasmtime::Config::new();
+    // The last two make a replay on another processor the same.
+    settings
+        .allocation_strategy(allocation)
+        .epoch_interruption(true)
+        .cache(cache)
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true);
+    let engine = Engine::new(&settings).map_err(one_line)?;
+    let clock = engine.weak();
+    std::thread::Builder::new().name("plugin-clock".into()).spawn(move || {
+        while clock.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            std::thread::sleep(TICK);
+        }
+    })?;
+    let mut linker = Linker::new(&engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(one_line)?;
+    bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host).map_err(one_line)?;
+    Ok(linker)
+}
+
+/// A slot is wiped between calls, so it is as fresh as new memory.
+fn pool() -> InstanceAllocationStrategy {
+    const MOST_TABLES: u32 = 4;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(POOLED_CALLS)
+        .total_core_instances(u32::MAX)
+        .total_stacks(POOLED_CALLS)
+        .total_memories(POOLED_CALLS)
+        .max_memories_per_component(1)
+        .total_tables(MOST_TABLES * POOLED_CALLS)
+        .max_tables_per_component(MOST_TABLES)
+        .table_elements(1 << 20)
+        .max_unused_warm_slots(16)
+        .linear_memory_keep_resident(KEPT_RESIDENT_BYTES)
+        .table_keep_resident(16 << 10)
+        .pagemap_scan(Enabled::Auto);
+    InstanceAllocationStrategy::Pooling(pool)
 }
 
 impl Sandbox {
     /// Compiled code is kept in `cache`, where that can be written.
-    pub fn new(cache: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn new(cache: Option<&Path>) -> Self {
         let cache =
             cache.and_then(|folder| Cache::new(CacheConfig::new().with_directory(folder).clone()).ok());
-        let mut settings = wasmtime::Config::new();
-        // The last two make a replay on another processor the same.
-        settings
-            .epoch_interruption(true)
-            .cache(cache)
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true);
-        let engine = Engine::new(&settings).map_err(one_line)?;
-        let clock = engine.weak();
-        std::thread::Builder::new().name("plugin-clock".into()).spawn(move || {
-            while clock.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(TICK);
-            }
-        })?;
-        let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(one_line)?;
-        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host).map_err(one_line)?;
-        Ok(Self { linker })
+        Self { pooled: linker(cache.clone(), pool()).ok(), cache, unpooled: Mutex::default() }
     }
 
     pub fn compile(&self, bytes: &[u8]) -> anyhow::Result<Compiled> {
@@ -53,7 +92,20 @@ impl Sandbox {
             "it is over {} MiB; make it smaller",
             COMPONENT_LIMIT_BYTES >> 20
         );
-        let engine = self.linker.engine();
+        if let Some(Ok(compiled)) = self.pooled.as_ref().map(|linker| Compiled::new(linker, bytes)) {
+            return Ok(compiled);
+        }
+        let unpooled = match &mut *lock(&self.unpooled) {
+            Some(linker) => linker.clone(),
+            none => none.insert(linker(self.cache.clone(), InstanceAllocationStrategy::OnDemand)?).clone(),
+        };
+        Compiled::new(&unpooled, bytes)
+    }
+}
+
+impl Compiled {
+    fn new(linker: &Linker<Host>, bytes: &[u8]) -> anyhow::Result<Self> {
+        let engine = linker.engine();
         let component = in_background(|| Component::from_binary(engine, bytes))?
             .map_err(one_line)
             .context("it is not a WebAssembly component, such as `outrigger plugin build` makes")?;
@@ -63,10 +115,10 @@ impl Sandbox {
         let mut exports = Export::ALL.to_vec();
         exports.retain(|export| exported.contains(&export.to_string()));
         ensure!(!exports.is_empty(), "it exports no interface of outrigger:plugin@{VERSION}, such as `mine`");
-        let prepared = self.linker.instantiate_pre(&component).map_err(one_line);
+        let prepared = linker.instantiate_pre(&component).map_err(one_line);
         let prepared =
             prepared.context("it imports something other than the contract and WASI 0.2 without HTTP")?;
-        Ok(Compiled { prepared, imports, exports })
+        Ok(Self { prepared, imports, exports })
     }
 }
 
@@ -85,21 +137,6 @@ fn interfaces<'a>(names: impl Iterator<Item = &'a str>) -> anyhow::Result<Vec<St
 
 fn one_line(error: wasmtime::Error) -> anyhow::Error {
     anyhow::anyhow!("{}", format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" "))
-}
-
-/// Does `work` on a thread that yields the processor to the proxy's, as do any threads that it starts.
-pub fn in_background<T: Send>(work: impl FnOnce() -> T + Send) -> anyhow::Result<T> {
-    let politely = || {
-        // Only Linux has a priority for each thread.
-        if cfg!(target_os = "linux") {
-            let _ = rustix::process::setpriority_process(None, 5);
-        }
-        work()
-    };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().name("background".into()).spawn_scoped(scope, politely)?;
-        thread.join().map_err(|_| anyhow::anyhow!("the work panicked; see the log"))
-    })
 }
 
 pub(super) type Store = wasmtime::Store<Host>;
@@ -153,6 +190,7 @@ impl Compiled {
         let host = store.into_data();
         let explain = |error: wasmtime::Error| match (error.downcast_ref(), error.root_cause().to_string()) {
             _ if host.memory.exceeded => Fault::Memory(limits.memory_limit_mib.get()),
+            (_, cause) if error.is::<PoolConcurrencyLimitError>() => Fault::Machine(cause),
             (Some(Trap::Interrupt), _) => timer.expired().unwrap_or(Fault::Time(limits.time_limit)),
             (Some(Trap::StackOverflow), _) => Fault::Stack,
             // wasmtime gives this no type of its own.

@@ -103,6 +103,11 @@ impl Session<'_> {
         plugin.capabilities.roles.iter().any(|role| !self.plugins.models.with_role(role).is_empty())
     }
 
+    /// Whether no plugin has a model to wait for.
+    pub fn only_computes(&self) -> bool {
+        !self.catalog.iter().any(|plugin| self.has_models(plugin))
+    }
+
     /// A digest of the plugins that `score` would ask.
     pub fn scorers_setup(&self) -> String {
         digest(&self.scorers().map(|plugin| &plugin.setup).collect::<Vec<_>>())

@@ -52,12 +52,12 @@ pub struct Session<'a> {
     pub(super) catalog: Vec<Plugin>,
     /// The names of the judges that had qualified.
     pub(super) qualified: Vec<String>,
+    journal: Option<JournalWriter>,
     state: Mutex<SessionState>,
 }
 
 #[derive(Default)]
 struct SessionState {
-    journal: Option<JournalWriter>,
     /// By hash.
     loaded: BTreeMap<String, Result<Arc<Compiled>, Fault>>,
     /// These three are by name.
@@ -75,14 +75,13 @@ impl Plugins {
         let tables = self.tables();
         let mut catalog = self.catalog(&tables)?;
         catalog.retain(|plugin| plugin.is_enabled);
-        let mut state = SessionState {
-            journal: run.map(|run| self.store.start_journal(run, self.config.retention.max_bytes())),
-            ..SessionState::default()
-        };
+        let journal = run.map(|run| self.store.start_journal(run, self.config.retention.max_bytes()));
+        let mut state = SessionState::default();
         for plugin in &catalog {
             state.set_aside.extend(self.health.set_aside(plugin)?.map(|aside| aside.name));
         }
-        let session = Session { plugins: self, tables, catalog, qualified: Vec::new(), state: state.into() };
+        let session =
+            Session { plugins: self, tables, catalog, qualified: Vec::new(), journal, state: state.into() };
         let qualified = session.qualified_judges()?.into_iter().map(|judge| judge.name).collect();
         Ok(Session { qualified, ..session })
     }
@@ -160,7 +159,7 @@ impl Session<'_> {
         remarks.extend(
             state.machine_fault.take().map(|why| format!("some work is left for the next run: {why}")),
         );
-        let unwritten = state.journal.as_mut().and_then(|journal| journal.finish().err());
+        let unwritten = self.journal.as_ref().and_then(|journal| journal.finish().err());
         remarks.extend(unwritten.map(|error| format!("the journal is incomplete: {error}")));
         let failures: usize = state.activity.values().map(|activity| activity.failures).sum();
         remarks.extend(
@@ -221,18 +220,21 @@ impl Session<'_> {
             result = shortage.filter(|_| F::EXPORT != Export::Score).map_or(result, Err);
         }
         self.count_call(plugin, &topic, result.as_ref().err(), started.elapsed().as_secs_f64());
-        if let Some(journal) = &mut lock(&self.state).journal {
-            journal.append(&Entry {
-                about: topic.about,
-                subject: topic.subject,
-                hash: plugin.reference.hash.clone(),
-                export: F::EXPORT,
-                context,
-                input,
-                answers,
-                log: log.clone(),
-                output,
-            });
+        if let Some(journal) = &self.journal {
+            journal.append(
+                &topic.about,
+                &Entry {
+                    about: topic.about.clone(),
+                    subject: topic.subject,
+                    hash: plugin.reference.hash.clone(),
+                    export: F::EXPORT,
+                    context,
+                    input,
+                    answers,
+                    log: log.clone(),
+                    output,
+                },
+            );
         }
         (result.map_err(blame), log)
     }

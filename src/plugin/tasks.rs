@@ -59,6 +59,9 @@ impl Session<'_> {
     ) -> Result<Vec<TaskDraft>, PluginError> {
         let rubric_ids = rubrics.iter().map(|rubric| rubric.id.to_string());
         let (source, topic, originals) = match material {
+            Material::Episode(_) if plugin.reads_episodes_by_model && !self.has_models(plugin) => {
+                return Ok(Vec::new());
+            }
             Material::Episode(mined) => {
                 let transcript = &mined.episode.transcript;
                 let topic = CallTopic::new(&transcript.episode, transcript.about().chain(rubric_ids));

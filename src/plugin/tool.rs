@@ -35,19 +35,23 @@ pub fn tool_names(offered: &[Value], messages: &[Message]) -> Vec<String> {
 }
 
 pub fn tool_name(offered: &Value) -> String {
-    tool(offered).name
+    let tool = definition(offered);
+    tool.get("name").unwrap_or(&tool["type"]).as_str().unwrap_or_default().into()
+}
+
+fn definition(offered: &Value) -> &Value {
+    offered.get("function").or(offered.get("custom")).unwrap_or(offered)
 }
 
 fn tool(offered: &Value) -> wit::Tool {
-    let tool = offered.get("function").or(offered.get("custom")).unwrap_or(offered);
-    let text = |value: &Value| value.as_str().unwrap_or_default().into();
+    let tool = definition(offered);
     wit::Tool {
-        name: text(tool.get("name").unwrap_or(&tool["type"])),
-        description: text(&tool["description"]),
+        name: tool_name(offered),
+        description: tool["description"].as_str().unwrap_or_default().into(),
         parameters: tool
             .get("parameters")
             .filter(|it| it.is_object())
-            .map(Value::to_string)
+            .and_then(|it| serde_json::to_string(it).ok())
             .unwrap_or_default(),
     }
 }

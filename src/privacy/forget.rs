@@ -30,18 +30,16 @@ pub struct Forgotten {
 pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
     recorder.mark_erased(subjects)?;
     recorder.await_intake();
-    let episodes = episodes_of(store, subjects)?;
-    let mut tasks = BTreeSet::new();
-    for task in store.all::<Task>() {
-        let Task { id, source, .. } = task?;
-        tasks.extend((episodes.contains(source.as_str()) || subjects.contains(&source)).then_some(id));
-    }
+    let heads = store.task_heads()?;
+    let episodes = episodes_of(store, subjects, &heads)?;
+    let mut tasks =
+        heads.ids_where(|it| episodes.contains(it.source.as_str()) || subjects.contains(&it.source));
     let mut forgotten = Forgotten {
         episodes: episodes.len(),
         calls: 0,
         decided_rubrics: Vec::new(),
         tasks: tasks.len(),
-        checkpoints: trained_on(store, &(&tasks | &store.anchors_written_from(&tasks)?))?,
+        checkpoints: trained_on(store, &(&tasks | &heads.anchors_written_from(&tasks)))?,
     };
 
     recorder.mark_erased(&episodes)?;
@@ -57,35 +55,32 @@ pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -
     forgotten
         .decided_rubrics
         .extend(rubrics.values().filter(|it| it.decided_at.is_some()).map(|it| it.id.clone()));
-    for task in store.all::<Task>() {
-        let task = task?;
-        if matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains_key(id))
+    tasks.extend(heads.ids_where(|task| {
+        matches!(&task.rubric, TaskRubric::Drafted(id) if rubrics.contains_key(id))
             || quoting.contains(&task.source)
-        {
-            tasks.insert(task.id);
-        }
-    }
-    ids.extend(tasks.iter().chain(&store.anchors_written_from(&tasks)?).map(ToString::to_string));
+    }));
+    ids.extend(tasks.iter().chain(&heads.anchors_written_from(&tasks)).map(ToString::to_string));
     ids.extend(words.is_some().then(|| WORLDS_ANSWERS.into()));
     store.erase_from_journals(&ids)?;
-    store.remove_data_of(Owner::Quoted, |id| Ok(ids.contains(id)))?;
+    store.remove_data_of(Owner::Quoted, &ids)?;
     let sources =
         subjects.iter().chain(&quoting).cloned().chain(episodes.iter().map(ToString::to_string)).collect();
     let erased = Erased { sources: &sources, ids: &ids };
     // Notes name tasks and rubrics, which a second try would no longer find.
     erase_from(store, Mixed::Runs, &erased)?;
     store.drop_from_use(&tasks)?;
-    store.remove_tasks(&tasks)?;
+    store.remove_tasks(&tasks, &heads)?;
     words.map_or(Ok(()), |words| words.remove_worlds_answers(store))?;
     quotes::unlearn(store, &quoting)?;
 
     for table in store::mixed_tables() {
         erase_from(store, table, &erased)?;
     }
-    store.remove_data_of(Owner::Source, |id| Ok(episodes.contains(id) || subjects.contains(id)))?;
-    store.remove_data_of(Owner::Episode, |id| Ok(episodes.contains(id)))?;
+    store.remove_data_of(Owner::Source, &episodes)?;
+    store.remove_data_of(Owner::Source, subjects)?;
+    store.remove_data_of(Owner::Episode, &episodes)?;
     let calls = recorder.erase(&episodes)?.len();
-    store.seal_erased_users()?;
+    store.seal_erased_users(subjects)?;
     store.scrub()?;
     Ok(Forgotten { calls, ..forgotten })
 }

@@ -44,7 +44,7 @@ impl Retention {
         let now = clock.now(store)?;
         let keep_tasks = TimeDelta::from_std(config.retention.keep_tasks).ok();
         store.expire_tasks(keep_tasks.and_then(|it| now.checked_sub_signed(it)).unwrap_or_default(), now)?;
-        store.seal_erased_users()?;
+        store.seal_erased_users(&Default::default())?;
         expire(store, now, config.retention.max_age, config.retention.max_bytes())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::*;
 use crate::record::Recorder;
-use crate::store::{Record, Result, Store, StoreError};
+use crate::store::{MinedOwners, Record, Result, Store, StoreError, TaskHeads};
 
 /// The ids of the episodes of this name, and of one that retention has removed but that still has tasks.
 pub fn episodes_named(
@@ -38,11 +38,15 @@ pub fn knows_user(store: &Store, keys: &BTreeSet<String>) -> Result<bool> {
             return Ok(true);
         }
     }
-    Ok(!episodes_of(store, keys)?.is_empty())
+    Ok(!episodes_of(store, keys, &store.task_heads()?)?.is_empty())
 }
 
 /// With their branches and sub-agents, and with those that live on only in what was derived from them.
-pub(super) fn episodes_of(store: &Store, subjects: &BTreeSet<String>) -> Result<BTreeSet<EpisodeId>> {
+pub(super) fn episodes_of(
+    store: &Store,
+    subjects: &BTreeSet<String>,
+    tasks: &TaskHeads,
+) -> Result<BTreeSet<EpisodeId>> {
     let mut episodes = BTreeSet::new();
     let mut children = Vec::new();
     let mut consider = |episode: EpisodeId, users: &[UserKey]| {
@@ -56,9 +60,11 @@ pub(super) fn episodes_of(store: &Store, subjects: &BTreeSet<String>) -> Result<
         children.extend(parent.map(|parent| (id.clone(), parent.episode)));
         consider(id, &user_keys);
     }
-    store.all().try_for_each(|mined| mined.map(|mined: Mined| consider(mined.episode, &mined.user_keys)))?;
-    for task in store.all::<Task>() {
-        let task = task?;
+    for mined in store.parts_of::<Mined, MinedOwners>() {
+        let MinedOwners { episode, user_keys } = mined?;
+        consider(episode, &user_keys);
+    }
+    for task in &tasks.0 {
         EpisodeId::parse(&task.source).into_iter().for_each(|episode| consider(episode, &task.user_keys));
     }
     loop {

@@ -86,3 +86,14 @@ pub(super) fn read(state: &sled::Db, table: &str, numbers: Range<u64>) -> Result
 fn key(table: &str, number: u64) -> String {
     format!("{PREFIX}{table}/{number:020}")
 }
+
+/// All of the state, but of the log only each table's last entry.
+pub(super) fn without_history<'a>(
+    state: &sled::Db,
+    tables: impl Iterator<Item = &'a str>,
+) -> impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> + Send + 'static {
+    let last =
+        Vec::from_iter(tables.filter_map(|table| state.scan_prefix(format!("{PREFIX}{table}/")).next_back()));
+    // '0' is the character after '/'.
+    state.range(..PREFIX).chain(last).chain(state.range(PREFIX.replace('/', "0")..))
+}

@@ -8,7 +8,7 @@ use std::ops::Range;
 use bytes::{Buf, Bytes};
 use sha2::{Digest, Sha256};
 
-use super::codec::{compress, damaged, decompress_onto, json_of};
+use super::codec::{damaged, decompress_onto, frame, json_of};
 use super::error::Result;
 use crate::model::{Call, Preamble};
 
@@ -17,6 +17,8 @@ pub(super) const PREFIX: &str = "shared/";
 const TAG: u8 = b'+';
 /// A shorter text is cheaper to store again than to look up.
 const SHORTEST_BYTES: usize = 1024;
+/// A shorter record is left to its segment's block, which compresses it better among its neighbours.
+const COMPRESS_FROM_BYTES: usize = 4096;
 /// A system prompt is cut after about one sentence in so many.
 const SENTENCES: u64 = 16;
 
@@ -48,7 +50,7 @@ impl Cut {
     /// Gives the record's value, once `keep` has had each chunk's key and content.
     pub fn encode(self, mut keep: impl FnMut(String, &[u8])) -> Bytes {
         if self.ranges.is_empty() {
-            return compress(&self.json);
+            return packed(&self.json);
         }
         let mut value = [&[TAG][..], &(self.ranges.len() as u64).to_le_bytes()].concat();
         let mut outline = Vec::new();
@@ -64,7 +66,7 @@ impl Cut {
             keep(key_of(digest), content);
         }
         outline.extend_from_slice(&self.json[copied..]);
-        value.extend_from_slice(&compress(&outline));
+        value.extend_from_slice(&packed(&outline));
         Bytes::copy_from_slice(&value)
     }
 }
@@ -113,6 +115,10 @@ impl Outline {
         json.extend_from_slice(&self.json[copied..]);
         Ok(Some(json.into()))
     }
+}
+
+fn packed(json: &[u8]) -> Bytes {
+    if json.len() < COMPRESS_FROM_BYTES { Bytes::copy_from_slice(json) } else { frame(json) }
 }
 
 fn key_of(digest: &[u8]) -> String {

@@ -74,14 +74,10 @@ pub fn table_after<T: Record>(key: &str) -> Range<String> {
 pub fn encode(record: &impl Serialize) -> Bytes {
     let mut json = Vec::with_capacity(4 << 10);
     match serde_json::to_writer(Small(&mut json), record) {
-        Ok(()) => compress(&json),
+        Ok(()) if json.len() < COMPRESS_FROM_BYTES => Bytes::copy_from_slice(&json),
+        Ok(()) => frame(&json),
         Err(_) => encode_as_a_stream(record).expect("our records are valid JSON").into_boxed_slice().into(),
     }
-}
-
-/// Leaves short JSON as it is.
-pub fn compress(json: &[u8]) -> Bytes {
-    if json.len() < COMPRESS_FROM_BYTES { Bytes::copy_from_slice(json) } else { frame(json) }
 }
 
 /// One zstd frame. It has no spare room, which would stay in memory with the span.

@@ -1,12 +1,19 @@
 //! Opens sled's databases, and keeps one of them as the current state.
 
 use std::fs::{self, File};
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
 
 use super::error::{Result, StoreError};
 use super::folder::{self, DataFolder};
+use crate::sync::lock;
 
 const STATE_CACHE_BYTES: u64 = 8 << 20;
+
+const RUN_ENTRIES: usize = 256;
+const MOST_THREADS: usize = 4;
 
 const FLUSH_MILLISECONDS: u64 = 250;
 
@@ -38,15 +45,12 @@ pub(super) fn open_state(folder: &DataFolder) -> Result<sled::Db> {
 /// Makes a database of these entries the current state. A crash leaves the old one current.
 pub(super) fn new_state(
     folder: &DataFolder,
-    entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>>,
+    entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> + Send,
 ) -> Result<sled::Db> {
     let name = uuid::Uuid::now_v7().simple().to_string();
     let path = folder.states().join(&name);
     let state = open_database(&path, STATE_CACHE_BYTES)?;
-    for entry in entries {
-        let (key, value) = entry?;
-        state.insert(key, value)?;
-    }
+    fill(&state, entries)?;
     state.flush()?;
     // sled keeps large values in files of their own, and does not sync those.
     for blob in fs::read_dir(path.join("blobs"))? {
@@ -55,6 +59,30 @@ pub(super) fn new_state(
     folder.replace(&folder.current_state(), name.as_bytes())?;
     remove_other_states(folder, &path)?;
     Ok(state)
+}
+
+/// An insert costs sled far more than a read, so several threads each take a run of neighbouring keys at a time.
+fn fill(
+    state: &sled::Db,
+    entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> + Send,
+) -> Result<()> {
+    let entries = Mutex::new(entries.fuse());
+    let share = || loop {
+        let run = lock(&entries).by_ref().take(RUN_ENTRIES).collect::<sled::Result<Vec<_>>>()?;
+        if run.is_empty() {
+            return Ok(());
+        }
+        run.into_iter().try_for_each(|(key, value)| state.insert(key, value).map(drop))?;
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    thread::scope(|scope| {
+        let others = Vec::from_iter((1..threads).map(|_| thread::Builder::new().spawn_scoped(scope, share)));
+        let own: Result<()> = share();
+        others
+            .into_iter()
+            .try_for_each(|other| other?.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .and(own)
+    })
 }
 
 fn remove_other_states(folder: &DataFolder, current: &Path) -> Result<()> {

@@ -11,10 +11,17 @@ use super::error::Result;
 use super::record::Record;
 use super::state::Store;
 use super::tables::Secret;
-use crate::model::{Episode, Erasure, HeldOutUse, Mined, Side, Task, UserKey};
+use crate::model::{Episode, EpisodeId, Erasure, HeldOutUse, Mined, Side, UserKey};
 
 const KEY_NAME: &str = "erased-users";
 const USER_PREFIX: &str = "user-";
+
+/// Whose a mined episode is.
+#[derive(serde::Deserialize)]
+pub struct MinedOwners {
+    pub episode: EpisodeId,
+    pub user_keys: Vec<UserKey>,
+}
 
 impl Store {
     /// The note that an episode, a call or a user was erased.
@@ -33,14 +40,16 @@ impl Store {
         Ok(self.get::<Secret>(KEY_NAME)?.map(|secret| seal(&secret.value, user)))
     }
 
-    /// Takes the keys of erased users out of the state. One who has come back since is left as they are.
-    pub fn seal_erased_users(&self) -> Result<()> {
+    /// Takes the keys of erased users out of the state. One who has come back since is left as they are. Of the
+    /// `just_erased`, only a call that came meanwhile can be left.
+    pub fn seal_erased_users(&self, just_erased: &BTreeSet<String>) -> Result<()> {
         let erasures = self.with_prefix(USER_PREFIX).collect::<Result<Vec<Erasure>>>()?;
         if erasures.is_empty() {
             return Ok(());
         }
         let secret = self.secret(KEY_NAME)?;
-        let present = self.user_keys()?;
+        let are_all_new = erasures.iter().all(|it| just_erased.contains(&it.subject));
+        let present = if are_all_new { self.user_keys_in_archive()? } else { self.user_keys()? };
         let mut gone = BTreeSet::from_iter(erasures.iter().map(|it| it.subject.as_str()));
         gone.retain(|user| !present.contains(*user));
         for used in self.all::<HeldOutUse>() {
@@ -63,10 +72,15 @@ impl Store {
 
     /// Of everyone who has an episode, or something made from one.
     pub fn user_keys(&self) -> Result<BTreeSet<UserKey>> {
+        let mut keys = self.user_keys_in_archive()?;
+        self.parts_of::<Mined, MinedOwners>().try_for_each(|it| it.map(|it| keys.extend(it.user_keys)))?;
+        keys.extend(self.task_heads()?.0.into_iter().flat_map(|it| it.user_keys));
+        Ok(keys)
+    }
+
+    fn user_keys_in_archive(&self) -> Result<BTreeSet<UserKey>> {
         let mut keys = BTreeSet::new();
         self.archive().all().try_for_each(|it| it.map(|it: Episode| keys.extend(it.user_keys)))?;
-        self.all().try_for_each(|it| it.map(|it: Mined| keys.extend(it.user_keys)))?;
-        self.all().try_for_each(|it| it.map(|it: Task| keys.extend(it.user_keys)))?;
         Ok(keys)
     }
 }

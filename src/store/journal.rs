@@ -2,60 +2,80 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
 use super::error::{Result, StoreError};
 use super::folder;
+use super::journal_frames::{Lines, Stretch, stretches};
 use super::state::Store;
 use crate::model::{RunId, Time};
+use crate::sync::lock;
 
 const RUN_LIMIT_BYTES: u64 = 512 << 20;
 const TOTAL_LIMIT_BYTES: u64 = 2 << 30;
 /// Journals may take one part in so many of the size limit, and one run's half of that.
 const PARTS: u64 = 4;
-const LEVEL: i32 = 1;
 
-/// The file is made with the first line. After a failure to write, the rest is left out.
+/// The file is made with the first frame. After a failure to write, the rest is left out.
 pub struct JournalWriter {
     path: PathBuf,
     limit: u64,
-    file: Option<zstd::Encoder<'static, File>>,
-    fault: Option<io::Error>,
+    lines: Mutex<Lines>,
+    /// Apart from the lines, so that others add theirs while a frame is compressed.
+    file: Mutex<io::Result<Option<File>>>,
 }
 
 impl JournalWriter {
-    pub fn append(&mut self, line: &impl Serialize) {
-        if self.fault.is_none() {
-            self.fault = self.write(line).err();
+    /// `about` must be the line's own.
+    pub fn append(&self, about: &[String], line: &impl Serialize) {
+        let mut json = Vec::with_capacity(32 << 10);
+        serde_json::to_writer(&mut json, line).expect("our records are valid JSON");
+        json.push(b'\n');
+        let mut lines = lock(&self.lines);
+        lines.add(&json, about);
+        if lines.is_full() {
+            self.write(lines);
         }
-    }
-
-    fn write(&mut self, line: &impl Serialize) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => {
-                fs::create_dir_all(self.path.with_file_name(""))?;
-                none.insert(zstd::Encoder::new(File::create(&self.path)?, LEVEL)?)
-            }
-        };
-        if file.get_mut().stream_position()? > self.limit {
-            return Err(io::Error::other(format!(
-                "it is over {} KiB, its share of retention.max_size_mib",
-                self.limit >> 10
-            )));
-        }
-        let mut line = serde_json::to_vec(line)?;
-        line.push(b'\n');
-        file.write_all(&line)
     }
 
     /// Gives why the journal is incomplete, if it is.
-    pub fn finish(&mut self) -> io::Result<()> {
-        let finished = self.file.take().map(zstd::Encoder::finish).transpose();
-        self.fault.take().map_or(finished.map(drop), Err)
+    pub fn finish(&self) -> io::Result<()> {
+        self.write(lock(&self.lines));
+        std::mem::replace(&mut *lock(&self.file), Err(io::Error::other("it was finished"))).map(drop)
+    }
+
+    fn write(&self, mut held: MutexGuard<Lines>) {
+        let mut lines = std::mem::take(&mut *held);
+        let is_empty = lines.is_empty();
+        // Taken before the lines are let go, so that frames keep their order.
+        let mut state = lock(&self.file);
+        drop(held);
+        let mut write = |file: &mut Option<File>| {
+            let file = match file {
+                Some(file) => file,
+                none => {
+                    fs::create_dir_all(self.path.with_file_name(""))?;
+                    none.insert(File::create(&self.path)?)
+                }
+            };
+            if file.stream_position()? > self.limit {
+                let limit = self.limit >> 10;
+                return Err(io::Error::other(format!(
+                    "it is over {limit} KiB, its share of retention.max_size_mib"
+                )));
+            }
+            lines.write_to(file)
+        };
+        if let Ok(file) = &mut *state
+            && !is_empty
+            && let Err(error) = write(file)
+        {
+            *state = Err(error);
+        }
     }
 }
 
@@ -63,7 +83,12 @@ impl Store {
     /// `max_size` is that of retention, in bytes.
     pub fn start_journal(&self, run: &RunId, max_size: u64) -> JournalWriter {
         let limit = RUN_LIMIT_BYTES.min(max_size / PARTS / 2);
-        JournalWriter { path: self.journal_path(run), limit, file: None, fault: None }
+        JournalWriter {
+            path: self.journal_path(run),
+            limit,
+            lines: Mutex::default(),
+            file: Mutex::new(Ok(None)),
+        }
     }
 
     /// None if the run called no plugin, or if its journal has expired.
@@ -73,30 +98,29 @@ impl Store {
             let what = path.display().to_string();
             move |source| StoreError::Damaged { what: what.clone(), source }
         };
-        let lines = lines(&path).map(Some).or_else(folder::ignore_missing)?;
+        let lines = File::open(&path).and_then(lines).map(Some).or_else(folder::ignore_missing)?;
         Ok(lines.map(|lines| lines.map(move |line| line.map_err(&damaged))))
     }
 
     /// Rewrites each journal without the lines that are about any of these ids.
     pub fn erase_from_journals(&self, ids: &BTreeSet<String>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Line {
-            about: Vec<String>,
-        }
-        // What cannot be read cannot be shown to be free of them.
-        let stays = |line: &io::Result<Vec<u8>>| {
-            let line = line.as_ref().ok().and_then(|line| serde_json::from_slice::<Line>(line).ok());
-            line.is_some_and(|line| !line.about.iter().any(|id| ids.contains(id)))
-        };
         for path in folder::entries(&self.folder().journals())? {
-            if lines(&path)?.all(|line| stays(&line)) {
+            let journal = File::open(&path)?;
+            let stretches = stretches(&journal, ids)?;
+            if stretches.iter().all(|stretch| !stretch.may_be_about_them) {
                 continue;
             }
-            let written_at = fs::metadata(&path)?.modified()?;
-            self.folder().replace_with(&path, |file| {
-                let mut kept = zstd::Encoder::new(file, LEVEL)?;
-                lines(&path)?.filter(stays).try_for_each(|line| kept.write_all(&line?))?;
-                kept.finish()?.set_modified(written_at)
+            self.folder().replace_with(&path, |mut file| {
+                for Stretch { place, may_be_about_them } in stretches {
+                    (&journal).seek(SeekFrom::Start(place.start))?;
+                    let mut stretch = (&journal).take(place.end - place.start);
+                    if may_be_about_them {
+                        copy_without(ids, stretch, file)?;
+                    } else {
+                        io::copy(&mut stretch, &mut file)?;
+                    }
+                }
+                file.set_modified(journal.metadata()?.modified()?)
             })?;
         }
         Ok(())
@@ -135,9 +159,28 @@ impl Store {
     }
 }
 
+fn copy_without(ids: &BTreeSet<String>, frames: impl Read, file: &File) -> io::Result<()> {
+    #[derive(Deserialize)]
+    struct Line {
+        about: Vec<String>,
+    }
+    let mut kept = Lines::default();
+    // What cannot be read cannot be shown to be free of them.
+    for line in lines(frames)?.map_while(io::Result::ok) {
+        let about = serde_json::from_slice(&line).ok().map(|Line { about }| about);
+        if let Some(about) = about.filter(|about| !about.iter().any(|id| ids.contains(id))) {
+            kept.add(&line, &about);
+        }
+        if kept.is_full() {
+            kept.write_to(file)?;
+        }
+    }
+    kept.write_to(file)
+}
+
 /// Each with its newline. An error, as at the end of a journal that a crash cut short, is the last item.
-fn lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
-    let mut reader = Some(BufReader::new(zstd::Decoder::new(File::open(path)?)?));
+fn lines(frames: impl Read) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+    let mut reader = Some(BufReader::new(zstd::Decoder::new(frames)?));
     Ok(std::iter::from_fn(move || {
         let mut line = Vec::new();
         let read = reader.as_mut()?.read_until(b'\n', &mut line).inspect_err(|_| reader = None);
@@ -154,8 +197,8 @@ mod tests {
 
     fn written(store: &Store, lines: &[Value]) -> RunId {
         let run = RunId::fresh();
-        let mut journal = store.start_journal(&run, u64::MAX);
-        lines.iter().for_each(|line| journal.append(line));
+        let journal = store.start_journal(&run, u64::MAX);
+        lines.iter().for_each(|line| journal.append(&Vec::deserialize(&line["about"]).unwrap(), line));
         journal.finish().unwrap();
         run
     }
@@ -169,8 +212,8 @@ mod tests {
     fn erasing_takes_out_the_lines_about_an_id_and_no_others() {
         let (store, _folder) = Store::temporary();
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..10 {
-            let line = |index| json!({"about": [random.u8(..4).to_string()], "text": "a\nb".repeat(index)});
+        for _ in 0..4 {
+            let line = |index: usize| json!({"about": [random.u8(..20).to_string()], "text": "a\nb".repeat(index * 1000)});
             let mut lines: Vec<_> = (0..50).map(line).collect();
             let run = written(&store, &lines);
             store.erase_from_journals(&["2".into()].into()).unwrap();
@@ -187,6 +230,16 @@ mod tests {
         assert!(store.journal(&run).unwrap().unwrap().last().unwrap().is_err());
         store.erase_from_journals(&["gone".into()].into()).unwrap();
         assert_eq!(read(&store, &run), [] as [Value; 0]);
+    }
+
+    #[test]
+    fn a_journal_of_format_1_is_erased_from_too() {
+        let (store, _folder) = Store::temporary();
+        let run = RunId::fresh();
+        let text = "{\"about\":[\"gone\"]}\n{\"about\":[\"kept\"]}\n";
+        fs::write(store.journal_path(&run), zstd::encode_all(text.as_bytes(), 1).unwrap()).unwrap();
+        store.erase_from_journals(&["gone".into()].into()).unwrap();
+        assert_eq!(read(&store, &run), [json!({"about": ["kept"]})]);
     }
 
     #[test]

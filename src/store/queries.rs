@@ -147,10 +147,11 @@ impl Store {
         self.indexed(self.index_keys(index::LABELLED).rev())
     }
 
-    /// The agent's episodes whose fingerprints have this look-up. None, if they are more than `most`.
-    pub fn mined_sharing(&self, agent: &str, look_up: &str, most: usize) -> Result<Vec<Mined>> {
-        let keys = Vec::from_iter(self.index_keys(&index::of_look_up(agent, look_up)).take(most + 1));
-        if keys.len() > most { Ok(Vec::new()) } else { self.indexed(keys.into_iter()).collect() }
+    /// The ids of the agent's episodes whose fingerprints have this look-up. None, if they are more than `most`.
+    pub fn mined_sharing(&self, agent: &str, look_up: &str, most: usize) -> Result<Vec<String>> {
+        let keys = self.index_keys(&index::of_look_up(agent, look_up)).take(most + 1);
+        let ids = keys.map(|key| Ok(index::place(&key?).1.to_owned())).collect::<Result<Vec<_>>>()?;
+        Ok(if ids.len() > most { Vec::new() } else { ids })
     }
 
     fn index_keys(&self, prefix: &str) -> impl DoubleEndedIterator<Item = Result<String>> + use<> {
@@ -199,16 +200,6 @@ impl Store {
                 let task = self.get::<Task>(id)?.filter(|task| task.side.split == split);
                 anchors.extend(task.map(|task| (kind.clone(), task)));
             }
-        }
-        Ok(anchors)
-    }
-
-    /// In use or not.
-    pub fn anchors_written_from(&self, tasks: &BTreeSet<TaskId>) -> Result<BTreeSet<TaskId>> {
-        let mut anchors = BTreeSet::new();
-        for task in self.all::<Task>() {
-            let Task { id, written_from, .. } = task?;
-            anchors.extend(written_from.iter().any(|it| tasks.contains(it)).then_some(id));
         }
         Ok(anchors)
     }

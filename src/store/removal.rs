@@ -5,25 +5,50 @@ use std::collections::BTreeSet;
 use super::error::Result;
 use super::record::Record;
 use super::state::Store;
-use super::tables::{Holds, Owner, TABLES};
+use super::tables::{Holds, Owner, TABLES, Table};
+use super::task_heads::TaskHeads;
 use crate::model::*;
 
 impl Store {
-    /// From every table that holds such an owner's data, removes the records of those that are gone.
-    pub fn remove_data_of(&self, owner: Owner, is_gone: impl Fn(&str) -> Result<bool>) -> Result<()> {
-        for table in TABLES {
-            let Holds::DataOf(declared, owners_of) = table.holds else { continue };
-            if declared != owner {
-                continue;
-            }
-            let prefix = format!("{}/", table.name);
-            for entry in self.state()?.scan_prefix(&prefix) {
-                let (key, value) = entry?;
-                for id in owners_of(&key, &value)? {
-                    if is_gone(&id)? {
-                        self.remove_from(table.name, &String::from_utf8_lossy(&key[prefix.len()..]))?;
-                        break;
+    /// From every table that holds such an owner's data, removes the records of these owners.
+    pub fn remove_data_of(&self, owner: Owner, ids: &BTreeSet<impl AsRef<str>>) -> Result<()> {
+        let ids = BTreeSet::from_iter(ids.iter().map(AsRef::as_ref));
+        for table in TABLES.iter().filter(|_| !ids.is_empty()) {
+            match table.holds {
+                Holds::KeyedBy(declared) if declared == owner => {
+                    for id in &ids {
+                        self.remove_owned(table, owner, id, |own| Ok(own == *id))?;
                     }
+                }
+                _ => self.remove_owned(table, owner, "", |id| Ok(ids.contains(id)))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Among the table's records whose keys have this start.
+    fn remove_owned(
+        &self,
+        table: &Table,
+        owner: Owner,
+        start: &str,
+        is_gone: impl Fn(&str) -> Result<bool>,
+    ) -> Result<()> {
+        if !matches!(table.holds, Holds::DataOf(declared, _) | Holds::KeyedBy(declared) if declared == owner)
+        {
+            return Ok(());
+        }
+        for entry in self.state()?.scan_prefix(format!("{}/{start}", table.name)) {
+            let (key, value) = entry?;
+            let own_key = String::from_utf8_lossy(&key[table.name.len() + 1..]);
+            let owners = match table.holds {
+                Holds::DataOf(_, owners_of) => owners_of(&key, &value)?,
+                _ => own_key.split('/').take(1).map(Into::into).collect(),
+            };
+            for id in owners {
+                if is_gone(&id)? {
+                    self.remove_from(table.name, &own_key)?;
+                    break;
                 }
             }
         }
@@ -50,7 +75,8 @@ impl Store {
                 || self.get::<FailureMode>(id)?.is_some())
         };
         self.remove_if(|it: &LookUps| it.about.iter().try_fold(true, |none, id| Ok(none && !is_kept(id)?)))?;
-        self.remove_data_of(Owner::Episode, |episode| Ok(self.archive().get::<Episode>(episode)?.is_none()))
+        let is_gone = |episode: &str| Ok(self.archive().get::<Episode>(episode)?.is_none());
+        TABLES.iter().try_for_each(|table| self.remove_owned(table, Owner::Episode, "", is_gone))
     }
 
     pub fn remove_steps(&self, batch: &BatchId) -> Result<()> {
@@ -74,11 +100,11 @@ impl Store {
     }
 
     /// With all that was made of them.
-    pub fn remove_tasks(&self, tasks: &BTreeSet<TaskId>) -> Result<()> {
+    pub fn remove_tasks(&self, tasks: &BTreeSet<TaskId>, heads: &TaskHeads) -> Result<()> {
         if tasks.is_empty() {
             return Ok(());
         }
-        let anchors = self.anchors_written_from(tasks)?;
+        let anchors = heads.anchors_written_from(tasks);
         let tasks = &(tasks | &anchors);
         self.withdraw_batches(tasks)?;
         for verdict in self.all::<Verdict>() {
@@ -87,8 +113,8 @@ impl Store {
             self.put(&verdict)?;
         }
         // The anchors go first. After a crash, only what they were written from leads to them.
-        self.remove_data_of(Owner::Task, |task| Ok(anchors.contains(task)))?;
-        self.remove_data_of(Owner::Task, |task| Ok(tasks.contains(task)))?;
+        self.remove_data_of(Owner::Task, &anchors)?;
+        self.remove_data_of(Owner::Task, tasks)?;
         // A trainer may have begun a rollout meanwhile.
         self.remove_if(|rollout: &Rollout| Ok(tasks.contains(&rollout.task))).map(drop)
     }
@@ -109,19 +135,16 @@ impl Store {
         if expired.is_empty() {
             return Ok(());
         }
-        let mut tasks = BTreeSet::new();
         let mut batched = BTreeSet::new();
         self.all()
             .try_for_each(|batch| batch.map(|it: Batch| batched.extend(it.tasks_and_rehearsal().cloned())))?;
         for id in batched.clone() {
             batched.extend(self.get::<Task>(id)?.into_iter().flat_map(|anchor| anchor.written_from));
         }
-        for task in self.all::<Task>() {
-            let Task { id, source, .. } = task?;
-            tasks.extend((expired.contains(source.as_str()) && !batched.contains(&id)).then_some(id));
-        }
+        let heads = self.task_heads()?;
+        let tasks = heads.ids_where(|it| expired.contains(it.source.as_str()) && !batched.contains(&it.id));
         self.drop_from_use(&tasks)?;
-        self.remove_tasks(&tasks)?;
-        self.remove_data_of(Owner::Source, |source| Ok(expired.contains(source)))
+        self.remove_tasks(&tasks, &heads)?;
+        self.remove_data_of(Owner::Source, &expired)
     }
 }

@@ -5,16 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 
 use arc_swap::ArcSwapOption;
+use serde::de::DeserializeOwned;
 
 use super::archive::Archive;
-use super::change_log::{Appender, LatestAuthors};
+use super::change_log::{self, Appender, LatestAuthors};
 use super::codec::{self, Changes, decode_entry, full_key, table_after};
 use super::database::{new_state, open_state};
 use super::error::{Result, StoreError, or_failure};
 use super::folder::DataFolder;
 use super::migration;
 use super::record::{State, required};
-use super::tables::{Secret, TABLES};
+use super::tables::{Cursor, Secret, TABLES};
 use super::writing::{self, Write};
 use crate::model::Job;
 use crate::sync::lock;
@@ -109,6 +110,16 @@ impl Store {
         decoded(self.state().map(|state| state.scan_prefix(full_key::<T>(prefix))))
     }
 
+    /// Of each record in the table, the fields that `Part` has.
+    pub fn parts_of<T: State, Part: DeserializeOwned>(
+        &self,
+    ) -> impl Iterator<Item = Result<Part>> + use<T, Part> {
+        or_failure(self.state().map(|state| state.scan_prefix(full_key::<T>("")))).map(|entry| {
+            let (key, value) = entry??;
+            codec::parse(&key, &codec::json_of(&key, &value)?)
+        })
+    }
+
     /// The records whose keys follow `key`.
     pub fn after<T: State>(&self, key: &str) -> impl Iterator<Item = Result<T>> + use<T> {
         decoded(self.state().map(|state| state.range(table_after::<T>(key))))
@@ -201,7 +212,13 @@ impl Store {
     /// Copies the state into new files and deletes the old, in which sled keeps removed values.
     pub fn scrub(&self) -> Result<()> {
         let _alone = self.parts.writing.write();
-        self.parts.state.store(Some(Arc::new(new_state(&self.parts.folder, self.state()?.iter())?)));
+        let state = self.state()?;
+        // With no cursor, every stage will read everything, and the log needs only to go on from its last numbers.
+        let entries: Box<dyn Iterator<Item = _> + Send> = match self.count::<Cursor>() {
+            0 => Box::new(change_log::without_history(&state, TABLES.iter().map(|table| table.name))),
+            _ => Box::new(state.iter()),
+        };
+        self.parts.state.store(Some(Arc::new(new_state(&self.parts.folder, entries)?)));
         Ok(())
     }
 

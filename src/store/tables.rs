@@ -19,6 +19,8 @@ pub(super) enum Holds {
     NoUserData,
     /// A record goes when any of the ids that this reads from it does.
     DataOf(Owner, fn(&[u8], &[u8]) -> Result<Vec<String>>),
+    /// The same, for the one id that its key starts with, which saves reading it.
+    KeyedBy(Owner),
     /// A record goes with the record of this table whose id its key starts with.
     PartOf(&'static str),
     /// Users' keys, which must outlast a user and are sealed when they are forgotten.
@@ -120,24 +122,24 @@ state_tables! {
     Feedback {
         table: "feedback",
         key: |it| format_args!("{}/{}", it.episode, digest(&(&it.call, &it.outcome))),
-        holds: [DataOf(Episode, |it| [it.episode])],
+        holds: [KeyedBy(Owner::Episode)],
         logged: true
     }
-    Label { table: "label", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Label { table: "label", key: |it| it.episode, holds: [KeyedBy(Owner::Episode)], logged: true }
     Erasure { table: "erasure", key: |it| it.subject, holds: [UserKeys], logged: false }
     Side { table: "side", key: |it| it.split_key, holds: [UserKeys], logged: false }
     World { table: "world", key: |it| it.id, holds: [DataOf(Episode, |it| it.fitted_on)], logged: true }
     WorldContent { table: "world-content", key: |it| it.id, holds: [PartOf(World::TABLE)], logged: false }
-    Judged { table: "judged", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
-    Grouped { table: "grouped", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
-    Audited { table: "audited", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Judged { table: "judged", key: |it| it.episode, holds: [KeyedBy(Owner::Episode)], logged: true }
+    Grouped { table: "grouped", key: |it| it.episode, holds: [KeyedBy(Owner::Episode)], logged: true }
+    Audited { table: "audited", key: |it| it.episode, holds: [KeyedBy(Owner::Episode)], logged: true }
     Exposure {
         table: "exposure",
         key: |it| format_args!("{}/{}", it.arm.trial, it.arm.source),
         holds: [DataOf(Episode, |it| [it.episode])],
         logged: false
     }
-    Mined { table: "mined", key: |it| it.episode, holds: [DataOf(Episode, |it| [it.episode])], logged: true }
+    Mined { table: "mined", key: |it| it.episode, holds: [KeyedBy(Owner::Episode)], logged: true }
     TargetApi { table: "api", key: |it| digest(&it.target), holds: [NoUserData], logged: false }
     ClosedTarget { table: "closed", key: |it| digest(&it.target), holds: [NoUserData], logged: false }
     Fit { table: "fit", key: |it| it.agent, holds: [NoUserData], logged: false }
@@ -149,23 +151,23 @@ state_tables! {
     Synthesized {
         table: "synthesized",
         key: |it| it.source,
-        holds: [DataOf(Source, |it| [it.source])],
+        holds: [KeyedBy(Owner::Source)],
         logged: true
     }
     ExpiredSource {
         table: "outlived",
         key: |it| it.episode,
-        holds: [DataOf(Source, |it| [it.episode])],
+        holds: [KeyedBy(Owner::Source)],
         logged: false
     }
     Hack {
         table: "hack",
         key: |it| format_args!("{}/{}", it.task, it.id),
-        holds: [DataOf(Task, |it| [it.task])],
+        holds: [KeyedBy(Owner::Task)],
         logged: true
     }
     HackLabel { table: "hack-label", key: |it| it.hack, holds: [PartOf(Hack::TABLE)], logged: true }
-    Calibration { table: "calibration", key: |it| it.task, holds: [DataOf(Task, |it| [it.task])], logged: true }
+    Calibration { table: "calibration", key: |it| it.task, holds: [KeyedBy(Owner::Task)], logged: true }
     Rollout { table: "rollout", key: |it| it.id, holds: [DataOf(Task, |it| [it.task])], logged: false }
     StoredExample {
         table: "example",
@@ -174,7 +176,7 @@ state_tables! {
         logged: false
     }
     AnchorSet { table: "anchors", key: |it| it.id, holds: [DataOf(Task, |it| [it.tasks, it.written_from].concat())], logged: true }
-    Task { table: "task", key: |it| it.id, holds: [DataOf(Task, |it| [it.id])], logged: false }
+    Task { table: "task", key: |it| it.id, holds: [KeyedBy(Owner::Task)], logged: false }
     Batch { table: "batch", key: |it| it.id, holds: [NoUserData], logged: true }
     Lease { table: "lease", key: |it| it.batch, holds: [PartOf(Batch::TABLE)], logged: false }
     TrainingStep {

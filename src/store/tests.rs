@@ -245,10 +245,10 @@ fn an_owners_records_go_from_every_table_with_their_parts() {
             store.count::<Label>(),
         ]
     };
-    let is_first = |id: &str| Ok(id == EpisodeId::of(&1).as_ref());
-    store.remove_data_of(Owner::Task, is_first).unwrap();
+    let first = [EpisodeId::of(&1)].into();
+    store.remove_data_of(Owner::Task, &first).unwrap();
     assert_eq!(counts(), [2; 4]);
-    store.remove_data_of(Owner::Episode, is_first).unwrap();
+    store.remove_data_of(Owner::Episode, &first).unwrap();
     assert_eq!(counts(), [1; 4]);
     assert!(store.get::<WorldContent>(WorldId::of(&2)).unwrap().is_some());
 }

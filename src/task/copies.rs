@@ -1,6 +1,7 @@
 //! Keeps training tasks that are near-copies of held-out ones out of use, so that a gate measures
 //! more than memory.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
@@ -21,8 +22,11 @@ const MOST_RUNS: usize = 256;
 #[derive(Default)]
 pub struct Originals(BTreeMap<String, Vec<(TaskId, Wording)>>);
 
-/// The runs of words in each of the user's last messages.
-pub(super) struct Wording(Vec<BTreeSet<u64>>);
+/// The runs of words in each of the user's last messages, and in all of them, ascending.
+pub(super) struct Wording {
+    each: Vec<Vec<u64>>,
+    all: Vec<u64>,
+}
 
 impl Originals {
     pub fn add(&mut self, task: &Task) {
@@ -108,21 +112,37 @@ impl Wording {
         let runs = |text: &String| {
             let text = words(text);
             let words: Vec<_> = text.split_whitespace().collect();
-            let runs =
-                words.windows(RUN_WORDS.min(words.len()).max(1)).map(|run| xxh3_64(run.join(" ").as_bytes()));
+            let runs = words.windows(RUN_WORDS.min(words.len()).max(1));
+            let mut runs = ascending(runs.map(|run| xxh3_64(run.join(" ").as_bytes())).collect());
             // The lowest hashes are a sample that like texts draw alike.
-            runs.collect::<BTreeSet<_>>().into_iter().take(MOST_RUNS).collect()
+            runs.truncate(MOST_RUNS);
+            runs
         };
-        Self(messages[messages.len().saturating_sub(MOST_MESSAGES)..].iter().map(runs).collect())
+        let each = Vec::from_iter(messages[messages.len().saturating_sub(MOST_MESSAGES)..].iter().map(runs));
+        Self { all: ascending(each.concat()), each }
     }
 
     /// The examples in a prompt are the same for every task, so what both start with is left out.
     pub fn is_like(&self, other: &Self) -> bool {
-        let shared = self.0.iter().zip(&other.0).take_while(|(own, others)| own == others).count();
-        let shared = shared.min(self.0.len().min(other.0.len()).saturating_sub(1));
-        let [own, others] = [self, other].map(|it| it.0[shared..].iter().flatten().collect::<BTreeSet<_>>());
-        own.intersection(&others).count() as f64 >= ALIKE * own.union(&others).count() as f64
+        let shared = self.each.iter().zip(&other.each).take_while(|(own, others)| own == others).count();
+        let shared = shared.min(self.each.len().min(other.each.len()).saturating_sub(1));
+        let [own, others] = [self, other].map(|it| match shared {
+            0 => Cow::Borrowed(&it.all),
+            _ => Cow::Owned(ascending(it.each[shared..].concat())),
+        });
+        // With more runs missing from the other, they cannot be alike, and most pairs show that soon.
+        let most_missing =
+            own.len() - (ALIKE * own.len().max(others.len()) as f64).min(own.len() as f64) as usize;
+        let missing =
+            own.iter().filter(|run| others.binary_search(run).is_err()).take(most_missing + 1).count();
+        missing <= most_missing && (own.len() - missing) as f64 >= ALIKE * (others.len() + missing) as f64
     }
+}
+
+fn ascending(mut runs: Vec<u64>) -> Vec<u64> {
+    runs.sort_unstable();
+    runs.dedup();
+    runs
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ impl<'a> Synthesizer<'a> {
             self.synthesize_episode(&mined, rubrics, fits.get(&mined.agent), versions.get(&mined.agent)).await
         };
         let (count, episodes) = backlog.records();
-        let of_episodes = parallel.map_counted(count, episodes, synthesize).await?;
+        let of_episodes = parallel.map_on_cores(session.only_computes(), count, episodes, synthesize).await?;
         let mut outcomes: Vec<_> = of_episodes.into_iter().flatten().collect();
         let unfinished =
             Vec::from_iter(outcomes.iter().filter(|it| it.is_unfinished).map(|it| it.source.clone()));

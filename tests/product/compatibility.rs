@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -83,6 +85,25 @@ fn each_releases_store_and_backup_open_whole() {
         restored.run(&["restore", site.path("backup.tar").to_str().unwrap()]);
         assert_eq!(restored.rows("tasks"), site.rows("tasks"));
         assert_eq!(restored.live(), site.live());
+    }
+}
+
+#[test]
+fn a_migration_that_is_killed_at_any_point_loses_nothing() {
+    for release in releases() {
+        let site = unpacked(&release);
+        let format = || fs::read_to_string(site.path("outrigger-data/format")).unwrap();
+        let released = format();
+        let mut kills = 0;
+        while format() == released {
+            let mut opening = site.command(&["tasks"]).stdout(Stdio::null()).spawn().unwrap();
+            std::thread::sleep(Duration::from_millis(2 * kills));
+            opening.kill().unwrap();
+            opening.wait().unwrap();
+            kills += 1;
+            assert!(kills < 1000, "it never gets through");
+        }
+        assert_whole(&site, &site);
     }
 }
 
