@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import time
@@ -72,6 +73,37 @@ def disk_mb(folder: Path) -> float:
     return total / 1e6
 
 
+@dataclass
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU, {self.peak_mb:.0f} MB"
+
+
+def timed(*command: str) -> Usage:
+    """Its memory is read while it runs, since the kernel's own peak would count this process's."""
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    peak = 0.0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        with contextlib.suppress(IndexError):
+            peak = peak_memory_mb(process.pid)
+        time.sleep(0.01)
+    _, status, usage = ended
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Usage(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak)
+
+
+def peak_memory_mb(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
 def authorization(data: Path) -> dict[str, str]:
     """The header for the admin API of the sidecar on this data folder."""
     return {"authorization": f"Bearer {(data / 'token').read_text()}"}
@@ -101,8 +133,7 @@ class Sidecar:
         return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
 
     def peak_memory_mb(self) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        return peak_memory_mb(self.process.pid)
 
     async def caught_up(self) -> None:
         while self.metric("outrigger_queue_bytes") > 0:

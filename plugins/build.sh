@@ -9,6 +9,7 @@ cd "$here"
 # Panic messages hold source paths, which would differ from machine to machine.
 commit=$(rustc -vV | sed -n 's/^commit-hash: //p')
 flags=(
+  -Ctarget-feature=+simd128
   "--remap-path-prefix=$(dirname "$here")=/outrigger"
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$commit"

@@ -160,6 +160,10 @@ pub struct Link {
     pub episode: u128,
     /// How many replies lead up to and include this call's.
     pub depth: u32,
+    /// When the chain of deltas that its request is made of began. It is not stored, so after a restart, which a
+    /// segment may not have outlasted, each conversation is stored whole once.
+    #[serde(skip)]
+    pub chain_start: Option<Time>,
     /// How many messages its request has, after the preamble.
     pub asked: u32,
     pub request: u64,

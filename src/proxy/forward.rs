@@ -23,10 +23,11 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 
 use super::Replicas;
-use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT, Relay};
+use super::body::{self, AnyBody, BoxError, Buffered, IDLE_LIMIT};
 use super::capture::{Capture, Captures, EPISODE_HEADER, Ending, Fallback};
 use super::egress::Egress;
 use super::pool::{Lease, POOL_IDLE_LIMIT, Pool};
+use super::relay::Relay;
 use super::route::{self, Choice, Offer};
 use super::sites::Sites;
 use crate::config::{Destination, Destinations, Upstream};

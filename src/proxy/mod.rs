@@ -6,6 +6,7 @@ mod capture;
 mod egress;
 mod forward;
 mod pool;
+mod relay;
 mod replicas;
 mod route;
 mod sites;

@@ -45,7 +45,7 @@ impl Abridger {
         let layout = self.lay_out(dialect, body)?;
         let known_tools = layout.tools.as_ref().and_then(|tools| self.tools.get(tools.hash));
         let known = Vec::from_iter(layout.parts.iter().map(|part| self.parts.get(part.hash)));
-        let mut request = layout.frame(body, known_tools.is_none())?;
+        let mut request = layout.frame(body, known_tools.is_none()).filter(|it| it.messages.is_empty())?;
         let has_tools = known_tools.is_some();
         let tools = known_tools.unwrap_or_else(|| {
             let tools = ToolDigests::of(&request.tools);

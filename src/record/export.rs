@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::{Call, CallId, Episode, Id, Outcome, Preamble};
-use crate::store::{Archive, Result};
+use crate::store::{Archive, Result, StoreError};
 
 /// An imported chat gives its own line back. None if retention has just removed the episode.
 pub fn export_episode(archive: &Archive, episode: Episode) -> Result<Option<Value>> {
@@ -30,7 +30,11 @@ pub fn export_calls(archive: &Archive) -> impl Iterator<Item = Result<Value>> {
         order.map_or_else(|error| (Vec::new(), Some(Err(error))), |order| (order, None));
     order.sort_unstable();
     let calls = order.into_iter().filter_map(|(_, id)| archive.get(CallId::from_bits(id)).transpose());
-    failure.into_iter().chain(calls.map(|call| export_call(archive, call?)))
+    // A call has gone with the segment that held the start of its request.
+    let is_gone = |line: &Result<Value>| matches!(line, Err(StoreError::Missing { .. }));
+    failure
+        .into_iter()
+        .chain(calls.map(|call| export_call(archive, call?)).filter(move |line| !is_gone(line)))
 }
 
 /// A request and response pair in the form of chat completions, whichever protocol the call used.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Map, Value};
 
 use crate::model::{Call, Episode, EpisodeId, Id, Message, Preamble, digest, growing_digests, unsigned};
-use crate::store::{Archive, Result};
+use crate::store::{Archive, Result, StoreError};
 
 /// How many chats with one id are compared. A log may give all its chats the same.
 const MOST_NAMESAKES: usize = 8;
@@ -92,6 +92,14 @@ impl Chat<'_> {
     }
 
     fn compare(&self, archive: &Archive, episode: Episode) -> Result<Option<Earlier>> {
+        match self.compare_with_stored(archive, episode) {
+            // A part of it has gone with a segment, so it is imported anew.
+            Err(StoreError::Missing { .. }) => Ok(None),
+            compared => compared,
+        }
+    }
+
+    fn compare_with_stored(&self, archive: &Archive, episode: Episode) -> Result<Option<Earlier>> {
         let last: Call = archive.require(&episode.last_call)?;
         if last.setup.model.as_ref() != self.model {
             return Ok(None);

@@ -211,20 +211,15 @@ impl Recorder {
             log_line,
             is_side_call: false,
         };
+        // The episode must have its last call beside it, since retention may remove the segment of its start.
+        let first_written = stored_calls.min(calls.len() - 1);
+        let first = &mut calls[first_written];
+        first.added = messages[..first.kept + first.added.len()].to_vec();
+        first.kept = 0;
         archive.write(|transaction| {
-            // Retention may remove the segment of its start.
-            let has_start = start.as_ref().is_some_and(|start| transaction.lean_on(&start.last_call));
-            let first_written = if has_start { stored_calls } else { stored_calls.min(calls.len() - 1) };
-            if !has_start {
-                let first = &mut calls[first_written];
-                first.added = messages[..first.kept + first.added.len()].to_vec();
-                first.kept = 0;
-            }
             calls[first_written..].iter().for_each(|call| transaction.put_call(call));
             transaction.put(&episode);
-            if first_written < calls.len() {
-                put_preamble(transaction, preamble, &cleaner);
-            }
+            put_preamble(transaction, preamble, &cleaner);
             Ok(())
         })?;
         chats.iter_mut().for_each(|chats| chats.add(&episode));

@@ -149,6 +149,7 @@ mod tests {
                 call: 0,
                 episode,
                 depth: 1,
+                chain_start: None,
                 asked: 0,
                 request: 0,
                 preamble: 0,

@@ -9,6 +9,7 @@ mod export;
 mod family;
 mod feedback;
 mod growth;
+mod held;
 mod history;
 mod import;
 mod links;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::abridging::Omitted;
-use super::predecessor::HeldHistory;
+use super::held::HeldHistory;
 use crate::model::{Api, Arm, CallId, CheckpointId, Outcome, Time};
 use crate::wire::{Reply, Request};
 

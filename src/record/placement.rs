@@ -2,11 +2,12 @@
 
 use super::displacement::displace_last_call;
 use super::family::{is_same_user, parent_in_session, parent_of_sub_agent, summarised};
+use super::held::HeldHistory;
 use super::history::History;
 use super::links::Links;
 use super::observed::Observed;
-use super::predecessor::{HeldHistory, Predecessor, by_history, by_reference, exactly, resolve_references};
-use crate::model::{CallId, Episode, EpisodeId, Id, Parent, Relation};
+use super::predecessor::{Predecessor, by_history, by_reference, exactly, resolve_references};
+use crate::model::{CallId, Episode, EpisodeId, Id, Parent, Relation, Time};
 use crate::store::{Result, Store};
 
 pub struct Placement {
@@ -14,8 +15,8 @@ pub struct Placement {
     pub previous: Option<CallId>,
     /// Where the request repeats the previous call's reply.
     pub echo: Option<usize>,
-    /// Whether the messages before the echo are the previous request.
-    pub shares_request: bool,
+    /// If the messages before the echo are the previous request, when its chain of deltas began.
+    pub chain_start: Option<Time>,
     /// How many replies lead up to this call.
     pub depth: u32,
 }
@@ -70,7 +71,7 @@ pub fn place(
                 episode,
                 previous: echo.and(Some(previous)),
                 echo,
-                shares_request,
+                chain_start: link.chain_start.filter(|_| shares_request),
                 depth: link.depth,
             });
         }
@@ -86,7 +87,7 @@ pub fn place(
         let last = episode.last_call.clone();
         if !history.is_side_call {
             let depth = links.depth(episode.id.bits());
-            return Ok(Placement { episode, previous: Some(last), echo: None, shares_request: false, depth });
+            return Ok(Placement { episode, previous: Some(last), echo: None, chain_start: None, depth });
         }
         parent = Some((Relation::SideCall, last, episode));
     }
@@ -138,5 +139,5 @@ fn new_episode(
             episode: labelled,
         });
     }
-    Placement { episode, previous: None, echo: None, shares_request: false, depth: 0 }
+    Placement { episode, previous: None, echo: None, chain_start: None, depth: 0 }
 }

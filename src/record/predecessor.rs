@@ -53,28 +53,6 @@ pub fn by_reference(links: &mut Links, history: &History) -> Option<Predecessor>
     Some(Predecessor { echo: Some(index), shares_request, ..found })
 }
 
-/// The request of a call that the provider goes on from. It is read only if the new call cannot be a delta of it.
-pub struct HeldHistory(Call);
-
-impl HeldHistory {
-    /// Puts empty messages for that request in front, and then its reply. None if the call is gone.
-    pub fn put_before(archive: &Archive, link: &Link, messages: &mut Vec<Message>) -> Result<Option<Self>> {
-        let Some(previous) = archive.get::<Call>(CallId::from_bits(link.call))? else { return Ok(None) };
-        let stand_ins = std::iter::repeat_n(Message::default(), previous.kept + previous.added.len());
-        messages.splice(..0, stand_ins.chain(previous.output.first().cloned()));
-        Ok(Some(Self(previous)))
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.kept + self.0.added.len()
-    }
-
-    pub fn restore(&self, archive: &Archive, messages: &mut Vec<Message>) -> Result<()> {
-        messages.splice(..self.len(), archive.request(&self.0)?);
-        Ok(())
-    }
-}
-
 /// Whether `by_history` will find the call that gave the last reply, and so need none of the messages before that.
 pub fn goes_straight_on(links: &mut Links, history: &History) -> bool {
     history.replies().next().is_some_and(|index| {

@@ -151,7 +151,7 @@ impl Recorder {
         let mut links = self.links();
         let links = loaded(&mut links, archive)?;
         let placement = placement::place(&self.store, links, &history, &mut observed, self.is_shipping)?;
-        let Placement { mut episode, previous, echo, shares_request, depth } = placement;
+        let Placement { mut episode, previous, echo, chain_start, depth } = placement;
         let Observed {
             id,
             at,
@@ -188,7 +188,10 @@ impl Recorder {
         cleaner.messages(&mut output);
 
         let (call, link) = archive.write(|transaction| {
-            let is_delta = shares_request && previous.as_ref().is_some_and(|id| transaction.lean_on(id));
+            let chain_start = chain_start.filter(|start| {
+                transaction.may_extend(*start) && previous.as_ref().is_some_and(|id| transaction.lean_on(id))
+            });
+            let is_delta = chain_start.is_some();
             let kept = echo.filter(|_| is_delta).unwrap_or(0);
             let has_preamble = transaction.is_open::<Preamble>(&history.preamble);
             if let Some(omitted) = omitted {
@@ -207,6 +210,7 @@ impl Recorder {
                 call: id.bits(),
                 episode: episode.id.bits(),
                 depth: depth + u32::from(outcome == Outcome::Ok),
+                chain_start: chain_start.or(Some(transaction.span_start())),
                 asked: messages.len() as u32,
                 request: history.request,
                 preamble: history.preamble_bits(),

@@ -1,5 +1,6 @@
 //! Calls and episodes: one open span, over sealed segments.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -36,12 +37,20 @@ struct Writer {
     lending: Lending,
 }
 
+/// The segments that retention has reached. What is left of them waits for its last loans to end.
+#[derive(Default)]
+pub(super) struct Expired {
+    pub names: BTreeSet<String>,
+    /// Whether the last try to trim them failed.
+    pub is_untrimmed: bool,
+}
+
 pub struct Archive {
     folder: DataFolder,
     layers: ArcSwap<Layers>,
     writer: Mutex<Writer>,
     /// Held by whoever makes, replaces or removes segments.
-    tending: Mutex<()>,
+    tending: Mutex<Expired>,
 }
 
 impl Archive {
@@ -244,9 +253,8 @@ impl Archive {
     }
 
     /// Keeps the segments as they are while `work` runs.
-    pub(super) fn while_untended<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _tending = lock(&self.tending);
-        work()
+    pub(super) fn with_expired<T>(&self, work: impl FnOnce(&mut Expired) -> T) -> T {
+        work(&mut lock(&self.tending))
     }
 
     /// Puts a segment of these entries at `path`, in place of any that is there.

@@ -13,7 +13,9 @@ use utoipa::ToSchema;
 use super::codec::full_key;
 use super::error::{Result, StoreError};
 use super::folder::DataFolder;
+use super::layers::merged;
 use super::segment::Segment;
+use super::span::WRITTEN;
 use super::state::Store;
 use super::tables::{Cursor, table_of};
 use super::{change_log, folder, index, migration};
@@ -118,14 +120,19 @@ impl Store {
             for path in folder::entries(&unpacked.segments())? {
                 let segment = Arc::new(Segment::open(&path)?);
                 let place = folder.segments().join(path.file_name().unwrap_or_default());
-                if !fs::exists(&place)? {
-                    self.archive().write_segment(&place, segment.sealed_at(), segment.entries())?;
+                // Retention leaves of a segment what newer ones have borrowed, but not its log.
+                let is_trimmed = |own: Segment| own.count(WRITTEN) == 0 && segment.count(WRITTEN) > 0;
+                if !fs::exists(&place)? || is_trimmed(Segment::open(&place)?) {
+                    let own = fs::exists(&place)?.then(|| Segment::open(&place)).transpose()?;
+                    let both = own.map(Arc::new).into_iter().chain([segment.clone()]).map(Segment::entries);
+                    self.archive().write_segment(&place, segment.sealed_at(), merged(both.collect()))?;
                     restored.segments += 1;
                 }
                 fs::remove_file(path)?;
             }
             Ok(())
         })?;
+        self.archive().with_expired(|expired| expired.names.clear());
 
         self.with_writes_paused(|state| {
             for entry in backup.state.entries() {

@@ -1,14 +1,13 @@
 //! Removes the segments that are past retention's limits, but for what newer calls still repeat.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::archive::Archive;
-use super::codec::full_key;
-use super::error::Result;
-use super::layers::{Layer, name_of};
+use super::archive::{Archive, Expired};
+use super::codec::{Entry, full_key};
+use super::error::{Result, StoreError};
+use super::layers::name_of;
 use super::loans::{Lent, Loan, Needs};
 use super::record::Record;
 use super::segment::Segment;
@@ -30,14 +29,13 @@ impl Archive {
     ///
     /// Ages count up to `now`, which need not be what the clock says.
     pub fn tend(&self, limits: Limits, now: Time) -> Result<usize> {
-        self.while_untended(|| {
+        self.with_expired(|expired| {
             // Removing comes first, since it makes the room that sealing may need.
             let mut removed = 0;
-            while let Some(due) = Some(self.due(limits, now)).filter(|due| !due.is_empty()) {
-                self.lending(|lending| lending.expired.extend(due.clone()));
-                let try_again_later =
-                    |_: &_| self.lending(|it| it.expired.retain(|name| !due.contains(name)));
-                removed += self.trim_expired().inspect_err(try_again_later)?;
+            while self.add_due(expired, limits, now) || expired.is_untrimmed {
+                expired.is_untrimmed = true;
+                removed += self.trim_expired(&mut expired.names)?;
+                expired.is_untrimmed = false;
             }
             if removed > 0 {
                 tracing::info!("retention has removed {removed} calls, by retention.max_age or max_size_mib");
@@ -53,59 +51,54 @@ impl Archive {
         })
     }
 
-    /// The names of the segments that have newly passed a limit.
-    fn due(&self, limits: Limits, now: Time) -> BTreeSet<String> {
-        let expired = self.lending(|lending| lending.expired.clone());
+    /// False if no segment has newly passed a limit.
+    fn add_due(&self, expired: &mut Expired, limits: Limits, now: Time) -> bool {
+        let known = expired.names.len();
         let mut bytes = self.bytes();
-        let mut due = BTreeSet::new();
         for segment in self.segments().into_iter().rev() {
-            let name = name_of(&segment.path);
-            if (bytes > limits.bytes || now - segment.sealed_at() > limits.age) && !expired.contains(&name) {
+            let is_due = bytes > limits.bytes || now - segment.sealed_at() > limits.age;
+            // After a failure, those that are to go count as gone, or each try would add more.
+            if is_due && (expired.names.insert(name_of(&segment.path)) || expired.is_untrimmed) {
                 bytes = bytes.saturating_sub(segment.bytes);
-                due.insert(name);
             }
         }
-        due
+        expired.names.len() > known
     }
 
-    fn trim_expired(&self) -> Result<usize> {
-        let expired = self.lending(|lending| lending.expired.clone());
-        let Some(newest) = expired.last() else { return Ok(0) };
+    fn trim_expired(&self, expired: &mut BTreeSet<String>) -> Result<usize> {
+        let Some(newest) = expired.last().cloned() else { return Ok(0) };
+        self.lending(|lending| lending.newest_expired = newest.clone().max(lending.newest_expired.clone()));
         let mut lent = Lent::default();
         let mut remnants = Vec::new();
         // Newest first, so each is reached after all that may have borrowed from it.
         for layer in self.layers().iter() {
             let name = layer.name();
-            match layer {
-                Layer::Segment(segment) if expired.contains(&name) => {
-                    let needed = with_all_they_need(segment, lent.take(&name));
-                    let loans = if needed.is_empty() { Vec::new() } else { Loan::all_of(layer, newest)? };
-                    lent.extend(loans.into_iter().filter(|loan| needed.contains(&loan.key)));
-                    remnants.push((segment.clone(), needed));
-                }
-                // One whose loans cannot be read is damaged, and must not keep the disk full.
-                _ => lent.extend(Loan::all_of(layer, newest).unwrap_or_default()),
+            let mut loans = unless_damaged(Loan::all_of(layer, &newest))?;
+            if let Some(segment) = layer.segment().filter(|_| expired.contains(&name)) {
+                let needed = with_all_they_need(segment, lent.take(&name))?;
+                loans.retain(|loan| needed.contains(&loan.key));
+                remnants.push((segment.clone(), needed, Vec::from_iter(loans.iter().map(Loan::entry))));
             }
+            lent.extend(loans);
         }
-        // Oldest first, and those that go whole before the others, which need room to be rewritten.
-        remnants.reverse();
-        remnants.sort_by_key(|(_, needed)| !needed.is_empty());
-        remnants.into_iter().map(|(segment, needed)| self.trim(segment, &needed)).sum()
+        // Oldest first: after a crash, a loan still leads to whatever is left. One that a full disk keeps from being
+        // rewritten must not keep the others from going.
+        let trimmed = Vec::from_iter(remnants.into_iter().rev().map(|(segment, needed, loans)| {
+            if !needed.is_empty() {
+                return self.trim(&segment, &needed, loans);
+            }
+            self.remove_segment(&segment.path)?;
+            expired.remove(&name_of(&segment.path));
+            Ok(segment.count(Call::TABLE))
+        }));
+        trimmed.into_iter().sum()
     }
 
-    /// Gives how many calls went.
-    fn trim(&self, segment: Arc<Segment>, needed: &BTreeSet<String>) -> Result<usize> {
-        let calls = segment.count(Call::TABLE);
-        if needed.is_empty() {
-            self.remove_segment(&segment.path)?;
-            self.lending(|lending| lending.expired.remove(&name_of(&segment.path)));
-            return Ok(calls);
-        }
-        let loans = Loan::all_of(&Layer::Segment(segment.clone()), &name_of(&segment.path))?;
-        let mut kept =
-            Vec::from_iter(loans.iter().filter(|loan| needed.contains(&loan.key)).map(Loan::entry));
+    /// Keeps only its `needed` keys and these loans. Gives how many calls went.
+    fn trim(&self, segment: &Segment, needed: &BTreeSet<String>, loans: Vec<Entry>) -> Result<usize> {
+        let mut kept = loans;
         for key in needed {
-            kept.extend(segment.get(key).ok().flatten().map(|value| (key.clone().into(), value)));
+            kept.extend(unless_damaged(segment.get(key))?.map(|value| (key.clone().into(), value)));
         }
         kept.sort();
         let kept_calls =
@@ -113,16 +106,25 @@ impl Archive {
         if kept.len() < segment.len() {
             self.write_segment(&segment.path, segment.sealed_at(), kept.into_iter().map(Ok))?;
         }
-        Ok(calls.saturating_sub(kept_calls))
+        Ok(segment.count(Call::TABLE).saturating_sub(kept_calls))
     }
 }
 
-/// These keys, and those of all that they need in their turn. What is damaged needs nothing.
-fn with_all_they_need(segment: &Segment, mut keys: BTreeSet<String>) -> BTreeSet<String> {
+/// These keys, and those of all that they need in their turn.
+fn with_all_they_need(segment: &Segment, mut keys: BTreeSet<String>) -> Result<BTreeSet<String>> {
     let mut unread = Vec::from_iter(keys.iter().cloned());
     while let Some(key) = unread.pop() {
-        let needs = segment.get(&key).ok().flatten().and_then(|value| Needs::of(&key, &value).ok());
-        unread.extend(needs.into_iter().flat_map(|it| it.keys).filter(|key| keys.insert(key.clone())));
+        let Some(value) = unless_damaged(segment.get(&key))? else { continue };
+        let needs = unless_damaged(Needs::of(&key, &value).map(|needs| needs.keys))?;
+        unread.extend(needs.into_iter().filter(|key| keys.insert(key.clone())));
     }
-    keys
+    Ok(keys)
+}
+
+/// What is damaged for good must not keep the disk full. A read that the system failed may succeed the next time.
+fn unless_damaged<T: Default>(read: Result<T>) -> Result<T> {
+    match read {
+        Err(StoreError::Damaged { source, .. }) if source.raw_os_error().is_none() => Ok(T::default()),
+        other => other,
+    }
 }

@@ -180,7 +180,10 @@ fn copy_without(ids: &BTreeSet<String>, frames: impl Read, file: &File) -> io::R
 
 /// Each with its newline. An error, as at the end of a journal that a crash cut short, is the last item.
 fn lines(frames: impl Read) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
-    let mut reader = Some(BufReader::new(zstd::Decoder::new(frames)?));
+    let mut frames = BufReader::new(frames);
+    // An erasure may leave no frame at all, which zstd takes for one that is cut short.
+    let has_frames = !frames.fill_buf()?.is_empty();
+    let mut reader = has_frames.then_some(BufReader::new(zstd::Decoder::with_buffer(frames)?));
     Ok(std::iter::from_fn(move || {
         let mut line = Vec::new();
         let read = reader.as_mut()?.read_until(b'\n', &mut line).inspect_err(|_| reader = None);

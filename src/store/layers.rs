@@ -104,7 +104,7 @@ impl Layers {
 }
 
 /// Merges sorted sources. Of equal keys, it gives that of the earliest source.
-fn merged(mut sources: Vec<Entries>) -> impl Iterator<Item = Result<Entry>> {
+pub(super) fn merged(mut sources: Vec<Entries>) -> impl Iterator<Item = Result<Entry>> {
     let mut heads = BinaryHeap::new();
     let mut to_advance: Vec<usize> = (0..sources.len()).collect();
     iter::from_fn(move || {

@@ -17,7 +17,7 @@ impl Store {
     }
 
     pub fn remove_shipped(&self, segment: &Path) -> Result<()> {
-        self.archive().while_untended(|| self.archive().remove_segment(segment))
+        self.archive().with_expired(|_| self.archive().remove_segment(segment))
     }
 
     /// It checks the whole of it first.

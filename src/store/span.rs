@@ -17,6 +17,8 @@ use super::error::{Result, StoreError};
 use crate::model::{Episode, Time};
 use crate::sync::lock;
 
+/// The table that logs which episodes were written.
+pub(super) const WRITTEN: &str = "written";
 const FULL_BYTES: usize = 8 << 20;
 /// What an entry takes in memory besides its key and value.
 const ENTRY_BYTES: usize = 100;
@@ -160,9 +162,9 @@ impl Span {
 
 /// Each layer has a log of the episodes that were written in it. An entry's key is this, then an episode's id.
 pub(super) fn written_from(number: u64) -> String {
-    format!("written/{number:020}/")
+    format!("{WRITTEN}/{number:020}/")
 }
 
-fn started_at(path: &Path) -> Option<Time> {
+pub(super) fn started_at(path: &Path) -> Option<Time> {
     Time::from_timestamp_millis(path.file_name()?.to_str()?.split('-').next()?.parse().ok()?)
 }

@@ -1,22 +1,27 @@
 //! Writes to the archive that happen together or not at all. They leave out what it holds already.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
+
+use chrono::TimeDelta;
 
 use super::chunks::Cut;
 use super::codec::{Changes, frame, full_key};
 use super::layers::Layers;
 use super::loans::Loan;
 use super::record::Archived;
-use super::span::Span;
-use crate::model::{Call, CallId, Preamble};
+use super::span::{Span, started_at};
+use crate::model::{Call, CallId, Preamble, Time};
+
+/// So long at most does a call outlast retention's limit for the sake of later ones.
+const LONGEST_CHAIN: TimeDelta = TimeDelta::days(1);
 
 /// What the open span may lean on.
 #[derive(Default)]
 pub(super) struct Lending {
     /// While it is above 0, no layer lends.
     pub pauses: usize,
-    /// The segments that retention has reached. They only wait for their last loans to end.
-    pub expired: BTreeSet<String>,
+    /// The name of the newest segment that retention has reached. It and the older ones lend no more.
+    pub newest_expired: String,
     /// The keys that the open span has borrowed.
     pub borrowed: HashSet<String>,
 }
@@ -64,6 +69,17 @@ impl<'a> Transaction<'a> {
         self.reaches(&full_key::<Call>(call.as_ref()))
     }
 
+    /// When the open span began, which is when a chain of deltas begins with a call that is put whole.
+    pub fn span_start(&self) -> Time {
+        started_at(&self.span.path).unwrap_or_default()
+    }
+
+    /// Whether a chain of deltas that began then may go on. All its calls stay until its last one expires.
+    pub fn may_extend(&self, chain_start: Time) -> bool {
+        Some(chain_start) > started_at(self.lending.newest_expired.as_ref())
+            && self.span_start() - chain_start < LONGEST_CHAIN
+    }
+
     fn put_cut(&mut self, key: String, cut: Cut) {
         let value = cut.encode(|key, content| {
             if !self.new_chunks.contains(&key) && !self.reaches(&key) {
@@ -86,7 +102,7 @@ impl<'a> Transaction<'a> {
             // A damaged segment must not stop the recording. What it holds is stored again.
             if layer.get(key).is_ok_and(|value| value.is_some()) {
                 let loan = Loan { lender: layer.name(), key: key.into() };
-                if self.lending.expired.contains(&loan.lender) {
+                if loan.lender <= self.lending.newest_expired {
                     break;
                 }
                 self.changes.entries.push(loan.entry());

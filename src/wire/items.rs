@@ -95,7 +95,7 @@ pub fn add_to_turn(turn: &mut AssistantTurn, item: &Value) {
 }
 
 /// Some tools can run on either side, and their items say which.
-fn is_hosted(item: &Value) -> bool {
+pub fn is_hosted(item: &Value) -> bool {
     item["execution"] == "server" || item["environment"]["type"] == "container_reference"
 }
 

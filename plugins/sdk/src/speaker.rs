@@ -31,7 +31,8 @@ impl Message {
             return None;
         }
         let mut words = Cow::from(&self.text);
-        for tag in CLIENT_TAGS.iter().filter(|_| self.text.contains("</")) {
+        let has_tags = self.text.contains('<') && self.text.contains("</");
+        for tag in CLIENT_TAGS.iter().filter(|_| has_tags) {
             if let Some(rest) = without_blocks(&words, tag) {
                 words = rest.into();
             }

@@ -169,7 +169,38 @@ fn without_a_segment_that_it_leans_on_an_episode_is_gone_and_recording_goes_on()
     fixture.seal();
     fixture.recorder.store.remove_shipped(&first).unwrap();
     assert_eq!([fixture.texts_of(&second), fixture.texts_of(&other)], [None, None]);
+    assert_eq!(export_calls(fixture.archive()).map(Result::unwrap).count(), 0);
+    fixture.restart();
+    let later = fixture.turn("ann", &mut history, "again".into());
+    assert_eq!(fixture.request(&later), history[..5]);
+    assert!(fixture.texts_of(&later).is_some());
+}
+
+#[test]
+fn an_episode_that_never_ends_lets_go_of_its_expired_calls() {
+    let fixture = Fixture::new();
     let mut history = Vec::new();
-    let later = fixture.turn("cy", &mut history, text);
-    assert_eq!(fixture.texts_of(&later), Some(history));
+    let mut calls = Vec::new();
+    for turn in 0..6 {
+        calls.push(fixture.turn("ann", &mut history, "more".into()));
+        let limits = Limits { age: TimeDelta::days(30), ..Limits::NONE };
+        fixture.archive().tend(limits, chrono::Utc::now() + TimeDelta::days(1 + 20 * turn)).unwrap();
+    }
+    assert!(fixture.archive().get::<Call>(&calls[0].id).unwrap().is_none());
+    assert_eq!(fixture.texts_of(&calls[5]), Some(history));
+}
+
+#[test]
+fn a_restore_brings_back_the_rest_of_a_segment_that_retention_has_trimmed() {
+    let fixture = Fixture::new();
+    let store = &fixture.recorder.store;
+    let text = noise(&mut fastrand::Rng::with_seed(1), 5000);
+    let mut history = Vec::new();
+    let first = fixture.turn("ann", &mut history, text.clone());
+    let backup = store.back_up().unwrap();
+    fixture.turn("bo", &mut Vec::new(), text);
+    let limits = Limits { age: TimeDelta::days(30), ..Limits::NONE };
+    assert_eq!(fixture.archive().tend(limits, chrono::Utc::now() + TimeDelta::days(31)).unwrap(), 1);
+    assert_eq!(store.restore(store.unpack(backup).unwrap()).unwrap().segments, 1);
+    assert_eq!(fixture.texts_of(&first), Some(history));
 }

@@ -10,6 +10,9 @@ use super::Request;
 use crate::model::Message;
 use crate::wire::{Dialect, Protocol, blocks, items, json};
 
+/// In Responses, the calls whose results end a part.
+const CALLS: [&str; 3] = ["function_call", "custom_tool_call", "computer_call"];
+
 /// Some bytes of the body.
 pub struct Stretch {
     place: Range<usize>,
@@ -113,6 +116,13 @@ impl Layout {
             }
             Protocol::Responses => {
                 let list: Vec<Value> = json::parse(&[b"[", written, b"]"].concat()).ok()?;
+                // The result of such a call is not the agent's, and may be in a later part.
+                if list
+                    .iter()
+                    .any(|item| items::is_hosted(item) && CALLS.iter().any(|kind| item["type"] == *kind))
+                {
+                    return None;
+                }
                 part.is_summarised = list.iter().any(items::is_compaction);
                 part.messages = items::to_messages(list);
             }
@@ -173,12 +183,11 @@ impl<'a> Reader<'a> {
             #[serde(rename = "type")]
             kind: Option<String>,
         }
-        const RESULTS: [&str; 3] =
-            ["function_call_output", "custom_tool_call_output", "computer_call_output"];
+        let is_a_result =
+            |kind: String| kind.strip_suffix("_output").is_some_and(|call| CALLS.contains(&call));
         loop {
             let Item { role, kind } = self.value()?;
-            let is_the_agents = role.is_some_and(|role| role != "assistant")
-                || kind.is_some_and(|kind| RESULTS.contains(&&*kind));
+            let is_the_agents = role.is_some_and(|role| role != "assistant") || kind.is_some_and(is_a_result);
             let end = self.at;
             if is_the_agents || self.take(b',').is_none() {
                 self.at = end;

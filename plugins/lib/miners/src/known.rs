@@ -1,5 +1,6 @@
 //! Whether a value came up earlier in the episode.
 
+use memchr::memmem::Finder;
 use outrigger_plugin::Message;
 use rustc_hash::FxHashSet;
 
@@ -37,9 +38,10 @@ impl<'a> Known<'a> {
         if self.bytes_left == 0 || self.found.contains(value) {
             return true;
         }
+        let finder = Finder::new(value);
         let is_found = texts(&self.messages[..self.read]).rev().any(|text| {
             self.bytes_left = self.bytes_left.saturating_sub(text.len() + TEXT_COST);
-            self.bytes_left == 0 || text.contains(value)
+            self.bytes_left == 0 || finder.find(text.as_bytes()).is_some()
         });
         if is_found {
             self.found.insert(value.into());

@@ -1,5 +1,7 @@
 //! How much of an answer from passages is in no passage.
 
+use std::cell::LazyCell;
+
 use episode_reader::prose::{Sources, sentences, stems, word_count};
 use episode_reader::{Cues, Round, Story, Words, cues};
 use outrigger_plugin::{Finding, Role};
@@ -68,20 +70,19 @@ fn weigh(story: &Story, round: &Round) -> Option<Finding> {
 /// Whether the agent was given text to answer from. What it knows from elsewhere cannot be seen, so in any
 /// other case nothing is held against it.
 fn has_passages(story: &Story, sources: &Sources) -> bool {
-    let asked = stems(sources.ask);
+    let asked = LazyCell::new(|| stems(sources.ask));
+    // In a longer talk, most of what an agent says is about the talk.
+    let always_looks_up = story.rounds.iter().all(|it| !story.steps_of(it).is_empty() || it.is_farewell);
     let is_passage = |(role, text): &&(Role, &str)| {
         let is_prose = || {
-            text.len() <= BYTES_A_WORD * word_count(text)
-                && text.len() >= BYTES_A_MARK_OF_CODE * text.matches(['=', ';', '_', '(']).count()
+            let marks = text.bytes().filter(|byte| matches!(byte, b'=' | b';' | b'_' | b'(')).count();
+            text.len() >= BYTES_A_MARK_OF_CODE * marks && text.len() <= BYTES_A_WORD * word_count(text)
         };
         let is_on_the_request = || 3 * asked.intersection(&stems(text)).count() >= asked.len();
         let is_named =
             || (Words::of(text).has(PASSAGE_WORDS) || !sources.labelled().is_empty()) && is_on_the_request();
         match role {
-            // In a longer talk, most of what an agent says is about the talk.
-            Role::Tool => {
-                story.rounds.iter().all(|it| !story.steps_of(it).is_empty() || it.is_farewell) && is_prose()
-            }
+            Role::Tool => always_looks_up && is_prose(),
             Role::System => !story.has_tools() && is_prose() && is_named(),
             Role::User => sources.is_question() && is_prose() && is_named(),
             Role::Assistant => false,

@@ -1,8 +1,10 @@
 //! What a reply could draw on, apart from what it was asked.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use memchr::memmem;
 use outrigger_plugin::{Message, Role};
 use rustc_hash::FxHashMap;
 
@@ -89,8 +91,10 @@ impl<'a> Sources<'a> {
 
 /// The same of a whole message, less the notes that its client has put before or after the person's words.
 fn split_message(message: &Message) -> (&str, &str) {
-    let words = message.persons_words();
-    let own = words.and_then(|words| Some(&message.text[message.text.rfind(&*words)?..][..words.len()]));
+    let own = message.persons_words().and_then(|words| match words {
+        Cow::Borrowed(whole) => Some(whole),
+        Cow::Owned(words) => Some(&message.text[message.text.rfind(&words)?..][..words.len()]),
+    });
     split_request(own.unwrap_or(&message.text))
 }
 
@@ -113,12 +117,10 @@ pub fn split_request(text: &str) -> (&str, &str) {
 
 /// In order. A label opens a line, or is the value of a field such as `id`.
 fn labels_in(text: &str) -> Vec<&str> {
-    let has_an_id = text.as_bytes().windows(3).any(|three| matches!(three, b"id=" | b"id\""));
-    let in_fields =
-        LABEL_FIELDS.iter().filter(|field| has_an_id || !field.starts_with("id")).flat_map(|field| {
-            let values = text.split(field).skip(1).take(MOST_LABELS);
-            values.filter_map(|rest| rest.split(['"', '\n']).next())
-        });
+    let in_fields = LABEL_FIELDS.iter().flat_map(|field| {
+        let starts = memmem::find_iter(text.as_bytes(), field).take(MOST_LABELS);
+        starts.filter_map(|start| text[start + field.len()..].split(['"', '\n']).next())
+    });
     let labels = text.lines().filter_map(opening_label).take(MOST_LABELS).chain(in_fields);
     let mut labels = Vec::from_iter(labels.filter(|it| (1..=MOST_LABEL_BYTES).contains(&it.len())));
     labels.sort_by_key(|label| label.as_ptr());

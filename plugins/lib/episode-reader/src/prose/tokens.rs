@@ -77,6 +77,10 @@ pub fn find_run(text: &[Token], run: &[Token]) -> Option<usize> {
 
 /// In a script with no spaces, two letters count as a word.
 pub fn word_count(text: &str) -> usize {
+    if text.is_ascii() {
+        let words = text.as_bytes().split(|byte| char::from(*byte).is_whitespace());
+        return words.filter(|word| word.iter().any(u8::is_ascii_alphanumeric)).count();
+    }
     let is_spaced = |word: &&str| word.contains(|it: char| it.is_alphanumeric() && !is_unspaced(it));
     text.split_whitespace().filter(is_spaced).count() + text.matches(is_unspaced).count().div_ceil(2)
 }
