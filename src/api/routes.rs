@@ -13,8 +13,8 @@ use super::openapi::{self, Served};
 use super::records::{self, list, one};
 use super::route::{Route, delete, get, post, put};
 use super::{
-    actions, bodies, cycle, data, deferred, environment, inbox, overview, pages, plugins, probes, prompts,
-    review, traces, training,
+    actions, bodies, cycle, data, deferred, environment, ids, inbox, overview, pages, plugins, probes,
+    prompts, review, traces, training,
 };
 use crate::config::Role::{self, Approver, Feedback, Read, Traces, Trainer};
 use crate::model;
@@ -120,6 +120,7 @@ fn reading() -> Vec<Route> {
         get("/promotions/{id}", review::promotion, "Show a checkpoint's verdict, releases and origins"),
         get("/hacks", list::<model::Hack, bodies::Hack>, "List hacks"),
         get("/hacks/{id}", records::hack, "Show a hack, with its task's opening and reference"),
+        get("/ids", ids::matching, "Find ids by a part of them"),
         get("/explain/{id}", records::explain, "Show what a record was made from, and what it led to"),
         get("/runs/{id}/log", plugins::log, "List a run's plugin calls that logged something or failed")
             .fails(StatusCode::BAD_REQUEST, "The run has not finished, or its journal cannot be read."),

@@ -1,4 +1,4 @@
-//! Every command, in the order of `--help`.
+//! Every command. `help` groups them.
 
 use std::path::PathBuf;
 
@@ -31,7 +31,7 @@ pub enum Command {
     Doctor(setup::Doctor),
     /// Forward and record an agent's calls, and run the scheduled jobs
     Serve(serve::Serve),
-    /// Go once from episodes to a verdict, with a worker of its own if none runs; exits with 0 only for "promote"
+    /// Learn from the failures so far, and test the result; exits with 0 only if it is fit to promote
     Learn(learn::Learn),
     /// Run one job now
     Run {
@@ -64,7 +64,7 @@ pub enum Command {
     Review(Place),
     /// List the questions whose answers would change most
     Inbox(View),
-    /// Answer one of them
+    /// Answer a question of the inbox
     Answer(inbox::Answering),
     /// Add episodes from logs, traces or transcripts
     Import(import::Import),
@@ -100,7 +100,7 @@ pub enum Command {
     },
     /// Test your own scores for improvement and harm; exits with 0 only for "promote"
     Gate(gate::Gate),
-    /// Release a checkpoint: shadow, canary, and then all the traffic
+    /// Put a checkpoint into service, on a share of the traffic first
     Promote(release::Promote),
     /// Take a checkpoint that is live or on trial out of service, and put back what it replaced
     Rollback(release::Signed),
@@ -130,7 +130,7 @@ pub enum Command {
     Calls(Lookup),
     /// List the episodes that a person should label
     Doubts(Lookup),
-    /// List each agent's fit of weights to labels
+    /// Show how much labels have improved each agent's failure score
     Fits(Lookup),
     /// List the judges, with their agreement and biases
     Judges(Lookup),
@@ -138,7 +138,7 @@ pub enum Command {
     Modes(Lookup),
     /// List every version of each rubric
     Rubrics(Lookup),
-    /// Show each agent's worlds, and how true they are to each real tool
+    /// Show how well each of the agent's tools is simulated
     Worlds(Lookup),
     /// List the tasks in use
     Tasks {
@@ -151,9 +151,9 @@ pub enum Command {
         #[command(flatten)]
         lookup: Lookup,
     },
-    /// List rollouts
+    /// List rollouts: a model's attempts at tasks
     Rollouts(Lookup),
-    /// List batches
+    /// List the batches of tasks for training
     Batches(Lookup),
     /// List each step of training, of all batches or of one
     Steps {
@@ -161,7 +161,7 @@ pub enum Command {
         #[command(flatten)]
         view: View,
     },
-    /// List the pilots of new environments
+    /// List the short trial runs that precede training on a new kind of task
     Pilots(Lookup),
     /// Show what a checkpoint changes in the agent's system prompt, or which examples it adds
     Diff {
@@ -178,7 +178,7 @@ pub enum Command {
         #[command(flatten)]
         view: View,
     },
-    /// List checkpoints
+    /// List checkpoints: trained adapters, sets of examples and prompts
     Checkpoints(Lookup),
     /// List the gate's verdicts
     Verdicts {
@@ -190,9 +190,9 @@ pub enum Command {
     },
     /// List each step of each release, with who took it and why
     Releases(Lookup),
-    /// List the confirmed ways to be paid without doing a task
+    /// List the reward hacks: ways to pass a task without doing it
     Hacks(Lookup),
-    /// List each agent's versions
+    /// List the changes to each agent's prompt, tools and model
     Versions(Lookup),
     /// List the runs of jobs
     Runs(Lookup),

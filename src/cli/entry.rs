@@ -3,11 +3,12 @@
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::arguments::{Arguments, Command};
 use super::dispatch::execute;
+use super::help::with_grouped_help;
 use super::output::show;
 use crate::telemetry::Telemetry;
 
@@ -18,7 +19,9 @@ const COMMAND_LOG_FILTER: &str = "error";
 
 /// Runs the `outrigger` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = Arguments::from_arg_matches(&with_grouped_help().get_matches())
+        .unwrap_or_else(|it| it.exit())
+        .command;
     allow_many_files();
     if std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) {
         console::set_colors_enabled(false);

@@ -40,6 +40,16 @@ pub fn growing_digests<T: Serialize>(content: &impl Serialize, items: &[T]) -> V
     digests
 }
 
+/// The kind, if it is given, and the rest of a part of an id. None if it cannot be one.
+pub fn kind_and_digits(part: &str) -> Option<(Option<&str>, &str)> {
+    // A rollout's id ends in a hyphen and its number.
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    if is_digits(part) {
+        return Some((None, part));
+    }
+    part.split_once('-').filter(|(_, digits)| is_digits(digits)).map(|(kind, digits)| (Some(kind), digits))
+}
+
 pub trait Id: Sized + AsRef<str> {
     fn with_suffix(suffix: &str) -> Self;
 

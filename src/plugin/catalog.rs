@@ -4,69 +4,26 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::built_in::{BUILT_IN, BuiltIn};
 use super::configured::{Capabilities, Origin, Plugin};
 use super::health::Health;
 use super::sandbox::{COMPONENT_LIMIT_BYTES, Compiled, Sandbox};
 use crate::config::{self, Config, Grant, check_plugin_name};
 use crate::llm::{Allowance, ModelServers, Models};
-use crate::model::Export::{
-    self, Calibrate, Cheat, Draft, Fit, Group, Mine, Score, Simulate, Synthesize, Verify,
-};
-use crate::model::{Added, JUDGE_ROLE, PluginRef, SetAside, digest, sha256};
+use crate::model::{Added, Export, PluginRef, SetAside, digest, sha256};
 use crate::store::{self, Store};
 use crate::sync::lock;
-
-struct BuiltIn {
-    name: &'static str,
-    bytes: &'static [u8],
-    hash: String,
-    exports: &'static [Export],
-    roles: &'static [&'static str],
-    needs_rules: bool,
-    reads_episodes_by_model: bool,
-}
-
-macro_rules! built_in {
-    ($name:literal, $exports:expr, $roles:expr) => {{
-        let bytes = include_bytes!(concat!("../../components/", $name, ".wasm"));
-        BuiltIn {
-            name: $name,
-            bytes,
-            hash: sha256(bytes),
-            exports: &$exports,
-            roles: &$roles,
-            needs_rules: false,
-            reads_episodes_by_model: false,
-        }
-    }};
-}
-
-/// Scorers and worlds are asked from last to first, so the cheapest and surest is last.
-static BUILT_IN: LazyLock<[BuiltIn; 11]> = LazyLock::new(|| {
-    [
-        built_in!("judge", [Score], [JUDGE_ROLE]),
-        built_in!("signals", [Mine, Score], []),
-        BuiltIn { needs_rules: true, ..built_in!("rules", [Mine, Score], []) },
-        built_in!("hindsight", [Group, Draft, Synthesize], ["embedder", "writer"]),
-        BuiltIn { reads_episodes_by_model: true, ..built_in!("scribe", [Synthesize], ["writer", "checker"]) },
-        built_in!("persona", [Simulate], ["simulator"]),
-        built_in!("improv", [Fit, Simulate], ["simulator"]),
-        built_in!("mimic", [Fit, Simulate], []),
-        built_in!("pages", [Fit, Simulate], []),
-        built_in!("band", [Calibrate], []),
-        built_in!("adversary", [Cheat, Verify], ["adversary"]),
-    ]
-});
 
 /// A row of `plugin list`.
 #[derive(Serialize, Deserialize)]
 pub struct Listed {
     pub name: String,
+    pub description: String,
     pub hash: String,
     pub origin: Origin,
     pub exports: Vec<Export>,
@@ -150,7 +107,17 @@ impl Plugins {
             let aside = self.health.set_aside(&plugin)?;
             let aside =
                 aside.map(|it| format!("is set aside until {}: {}", it.until.format("%F %T UTC"), it.reason));
+            let description = match BUILT_IN.iter().find(|it| it.hash == plugin.reference.hash) {
+                Some(built_in) => built_in.description.into(),
+                None => {
+                    format!(
+                        "Exports {}",
+                        Vec::from_iter(plugin.exports.iter().map(Export::to_string)).join(", ")
+                    )
+                }
+            };
             Ok(Listed {
+                description,
                 name: plugin.reference.name,
                 hash: plugin.reference.hash,
                 origin: plugin.origin,

@@ -1,6 +1,7 @@
 //! The plugin host. This is the only module that names wasmtime.
 
 mod background;
+mod built_in;
 mod cases;
 mod catalog;
 mod cheats;

@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
-use http::header::{HOST, ORIGIN};
+use http::header::{HOST, HeaderName, ORIGIN};
 use http::uri::Authority;
 use url::Url;
 
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 /// No public DNS answers for these, so no other site can point one at this machine.
 const PRIVATE_SUFFIXES: [&str; 5] = [".localhost", ".local", ".internal", ".svc", ".home.arpa"];
 
@@ -18,18 +19,19 @@ pub struct Sites {
 impl Sites {
     /// Why the request is refused, if it is.
     pub fn refusal<B>(&self, request: &http::Request<B>) -> Option<String> {
-        let header = |name: &str| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
+        let header =
+            |name: &HeaderName| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
         let fix = "if it is yours, add it to `allowed_origins` in the config";
-        match header(ORIGIN.as_str()) {
+        match header(&ORIGIN) {
             Some(origin) if !self.allows_origin(origin) => {
                 return Some(format!("a page at {origin:?} may not call it; {fix}"));
             }
-            None if matches!(header("sec-fetch-site"), Some("cross-site" | "same-site")) => {
+            None if matches!(header(&FETCH_SITE), Some("cross-site" | "same-site")) => {
                 return Some("a page of another site may not load it".into());
             }
             _ => {}
         }
-        let host = header(HOST.as_str()).and_then(|host| host.parse::<Authority>().ok());
+        let host = header(&HOST).and_then(|host| host.parse::<Authority>().ok());
         let host = host.as_ref().or(request.uri().authority())?.host();
         (self.is_on_loopback && !self.allows_host(host))
             .then(|| format!("it was called by the name {host:?}; {fix}, as \"https://{host}\""))

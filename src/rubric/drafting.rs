@@ -28,6 +28,16 @@ pub struct DraftReport {
     pub modes_without_rubric: usize,
     /// New modes that there was no room for.
     pub modes_left_out: usize,
+    /// Counted only if there is no mode, to say why.
+    #[serde(skip)]
+    pub episodes: EpisodeCounts,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct EpisodeCounts {
+    pub mined: usize,
+    pub failed_in_training: usize,
+    pub failed_and_held_out: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +50,29 @@ pub struct Drafter<'a> {
 
 impl Drafter<'_> {
     pub async fn run(self) -> anyhow::Result<DraftReport> {
+        let mut report = self.update().await?;
+        if report.modes == 0 {
+            report.episodes = self.count_episodes()?;
+        }
+        Ok(report)
+    }
+
+    fn count_episodes(self) -> store::Result<EpisodeCounts> {
+        let fits = self.store.fits()?;
+        let mut counts = EpisodeCounts::default();
+        for mined in self.store.all::<Mined>() {
+            let mined = mined?;
+            let has_failed = mined.best_score(fits.get(&mined.agent)).is_some_and(|score| score > 0.5);
+            counts.mined += 1;
+            match mined.side.split {
+                Split::Train => counts.failed_in_training += usize::from(has_failed),
+                Split::HeldOut => counts.failed_and_held_out += usize::from(has_failed),
+            }
+        }
+        Ok(counts)
+    }
+
+    async fn update(self) -> anyhow::Result<DraftReport> {
         let Self { store, config, session, .. } = self;
         let modes_left_out = Grouper { store, config, session }.run().await?;
         let backlog = store.backlog(&READER, &self.setup()?)?;
@@ -103,7 +136,7 @@ impl Drafter<'_> {
             modes: shown,
             new_rubrics: drafted,
             modes_without_rubric: usize::saturating_sub(shown, in_use),
-            modes_left_out: 0,
+            ..DraftReport::default()
         })
     }
 

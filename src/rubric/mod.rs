@@ -14,7 +14,7 @@ mod red_team;
 
 pub use audit::{AuditReport, Auditor};
 pub use decisions::{decide, edit, fault_in, last_decided};
-pub use drafting::{DraftReport, Drafter};
+pub use drafting::{DraftReport, Drafter, EpisodeCounts};
 pub use excerpts::{Excerpt, excerpts};
 pub use hack_detector::HackDetector;
 pub use red_team::{RedTeam, RedTeamReport};

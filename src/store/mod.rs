@@ -18,6 +18,7 @@ mod erasures;
 mod error;
 mod expiry;
 mod folder;
+mod id_parts;
 mod index;
 mod journal;
 mod journal_frames;

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use crate::support::scripted_model::ScriptedModel;
-use crate::support::{Site, call_id, hotel};
+use crate::support::{Site, assert_says, call_id, hotel};
 
 #[test]
 fn commands_started_together_share_the_store_and_lists_span_pages() {
@@ -162,4 +162,73 @@ fn what_is_missing_is_named_with_its_fix() {
         let error = site.fail(arguments);
         assert!(error.contains(message), "{error}");
     }
+}
+
+#[test]
+fn a_unique_part_of_an_id_is_enough() {
+    let site = Site::new("");
+    site.import(&Vec::from_iter((0..12).map(|room| hotel::corrected_episode("dim", room))));
+    site.run_jobs(&["mine", "draft", "synthesize"]);
+    for noun in ["episodes", "calls", "tasks", "modes", "rubrics", "runs"] {
+        let rows = site.rows(noun);
+        let id = rows[0]["id"].as_str().unwrap();
+        let (kind, digits) = id.split_once('-').unwrap();
+        let whole = site.run(&[noun, id]);
+        for part in [&digits[22..], &digits[22..].to_uppercase(), &format!("{kind}-{}", &digits[20..])] {
+            assert_eq!(site.run(&[noun, part]), whole, "{noun} {part}");
+        }
+    }
+    let task = site.rows("tasks")[0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(site.run(&["explain", &task[27..]]), site.run(&["explain", &task]));
+    assert_says(site.fail(&["modes", &task[..15]]), &task[..15]);
+
+    // Runs' ids start with their time.
+    let run = site.run_id("mine");
+    let refusal = site.fail(&["runs", &run[..8]]);
+    assert_says(&refusal, "is a part of several ids");
+    assert_says(&refusal, &run);
+}
+
+#[test]
+fn an_episodes_own_name_outranks_a_part_of_an_id_and_forget_takes_no_part() {
+    let site = Site::new("");
+    site.import(&[hotel::corrected_episode("dim", 1)]);
+    let first = site.episode("1")["id"].as_str().unwrap().to_owned();
+    let part = &first[30..];
+    assert_says(site.run(&["label", part, "good"]), &first);
+    site.fail(&["label", &first[33..], "good"]);
+    site.fail(&["forget", "--episode", part]);
+
+    let mut named = hotel::corrected_episode("lock", 2);
+    named["id"] = part.into();
+    site.import(&[named]);
+    assert!(!site.run(&["label", part, "good"]).contains(&first));
+}
+
+#[test]
+fn help_opens_with_the_main_path_and_built_in_plugins_say_what_they_do() {
+    let site = Site::new("");
+    let help = site.command(&["--help"]).output().unwrap().stdout;
+    let help = String::from_utf8(help).unwrap();
+    let main_path = help.split("\n\n").nth(2).unwrap();
+    let first_words = main_path.lines().skip(1).map(|line| line.split_whitespace().next().unwrap());
+    assert_eq!(Vec::from_iter(first_words), ["serve", "import", "learn", "review", "promote", "status"]);
+
+    site.import(&[hotel::corrected_episode("dim", 1)]);
+    let plugins = site.run(&["plugin", "list"]);
+    assert_says(plugins.lines().find(|line| line.starts_with("band")).unwrap(), "sometimes passes");
+}
+
+#[test]
+fn draft_says_why_it_found_no_failure_mode() {
+    let site = Site::new("split.held_out = 0.999");
+    site.import(&[hotel::episode("dim", 9, "dim", Some("Lovely, thank you"))]);
+    assert_says(site.run(&["run", "draft"]), "no episode has been mined");
+    site.run(&["run", "mine"]);
+    assert_says(site.run(&["run", "draft"]), "none of the 1 mined episodes shows a failure");
+    site.import(&Vec::from_iter(
+        (0..3).map(|room| hotel::episode("dim", room, "lock", Some("No, that is wrong"))),
+    ));
+    site.run(&["run", "mine"]);
+    assert_says(site.run(&["run", "draft"]), "all 3 episodes that failed are held out");
 }

@@ -20,6 +20,8 @@ bodies! {
     /// A row of `plugin list`.
     pub struct Plugin from plugin::Listed {
         name: String,
+        /// What a built-in does, or what another exports.
+        description: String,
         hash: String,
         /// `built-in`, `added` or `config`.
         origin: String = name,

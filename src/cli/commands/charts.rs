@@ -59,8 +59,13 @@ pub async fn histogram(view: &View) -> anyhow::Result<()> {
 }
 
 pub async fn side_by_side(checkpoint: &str, task: &str, view: &View) -> anyhow::Result<()> {
-    let path = format!("verdicts/{}/tasks/{}", segment(checkpoint), segment(task));
-    print(view, &path, |both| vec![detail::record(both)]).await
+    let get = async |client: &Client| {
+        let checkpoint = client.id_segment("checkpoint", checkpoint).await?;
+        let task = client.id_segment("task", task).await?;
+        client.get(&format!("verdicts/{checkpoint}/tasks/{task}")).await
+    };
+    let both: Value = Client::with(&view.place, get).await?;
+    if view.json { show::json(&both) } else { show::line(detail::record(&both).trim_end()) }
 }
 
 async fn print(view: &View, path: &str, lines: impl Fn(&Value) -> Vec<String>) -> anyhow::Result<()> {

@@ -34,6 +34,7 @@ pub struct ShowRollout {
 
 pub async fn run(Eval { request, dry_run, view }: &Eval) -> anyhow::Result<()> {
     let evaluate = async |client: &Client| {
+        let request = &with_whole_ids(client, request).await?;
         if *dry_run {
             return forecast::print(
                 &client.send(client.post("evals/dry-run").json(request)).await?,
@@ -55,6 +56,18 @@ pub async fn run(Eval { request, dry_run, view }: &Eval) -> anyhow::Result<()> {
         Ok(())
     };
     Client::with(&view.place, evaluate).await
+}
+
+/// A policy may be a model's name, so a part of a checkpoint's id must start with `checkpoint-`.
+async fn with_whole_ids(client: &Client, request: &EvalRequest) -> anyhow::Result<EvalRequest> {
+    let mut request = request.clone();
+    for policy in request.policies.iter_mut().filter(|policy| policy.starts_with("checkpoint-")) {
+        *policy = client.whole_id(Some("checkpoint"), policy).await?;
+    }
+    if let Some(batch) = &mut request.batch {
+        *batch = client.whole_id(Some("batch"), batch).await?;
+    }
+    Ok(request)
 }
 
 fn table(Evaluation { policies, slices, unplayable, failure, .. }: &Evaluation) -> anyhow::Result<()> {
@@ -87,6 +100,7 @@ fn table(Evaluation { policies, slices, unplayable, failure, .. }: &Evaluation) 
 
 pub async fn rollout(ShowRollout { id, replay, view }: &ShowRollout) -> anyhow::Result<ExitCode> {
     let fetch = async |client: &Client| {
+        let id = &client.whole_id(Some("rollout"), id).await?;
         if !replay {
             let rollout: Rollout = client.get(&format!("rollouts/{}", segment(id))).await?;
             return if view.json { show::json(&rollout) } else { transcript(&rollout) }.map(|()| true);

@@ -57,6 +57,7 @@ pub async fn list(view: &View) -> anyhow::Result<()> {
 pub async fn answer(Answering { id, answer, reason, by, change, view }: Answering) -> anyhow::Result<()> {
     let reply = Reply { answer, reason, change, by: by.or_else(|| std::env::var("USER").ok()) };
     let post = async |client: &Client| {
+        let id = client.whole_id(None, &id).await?;
         client.send(client.post(&format!("inbox/{}", segment(&id))).json(&reply)).await
     };
     let outcome: Value = Client::with(&view.place, post).await?;

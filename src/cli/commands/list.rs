@@ -102,8 +102,8 @@ pub const WORLDS: Listing = Listing {
 };
 pub const PLUGINS: Listing = Listing {
     path: "plugins",
-    rows: one,
-    columns: &[("/name", 16), ("/origin", 8), ("/enabled", 7), ("/hash", 64), ("/trouble", 0)],
+    rows: with_trouble_first,
+    columns: &[("/name", 16), ("/origin", 8), ("/enabled", 7), ("/hash", 12), ("/description", 0)],
 };
 pub const TASKS: Listing = Listing {
     path: "tasks",
@@ -186,16 +186,38 @@ pub const RUNS: Listing = Listing {
 
 /// The record that is named, or else all of them.
 pub async fn look_up(listing: &Listing, Lookup { id, view }: &Lookup) -> anyhow::Result<()> {
-    let Some(id) = id.as_deref().map(segment) else { return print(listing, view).await };
+    let Some(id) = id else { return print(listing, view).await };
     let (path, describe): (_, fn(&Value) -> String) = match listing.path {
-        "steps" => return print_from(&format!("batches/{id}/steps"), listing, view).await,
+        "steps" => {
+            let steps = async |client: &Client| {
+                let path = format!("batches/{}/steps", client.id_segment("batch", id).await?);
+                print_with(client, &path, listing, view).await
+            };
+            return Client::with(&view.place, steps).await;
+        }
         "episodes" | "doubts" => ("episodes", detail::episode),
         "refused-tasks" => ("tasks", detail::record),
         path => (path, detail::record),
     };
-    let record: Value =
-        Client::with(&view.place, async |client| client.get(&format!("{path}/{id}")).await).await?;
+    let get = async |client: &Client| {
+        let id = match kind_of_id(path) {
+            Some(kind) => client.id_segment(kind, id).await?,
+            None => segment(id),
+        };
+        client.get(&format!("{path}/{id}")).await
+    };
+    let record: Value = Client::with(&view.place, get).await?;
     if view.json { show::json(&record) } else { show::line(&describe(&record)) }
+}
+
+/// None where records go by a name.
+fn kind_of_id(path: &str) -> Option<&str> {
+    match path {
+        "fits" | "judges" => None,
+        "verdicts" => Some("checkpoint"),
+        "batches" | "pilots" => Some("batch"),
+        plural => plural.strip_suffix('s'),
+    }
 }
 
 pub async fn episodes(lookup: &Lookup, filter: &EpisodeFilter) -> anyhow::Result<()> {
@@ -215,6 +237,10 @@ pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
 }
 
 async fn print_from(path: &str, listing: &Listing, view: &View) -> anyhow::Result<()> {
+    Client::with(&view.place, async |client| print_with(client, path, listing, view).await).await
+}
+
+async fn print_with(client: &Client, path: &str, listing: &Listing, view: &View) -> anyhow::Result<()> {
     let row = |cell: &dyn Fn(&str) -> String| {
         let cells = listing.columns.iter().map(|(pointer, width)| format!("{:width$}", cell(pointer)));
         show::line(&cells.collect::<Vec<_>>().join("  ").replace('\n', " "))
@@ -228,17 +254,23 @@ async fn print_from(path: &str, listing: &Listing, view: &View) -> anyhow::Resul
             .iter()
             .try_for_each(|record| row(&|pointer| cell(record.pointer(pointer).unwrap_or_default()))),
     };
-    let list = async |client: &Client| {
-        if !view.json {
-            row(&|pointer| pointer.rsplit('/').take(1).collect::<String>().to_uppercase())?;
-        }
-        client.for_each(path, print).await
-    };
-    Client::with(&view.place, list).await
+    if !view.json {
+        row(&|pointer| pointer.rsplit('/').take(1).collect::<String>().to_uppercase())?;
+    }
+    client.for_each(path, print).await
 }
 
 fn one(record: Value) -> Vec<Value> {
     vec![record]
+}
+
+/// With the start of its hash, which is enough to tell two builds apart.
+fn with_trouble_first(mut plugin: Value) -> Vec<Value> {
+    plugin["hash"] = format!("{:.12}", cell(&plugin["hash"])).into();
+    if let Some(trouble) = plugin["trouble"].as_str() {
+        plugin["description"] = format!("It {trouble}").into();
+    }
+    vec![plugin]
 }
 
 fn one_for_each_tool(record: Value) -> Vec<Value> {

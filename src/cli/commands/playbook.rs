@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
-use crate::cli::client::{Client, segment};
+use crate::cli::client::Client;
 use crate::cli::options::View;
 use crate::cli::output::show;
 use crate::model::{PlaybookRule, Prompt, RuleEffect, playbook_text};
@@ -14,7 +14,9 @@ struct Checkpoint {
 }
 
 pub async fn playbook(checkpoint: &str, as_markdown: bool, view: &View) -> anyhow::Result<()> {
-    let get = async |client: &Client| client.get(&format!("checkpoints/{}", segment(checkpoint))).await;
+    let get = async |client: &Client| {
+        client.get(&format!("checkpoints/{}", client.id_segment("checkpoint", checkpoint).await?)).await
+    };
     let Checkpoint { prompt } = Client::with(&view.place, get).await?;
     let Prompt { rules, .. } = prompt.with_context(|| {
         format!("{checkpoint} is not a prompt; `outrigger learn --method prompt` makes one")

@@ -77,7 +77,10 @@ impl Signed {
 }
 
 async fn send(order: Order, view: &View) -> anyhow::Result<()> {
-    let post = async |client: &Client| client.send(client.post("releases").json(&order)).await;
+    let post = async |client: &Client| {
+        let checkpoint = client.whole_id(Some("checkpoint"), &order.checkpoint).await?;
+        client.send(client.post("releases").json(&Order { checkpoint, ..order })).await
+    };
     let Taken { releases } = Client::with(&view.place, post).await?;
     releases.iter().try_for_each(|release| {
         if view.json { show::json(release) } else { show::line(&release.to_string()) }
@@ -85,7 +88,9 @@ async fn send(order: Order, view: &View) -> anyhow::Result<()> {
 }
 
 pub async fn diff(checkpoint: &str, place: &Place) -> anyhow::Result<()> {
-    let get = async |client: &Client| client.get(&format!("checkpoints/{}/diff", segment(checkpoint))).await;
+    let get = async |client: &Client| {
+        client.get(&format!("checkpoints/{}/diff", client.id_segment("checkpoint", checkpoint).await?)).await
+    };
     let Text { text } = Client::with(place, get).await?;
     // Tabs and line ends must stay as they are, for the diff to apply.
     let is_unsafe = |character: char| character.is_control() && !"\t\r\n".contains(character);
@@ -93,7 +98,9 @@ pub async fn diff(checkpoint: &str, place: &Place) -> anyhow::Result<()> {
 }
 
 pub async fn explain(id: &str, view: &View) -> anyhow::Result<()> {
-    let get = async |client: &Client| client.get(&format!("explain/{}", segment(id))).await;
+    let get = async |client: &Client| {
+        client.get(&format!("explain/{}", segment(&client.whole_id(None, id).await?))).await
+    };
     let explanation: Explanation = Client::with(&view.place, get).await?;
     if view.json {
         return show::json(&explanation);

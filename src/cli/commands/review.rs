@@ -7,7 +7,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cli::client::{Client, segment};
+use crate::cli::client::Client;
 use crate::cli::options::{Place, read_text};
 use crate::cli::output::show;
 use crate::model::{Count, Criterion, CriterionTest, Rubric, RubricState};
@@ -72,9 +72,15 @@ struct RubricFile {
 
 pub async fn label(Label { episode, ending, agent, place }: &Label) -> anyhow::Result<()> {
     let failed = (*ending != Ending::None).then_some(*ending == Ending::Failed);
-    let request = json!({"episode": episode, "agent": agent, "failed": failed});
-    let label: Value =
-        Client::with(place, async |client| client.send(client.post("labels").json(&request)).await).await?;
+    let post = async |client: &Client| {
+        let episode = match agent {
+            Some(_) => episode.clone(),
+            None => client.whole_id(Some("episode"), episode).await?,
+        };
+        let request = json!({"episode": episode, "agent": agent, "failed": failed});
+        client.send(client.post("labels").json(&request)).await
+    };
+    let label: Value = Client::with(place, post).await?;
     show::line(&format!(
         "the next `mine` takes in the label of {}",
         label["episode"].as_str().unwrap_or(episode)
@@ -84,17 +90,18 @@ pub async fn label(Label { episode, ending, agent, place }: &Label) -> anyhow::R
 pub async fn rubric(command: RubricCommand) -> anyhow::Result<()> {
     let (Chosen { rubric, place }, action, body) = match command {
         RubricCommand::Show(Chosen { rubric, place }) => {
-            let path = format!("rubrics/{}", segment(&rubric));
-            return print(Client::with(&place, async |client| client.get(&path).await).await?);
+            return print(Client::with(&place, async |client| fetch(client, &rubric).await).await?);
         }
         RubricCommand::Diff { from, chosen } => return diff(&from, &chosen).await,
         RubricCommand::Edit { chosen, file } => (chosen, "edit", json!(read(&file)?)),
         RubricCommand::Approve(chosen) => (chosen, "approve", json!({})),
         RubricCommand::Retire(chosen) => (chosen, "retire", json!({})),
     };
-    let path = format!("rubrics/{}/{action}", segment(&rubric));
-    let rubric: Rubric =
-        Client::with(&place, async |client| client.send(client.post(&path).json(&body)).await).await?;
+    let post = async |client: &Client| {
+        let path = format!("rubrics/{}/{action}", client.id_segment("rubric", &rubric).await?);
+        client.send(client.post(&path).json(&body)).await
+    };
+    let rubric: Rubric = Client::with(&place, post).await?;
     let state = if rubric.state == RubricState::Retired { "retired" } else { "in use" };
     show::line(&format!(
         "{}, version {}, is {state}; the next `audit` and `synthesize` take that in",
@@ -102,9 +109,12 @@ pub async fn rubric(command: RubricCommand) -> anyhow::Result<()> {
     ))
 }
 
+async fn fetch(client: &Client, rubric: &str) -> anyhow::Result<Rubric> {
+    client.get(&format!("rubrics/{}", client.id_segment("rubric", rubric).await?)).await
+}
+
 async fn diff(from: &str, Chosen { rubric, place }: &Chosen) -> anyhow::Result<()> {
-    let [from, to] = [from, rubric].map(|id| format!("rubrics/{}", segment(id)));
-    let both = async |client: &Client| Ok([client.get::<Rubric>(&from).await?, client.get(&to).await?]);
+    let both = async |client: &Client| Ok([fetch(client, from).await?, fetch(client, rubric).await?]);
     let [before, after] = Client::with(place, both).await?.map(|it| it.criteria);
     let gone = before.iter().filter(|it| !after.contains(it)).map(|it| ('-', it));
     let kept = after.iter().map(|it| (if before.contains(it) { ' ' } else { '+' }, it));

@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use console::style;
 use humantime_serde::re::humantime::format_duration;
 
-use crate::cli::output::evidence;
 use crate::cli::output::show::{indented, joined, json, labelled, line};
+use crate::cli::output::{evidence, forecast};
 use crate::model::{Charge, FleetReport, Job, RETENTION, ROLLOUTS, Route, RunState, Spend, Time};
 use crate::status::{Outlook, Reached, Stall, Status, TrialStatus};
 use crate::train::Training;
@@ -51,7 +51,7 @@ pub fn print(status: &Status, as_json: bool) -> anyhow::Result<()> {
     for Spend { plugin, charge: Charge { tokens, cost, .. }, .. } in &status.spend {
         let spender =
             if plugin == ROLLOUTS { "rollouts have".into() } else { format!("plugin {plugin} has") };
-        line(&format!("{spender} spent {tokens} tokens today, at a cost of {cost:.2}"))?;
+        line(&format!("{spender} spent {tokens} tokens today, {}", forecast::cost_in_words(*cost)))?;
     }
     for Outlook { target, sources, worn_sources, sources_needed, lacks_scores, days, .. } in &status.gates {
         let wait = match days {

@@ -3,7 +3,7 @@
 use super::note::Note;
 use crate::mine::{JudgeReport, MeasuredJudge, MineReport, QualifyReport};
 use crate::model::{Unscored, Version};
-use crate::rubric::{AuditReport, DraftReport};
+use crate::rubric::{AuditReport, DraftReport, EpisodeCounts};
 
 pub fn mine(report: MineReport) -> Note {
     let MineReport { failed, succeeded, unknown, .. } = report;
@@ -57,12 +57,25 @@ pub fn judge(report: JudgeReport) -> Note {
 
 pub fn draft(report: DraftReport) -> Note {
     let mut note = Note::saying(match report.modes {
-        0 => "no failure modes: no training episode shows a failure".into(),
+        0 => format!("no failure modes: {}", why_no_modes(report.episodes)),
         modes => format!("{modes} failure modes, {} new rubrics", report.new_rubrics),
     });
     note.count(report.modes_without_rubric, "have no rubric, and `outrigger modes` says why");
     note.count(report.modes_left_out, "new modes were past the limits");
     note
+}
+
+fn why_no_modes(EpisodeCounts { mined, failed_in_training, failed_and_held_out }: EpisodeCounts) -> String {
+    match (mined, failed_in_training, failed_and_held_out) {
+        (0, ..) => "no episode has been mined; `outrigger run mine` does that".into(),
+        (_, 0, 0) => format!("none of the {mined} mined episodes shows a failure"),
+        (_, 0, failed) => {
+            format!(
+                "all {failed} episodes that failed are held out for testing, and nothing is learnt from those"
+            )
+        }
+        (_, failed, _) => format!("{failed} training episodes seem to have failed, but none shows how"),
+    }
 }
 
 pub fn audit(report: AuditReport) -> Note {

@@ -78,8 +78,8 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
             show::line(&format!("removed {name}"))
         }
         Command::Log { run, view } => {
-            let path = format!("runs/{}/log", segment(&run));
             Client::with(&view.place, async |client| {
+                let path = format!("runs/{}/log", client.id_segment("run", &run).await?);
                 client.for_each(&path, |it| print_log(&it, view.json)).await
             })
             .await

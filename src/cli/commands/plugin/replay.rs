@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::component::Component;
-use crate::cli::client::{Client, segment};
+use crate::cli::client::Client;
 use crate::cli::options::View;
 use crate::cli::output::show;
 use crate::plugin::Replayed;
@@ -29,7 +29,7 @@ pub struct Replay {
 pub async fn replay(Replay { run, plugin, name, view }: &Replay) -> anyhow::Result<ExitCode> {
     let build = plugin.as_ref().map(|path| Component::read(path, name.clone())).transpose()?;
     let replay = async |client: &Client| {
-        let request = client.post(&format!("runs/{}/replay", segment(run)));
+        let request = client.post(&format!("runs/{}/replay", client.id_segment("run", run).await?));
         client
             .send(
                 build
