@@ -57,18 +57,27 @@ jobs:
       - uses: actions/checkout@v6
         with: { persist-credentials: false }
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --release --locked --target "$TARGET"
-      - name: Pack the binary
+      - if: matrix.container
+        run: apt-get update && apt-get install --yes python3-venv
+      - name: Build the wheel, and install it
+        run: |
+          python3 -m venv .venv
+          .venv/bin/pip install "$(grep ^maturin== .ci/requirements.txt)"
+          .venv/bin/maturin build --release --target "$TARGET" --out .
+          .venv/bin/pip install ./outrigger_sidecar-*.whl
+      - name: Pack the same binary
         run: |
           name=outrigger-${GITHUB_REF_NAME#v}-$TARGET
           mkdir "$name"
-          cp "target/$TARGET/release/outrigger" LICENSE README.md "$name"
+          cp .venv/bin/outrigger LICENSE README.md "$name"
           "$name/outrigger" --version
           tar -czf "$name.tar.gz" "$name"
       - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
-          path: outrigger-*.tar.gz
+          path: |
+            outrigger-*.tar.gz
+            outrigger_sidecar-*.whl
           if-no-files-found: error
 
   release:
@@ -79,8 +88,8 @@ jobs:
     steps:
       - uses: actions/download-artifact@v7
         with: { merge-multiple: true }
-      - run: sha256sum outrigger-* >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes outrigger-* SHA256SUMS
+      - run: sha256sum outrigger* >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes outrigger* SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -2,6 +2,7 @@
 //! environment for them that is made once.
 
 mod child;
+mod installed;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -79,6 +80,8 @@ pub struct Python {
     system_python: PathBuf,
     cache: PathBuf,
     environment: PathBuf,
+    /// Whether the environment came with the binary. It is then the user's, and is never changed.
+    is_complete: bool,
     sources: PathBuf,
     import_path: OsString,
     logs: PathBuf,
@@ -90,9 +93,12 @@ impl Python {
         let cache = options.cache()?;
         let sources = cache.join(format!("sources-{}", digest(&Vec::from_iter(embedded::python()))));
         let projects = requirement_files().map(|(path, _)| sources.join(path).with_file_name(""));
+        let installed = installed::environment_with(&Packages::All.requirements());
+        let own = cache.join(format!("python-{}", digest(&Vec::from_iter(requirement_files()))));
         Ok(Self {
             system_python: options.python.clone(),
-            environment: cache.join(format!("python-{}", digest(&Vec::from_iter(requirement_files())))),
+            is_complete: installed.is_some(),
+            environment: installed.unwrap_or(own),
             import_path: std::env::join_paths(projects)?,
             logs: logs.into(),
             sources,
@@ -109,7 +115,7 @@ impl Python {
         unpack(sources).with_context(|| format!("cannot write to {}", sources.display()))?;
         let has =
             |packages: Packages| environment.join(packages.marker()).exists() && self.program().exists();
-        if has(Packages::All) || has(packages) {
+        if self.is_complete || has(Packages::All) || has(packages) {
             return Ok(());
         }
         if !has(Packages::WithoutTorch) {
@@ -227,4 +233,20 @@ async fn check_version(python: &Path) -> anyhow::Result<()> {
         "the worker needs Python {OLDEST_PYTHON} or later, and `{}` {fault}; install one, or name it with --python",
         python.display()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wheels_extra_is_what_would_otherwise_be_installed() {
+        let project: toml::Table = include_str!("../../../pyproject.toml").parse().unwrap();
+        let extra = project["project"]["optional-dependencies"]["trainer"].as_array().unwrap();
+        let mut extra = Vec::from_iter(extra.iter().map(|pin| pin.as_str().unwrap()));
+        let mut required = Packages::All.requirements();
+        extra.sort_unstable();
+        required.sort_unstable();
+        assert_eq!(extra, required);
+    }
 }
