@@ -10,6 +10,8 @@ cd "$here"
 commit=$(rustc -vV | sed -n 's/^commit-hash: //p')
 flags=(
   -Ctarget-feature=+simd128
+  # A heap that need not grow spares each call two changes to the page tables.
+  -Clink-arg=--initial-heap=2097152
   "--remap-path-prefix=$(dirname "$here")=/outrigger"
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$commit"

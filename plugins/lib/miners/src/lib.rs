@@ -33,5 +33,10 @@ pub use kind::{BAD_CALL_KINDS, SETTLES, doubts_the_call};
 pub use same_changes::same_changes;
 pub use same_outcome::same_changes_as_first;
 
+/// Unlike the standard library's copy of it, this one starts with the heap that `build.sh` sets aside.
+#[cfg(target_family = "wasm")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 #[cfg(test)]
 mod tests;
