@@ -4,6 +4,7 @@ mod conclusions;
 mod consensus;
 mod judges;
 mod labels;
+mod last_read;
 mod miner;
 mod miner_test;
 mod prompt_parts;

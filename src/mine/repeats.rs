@@ -2,12 +2,13 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::conclusions::Conclusions;
+use super::last_read::LastRead;
 use crate::config::Config;
 use crate::llm::Parallel;
-use crate::model::{Basis, Criterion, EpisodeId, Finding, Mined, Split};
+use crate::model::{Basis, Criterion, Finding, Mined, Split};
 use crate::plugin::{EpisodeInput, Session, Subject};
 use crate::store::{self, Reader, Record, Store};
 use crate::sync::lock;
@@ -25,6 +26,13 @@ const HEAVIEST: f64 = 0.95;
 /// By agent and look-up, the episodes that have it. Many ask for the same.
 type Sharers = Mutex<BTreeMap<(String, String), Vec<String>>>;
 
+#[derive(Default)]
+struct Recent {
+    mined: LastRead<Mined, { 4 * MOST_SHARING }>,
+    /// Few, since one may be large.
+    episodes: LastRead<EpisodeInput, { 2 * MOST_RUNS }>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Repeats<'a> {
     pub store: &'a Store,
@@ -39,17 +47,25 @@ impl Repeats<'_> {
         let Self { store, config, session, parallel } = self;
         let backlog = store.backlog(&READER, &(session.scorers_setup(), &config.tools))?;
         let sharers = Sharers::default();
-        let mut due = BTreeSet::new();
+        // Each with the first of those that it shares a look-up with.
+        let mut due = BTreeMap::new();
         for mined in backlog.records::<Mined>().1 {
             let mined = mined?;
-            let others = self.runs_like(&mined, &sharers)?;
-            due.extend((!others.is_empty() || mined.repeats.is_some()).then_some(mined.episode));
-            due.extend(others.into_iter().map(|other| other.episode));
+            let mut sharing = self.sharing_a_look_up(&mined, &sharers)?;
+            if !sharing.is_empty() || mined.repeats.is_some() {
+                sharing.insert(mined.episode.to_string());
+            }
+            let first = sharing.first().cloned();
+            due.extend(sharing.into_iter().map(|episode| (episode, first.clone())));
         }
+        // The runs of one request then come together, and find each other among those just read.
+        let due = BTreeSet::from_iter(due.into_iter().map(|(episode, first)| (first, episode)));
+        let recent = Recent::default();
         let panel = session.qualified_judges()?;
-        let compare = async |episode: &EpisodeId| {
+        let compare = async |(_, episode): &(_, String)| {
             let Some(earlier) = store.get::<Mined>(episode)? else { return Ok(()) };
-            let mut mined = Mined { repeats: self.finding(&earlier, &sharers).await?, ..earlier.clone() };
+            let mut mined =
+                Mined { repeats: self.finding(&earlier, &sharers, &recent).await?, ..earlier.clone() };
             Conclusions { store, config, session }.conclude(&mut mined, &panel)?;
             if mined != earlier {
                 store.put(&mined)?;
@@ -60,8 +76,8 @@ impl Repeats<'_> {
         Ok(backlog.finish_all()?)
     }
 
-    /// The most alike first.
-    fn runs_like(self, own: &Mined, sharers: &Sharers) -> store::Result<Vec<Mined>> {
+    /// The ids of other episodes.
+    fn sharing_a_look_up(self, own: &Mined, sharers: &Sharers) -> store::Result<BTreeSet<String>> {
         let mut ids = BTreeSet::new();
         for look_up in &own.fingerprint.look_ups {
             ids.extend(match lock(sharers).entry((own.agent.clone(), look_up.clone())) {
@@ -72,10 +88,15 @@ impl Repeats<'_> {
             });
         }
         ids.remove(own.episode.as_ref());
-        let mut runs = ids
-            .iter()
-            .filter_map(|id| self.store.get(id).transpose())
-            .collect::<store::Result<Vec<Mined>>>()?;
+        Ok(ids)
+    }
+
+    /// The most alike first. Only their fingerprints, sides and transcripts are sure to be current.
+    fn runs_like(self, own: &Mined, sharers: &Sharers, recent: &Recent) -> store::Result<Vec<Arc<Mined>>> {
+        let mut runs = Vec::new();
+        for id in self.sharing_a_look_up(own, sharers)? {
+            runs.extend(recent.mined.get_or_read(&id, || self.store.get(&id))?);
+        }
         let likeness = |other: &Mined| own.fingerprint.likeness_of_requests(&other.fingerprint);
         // A crash can leave an entry in the index that its record no longer has.
         let shares =
@@ -85,15 +106,27 @@ impl Repeats<'_> {
         Ok(runs)
     }
 
-    async fn finding(self, own: &Mined, sharers: &Sharers) -> store::Result<Option<Finding>> {
-        let Some(input) = EpisodeInput::read(self.store, self.config, own)? else { return Ok(None) };
+    async fn finding(
+        self,
+        own: &Mined,
+        sharers: &Sharers,
+        recent: &Recent,
+    ) -> store::Result<Option<Finding>> {
         // Held-out data shapes nothing on the training side.
-        let may_be_read =
-            |other: &&Mined| own.side.split == Split::HeldOut || other.side.split == Split::Train;
+        let mut others = self.runs_like(own, sharers, recent)?;
+        others.retain(|other| own.side.split == Split::HeldOut || other.side.split == Split::Train);
+        if others.is_empty() {
+            return Ok(None);
+        }
+        let read = |mined: &Mined| {
+            let read = || EpisodeInput::read(self.store, self.config, mined);
+            recent.episodes.get_or_read(mined.episode.as_ref(), read).map(|it| it.map(Arc::unwrap_or_clone))
+        };
+        let Some(input) = read(own)? else { return Ok(None) };
         let last_reply = input.transcript.replies.last().map(|(turn, _)| *turn);
         let mut subjects = vec![Subject::from(input)];
-        for other in self.runs_like(own, sharers)?.iter().filter(may_be_read).take(MOST_RUNS) {
-            subjects.extend(EpisodeInput::read(self.store, self.config, other)?.map(Subject::from));
+        for other in others.iter().take(MOST_RUNS) {
+            subjects.extend(read(other)?.map(Subject::from));
         }
         if subjects.len() == 1 {
             return Ok(None);

@@ -30,8 +30,7 @@ pub struct Forgotten {
 pub fn forget(store: &Store, recorder: &Recorder, subjects: &BTreeSet<String>) -> Result<Forgotten> {
     recorder.mark_erased(subjects)?;
     recorder.await_intake();
-    let heads = store.task_heads()?;
-    let episodes = episodes_of(store, subjects, &heads)?;
+    let (episodes, heads) = episodes_of(store, subjects)?;
     let mut tasks =
         heads.ids_where(|it| episodes.contains(it.source.as_str()) || subjects.contains(&it.source));
     let mut forgotten = Forgotten {

@@ -1,6 +1,8 @@
 //! Finds what a request to forget names.
 
 use std::collections::BTreeSet;
+use std::panic::resume_unwind;
+use std::thread;
 
 use crate::model::*;
 use crate::record::Recorder;
@@ -38,35 +40,55 @@ pub fn knows_user(store: &Store, keys: &BTreeSet<String>) -> Result<bool> {
             return Ok(true);
         }
     }
-    Ok(!episodes_of(store, keys, &store.task_heads()?)?.is_empty())
+    Ok(!episodes_of(store, keys)?.0.is_empty())
 }
 
 /// With their branches and sub-agents, and with those that live on only in what was derived from them.
+/// Also gives the tasks that it looked through.
 pub(super) fn episodes_of(
     store: &Store,
     subjects: &BTreeSet<String>,
+) -> Result<(BTreeSet<EpisodeId>, TaskHeads)> {
+    // Reading what was mined takes as long as all the rest.
+    thread::scope(|scope| {
+        let mined = thread::Builder::new().spawn_scoped(scope, || mined_episodes_of(store, subjects))?;
+        let tasks = store.task_heads()?;
+        let mined = || mined.join().unwrap_or_else(|panic| resume_unwind(panic));
+        Ok((with_families(store, subjects, &tasks, mined)?, tasks))
+    })
+}
+
+fn is_theirs(subjects: &BTreeSet<String>, episode: &EpisodeId, users: &[UserKey]) -> bool {
+    users.iter().map(AsRef::as_ref).chain([episode.as_ref()]).any(|name| subjects.contains(name))
+}
+
+fn mined_episodes_of(store: &Store, subjects: &BTreeSet<String>) -> Result<Vec<EpisodeId>> {
+    let mut episodes = Vec::new();
+    for mined in store.parts_of::<Mined, MinedOwners>() {
+        let MinedOwners { episode, user_keys } = mined?;
+        episodes.extend(is_theirs(subjects, &episode, &user_keys).then_some(episode));
+    }
+    Ok(episodes)
+}
+
+fn with_families(
+    store: &Store,
+    subjects: &BTreeSet<String>,
     tasks: &TaskHeads,
+    mined: impl FnOnce() -> Result<Vec<EpisodeId>>,
 ) -> Result<BTreeSet<EpisodeId>> {
     let mut episodes = BTreeSet::new();
     let mut children = Vec::new();
-    let mut consider = |episode: EpisodeId, users: &[UserKey]| {
-        if users.iter().map(AsRef::as_ref).chain([episode.as_ref()]).any(|name| subjects.contains(name)) {
-            episodes.insert(episode);
-        }
-    };
     for episode in store.archive().all::<Episode>() {
         let Episode { id, parent, user, mut user_keys, .. } = episode?;
         user_keys.extend(user.as_deref().map(UserKey::named));
         children.extend(parent.map(|parent| (id.clone(), parent.episode)));
-        consider(id, &user_keys);
-    }
-    for mined in store.parts_of::<Mined, MinedOwners>() {
-        let MinedOwners { episode, user_keys } = mined?;
-        consider(episode, &user_keys);
+        episodes.extend(is_theirs(subjects, &id, &user_keys).then_some(id));
     }
     for task in &tasks.0 {
-        EpisodeId::parse(&task.source).into_iter().for_each(|episode| consider(episode, &task.user_keys));
+        episodes.extend(EpisodeId::parse(&task.source).filter(|id| is_theirs(subjects, id, &task.user_keys)));
     }
+    episodes.extend(mined()?);
     loop {
         let found = children
             .extract_if(.., |(_, parent)| episodes.contains(parent))

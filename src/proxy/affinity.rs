@@ -2,9 +2,9 @@
 //!
 //! It holds digests and ids, and is lost at a restart. A conversation is then drawn as a new one is.
 
-use std::collections::HashMap;
 use std::sync::Mutex;
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::model::{Arm, CheckpointId, Message};

@@ -1,10 +1,10 @@
 //! Parses only the new part of a request. An agent sends its whole history with every call, and of what it has sent
 //! before, the recorder needs only the digests.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::digests::{Digests, MessageDigest, Role, ToolDigests};
@@ -172,7 +172,7 @@ struct Recent<T> {
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Self { new: HashMap::new(), old: HashMap::new() }
+        Self { new: HashMap::default(), old: HashMap::default() }
     }
 }
 

@@ -1,6 +1,8 @@
 //! The latest calls' links, in memory, by key.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::HashMap;
 
 use crate::model::Link;
 use crate::store::{Archive, Result};
@@ -12,7 +14,7 @@ const MAX_CANDIDATES: usize = 64;
 
 /// Where an episode stands, by its newest link.
 struct Front {
-    order: i64,
+    number: u64,
     depth: u32,
     request: u64,
 }
@@ -20,9 +22,11 @@ struct Front {
 #[derive(Default)]
 pub struct Links {
     by_order: VecDeque<Link>,
-    /// Pairs of a key and an order. Once its episode has moved past a link, the key is inverted, so
+    /// Links are numbered as they come, so that one is found with no search. This is the oldest one's number.
+    first_number: u64,
+    /// Pairs of a key and a number. Once its episode has moved past a link, the key is inverted, so
     /// that thousands of finished look-alikes do not hide the few that wait.
-    by_key: BTreeSet<(u64, i64)>,
+    by_key: BTreeSet<(u64, u64)>,
     fronts: HashMap<u128, Front>,
 }
 
@@ -46,17 +50,19 @@ impl Links {
         if link.keys.is_empty() {
             return;
         }
-        self.by_key.extend(link.keys.iter().map(|key| (*key, link.order)));
-        self.fronts
-            .insert(link.episode, Front { order: link.order, depth: link.depth, request: link.request });
+        let number = self.first_number + self.by_order.len() as u64;
+        self.by_key.extend(link.keys.iter().map(|key| (*key, number)));
+        self.fronts.insert(link.episode, Front { number, depth: link.depth, request: link.request });
         self.by_order.push_back(link);
         if self.by_order.len() > MAX_LINKS
-            && let Some(Link { order, episode, keys, .. }) = self.by_order.pop_front()
+            && let Some(Link { episode, keys, .. }) = self.by_order.pop_front()
         {
+            let oldest = self.first_number;
+            self.first_number += 1;
             for key in keys {
-                let _ = self.by_key.remove(&(key, order)) || self.by_key.remove(&(!key, order));
+                let _ = self.by_key.remove(&(key, oldest)) || self.by_key.remove(&(!key, oldest));
             }
-            if self.fronts.get(&episode).is_some_and(|front| front.order == order) {
+            if self.fronts.get(&episode).is_some_and(|front| front.number == oldest) {
                 self.fronts.remove(&episode);
             }
         }
@@ -66,17 +72,17 @@ impl Links {
     pub fn waiting(&mut self, key: u64) -> impl Iterator<Item = &Link> {
         let mut waiting = Vec::new();
         let mut passed = Vec::new();
-        for link in self.under(key) {
-            if self.depth(link.episode) == link.depth { &mut waiting } else { &mut passed }.push(link.order);
+        for (number, link) in self.numbered_under(key) {
+            if self.depth(link.episode) == link.depth { &mut waiting } else { &mut passed }.push(number);
             if waiting.len() == MAX_CANDIDATES {
                 break;
             }
         }
-        for order in passed {
-            self.by_key.remove(&(key, order));
-            self.by_key.insert((!key, order));
+        for number in passed {
+            self.by_key.remove(&(key, number));
+            self.by_key.insert((!key, number));
         }
-        waiting.into_iter().filter_map(|order| self.get(order))
+        waiting.into_iter().filter_map(|number| self.get(number))
     }
 
     /// The links that `waiting` last found to have been gone on from, newest first.
@@ -94,23 +100,21 @@ impl Links {
     }
 
     pub fn newest_of(&self, episode: u128) -> Option<&Link> {
-        self.get(self.fronts.get(&episode)?.order)
+        self.get(self.fronts.get(&episode)?.number)
     }
 
     /// `link` is now the only one of another episode, and its old episode waits at `fork` again.
     pub fn move_out(&mut self, link: Link, fork: &Link) {
-        for link in [&link, fork] {
-            self.fronts
-                .insert(link.episode, Front { order: link.order, depth: link.depth, request: link.request });
+        let (Some(moved), Some(forked)) = (self.number_of(&link), self.number_of(fork)) else { return };
+        for (number, link) in [(moved, &link), (forked, fork)] {
+            self.fronts.insert(link.episode, Front { number, depth: link.depth, request: link.request });
         }
         for key in &fork.keys {
-            if self.by_key.remove(&(!key, fork.order)) {
-                self.by_key.insert((*key, fork.order));
+            if self.by_key.remove(&(!key, forked)) {
+                self.by_key.insert((*key, forked));
             }
         }
-        if let Ok(place) = self.by_order.binary_search_by_key(&link.order, |link| link.order) {
-            self.by_order[place] = link;
-        }
+        self.by_order[(moved - self.first_number) as usize] = link;
     }
 
     /// Whether the episode's last step went on from `link` with this very request.
@@ -124,12 +128,23 @@ impl Links {
         self.fronts.get(&episode).map_or(0, |front| front.depth)
     }
 
-    fn get(&self, order: i64) -> Option<&Link> {
-        self.by_order.get(self.by_order.binary_search_by_key(&order, |link| link.order).ok()?)
+    fn get(&self, number: u64) -> Option<&Link> {
+        self.by_order.get(number.checked_sub(self.first_number)? as usize)
+    }
+
+    fn number_of(&self, link: &Link) -> Option<u64> {
+        let place = self.by_order.binary_search_by_key(&link.order, |link| link.order).ok()?;
+        Some(self.first_number + place as u64)
     }
 
     fn under(&self, key: u64) -> impl Iterator<Item = &Link> {
-        self.by_key.range((key, i64::MIN)..=(key, i64::MAX)).rev().filter_map(|(_, order)| self.get(*order))
+        self.numbered_under(key).map(|(_, link)| link)
+    }
+
+    /// Newest first.
+    fn numbered_under(&self, key: u64) -> impl Iterator<Item = (u64, &Link)> {
+        let numbers = self.by_key.range((key, 0)..=(key, u64::MAX)).rev();
+        numbers.filter_map(|(_, number)| Some((*number, self.get(*number)?)))
     }
 }
 

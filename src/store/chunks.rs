@@ -30,7 +30,8 @@ pub(super) struct Cut {
 
 impl Cut {
     pub fn of_call(call: &Call) -> Self {
-        let json = serde_json::to_vec(call).expect("our records are valid JSON");
+        let mut json = Vec::with_capacity(COMPRESS_FROM_BYTES);
+        serde_json::to_writer(&mut json, call).expect("our records are valid JSON");
         Self { ranges: long_strings(&json), json }
     }
 
@@ -128,6 +129,9 @@ fn key_of(digest: &[u8]) -> String {
 /// What is between the quotes of each long string.
 fn long_strings(json: &[u8]) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
+    if json.len() < SHORTEST_BYTES {
+        return ranges;
+    }
     let mut start = None;
     for quote in memchr::memchr_iter(b'"', json).filter(|at| !is_escaped(json, *at)) {
         match start.take() {

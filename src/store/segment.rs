@@ -53,7 +53,7 @@ impl Segment {
     /// `entries` must be sorted by key.
     pub fn write(file: &File, sealed_at: Time, entries: impl Iterator<Item = Result<Entry>>) -> Result<()> {
         let mut frames = FrameWriter::new(file)?;
-        let mut counts = BTreeMap::new();
+        let mut counts: Vec<(String, usize)> = Vec::new();
         let mut blocks = Vec::new();
         let mut hashes = Vec::new();
         let mut block = Vec::new();
@@ -63,12 +63,15 @@ impl Segment {
             pack(&entry, &mut block);
             let (key, _) = entry;
             hashes.push(xxhash_rust::xxh3::xxh3_64(&key));
-            let key = String::from_utf8_lossy(&key);
-            *counts.entry(key.split('/').take(1).collect()).or_default() += 1;
+            let table = key.split(|byte| *byte == b'/').next().unwrap_or_default();
+            match counts.last_mut().filter(|(last, _)| last.as_bytes() == table) {
+                Some((_, count)) => *count += 1,
+                None => counts.push((String::from_utf8_lossy(table).into(), 1)),
+            }
             // A large entry starts a block, so that reading its small neighbours does not read it.
             let is_small = |next: &Result<Entry>| next.as_ref().is_ok_and(|it| it.1.len() < BLOCK_BYTES);
             if block.len() >= BLOCK_BYTES || !entries.peek().is_some_and(is_small) {
-                blocks.push((key.into(), frames.append(&block)?));
+                blocks.push((String::from_utf8_lossy(&key).into(), frames.append(&block)?));
                 block.clear();
             }
         }
@@ -78,7 +81,12 @@ impl Segment {
             .into_iter()
             .flat_map(|hash| probes(hash, filter_bytes))
             .for_each(|(byte, bit)| filter[byte] |= bit);
-        let footer = Footer { sealed_at, counts, blocks, filter: frames.append(&filter)? };
+        let footer = Footer {
+            sealed_at,
+            counts: counts.into_iter().collect(),
+            blocks,
+            filter: frames.append(&filter)?,
+        };
         Ok(frames.finish(&footer)?)
     }
 

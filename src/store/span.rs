@@ -22,7 +22,8 @@ pub(super) const WRITTEN: &str = "written";
 const FULL_BYTES: usize = 8 << 20;
 /// What an entry takes in memory besides its key and value.
 const ENTRY_BYTES: usize = 100;
-const GROUP_BYTES: usize = 64 << 10;
+/// sled writes a page's values again once it has about ten, so a busy span is kept to fewer groups than that.
+const GROUP_BYTES: usize = 1 << 20;
 const LONGEST: TimeDelta = TimeDelta::hours(6);
 /// The database is only read when the span is opened.
 const CACHE_BYTES: u64 = 256 << 10;
@@ -111,7 +112,7 @@ impl Span {
             content.groups += 1;
         }
         content.group.clear();
-        content.group.shrink_to(2 * GROUP_BYTES);
+        content.group.shrink_to(GROUP_BYTES + GROUP_BYTES / 4);
     }
 
     /// Each later entry in the log of written episodes has this number or a higher one.

@@ -1,5 +1,6 @@
 //! JSON as programs really write it.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde::de::DeserializeOwned;
@@ -10,10 +11,12 @@ const NOT_NUMBERS: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 /// Reads JSON whose strings may hold invalid UTF-8, lone surrogates or bare control characters, and whose
 /// numbers may be Python's `NaN` or `Infinity`, which become null.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
-    match str::from_utf8(bytes) {
-        Ok(text) => parse_text(text),
-        Err(_) => parse_text(&String::from_utf8_lossy(bytes)),
-    }
+    parse_text(&lossy_text(bytes))
+}
+
+/// The same as `from_utf8_lossy`, which takes many times as long to find that nothing is wrong.
+pub fn lossy_text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 pub fn parse_text<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {

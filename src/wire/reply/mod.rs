@@ -37,7 +37,7 @@ impl Reply {
         let mut reply = Self::default();
         let mut reader = R::default();
         let mut saw_done = false;
-        let body = String::from_utf8_lossy(bytes);
+        let body = json::lossy_text(bytes);
         let start = body.trim_start_matches('\u{feff}').trim_start();
         if event_stream::is_one(bytes) {
             event_stream::events(bytes).for_each(|(name, event)| reply.add_event(&mut reader, &name, event));

@@ -2,6 +2,9 @@
 //!
 //! Each server has settings of its own, so a request's fields are kept unless there is a reason not to.
 
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
 use serde_json::{Map, Value};
 
 use crate::wire::json;
@@ -59,7 +62,17 @@ pub(super) fn of_record(mut fields: Value, user: Option<&str>) -> Map<String, Va
 }
 
 fn is_known(key: &str) -> bool {
-    has(FIRST, key) || has(KNOWN, key)
+    static KEYS: LazyLock<HashSet<&str>> = LazyLock::new(|| words(&[FIRST, KNOWN]));
+    KEYS.contains(key)
+}
+
+fn is_never_replayed(key: &str) -> bool {
+    static KEYS: LazyLock<HashSet<&str>> = LazyLock::new(|| words(&NOT_REPLAYED));
+    KEYS.contains(key)
+}
+
+fn words(lists: &[&'static str]) -> HashSet<&'static str> {
+    lists.iter().flat_map(|list| list.split(' ')).collect()
 }
 
 fn is_replayed(key: &str, value: &Value, user: Option<&str>) -> bool {
@@ -68,11 +81,7 @@ fn is_replayed(key: &str, value: &Value, user: Option<&str>) -> bool {
         _ if is_known(key) => true,
         // Such a flag adds to the reply's body, and some servers refuse it beside `n`.
         _ if key.starts_with("return_") => false,
-        _ => {
-            !NOT_REPLAYED.iter().any(|keys| has(keys, key))
-                && !is_identifying(key)
-                && !identifies(value, user)
-        }
+        _ => !is_never_replayed(key) && !is_identifying(key) && !identifies(value, user),
     }
 }
 
