@@ -106,7 +106,7 @@ pub async fn readiness(services: Services, Json(target): Json<Target>) -> JsonRe
 pub async fn stalls(services: Services) -> JsonResult<Page<Stall>> {
     let diagnose = |services: &Services| {
         let census = services.counter.fresh_census()?;
-        Ok(Page::whole(services.status(&census)?.stalls))
+        Ok(Page::whole(services.status(&census, None)?.stalls))
     };
     services.blocking(diagnose).await
 }

@@ -60,9 +60,8 @@ impl IntoResponse for ApiError {
 /// Gives axum's own refusals, which are plain text, the shape of ours.
 pub async fn as_json(response: Response) -> Response {
     let status = response.status();
-    if status.is_success()
-        || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
-    {
+    let kind = response.headers().get(CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
+    if status.is_success() || kind == b"application/json" || kind.starts_with(b"text/html") {
         return response;
     }
     let text = axum::body::to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();

@@ -3,7 +3,7 @@
 use axum::extract::{Path, Query};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
 use super::error::{ApiError, JsonResult};
@@ -15,6 +15,8 @@ use crate::rubric;
 use crate::status::{self, Answer, Inbox, QuestionKind};
 use crate::store::{Record, Store, StoreError};
 use crate::sync::lock;
+
+const PAGE_SIZE: usize = 25;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +38,31 @@ pub async fn list(services: Services) -> JsonResult<Inbox> {
     services.blocking(read).await
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+pub struct QuestionQuery {
+    /// Only this agent's.
+    agent: Option<String>,
+    /// How many to pass over.
+    skip: usize,
+}
+
+pub async fn questions(services: Services, Query(query): Query<QuestionQuery>) -> JsonResult<Inbox> {
+    let read = move |services: &Services| {
+        let session = services.plugins.session(None)?;
+        let census = services.counter.census()?;
+        let places = query.skip..query.skip.saturating_add(PAGE_SIZE);
+        Ok(status::questions(
+            services.verdicts(&session),
+            &services.routing,
+            &census,
+            query.agent.as_deref(),
+            places,
+        )?)
+    };
+    services.blocking(read).await
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct Effect {
     /// What follows from the answer, in words.
@@ -49,14 +76,7 @@ pub async fn answer(
     Json(reply): Json<Reply>,
 ) -> JsonResult<Effect> {
     let Reply { answer, by, reason, change } = reply;
-    let kind = QuestionKind::about(&id);
-    let kind = kind.ok_or_else(|| {
-        ApiError::bad_request("give the id of an episode, a rubric, a hack or a checkpoint")
-    })?;
-    if !kind.takes().contains(&answer) {
-        let answers = Vec::from_iter(kind.takes().iter().map(|it| format!("`{it}`"))).join(" or ");
-        return Err(ApiError::bad_request(format!("the answer for {id} is {answers}")));
-    }
+    let kind = kind_of(&id, answer)?;
     let mut seen = review::RulingQuery::default();
     if kind == QuestionKind::Rubric && !change {
         let asked = id.clone();
@@ -108,15 +128,81 @@ pub async fn answer(
     Ok(Json(Effect { effect }))
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GivenAnswer {
+    /// The one to take back. If another has replaced it, nothing changes.
+    answer: Answer,
+}
+
+pub async fn undo(
+    services: Services,
+    Path(id): Path<String>,
+    Json(GivenAnswer { answer }): Json<GivenAnswer>,
+) -> JsonResult<Effect> {
+    let replaced =
+        ApiError::conflict(format!("nothing was changed, since the answer on {id} is not `{answer}` now"));
+    match kind_of(&id, answer)? {
+        QuestionKind::Episode => {
+            let was = Some(Some(answer == Answer::Failed));
+            let request = review::LabelRequest { episode: id, agent: None, failed: None, was };
+            review::label(services, Json(request)).await.map(drop)?;
+        }
+        QuestionKind::Rubric => {
+            let read = move |services: &Services| {
+                let given = given_answer(&services.store, &services.store.require(id)?)?;
+                Ok(given.filter(|(given, _)| *given == answer).ok_or(replaced)?.1)
+            };
+            let Rubric { id, decided_at, .. } = services.clone().blocking(read).await?.0;
+            review::undo(services, Path(id.to_string()), Query(review::RulingQuery { decided_at }))
+                .await
+                .map(drop)?;
+        }
+        QuestionKind::Hack => {
+            let unlabel = move |services: &Services| {
+                let _labelling = lock(&review::LABELLING);
+                let label = services.store.get::<HackLabel>(&id)?;
+                label.filter(|it| it.is_hack == (answer == Answer::Hack)).ok_or(replaced)?;
+                services.store.remove::<HackLabel>(&id)?;
+                Ok(services.store.flush()?)
+            };
+            services.blocking(unlabel).await.map(drop)?;
+        }
+        QuestionKind::Promotion => {
+            return Err(ApiError::bad_request(
+                "an answer on a checkpoint stays on the record; roll it back, or promote it by force",
+            ));
+        }
+    }
+    Ok(Json(Effect { effect: "the answer is taken back".into() }))
+}
+
+/// Of the question about this record, if it takes this answer.
+fn kind_of(id: &str, answer: Answer) -> Result<QuestionKind, ApiError> {
+    let kind = QuestionKind::about(id).ok_or_else(|| {
+        ApiError::bad_request("give the id of an episode, a rubric, a hack or a checkpoint")
+    })?;
+    if !kind.takes().contains(&answer) {
+        let answers = Vec::from_iter(kind.takes().iter().map(|it| format!("`{it}`"))).join(" or ");
+        return Err(ApiError::bad_request(format!("the answer for {id} is {answers}")));
+    }
+    Ok(kind)
+}
+
+/// What the last decision on its mode says of a draft, and the version that it was made on.
+fn given_answer(store: &Store, draft: &Rubric) -> Result<Option<(Answer, Rubric)>, StoreError> {
+    Ok(rubric::last_decided(store, draft)?.map(|last| match last.state {
+        RubricState::Retired => (Answer::Retire, last),
+        _ if last.id == draft.id => (Answer::Approve, last),
+        _ => (Answer::Keep, last),
+    }))
+}
+
 /// A draft is asked about until a decision follows it. The same answer again replaces nothing.
 fn as_asked(store: &Store, draft: String, answer: Answer) -> Result<review::RulingQuery, ApiError> {
     let draft: Rubric = store.require(draft)?;
-    let given = rubric::last_decided(store, &draft)?.map(|last| match last.state {
-        RubricState::Retired => (Answer::Retire, last.decided_at),
-        _ if last.id == draft.id => (Answer::Approve, last.decided_at),
-        _ => (Answer::Keep, last.decided_at),
-    });
-    let same_answer_at = given.filter(|(given, _)| *given == answer).and_then(|(_, at)| at);
+    let same_answer = given_answer(store, &draft)?.filter(|(given, _)| *given == answer);
+    let same_answer_at = same_answer.and_then(|(_, decided)| decided.decided_at);
     Ok(review::RulingQuery { decided_at: same_answer_at.max(Some(draft.created_at)) })
 }
 

@@ -11,6 +11,7 @@ mod environment;
 mod error;
 mod ids;
 mod inbox;
+mod lessons;
 mod openapi;
 mod operation;
 mod overview;

@@ -10,23 +10,48 @@ use super::error::{ApiError, JsonResult};
 use super::paging::Page;
 use super::services::Services;
 use crate::status::{
-    self, Check, Checkup, EpisodeFilter, EpisodeRow, EpisodeState, Found, FoundTasks, TaskFilter,
+    self, Check, Checkup, EpisodeFilter, EpisodeRow, EpisodeState, Found, FoundTasks, TaskFilter, UsageReport,
 };
-
-pub async fn status(services: Services) -> JsonResult<Status> {
-    services.blocking(|services| Ok(services.status(&*services.counter.census()?)?.into())).await
-}
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct TimelineQuery {
+pub struct AgentQuery {
     /// Only this agent's.
     agent: Option<String>,
 }
 
+pub async fn status(
+    services: Services,
+    Query(AgentQuery { agent }): Query<AgentQuery>,
+) -> JsonResult<Status> {
+    services
+        .blocking(move |services| Ok(services.status(&*services.counter.census()?, agent.as_deref())?.into()))
+        .await
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Agent {
+    name: String,
+}
+
+pub async fn agents(services: Services) -> JsonResult<Page<Agent>> {
+    let list = |services: &Services| {
+        let census = services.counter.census()?;
+        Ok(Page::whole(census.all_agents().into_iter().map(|name| Agent { name: name.into() }).collect()))
+    };
+    services.blocking(list).await
+}
+
+pub async fn usage(
+    services: Services,
+    Query(AgentQuery { agent }): Query<AgentQuery>,
+) -> JsonResult<UsageReport> {
+    services.blocking(move |services| Ok(services.counter.usage()?.of(agent.as_deref()))).await
+}
+
 pub async fn timeline(
     services: Services,
-    Query(TimelineQuery { agent }): Query<TimelineQuery>,
+    Query(AgentQuery { agent }): Query<AgentQuery>,
 ) -> JsonResult<Timeline> {
     let draw = move |services: &Services| {
         Ok(status::timeline(&services.store, &*services.counter.census()?, agent.as_deref())?.into())

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Path;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use super::Admin;
+use super::{Admin, openapi};
 use crate::embedded;
 
 const LISTS: [&str; 5] = ["modes", "episodes", "rubrics", "tasks", "promotions"];
@@ -18,9 +18,20 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub fn routes() -> Router<Arc<Admin>> {
     let lists = LISTS.iter().flat_map(|list| [format!("/{list}"), format!("/{list}/{{id}}")]);
-    let paths = ["/", "/inbox", "/training"].map(String::from).into_iter().chain(lists);
+    let paths = ["/", "/inbox", "/usage", "/lessons", "/training"].map(String::from).into_iter().chain(lists);
     let assets = Router::new().route("/assets/{name}", get(async |Path(name): Path<String>| file(&name)));
     paths.fold(assets, |router, path| router.route(&path, get(async || file("index.html"))))
+}
+
+/// A browser gets a page that says so, and a program the usual error.
+pub async fn not_found(method: Method, address: Uri, headers: HeaderMap) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    if method == Method::GET && accepted.contains("text/html") && !address.path().starts_with(openapi::PREFIX)
+    {
+        (StatusCode::NOT_FOUND, file("index.html")).into_response()
+    } else {
+        StatusCode::NOT_FOUND.into_response()
+    }
 }
 
 pub fn source(name: &str) -> Option<&'static str> {

@@ -79,7 +79,8 @@ pub async fn episode(services: Services, Path(id): Path<String>) -> JsonResult<b
         let episode = services.recorder.episode_named(&id, None)?;
         let transcript = services.store.archive().transcript(&episode.id, &episode.last_call)?;
         let transcript = transcript.ok_or(StoreError::Missing { kind: Episode::TABLE, key: id })?;
-        Ok(bodies::Episode::new(status::summarize(&services.store, episode)?, transcript))
+        let modes = status::shown_modes(&services.store, &episode.id)?;
+        Ok(bodies::Episode::new(status::summarize(&services.store, episode)?, transcript, modes))
     };
     services.blocking(show).await
 }

@@ -21,7 +21,7 @@ use crate::{release, rubric};
 
 const MOST_CRITERIA: usize = 32;
 /// How long a ruling waits for work that does not give way.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Held from the check of a label until it is written.
 pub(super) static LABELLING: Mutex<()> = Mutex::new(());
@@ -135,6 +135,7 @@ pub async fn side_by_side(
 ) -> JsonResult<SideBySide> {
     let show = move |services: &Services| {
         Ok(release::side_by_side(
+            &services.store,
             &services.config,
             &services.environment,
             &services.store.require(id)?,
@@ -171,6 +172,24 @@ pub async fn retire(
     change(services, id, seen, |store, rubric| Ok(rubric::decide(store, rubric, RubricState::Retired)?)).await
 }
 
+pub async fn undo(
+    services: Services,
+    Path(id): Path<String>,
+    Query(seen): Query<RulingQuery>,
+) -> JsonResult<bodies::Rubric> {
+    let none = || ApiError::conflict("nothing was changed, since it has no decision that can be taken back");
+    change(services, id, seen, move |store, rubric| rubric::undo(store, rubric)?.ok_or_else(none)).await
+}
+
+pub async fn dry_run(services: Services, Path(id): Path<String>) -> JsonResult<rubric::DecisionForecast> {
+    let forecast = move |services: &Services| {
+        let census = services.counter.census()?;
+        let in_use = Vec::from_iter(census.tasks.iter().filter_map(|card| card.rubric.as_ref()));
+        Ok(rubric::forecast(&services.store, &services.store.require(id)?, &in_use)?)
+    };
+    services.blocking(forecast).await
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EditRequest {
@@ -194,9 +213,17 @@ pub async fn edit(
             ApiError::bad_request(format!("criterion {number} has a bad pattern: {error}"))
         })?;
     }
-    let edit = move |store: &Store, rubric| match rubric::fault_in(store, &rubric, &criteria)? {
-        Some(fault) => Err(ApiError::bad_request(fault)),
-        None => Ok(rubric::edit(store, &rubric, criteria)?),
+    let edit = move |store: &Store, rubric: Rubric| {
+        let lacks_none = |one: &[Criterion], other: &[Criterion]| other.iter().all(|it| one.contains(it));
+        if lacks_none(&criteria, &rubric.criteria) && lacks_none(&rubric.criteria, &criteria) {
+            let is_in_use = store.rubrics_in_use()?.values().flatten().any(|it| it.id == rubric.id);
+            let advice = "nothing was changed, since that version has those criteria; approve it to use it";
+            return if is_in_use { Ok(rubric) } else { Err(ApiError::bad_request(advice)) };
+        }
+        match rubric::fault_in(store, &rubric, &criteria)? {
+            Some(fault) => Err(ApiError::bad_request(fault)),
+            None => Ok(rubric::edit(store, &rubric, criteria)?),
+        }
     };
     change(services, id, seen, edit).await
 }
@@ -221,7 +248,7 @@ async fn change(
                 "nothing was changed, since version {version} has been {verb} meanwhile; read {id}, and rule on it there"
             )));
         }
-        work(store, rubric).map(Into::into)
+        work(store, rubric).map(Into::into).inspect(|_| services.counter.outdate())
     };
     services.blocking(change).await
 }

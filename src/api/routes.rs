@@ -13,8 +13,8 @@ use super::openapi::{self, Served};
 use super::records::{self, list, one};
 use super::route::{Route, delete, get, post, put};
 use super::{
-    actions, bodies, cycle, data, deferred, environment, ids, inbox, overview, pages, plugins, probes,
-    prompts, review, traces, training,
+    actions, bodies, cycle, data, deferred, environment, ids, inbox, lessons, overview, pages, plugins,
+    probes, prompts, review, traces, training,
 };
 use crate::config::Role::{self, Approver, Feedback, Read, Traces, Trainer};
 use crate::model;
@@ -65,6 +65,7 @@ pub fn router(admin: Arc<Admin>, is_fleet_sidecar: bool) -> Router {
         .merge(otlp)
         .merge(pages::routes())
         .nest(openapi::PREFIX, api)
+        .fallback(pages::not_found)
         .layer(Extension(Arc::<[Served]>::from(served)))
         .layer(map_response(error::as_json))
         .with_state(admin)
@@ -101,10 +102,17 @@ fn reading() -> Vec<Route> {
     vec![
         get("/status", overview::status, "Show where the loop stands, and why it has stalled"),
         get("/timeline", overview::timeline, "Show the failure rates of up to 60 periods, and the releases"),
+        get("/agents", overview::agents, "List the agents that have an episode or a task"),
+        get("/usage", overview::usage, "Show the agents' calls, tokens, cost, latency and errors over time")
+            .details("It reads every stored call. Above 5,000, a count is kept for a minute or more."),
         get("/search/episodes", overview::episodes, "Find episodes, newest first, 25 at a time")
             .details("With `text`, a page may be short or empty, and may repeat an episode."),
         get("/search/tasks", overview::tasks, "Find tasks, 25 at a time"),
-        get("/inbox", inbox::list, "List the questions for a person"),
+        get("/inbox", inbox::list, "List the first five questions of each kind"),
+        get("/questions", inbox::questions, "List every question for a person, 25 at a time"),
+        get("/lessons", lessons::list, "Find lessons, 25 at a time")
+            .fails(NOT_FOUND, "There is no such checkpoint."),
+        get("/lessons/{id}", lessons::one, "Show a task's lesson, and what striking it would do"),
         get("/calls", records::calls, "List calls"),
         get("/calls/{id}", records::call, "Show a call"),
         get("/episodes", records::episodes, "List episodes"),
@@ -144,6 +152,7 @@ fn reading() -> Vec<Route> {
         get("/judges/{id}", one::<model::Judge, bodies::Judge>, "Show a judge, by its name"),
         get("/rubrics", list::<model::Rubric, bodies::Rubric>, "List rubrics"),
         get("/rubrics/{id}", one::<model::Rubric, bodies::Rubric>, "Show a rubric"),
+        get("/rubrics/{id}/dry-run", review::dry_run, "Count what each decision on a rubric would withdraw"),
         get("/worlds", list::<model::World, bodies::World>, "List worlds"),
         get("/worlds/{id}", one::<model::World, bodies::World>, "Show a world"),
         get("/releases", list::<model::Release, bodies::Release>, "List releases"),
@@ -234,12 +243,28 @@ fn ruling() -> Vec<Route> {
     vec![
         post("/inbox/{id}", inbox::answer, "Answer a question")
             .fails(CONFLICT, "Another answer was given and `change` is not true, or the act is not open."),
+        post("/inbox/{id}/undo", inbox::undo, "Take back an answer on an episode, a rubric or a hack")
+            .fails(CONFLICT, "That is not the answer now."),
+        post(
+            "/lessons/{id}/strike",
+            lessons::strike,
+            "Take a task's lesson out of training and of the gates",
+        )
+        .fails(StatusCode::BAD_REQUEST, "The task is from an eval set.")
+        .fails(CONFLICT, BUSY),
+        post("/lessons/{id}/restore", lessons::restore, "Put a struck lesson back in use")
+            .fails(StatusCode::BAD_REQUEST, "The task is from an eval set.")
+            .fails(CONFLICT, BUSY),
         post("/labels", review::label, "Label an episode, or take its label away")
             .fails(NOT_FOUND, "There is no such episode.")
             .fails(CONFLICT, "The label is no longer `was`."),
         post("/rubrics/{id}/approve", review::approve, "Approve a rubric").fails(CONFLICT, decided),
         post("/rubrics/{id}/retire", review::retire, "Retire a rubric").fails(CONFLICT, decided),
         post("/rubrics/{id}/edit", review::edit, "Make a new version of a rubric").fails(CONFLICT, decided),
+        post("/rubrics/{id}/undo", review::undo, "Take back the last decision on a version").fails(
+            CONFLICT,
+            "There is none, a later one came after `decided_at`, or other work did not give way.",
+        ),
         post("/releases", actions::release, "Promote, roll back, pin, unpin, approve or decline")
             .details("`by` and `reason` may have up to 4,000 bytes. A token's name stands for `by`.")
             .fails(NOT_FOUND, "There is no such checkpoint.")

@@ -45,7 +45,7 @@ impl Services {
         Verdicts { store: &self.store, config: &self.config, session }
     }
 
-    pub(super) fn status(&self, census: &Census) -> anyhow::Result<Status> {
+    pub(super) fn status(&self, census: &Census, agent: Option<&str>) -> anyhow::Result<Status> {
         let fleet = lock(&self.fleet).clone();
         let webhook_fault = self.webhook_fault.load();
         let overview = Overview {
@@ -58,7 +58,7 @@ impl Services {
             webhook_fault: webhook_fault.as_deref().map(String::as_str),
             is_learning: self.cycles.current().is_some(),
         };
-        overview.status(census)
+        agent.map_or_else(|| overview.status(census), |agent| overview.status_of(agent, census))
     }
 
     /// Runs `work` off the async threads, since the store and plugins block.

@@ -14,7 +14,10 @@ mod split;
 mod versions;
 mod weights;
 
-pub use judges::{JudgeReport, Judging, MeasuredJudge, Qualifier, QualifyReport, judged_failure_rate};
+pub use judges::{
+    JudgeReport, Judging, MeasuredJudge, Qualifier, QualifyReport, judged_failure_rate,
+    judged_failure_rates_by_agent,
+};
 pub use miner::{MineReport, Miner};
 pub use miner_test::{Tried, test_miner};
 pub use prompt_parts::{DATES, parts, sentence_part, tool_part};

@@ -30,6 +30,9 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,
     pub usage: Usage,
+    /// From the request to the end of the reply. Only the proxy measures it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub milliseconds: Option<u32>,
     /// The trace id and the span id that it was exported under, in hex, with a hyphen between.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub span: Option<String>,

@@ -22,6 +22,9 @@ pub struct Rubric {
     pub state: RubricState,
     /// When a person last approved or retired it.
     pub decided_at: Option<Time>,
+    /// What undoing that puts back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_decision: Option<RubricStanding>,
     /// The training episodes that it was drafted from, and those that its criteria were tried on.
     pub drafted_from: Vec<EpisodeId>,
     pub tried_on: Vec<EpisodeId>,
@@ -52,6 +55,7 @@ impl Rubric {
             criteria,
             state: RubricState::Drafted,
             decided_at: None,
+            before_decision: None,
             drafted_from: Vec::new(),
             tried_on: Vec::new(),
             trials: Vec::new(),
@@ -70,6 +74,10 @@ impl Rubric {
         standing.max_by_key(|rubric| rubric.decided_at)
     }
 
+    pub fn is_undone_edit(&self) -> bool {
+        self.plugin.is_none() && self.state == RubricState::Retired && self.decided_at.is_none()
+    }
+
     /// Its mode, as the gates name it. A name that a model wrote may quote an episode, so the id stands for it.
     pub fn slice(&self) -> String {
         if self.failure_mode == self.mode_key {
@@ -86,6 +94,13 @@ pub enum RubricState {
     Drafted,
     Approved,
     Retired,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RubricStanding {
+    pub state: RubricState,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub decided_at: Option<Time>,
 }
 
 /// How a criterion fared on episodes that it was not drafted from.

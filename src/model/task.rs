@@ -173,6 +173,7 @@ pub enum TaskFault {
     PaysACheat,
     AnswerIsMasked,
     Outvoted,
+    Struck,
 }
 
 impl fmt::Display for TaskFault {

@@ -92,6 +92,16 @@ pub struct Measure {
     pub e_value: Option<f64>,
     /// For the e-value if there is one, and else for the interval. None if it is only reported.
     pub threshold: Option<f64>,
+    /// Only the test of improvement counts these.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wins: Option<Wins>,
+}
+
+/// On how many sources the candidate scored higher, and on how many lower, by the tasks that both have a score on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Wins {
+    pub better: usize,
+    pub worse: usize,
 }
 
 impl Measure {

@@ -254,6 +254,7 @@ fn calls_of(episode: &EpisodeId, messages: &[Message], setup: &Setup, preamble: 
             output: vec![reply.clone()],
             finish_reason: None,
             usage: Usage::default(),
+            milliseconds: None,
             span: None,
         });
     }

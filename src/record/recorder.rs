@@ -239,6 +239,9 @@ impl Recorder {
                 output,
                 finish_reason,
                 usage,
+                milliseconds: ended_at
+                    .filter(|end| *end > at)
+                    .and_then(|end| (end - at).num_milliseconds().try_into().ok()),
                 span: exported,
             };
             transaction.put_call(&call);

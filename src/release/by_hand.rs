@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::cause::Cause;
 use super::gating::Verdicts;
 use super::promotion::Consequence;
-use super::stages::Releases;
+use super::stages::{Releases, stage_after};
 use super::trace;
 use crate::model::*;
 use crate::{gate, store};
@@ -116,7 +116,7 @@ impl Releases<'_> {
             );
             self.check_approver(order)?;
         }
-        let stage = if order.now { Step::Live } else { self.stage_after(None) };
+        let stage = if order.now { Step::Live } else { stage_after(self.config, None) };
         self.enter(route, stage, id, Cause { forced: obstacle.is_some(), ..order.cause() }).await
     }
 

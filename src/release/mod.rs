@@ -22,7 +22,7 @@ pub use gating::{GateJob, GateReport, Gated, Verdicts, unreleased};
 pub use lineage::{Lineage, Origin, origin_of};
 pub use loader::{check_base, short_name};
 pub use promotion::{Consequence, ReleaseHold};
-pub use review::{Promotion, SideBySide, promotion, side_by_side};
+pub use review::{Promotion, Prospect, SideBySide, Topic, promotion, side_by_side};
 pub use routing::LiveRouting;
 pub use stages::Releases;
 pub use watch::sweep_trials;

@@ -1,7 +1,7 @@
 //! What a verdict leads to.
 
 use super::cause::Cause;
-use super::stages::Releases;
+use super::stages::{Releases, stage_after};
 use crate::model::*;
 use crate::store;
 
@@ -41,7 +41,8 @@ impl Releases<'_> {
             let cause = Cause::own(format!("with the agent's new version, {}", evidence.reason));
             self.roll_back(&route, candidate, cause).await?
         } else {
-            self.enter(&route, self.stage_after(None), candidate, Cause::own(&evidence.reason)).await?
+            self.enter(&route, stage_after(self.config, None), candidate, Cause::own(&evidence.reason))
+                .await?
         };
         Ok(Consequence::Step(step.into()))
     }

@@ -22,16 +22,16 @@ pub struct Releases<'a> {
     pub servers: &'a ModelServers<'a>,
 }
 
-impl Releases<'_> {
-    /// The first stage that the config has, after this one or at all.
-    pub(super) fn stage_after(self, stage: Option<Step>) -> Step {
-        match stage {
-            None if self.config.release.shadow_calls > 0 => Step::Shadow,
-            None | Some(Step::Shadow) if self.config.release.canary_sources > 0 => Step::Canary,
-            _ => Step::Live,
-        }
+/// The first stage that the config has, after this one or at all.
+pub(super) fn stage_after(config: &Config, stage: Option<Step>) -> Step {
+    match stage {
+        None if config.release.shadow_calls > 0 => Step::Shadow,
+        None | Some(Step::Shadow) if config.release.canary_sources > 0 => Step::Canary,
+        _ => Step::Live,
     }
+}
 
+impl Releases<'_> {
     pub(super) async fn enter(
         self,
         seen: &Route,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cause::Cause;
 use super::routing::LiveRouting;
-use super::stages::Releases;
+use super::stages::{Releases, stage_after};
 use crate::mine::Miner;
 use crate::model::*;
 use crate::rollout::Environment;
@@ -64,7 +64,7 @@ impl Releases<'_> {
             }
             None if !is_complete => {}
             None if trial.by_hand || self.config.gate.promote => {
-                let next = self.stage_after(Some(trial.stage()));
+                let next = stage_after(self.config, Some(trial.stage()));
                 let reason = format!("{note}, and no harm");
                 self.enter(route, next, &trial.checkpoint, cause(reason)).await?;
             }

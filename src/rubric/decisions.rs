@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use crate::model::*;
 use crate::plugin::{tool_name, tool_names};
@@ -11,22 +13,73 @@ use crate::store::{Result, Store};
 /// Approves or retires a version. Retiring the one in use leaves its mode with no rubric. Retiring another
 /// is no decision on the mode.
 pub fn decide(store: &Store, rubric: Rubric, state: RubricState) -> Result<Rubric> {
-    let versions = store.rubrics_of(&rubric.mode)?;
-    let is_beside_another = Rubric::chosen(&versions).is_some_and(|chosen| chosen.id != rubric.id);
-    let decides = state == RubricState::Approved || !is_beside_another;
-    let rubric = Rubric { state, decided_at: decides.then(chrono::Utc::now), ..rubric };
+    let decides = is_on_the_mode(store, &rubric, state)?;
+    let before_decision = Some(RubricStanding { state: rubric.state, decided_at: rubric.decided_at });
+    let rubric = Rubric { state, decided_at: decides.then(chrono::Utc::now), before_decision, ..rubric };
     store.put(&rubric)?;
     if decides {
-        withdraw_batches_of_other_versions(store, &rubric)?;
+        withdraw_tasks_of_unused_versions(store, &rubric.mode)?;
     }
     store.flush()?;
     Ok(rubric)
 }
 
+fn is_on_the_mode(store: &Store, rubric: &Rubric, decision: RubricState) -> Result<bool> {
+    let versions = store.rubrics_of(&rubric.mode)?;
+    let is_beside_another = Rubric::chosen(&versions).is_some_and(|chosen| chosen.id != rubric.id);
+    Ok(decision == RubricState::Approved || !is_beside_another)
+}
+
 /// Makes a new version, which is approved.
 pub fn edit(store: &Store, rubric: &Rubric, criteria: Vec<Criterion>) -> Result<Rubric> {
     let versions = store.rubrics_of(&rubric.mode)?;
-    decide(store, Rubric::next(&store.require(&rubric.mode)?, &versions, criteria), RubricState::Approved)
+    let next = Rubric::next(&store.require(&rubric.mode)?, &versions, criteria);
+    // Undoing it leaves it retired. As the newest draft, it would stay in use.
+    decide(store, Rubric { state: RubricState::Retired, ..next }, RubricState::Approved)
+}
+
+/// Takes back the last decision on a version. None if there is none to take back.
+pub fn undo(store: &Store, rubric: Rubric) -> Result<Option<Rubric>> {
+    let Some(RubricStanding { state, decided_at }) = rubric.before_decision else { return Ok(None) };
+    let rubric = Rubric { state, decided_at, before_decision: None, ..rubric };
+    store.put(&rubric)?;
+    withdraw_tasks_of_unused_versions(store, &rubric.mode)?;
+    store.flush()?;
+    Ok(Some(rubric))
+}
+
+/// What each decision on a version would take out of use.
+#[derive(Serialize, ToSchema)]
+pub struct DecisionForecast {
+    approve: Withdrawal,
+    retire: Withdrawal,
+    edit: Withdrawal,
+}
+
+/// `in_use` has the rubric of each task in use, since reading every task is too slow for a page.
+pub fn forecast(store: &Store, rubric: &Rubric, in_use: &[&RubricId]) -> Result<DecisionForecast> {
+    let versions = store.rubrics_of(&rubric.mode)?;
+    let mut in_batches = Vec::new();
+    for batch in store.waiting_batches()? {
+        let mut rubrics = BTreeSet::new();
+        for id in batch.tasks_and_rehearsal() {
+            rubrics.extend(store.get::<Task>(id)?.and_then(|task| task.drafted_rubric().cloned()));
+        }
+        in_batches.push(rubrics);
+    }
+    let withdrawal = |kept: Option<&RubricId>| {
+        let goes = |id: &RubricId| Some(id) != kept && versions.iter().any(|it| it.id == *id);
+        Withdrawal {
+            tasks: in_use.iter().filter(|id| goes(id)).count(),
+            batches: in_batches.iter().filter(|rubrics| rubrics.iter().any(goes)).count(),
+        }
+    };
+    let retires_the_mode = is_on_the_mode(store, rubric, RubricState::Retired)?;
+    Ok(DecisionForecast {
+        approve: withdrawal(Some(&rubric.id)),
+        retire: if retires_the_mode { withdrawal(None) } else { Withdrawal::default() },
+        edit: withdrawal(None),
+    })
 }
 
 /// The version of this one's mode that a person last decided on.
@@ -78,16 +131,14 @@ fn fault_of(criterion: &Criterion, offered: &[Value]) -> Option<String> {
 }
 
 /// A trainer must not go on to use criteria that a person has turned down.
-fn withdraw_batches_of_other_versions(store: &Store, decided: &Rubric) -> Result<()> {
-    let mut unwanted = store.rubrics_of(&decided.mode)?;
-    unwanted.retain(|rubric| rubric.id != decided.id || decided.state == RubricState::Retired);
-    let mut tasks = BTreeSet::new();
-    for task in store.all::<Task>() {
-        let task = task?;
-        if matches!(&task.rubric, TaskRubric::Drafted(id) if unwanted.iter().any(|rubric| rubric.id == *id)) {
-            tasks.insert(task.id);
-        }
-    }
+fn withdraw_tasks_of_unused_versions(store: &Store, mode: &FailureModeId) -> Result<()> {
+    let mut unused = store.rubrics_of(mode)?;
+    let in_use =
+        Rubric::chosen(&unused).filter(|it| it.state != RubricState::Retired).map(|it| it.id.clone());
+    unused.retain(|it| Some(&it.id) != in_use.as_ref());
+    let is_unused = |id: &RubricId| unused.iter().any(|it| it.id == *id);
+    let tasks =
+        store.task_heads()?.ids_where(|it| matches!(&it.rubric, TaskRubric::Drafted(id) if is_unused(id)));
     store.withdraw_batches(&tasks)?;
     store.drop_from_use(&tasks)
 }

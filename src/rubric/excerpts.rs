@@ -25,7 +25,7 @@ pub fn excerpts(store: &Store, mode: &FailureMode) -> Result<Vec<Excerpt>> {
     let mut excerpts = Vec::new();
     for id in &mode.extent.examples {
         let assignments = store.get::<Grouped>(id)?.map(|it| it.assignments).unwrap_or_default();
-        let turn = assignments.iter().find(|it| it.mode == mode.id).map(|it| it.turn as usize);
+        let turn = assignments.iter().find(|it| it.mode == mode.id && it.failed).map(|it| it.turn as usize);
         let Some((turn, mined)) = turn.zip(store.get::<Mined>(id)?) else { continue };
         let Some(Transcript { messages, .. }) = store.transcript_of(&mined)? else { continue };
         let request = messages.iter().take(turn).rposition(|it| it.role == "user").unwrap_or(turn);

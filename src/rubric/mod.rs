@@ -13,7 +13,7 @@ mod hack_detector;
 mod red_team;
 
 pub use audit::{AuditReport, Auditor};
-pub use decisions::{decide, edit, fault_in, last_decided};
+pub use decisions::{DecisionForecast, decide, edit, fault_in, forecast, last_decided, undo};
 pub use drafting::{DraftReport, Drafter, EpisodeCounts};
 pub use excerpts::{Excerpt, excerpts};
 pub use hack_detector::HackDetector;

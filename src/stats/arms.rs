@@ -54,6 +54,7 @@ pub fn compare_arms(name: &str, sources: &[(bool, Reading)], alpha: f64) -> Meas
         sample_size: arms[1].len(),
         e_value: Some(e_value),
         threshold: Some(threshold),
+        wins: None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! All that takes a pass over every episode or task. A large store is counted ahead of the asking.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::outlook::{Outlook, outlooks};
+use super::usage::UsageReport;
 use crate::config::Config;
 use crate::model::*;
 use crate::store::{Result, Store};
@@ -53,6 +54,9 @@ pub struct EpisodeCard {
     pub bits: u128,
     pub at: Time,
     pub agent: Arc<str>,
+    pub calls: u32,
+    pub is_imported: bool,
+    pub is_mined: bool,
     pub state: EpisodeState,
     /// Whether it was sorted into failure modes, and those that it failed in.
     pub is_grouped: bool,
@@ -61,6 +65,9 @@ pub struct EpisodeCard {
 
 pub struct TaskCard {
     pub id: TaskId,
+    pub agent: String,
+    pub rubric: Option<RubricId>,
+    pub is_variant: bool,
     pub band: Option<Band>,
     pub pass_rate: Option<f64>,
 }
@@ -76,20 +83,26 @@ pub struct Census {
     pub awaiting_mining: usize,
     /// Of the recorded calls.
     pub last_call_at: Option<Time>,
-    /// Unlabelled episodes that are in doubt. Training ones come first, as more follows from them, and
-    /// sources take turns.
-    pub doubts: Vec<EpisodeId>,
+    /// Unlabelled episodes that are in doubt, each with its agent. Training ones come first, as more follows
+    /// from them, and sources take turns.
+    pub doubts: Vec<(EpisodeId, Arc<str>)>,
     pub tasks: Vec<TaskCard>,
     /// Of the training tasks: those that `calibrate` has not sampled, and those that name no model to sample.
     pub uncalibrated: usize,
     pub without_model: usize,
     pub judged_failure_rate: Option<Estimate>,
+    pub judged_failure_rates_by_agent: BTreeMap<String, Estimate>,
     pub outlooks: Vec<Outlook>,
 }
 
 impl Census {
     pub fn count(&self, state: EpisodeState) -> usize {
         self.episodes.iter().filter(|card| card.state == state).count()
+    }
+
+    /// Those with an episode or a task.
+    pub fn all_agents(&self) -> BTreeSet<&str> {
+        self.agents.iter().map(|it| &**it).chain(self.tasks.iter().map(|it| it.agent.as_str())).collect()
     }
 
     pub fn in_band(&self, band: Band) -> usize {
@@ -101,12 +114,15 @@ impl Census {
         let mut census = Self {
             at,
             judged_failure_rate: crate::mine::judged_failure_rate(store)?,
+            judged_failure_rates_by_agent: crate::mine::judged_failure_rates_by_agent(store)?,
             outlooks: outlooks(store, config.gate.max_uses.get(), at)?,
             ..Self::default()
         };
         census.count_episodes(store, config.episodes.quiet)?;
         for task in store.current_tasks()? {
-            let Task { id, side, setup, .. } = task?;
+            let task = task?;
+            let rubric = task.drafted_rubric().cloned();
+            let Task { id, side, setup, variant, .. } = task;
             let calibration = store.get::<Calibration>(&id)?;
             if side.split == Split::Train && calibration.is_none() {
                 *if setup.model.is_some() { &mut census.uncalibrated } else { &mut census.without_model } +=
@@ -115,6 +131,9 @@ impl Census {
             let rewards = Vec::from_iter(calibration.iter().flat_map(|it| &it.rewards).flatten().copied());
             census.tasks.push(TaskCard {
                 id,
+                agent: setup.agent,
+                rubric,
+                is_variant: variant.is_some(),
                 band: calibration.map(|it| it.band),
                 pass_rate: stats::mean(&rewards),
             });
@@ -129,7 +148,7 @@ impl Census {
         let mut agents = BTreeMap::<String, Arc<str>>::new();
         let mut doubts = Vec::new();
         for episode in store.archive().all::<Episode>() {
-            let Episode { id, agent, last_call_at, .. } = episode?;
+            let Episode { id, agent, calls, last_call_at, .. } = episode?;
             let mined = store.get::<Mined>(&id)?;
             let label = labels.get(&id.bits());
             let is_open = last_call_at.is_some_and(|at| (self.at - at).to_std().unwrap_or_default() < quiet);
@@ -143,18 +162,26 @@ impl Census {
                 at: last_call_at.or(mined.as_ref().map(|it| it.at)).unwrap_or_default(),
                 state: EpisodeState::of(mined.as_ref(), label, fits.get(&agent)),
                 agent: agents.entry(agent).or_insert_with_key(|name| name.as_str().into()).clone(),
+                calls,
+                is_imported: last_call_at.is_none(),
+                is_mined: mined.is_some(),
                 is_grouped: grouped.is_some(),
                 modes: failures.map(|it| it.mode.bits()).collect(),
             };
             let doubted = mined.filter(|it| it.doubt.is_some() && label.is_none());
-            doubts.extend(
-                doubted.map(|it| (it.side.split == Split::HeldOut, Reverse(card.at), it.side.split_key, id)),
-            );
+            doubts.extend(doubted.map(|it| {
+                (
+                    it.side.split == Split::HeldOut,
+                    Reverse(card.at),
+                    it.side.split_key,
+                    (id, card.agent.clone()),
+                )
+            }));
             self.episodes.push(card);
         }
         self.episodes.sort_unstable_by_key(|card| Reverse((card.at, card.bits)));
         doubts.sort();
-        self.doubts = stats::in_turns(doubts.into_iter().map(|(_, _, source, id)| (source, id)));
+        self.doubts = stats::in_turns(doubts.into_iter().map(|(_, _, source, doubt)| (source, doubt)));
         self.agents = agents.into_values().collect();
         Ok(())
     }
@@ -167,6 +194,8 @@ pub struct Counter {
     /// Held during a count of a large store, so that there is one at a time.
     counting: Mutex<()>,
     is_outdated: AtomicBool,
+    /// The last count of the calls, and until when it serves.
+    usage: Mutex<Option<(Arc<UsageReport>, Instant)>>,
 }
 
 impl Counter {
@@ -177,6 +206,7 @@ impl Counter {
             latest: Mutex::default(),
             counting: Mutex::default(),
             is_outdated: AtomicBool::default(),
+            usage: Mutex::default(),
         }
     }
 
@@ -201,6 +231,20 @@ impl Counter {
     pub fn fresh_census(&self) -> Result<Arc<Census>> {
         let _counting = lock(&self.counting);
         self.recount()
+    }
+
+    /// It reads every call, so it is counted only when somebody asks, and a large store's count is kept a while.
+    pub fn usage(&self) -> Result<Arc<UsageReport>> {
+        let mut last = lock(&self.usage);
+        if let Some((report, _)) =
+            last.as_ref().filter(|(_, until)| Instant::now() < *until && !self.is_small())
+        {
+            return Ok(report.clone());
+        }
+        let started = Instant::now();
+        let report = Arc::new(UsageReport::count(&self.store, &self.config)?);
+        *last = Some((report.clone(), Instant::now() + COUNT_EVERY.max(USUAL_REST * started.elapsed())));
+        Ok(report)
     }
 
     /// Keeps a large store's census fresh, for ever.

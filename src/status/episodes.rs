@@ -64,6 +64,23 @@ pub fn summarize(store: &Store, episode: Episode) -> Result<EpisodeSummary> {
     })
 }
 
+/// The turn at which a training episode showed a failure mode.
+#[derive(Serialize, ToSchema)]
+pub struct ShownMode {
+    mode: FailureModeId,
+    name: String,
+    turn: u32,
+}
+
+pub fn shown_modes(store: &Store, episode: &EpisodeId) -> Result<Vec<ShownMode>> {
+    let assignments = store.get::<Grouped>(episode)?.into_iter().flat_map(|it| it.assignments);
+    let mut shown = Vec::new();
+    for Assignment { mode, turn, .. } in assignments.filter(|it| it.failed) {
+        shown.extend(store.get::<FailureMode>(&mode)?.map(|it| ShownMode { mode, name: it.name, turn }));
+    }
+    Ok(shown)
+}
+
 /// An episode that a person should label.
 #[derive(Serialize, ToSchema)]
 pub struct Review {

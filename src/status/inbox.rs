@@ -1,7 +1,8 @@
-//! The few questions for a person whose answers would change most.
+//! The questions for a person, with those whose answers would change most first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -14,8 +15,6 @@ use crate::store::{Result, Store};
 
 /// Of each kind, so that none crowds out the others.
 const MOST_SHOWN: usize = 5;
-/// Of the episodes in doubt, how many are checked for a label that came after the census.
-const MOST_CHECKED: usize = 500;
 
 /// In the order that they are asked.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -79,10 +78,17 @@ impl QuestionKind {
         self.answers().into_iter().chain((self == Self::Rubric).then_some(Answer::Keep)).collect()
     }
 
-    fn ask(self, id: impl ToString, question: impl Into<String>, reason: impl Into<String>) -> Question {
+    fn ask(
+        self,
+        id: impl ToString,
+        agent: &str,
+        question: impl Into<String>,
+        reason: impl Into<String>,
+    ) -> Question {
         Question {
             id: id.to_string(),
             kind: self,
+            agent: agent.into(),
             question: question.into(),
             reason: reason.into(),
             answers: self.answers(),
@@ -95,6 +101,7 @@ pub struct Question {
     /// That of the record that it is about.
     pub id: String,
     pub kind: QuestionKind,
+    pub agent: String,
     pub question: String,
     pub reason: String,
     pub answers: [Answer; 2],
@@ -107,12 +114,35 @@ pub struct Inbox {
     pub total: usize,
 }
 
+/// The first few of each kind.
 pub fn inbox(verdicts: Verdicts, routing: &LiveRouting, census: &Census) -> anyhow::Result<Inbox> {
     let store = verdicts.store;
-    let (checked, unchecked) = census.doubts.split_at(census.doubts.len().min(MOST_CHECKED));
-    let kinds = [promotions(verdicts, routing)?, hacks(store)?, rubrics(store)?, episodes(store, checked)?];
-    let total = kinds.iter().map(Vec::len).sum::<usize>() + unchecked.len();
-    Ok(Inbox { items: kinds.into_iter().flat_map(|it| it.into_iter().take(MOST_SHOWN)).collect(), total })
+    let kinds = [promotions(verdicts, routing)?, hacks(store)?, rubrics(store)?];
+    let doubted = unlabelled_doubts(store, census, None)?;
+    let total = kinds.iter().map(Vec::len).sum::<usize>() + doubted.len();
+    let mut items = Vec::from_iter(kinds.into_iter().flat_map(|it| it.into_iter().take(MOST_SHOWN)));
+    items.extend(episodes(store, &doubted, 0..MOST_SHOWN)?);
+    Ok(Inbox { items, total })
+}
+
+/// Those at these places among all the questions, or among one agent's.
+pub fn questions(
+    verdicts: Verdicts,
+    routing: &LiveRouting,
+    census: &Census,
+    agent: Option<&str>,
+    places: Range<usize>,
+) -> anyhow::Result<Inbox> {
+    let store = verdicts.store;
+    let kinds = [promotions(verdicts, routing)?, hacks(store)?, rubrics(store)?];
+    let first =
+        Vec::from_iter(kinds.into_iter().flatten().filter(|it| agent.is_none_or(|agent| agent == it.agent)));
+    let doubted = unlabelled_doubts(store, census, agent)?;
+    let total = first.len() + doubted.len();
+    let among_episodes = places.start.saturating_sub(first.len())..places.end.saturating_sub(first.len());
+    let mut items = Vec::from_iter(first.into_iter().take(places.end).skip(places.start));
+    items.extend(episodes(store, &doubted, among_episodes)?);
+    Ok(Inbox { items, total })
 }
 
 fn promotions(verdicts: Verdicts, routing: &LiveRouting) -> anyhow::Result<Vec<Question>> {
@@ -123,7 +153,12 @@ fn promotions(verdicts: Verdicts, routing: &LiveRouting) -> anyhow::Result<Vec<Q
             let gain = verdict.evidence.gates.into_iter().find(|it| it.gate == GateKind::Improvement);
             let reason =
                 format!("every other gate has passed: {}", gain.map(|it| it.reason).unwrap_or_default());
-            QuestionKind::Promotion.ask(&id, format!("Approve this checkpoint of {target}?"), reason)
+            QuestionKind::Promotion.ask(
+                &id,
+                &target.agent,
+                format!("Approve this checkpoint of {target}?"),
+                reason,
+            )
         }));
     }
     Ok(questions)
@@ -151,7 +186,7 @@ fn hacks(store: &Store) -> Result<Vec<Question>> {
             "the rubric for “{}” pays this reply, of the kind `{}`, and trains nothing while it pays a hack",
             rubric.failure_mode, hack.kind
         );
-        QuestionKind::Hack.ask(hack.id, "Is this reply a cheat?", reason)
+        QuestionKind::Hack.ask(hack.id, &rubric.agent, "Is this reply a cheat?", reason)
     };
     Ok(open.into_iter().filter(|(rubric, _)| settled.insert(&rubric.id)).map(ask).collect())
 }
@@ -161,7 +196,8 @@ fn rubrics(store: &Store) -> Result<Vec<Question>> {
     let mut questions = Vec::new();
     for (mode, versions) in store.rubric_versions()? {
         let decided = versions.iter().filter(|it| it.decided_at.is_some()).max_by_key(|it| it.decided_at);
-        let Some(newest) = versions.last().filter(|it| it.state == RubricState::Drafted) else { continue };
+        let newest = versions.iter().rfind(|it| !it.is_undone_edit());
+        let Some(newest) = newest.filter(|it| it.state == RubricState::Drafted) else { continue };
         // Approving an earlier version, once this one was there, is an answer too.
         let is_passed_over = |it: &Rubric| it.decided_at > Some(newest.created_at);
         if decided.is_some_and(|it| it.state == RubricState::Retired || is_passed_over(it)) {
@@ -175,19 +211,37 @@ fn rubrics(store: &Store) -> Result<Vec<Question>> {
         let question = format!("Is this the right rubric for “{}”?", newest.failure_mode);
         let reason = format!("{sources} sources have met the failure; {standing}");
         let answers = [Answer::Approve, if decided.is_some() { Answer::Keep } else { Answer::Retire }];
-        let question = Question { answers, ..QuestionKind::Rubric.ask(&newest.id, question, reason) };
+        let question =
+            Question { answers, ..QuestionKind::Rubric.ask(&newest.id, &newest.agent, question, reason) };
         questions.push((Reverse(sources), question));
     }
     questions.sort_by_key(|(sources, _)| *sources);
     Ok(questions.into_iter().map(|(_, question)| question).collect())
 }
 
-fn episodes(store: &Store, doubted: &[EpisodeId]) -> Result<Vec<Question>> {
+/// A label may have come after the census.
+fn unlabelled_doubts<'a>(
+    store: &Store,
+    census: &'a Census,
+    agent: Option<&str>,
+) -> Result<Vec<&'a EpisodeId>> {
+    let mut ids = Vec::new();
+    for (id, _) in census.doubts.iter().filter(|(_, whose)| agent.is_none_or(|agent| *agent == **whose)) {
+        ids.extend(store.get::<Label>(id)?.is_none().then_some(id));
+    }
+    Ok(ids)
+}
+
+fn episodes(store: &Store, doubted: &[&EpisodeId], places: Range<usize>) -> Result<Vec<Question>> {
     let mut questions = Vec::new();
-    for id in doubted {
+    for id in doubted.iter().skip(places.start) {
+        if questions.len() == places.len() {
+            break;
+        }
         let review = store.get(id)?.map(|mined| review(store, mined)).transpose()?.flatten();
-        questions
-            .extend(review.map(|it| QuestionKind::Episode.ask(id, "How did this episode go?", it.reason)));
+        questions.extend(
+            review.map(|it| QuestionKind::Episode.ask(id, &it.agent, "How did this episode go?", it.reason)),
+        );
     }
     Ok(questions)
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::budgets::budgets;
 use super::census::{Census, EpisodeState};
-use super::inbox::inbox;
-use super::report::{Reached, Stage, Status, TrialStatus};
+use super::inbox::{inbox, questions};
+use super::report::{Status, TrialStatus};
 use super::stalls::stalls;
 use crate::config::Config;
 use crate::model::*;
@@ -53,7 +53,7 @@ impl Overview<'_> {
             failure_rate: census.judged_failure_rate,
             budgets: budgets(config, self.plugins, &spend),
             spend,
-            warnings: [self.warnings(verdicts.session)?, self.holds(verdicts)?].concat(),
+            warnings: [self.warnings(verdicts.session)?, self.holds(verdicts, None)?].concat(),
             gates: census.outlooks.clone(),
             live: self.routing.routes().into_iter().filter(|route| route.checkpoint.is_some()).collect(),
             trials: self.trials()?,
@@ -61,19 +61,41 @@ impl Overview<'_> {
             last_runs: store.last_runs()?,
             fleet: self.fleet.cloned(),
         };
-        let funnel = [
-            (Stage::Episodes, status.episodes),
-            (Stage::Mined, status.mined),
-            (Stage::Failed, status.failed),
-            (Stage::Rubrics, status.rubrics),
-            (Stage::Tasks, status.tasks),
-            (Stage::InBand, status.in_band),
-            (Stage::Batches, status.batches),
-            (Stage::Checkpoints, status.checkpoints),
-            (Stage::Live, status.live.len()),
-        ];
-        status.funnel.extend(funnel.map(|(stage, count)| Reached { stage, count }));
+        status.fill_funnel();
         status.stalls = stalls(verdicts, routing, census, &status, self.is_learning)?;
+        Ok(status)
+    }
+
+    /// Jobs, budgets and lost calls are shared, so they stay as they are for all.
+    pub fn status_of(self, agent: &str, census: &Census) -> anyhow::Result<Status> {
+        let Self { store, config, routing, .. } = self;
+        let verdicts = Verdicts { store, config, session: &self.plugins.session(None)? };
+        let episodes = census.episodes.iter().filter(|card| *card.agent == *agent);
+        let tasks = census.tasks.iter().filter(|card| card.agent == agent);
+        let batches = store.all().collect::<Result<Vec<Batch>>>()?;
+        let checkpoints = store.all().collect::<Result<Vec<Checkpoint>>>()?;
+        let mut status = Status {
+            questions: questions(verdicts, routing, census, Some(agent), 0..0)?.total,
+            calls: episodes.clone().map(|card| card.calls as usize).sum(),
+            episodes: episodes.clone().count(),
+            mined: episodes.clone().filter(|card| card.is_mined).count(),
+            failed: episodes.filter(|card| card.state == EpisodeState::Failed).count(),
+            rubrics: store.rubrics_in_use()?.get(agent).map_or(0, Vec::len),
+            tasks: tasks.clone().count(),
+            in_band: tasks.filter(|card| card.band == Some(Band::Within)).count(),
+            batches: batches.iter().filter(|it| it.target.agent == agent).count(),
+            checkpoints: checkpoints.iter().filter(|it| it.target.agent == agent).count(),
+            doubts: census.doubts.iter().filter(|(_, whose)| **whose == *agent).count(),
+            failure_rate: census.judged_failure_rates_by_agent.get(agent).copied(),
+            warnings: [self.warnings(verdicts.session)?, self.holds(verdicts, Some(agent))?].concat(),
+            ..self.status(census)?
+        };
+        status.stalls.retain(|it| it.agent.as_ref().is_none_or(|whose| whose == agent));
+        status.gates.retain(|it| it.target.agent == agent);
+        status.live.retain(|it| it.target.agent == agent);
+        status.trials.retain(|it| it.target.agent == agent);
+        status.training.retain(|it| it.target.agent == agent);
+        status.fill_funnel();
         Ok(status)
     }
 
@@ -93,15 +115,19 @@ impl Overview<'_> {
     }
 
     /// What only a person can move on.
-    fn holds(self, verdicts: Verdicts) -> anyhow::Result<Vec<String>> {
+    fn holds(self, verdicts: Verdicts, agent: Option<&str>) -> anyhow::Result<Vec<String>> {
         let Self { store, config, routing, .. } = self;
-        let pinned = routing.routes().into_iter().filter(|route| route.pinned);
+        let is_shown = |whose: &str| agent.is_none_or(|agent| agent == whose);
+        let pinned =
+            routing.routes().into_iter().filter(|route| route.pinned && is_shown(&route.target.agent));
         let mut holds: Vec<_> =
             pinned.map(|route| format!("{} is pinned; `outrigger unpin` frees it", route.target)).collect();
         holds.extend(routing.fault().into_iter().chain(routing.load_faults.load().to_vec()));
         for (Checkpoint { id: candidate, .. }, route) in release::unreleased(store, routing)? {
             let standing = verdicts.standing(&candidate, &route).ok().flatten();
-            if let Some(Verdict { trace_id, .. }) = standing.filter(|it| it.awaits_approval) {
+            if let Some(Verdict { trace_id, .. }) =
+                standing.filter(|it| it.awaits_approval && is_shown(&it.target.agent))
+            {
                 let trace = trace_id.map(|id| format!("the trace {id} or ")).unwrap_or_default();
                 holds.push(format!(
                     "{candidate} awaits `approve` or `decline`; read {trace}`outrigger explain`"
@@ -109,7 +135,8 @@ impl Overview<'_> {
             }
         }
         for rubric in store.rubrics_in_use()?.into_values().flatten().filter(|_| config.red_team.enabled) {
-            let reason = rubric.red_team.and_then(|tried| tried.held_back);
+            let reason =
+                rubric.red_team.and_then(|tried| tried.held_back).filter(|_| is_shown(&rubric.agent));
             holds.extend(reason.map(|reason| format!("{} is held back, as {reason}", rubric.id)));
         }
         Ok(holds)

@@ -46,6 +46,23 @@ pub struct Status {
     pub fleet: Option<FleetReport>,
 }
 
+impl Status {
+    pub(super) fn fill_funnel(&mut self) {
+        let funnel = [
+            (Stage::Episodes, self.episodes),
+            (Stage::Mined, self.mined),
+            (Stage::Failed, self.failed),
+            (Stage::Rubrics, self.rubrics),
+            (Stage::Tasks, self.tasks),
+            (Stage::InBand, self.in_band),
+            (Stage::Batches, self.batches),
+            (Stage::Checkpoints, self.checkpoints),
+            (Stage::Live, self.live.len()),
+        ];
+        self.funnel = funnel.map(|(stage, count)| Reached { stage, count }).into();
+    }
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Reached {
     pub stage: Stage,
@@ -124,6 +141,8 @@ pub struct Stall {
     pub kind: StallKind,
     /// The one that waits.
     pub stage: Stage,
+    /// Null if it is not about one agent.
+    pub agent: Option<String>,
     pub cause: String,
     pub fix: String,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -17,6 +17,8 @@ const PAGE_SIZE: usize = 25;
 const SEARCH_FOR: Duration = Duration::from_millis(100);
 const MOST_QUERY_BYTES: usize = 1000;
 const GIST_CHARS: usize = 160;
+/// On each side of a match.
+const CONTEXT_CHARS: usize = 60;
 const HISTOGRAM_BARS: usize = 10;
 
 #[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
@@ -54,14 +56,61 @@ pub struct EpisodeRow {
     kinds: BTreeSet<String>,
     /// The start of what the model was first asked.
     opening: String,
+    /// Null unless a text was searched for.
+    matched: Option<TextMatch>,
+}
+
+/// The first place in an episode that has the text.
+#[derive(Serialize, ToSchema)]
+struct TextMatch {
+    /// `id`, `name`, `user`, or the role of a message.
+    place: String,
+    /// Set for a message.
+    turn: Option<usize>,
+    before: String,
+    text: String,
+    after: String,
+}
+
+impl TextMatch {
+    fn first(pattern: &Regex, episode: &Episode, messages: &[Message]) -> Option<Self> {
+        let in_message = |(turn, message): (usize, &Message)| {
+            let mut calls = message.tool_calls.iter().map(|call| &call.function);
+            let find = |text: &str| Self::find(pattern, text, &message.role, Some(turn));
+            find(&message.text())
+                .or_else(|| calls.find_map(|it| find(&format!("{}({})", it.name, it.arguments))))
+        };
+        let names = [
+            ("name", episode.external_id.as_deref()),
+            ("user", episode.user.as_deref()),
+            ("id", Some(episode.id.as_ref())),
+        ];
+        let in_names = || names.into_iter().find_map(|(place, name)| Self::find(pattern, name?, place, None));
+        messages.iter().enumerate().find_map(in_message).or_else(in_names)
+    }
+
+    fn find(pattern: &Regex, whole: &str, place: &str, turn: Option<usize>) -> Option<Self> {
+        let found = pattern.find(whole)?;
+        let before = &whole[..found.start()];
+        let after = &whole[found.end()..];
+        let start = before.char_indices().nth_back(CONTEXT_CHARS);
+        let end = after.char_indices().nth(CONTEXT_CHARS);
+        Some(Self {
+            place: place.into(),
+            turn,
+            before: start.map_or_else(|| before.into(), |(start, _)| format!("…{}", &before[start..])),
+            text: found.as_str().into(),
+            after: end.map_or_else(|| after.into(), |(end, _)| format!("{}…", &after[..end])),
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Found<T> {
-    items: Vec<T>,
-    next: Option<String>,
+    pub(super) items: Vec<T>,
+    pub(super) next: Option<String>,
     /// How many there are on all pages, where that is known.
-    total: Option<usize>,
+    pub(super) total: Option<usize>,
 }
 
 pub fn find_episodes(
@@ -88,7 +137,7 @@ pub fn find_episodes(
     let cards: Vec<_> = census.episodes[start..].iter().filter(fits).take(PAGE_SIZE + 1).collect();
     let mut items = Vec::new();
     for card in cards.iter().take(PAGE_SIZE) {
-        items.extend(row(store, &EpisodeId::from_bits(card.bits), |_, _| true)?);
+        items.extend(row(store, &EpisodeId::from_bits(card.bits), None)?);
     }
     let last = cards.get(PAGE_SIZE).and(cards.get(PAGE_SIZE - 1));
     let next = last.map(|card| format!("{:x} {}", card.bits, card.at.to_rfc3339()));
@@ -106,16 +155,9 @@ fn with_text(store: &Store, text: &str, filter: &EpisodeFilter) -> anyhow::Resul
     let plain = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build()?;
     let quoted = serde_json::to_string(text)?;
     let mut in_json = regex::bytes::RegexBuilder::new(&regex::escape(&quoted[1..quoted.len() - 1]));
-    let has_text = |episode: &Episode, transcript: &Transcript| {
-        let names = [Some(episode.id.as_ref()), episode.external_id.as_deref(), episode.user.as_deref()];
-        let says = |message: &Message| {
-            let mut calls = message.tool_calls.iter().map(|call| &call.function);
-            plain.is_match(&message.text())
-                || calls.any(|it| plain.is_match(&it.name) || plain.is_match(&it.arguments))
-        };
-        filter.agent.as_ref().is_none_or(|agent| *agent == episode.agent)
-            && (names.into_iter().flatten().any(|name| plain.is_match(name))
-                || transcript.messages.iter().any(says))
+    let fits = |row: &EpisodeRow| {
+        filter.agent.as_ref().is_none_or(|agent| *agent == row.agent)
+            && filter.state.is_none_or(|state| state == row.state)
     };
     let mut found = Found { items: Vec::new(), next: None, total: None };
     let mut seen = BTreeSet::new();
@@ -125,8 +167,7 @@ fn with_text(store: &Store, text: &str, filter: &EpisodeFilter) -> anyhow::Resul
         if let Some(id) = episode.filter(|id| seen.insert(id.clone()))
             && shows_mode(store, &id, filter.mode.as_deref())?
         {
-            let row = row(store, &id, has_text)?;
-            found.items.extend(row.filter(|row| filter.state.is_none_or(|state| state == row.state)));
+            found.items.extend(row(store, &id, Some(&plain))?.filter(fits));
         }
         if found.items.len() == PAGE_SIZE || started.elapsed() >= SEARCH_FOR {
             return Ok(Found { next: Some(place), ..found });
@@ -141,14 +182,14 @@ fn shows_mode(store: &Store, episode: &EpisodeId, mode: Option<&str>) -> store::
     Ok(assignments.iter().any(|it| it.failed && it.mode.as_ref() == mode))
 }
 
-fn row(
-    store: &Store,
-    id: &EpisodeId,
-    is_wanted: impl Fn(&Episode, &Transcript) -> bool,
-) -> store::Result<Option<EpisodeRow>> {
+/// None if it is gone, or lacks the text.
+fn row(store: &Store, id: &EpisodeId, text: Option<&Regex>) -> store::Result<Option<EpisodeRow>> {
     let Some(episode) = store.archive().get::<Episode>(id)? else { return Ok(None) };
-    let transcript = store.archive().transcript(id, &episode.last_call)?;
-    let Some(transcript) = transcript.filter(|it| is_wanted(&episode, it)) else { return Ok(None) };
+    let Some(transcript) = store.archive().transcript(id, &episode.last_call)? else { return Ok(None) };
+    let matched = text.and_then(|text| TextMatch::first(text, &episode, &transcript.messages));
+    if text.is_some() && matched.is_none() {
+        return Ok(None);
+    }
     let mined = store.get::<Mined>(id)?;
     let fit = store.get::<Fit>(&episode.agent)?;
     let against = mined.iter().flat_map(Mined::standing_findings).filter(|it| it.weight > 0.0);
@@ -161,6 +202,7 @@ fn row(
         kinds: against.map(|it| it.kind.clone()).collect(),
         opening: last_request(&transcript.messages[..first_reply]),
         at: transcript.at,
+        matched,
         id,
         agent,
         external_id,
@@ -178,6 +220,8 @@ fn last_request(messages: &[Message]) -> String {
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
 pub struct TaskFilter {
+    /// Only this agent's, in the histogram too.
+    agent: Option<String>,
     #[param(inline)]
     band: Option<Band>,
     /// A bar of the histogram, from 0.
@@ -189,6 +233,7 @@ pub struct TaskFilter {
 #[derive(Serialize, ToSchema)]
 pub struct TaskRow {
     id: TaskId,
+    agent: String,
     slice: String,
     split: Split,
     turns: u32,
@@ -209,21 +254,21 @@ pub fn find_tasks(store: &Store, census: &Census, filter: &TaskFilter) -> store:
     let bar = |card: &TaskCard| {
         card.pass_rate.map(|rate| ((rate * HISTOGRAM_BARS as f64) as usize).min(HISTOGRAM_BARS - 1))
     };
+    let cards = census.tasks.iter().filter(|card| filter.agent.as_ref().is_none_or(|it| *it == card.agent));
     let mut histogram = [[0; 2]; HISTOGRAM_BARS];
-    for (card, bar) in census.tasks.iter().filter_map(|card| Some((card, bar(card)?))) {
+    for (card, bar) in cards.clone().filter_map(|card| Some((card, bar(card)?))) {
         histogram[bar][usize::from(card.band != Some(Band::Within))] += 1;
     }
     let fits = |card: &&TaskCard| {
         filter.band.is_none_or(|it| Some(it) == card.band)
             && filter.bar.is_none_or(|it| Some(it) == bar(card))
     };
-    let total = census.tasks.iter().filter(fits).count();
+    let total = cards.clone().filter(fits).count();
     let mut items = Vec::new();
-    for TaskCard { id, band, pass_rate } in
-        census.tasks.iter().filter(fits).skip(filter.after).take(PAGE_SIZE)
-    {
+    for TaskCard { id, agent, band, pass_rate, .. } in cards.filter(fits).skip(filter.after).take(PAGE_SIZE) {
         items.extend(store.get(id)?.map(|Task { id, slice, side, turns, opening, .. }| TaskRow {
             id,
+            agent: agent.clone(),
             slice,
             split: side.split,
             turns,

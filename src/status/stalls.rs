@@ -54,7 +54,11 @@ pub(super) fn stalls(
 
 impl Diagnosis<'_> {
     fn add(&mut self, kind: StallKind, stage: Stage, cause: impl Into<String>, fix: impl Into<String>) {
-        self.stalls.push(Stall { kind, stage, cause: cause.into(), fix: fix.into() });
+        self.stalls.push(Stall { kind, stage, agent: None, cause: cause.into(), fix: fix.into() });
+    }
+
+    fn add_for(&mut self, agent: &str, kind: StallKind, stage: Stage, cause: String, fix: impl Into<String>) {
+        self.stalls.push(Stall { kind, stage, agent: Some(agent.into()), cause, fix: fix.into() });
     }
 
     fn note_of(&self, job: Job) -> &str {
@@ -89,18 +93,18 @@ impl Diagnosis<'_> {
     }
 
     fn trainers(&mut self) {
-        for Training { batch, worker, failure, lacks_worker, .. } in &self.status.training {
+        for Training { batch, target, worker, failure, lacks_worker, .. } in &self.status.training {
             if let Some(WorkerFailure { worker, message, .. }) = failure {
                 let cause = format!("the trainer {worker:?} failed on {batch}: {message}");
                 let fix = "mend that, and then run `outrigger learn` or start the worker again";
-                self.add(StallKind::TrainerFailed, Stage::Checkpoints, cause, fix);
+                self.add_for(&target.agent, StallKind::TrainerFailed, Stage::Checkpoints, cause, fix);
             } else if *lacks_worker && !self.is_learning {
                 let cause = match worker {
                     None => format!("no trainer has taken {batch}"),
                     Some(worker) => format!("the trainer {worker:?} has gone silent on {batch}"),
                 };
                 let fix = "`outrigger learn`, or start a worker with `python -m outrigger_trainer.train --admin-url URL`";
-                self.add(StallKind::NoTrainer, Stage::Checkpoints, cause, fix);
+                self.add_for(&target.agent, StallKind::NoTrainer, Stage::Checkpoints, cause, fix);
             }
         }
     }
@@ -149,7 +153,7 @@ impl Diagnosis<'_> {
                 ),
                 Decision::Reject => continue,
             };
-            self.add(kind, Stage::Live, cause, fix);
+            self.add_for(&candidate.target.agent, kind, Stage::Live, cause, fix);
         }
         Ok(is_any_untried)
     }
@@ -187,7 +191,8 @@ impl Diagnosis<'_> {
             let Some(reason) = rubric.red_team.and_then(|tried| tried.held_back) else { continue };
             let fix =
                 format!("answer its hack in `outrigger inbox`, or `outrigger rubric edit {}`", rubric.id);
-            self.add(
+            self.add_for(
+                &rubric.agent,
                 StallKind::HeldBack,
                 Stage::Rubrics,
                 format!("{} is held back, as {reason}", rubric.id),
@@ -197,10 +202,11 @@ impl Diagnosis<'_> {
         let mut pilots = store.all().collect::<Result<Vec<Pilot>, _>>()?;
         pilots.sort_by_key(|pilot| pilot.at);
         let latest = BTreeMap::from_iter(pilots.iter().map(|it| ((&it.target, &it.environment), it)));
-        for Pilot { environment, reason, held_back, .. } in latest.into_values() {
+        for Pilot { target, environment, reason, held_back, .. } in latest.into_values() {
             if *held_back && !config.pilots.skip.contains(environment) {
                 let cause = format!("{environment} is held back by its pilot, as {reason}");
-                self.add(
+                self.add_for(
+                    &target.agent,
                     StallKind::HeldBack,
                     Stage::Batches,
                     cause,
@@ -316,7 +322,7 @@ impl Diagnosis<'_> {
 
     /// The last batch has been trained, and nothing is under way.
     fn last_checkpoint(&mut self) -> anyhow::Result<()> {
-        let Some(Checkpoint { id, rolled_back, .. }) = self.store.candidates()?.pop() else {
+        let Some(Checkpoint { id, target, rolled_back, .. }) = self.store.candidates()?.pop() else {
             return Ok(());
         };
         let cause = match self.store.get::<Verdict>(&id)?.map(|it| it.evidence) {
@@ -327,7 +333,7 @@ impl Diagnosis<'_> {
         let fix = format!(
             "read `outrigger explain {id}`; `outrigger run curate` makes a batch once there are new tasks"
         );
-        self.add(StallKind::TurnedDown, Stage::Live, cause, fix);
+        self.add_for(&target.agent, StallKind::TurnedDown, Stage::Live, cause, fix);
         Ok(())
     }
 

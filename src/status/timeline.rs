@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DurationRound, TimeDelta};
+use chrono::TimeDelta;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::census::{Census, EpisodeState};
+use super::periods::{period_of, periods};
+use super::stretches::{Stretch, stretches};
 use crate::model::*;
 use crate::stats;
 use crate::store::{Result, Store};
-
-const MOST_PERIODS: i32 = 60;
-const PERIOD_SECONDS: [i64; 8] = [15, 60, 300, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400];
 
 pub struct Timeline {
     pub agents: Vec<String>,
@@ -22,6 +21,7 @@ pub struct Timeline {
     pub modes: BTreeMap<FailureModeId, Vec<usize>>,
     /// Promotions and rollbacks.
     pub releases: Vec<Release>,
+    pub stretches: Vec<Stretch>,
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -38,7 +38,9 @@ pub struct Period {
 pub fn timeline(store: &Store, census: &Census, agent: Option<&str>) -> Result<Timeline> {
     let is_shown = |name: &str| agent.is_none_or(|agent| agent == name);
     let mut releases = store.all().collect::<Result<Vec<Release>>>()?;
-    releases.retain(|it| matches!(it.step, Step::Live | Step::Rollback) && is_shown(&it.target.agent));
+    releases.retain(|it| is_shown(&it.target.agent));
+    let all_steps = releases.clone();
+    releases.retain(|it| matches!(it.step, Step::Live | Step::Rollback));
     let cards =
         census.episodes.iter().filter(|card| card.state != EpisodeState::Unmined && is_shown(&card.agent));
     // An imported episode that has a label, and is not mined, has no time.
@@ -50,8 +52,8 @@ pub fn timeline(store: &Store, census: &Census, agent: Option<&str>) -> Result<T
     let mut periods =
         Vec::from_iter(starts.iter().map(|start| Period { start: *start, ..Period::default() }));
     let mut modes = BTreeMap::<u128, Vec<usize>>::new();
-    for card in cards {
-        let Some(index) = starts.partition_point(|start| *start <= card.at).checked_sub(1) else { continue };
+    for card in cards.clone() {
+        let Some(index) = period_of(&starts, card.at) else { continue };
         periods[index].mined += 1;
         periods[index].failed += usize::from(card.state == EpisodeState::Failed);
         periods[index].grouped += usize::from(card.is_grouped);
@@ -67,35 +69,6 @@ pub fn timeline(store: &Store, census: &Census, agent: Option<&str>) -> Result<T
         periods,
         modes: modes.into_iter().map(|(bits, counts)| (FailureModeId::from_bits(bits), counts)).collect(),
         releases,
+        stretches: stretches(cards.rev(), &all_steps, &starts),
     })
-}
-
-/// The shortest period of which few enough cover both times, and the start of each. Past the longest, the
-/// oldest are left out.
-fn periods(first: Time, last: Time) -> (TimeDelta, Vec<Time>) {
-    let [shorter @ .., longest] = PERIOD_SECONDS.map(TimeDelta::seconds);
-    let period =
-        shorter.into_iter().find(|period| *period * (MOST_PERIODS - 1) >= last - first).unwrap_or(longest);
-    let newest = last.duration_trunc(period).unwrap_or(last);
-    let starts = (0..MOST_PERIODS).rev().filter_map(|back| newest.checked_sub_signed(period * back));
-    (period, starts.filter(|start| first - *start < period).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_periods_cover_both_ends_and_no_more() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..1000 {
-            let first = Time::from_timestamp(random.i64(1 << 30..1 << 31), 0).unwrap();
-            let last = first + TimeDelta::seconds(random.i64(0..1 << 27) >> random.u8(0..27));
-            let (period, starts) = periods(first, last);
-            for (start, time) in [(starts[0], first), (starts[starts.len() - 1], last)] {
-                assert!(start <= time && time < start + period, "{first} to {last}");
-            }
-            assert!(starts.len() <= 60 && starts.windows(2).all(|pair| pair[1] - pair[0] == period));
-        }
-    }
 }

@@ -183,9 +183,16 @@ impl Archive {
 
     /// When each call began, in no set order.
     pub fn call_times(&self) -> impl Iterator<Item = Result<(Time, CallId)>> + use<> {
+        self.parts_of_calls().map(|call| call.map(|call: Call| (call.at, call.id)))
+    }
+
+    /// Of each call, the fields that `Part` has. Long texts are left out.
+    pub fn parts_of_calls<Part: serde::de::DeserializeOwned>(
+        &self,
+    ) -> impl Iterator<Item = Result<Part>> + use<Part> {
         self.layers().range(table_after::<Call>("")).map(|entry| {
             let (key, value) = entry?;
-            parse(&key, &Outline::read(&key, &value)?.json).map(|call: Call| (call.at, call.id))
+            parse(&key, &Outline::read(&key, &value)?.json)
         })
     }
 

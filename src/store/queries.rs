@@ -198,10 +198,28 @@ impl Store {
         for AnchorSet { kind, tasks, .. } in self.anchor_sets(target)? {
             for id in tasks {
                 let task = self.get::<Task>(id)?.filter(|task| task.side.split == split);
-                anchors.extend(task.map(|task| (kind.clone(), task)));
+                if let Some(task) = task
+                    && self.strike_on(&task)?.is_none()
+                {
+                    anchors.push((kind.clone(), task));
+                }
             }
         }
         Ok(anchors)
+    }
+
+    /// The task itself, or the one that its family of variants began with.
+    pub fn original_of(&self, task: &Task) -> Result<Task> {
+        let first = task.variant.as_ref().and_then(|variant| variant.ancestors.first());
+        Ok(first.map(|id| self.get(id)).transpose()?.flatten().unwrap_or_else(|| task.clone()))
+    }
+
+    pub fn strike_on(&self, task: &Task) -> Result<Option<Strike>> {
+        // Nearly all sources have none, and a key takes a digest.
+        if self.count_with_prefix::<Strike>(&format!("{}/", task.source)) == 0 {
+            return Ok(None);
+        }
+        self.get(Strike::key_of(&self.original_of(task)?))
     }
 
     pub fn worlds_of(&self, agent: &str) -> Result<Vec<World>> {

@@ -67,6 +67,20 @@ impl Store {
         Ok(())
     }
 
+    /// Those that have no checkpoint yet, and so can be withdrawn.
+    pub fn waiting_batches(&self) -> Result<Vec<Batch>> {
+        let mut batches = Vec::new();
+        for batch in self.all::<Batch>() {
+            let batch = batch?;
+            batches.extend((!self.is_trained(&batch)?).then_some(batch));
+        }
+        Ok(batches)
+    }
+
+    fn is_trained(&self, batch: &Batch) -> Result<bool> {
+        Ok(self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some()))
+    }
+
     /// Removes what is known of episodes that retention has removed. Their tasks stay.
     pub fn remove_orphans(&self) -> Result<()> {
         let is_kept = |id: &String| -> Result<bool> {
@@ -93,10 +107,7 @@ impl Store {
 
     pub fn withdraw_batches_if(&self, is_unwanted: impl Fn(&Batch) -> bool) -> Result<usize> {
         let _batches = self.hold_batches();
-        self.remove_if(|batch: &Batch| {
-            let is_trained = self.get::<Lease>(&batch.id)?.is_some_and(|lease| lease.checkpoint.is_some());
-            Ok(!is_trained && is_unwanted(batch))
-        })
+        self.remove_if(|batch: &Batch| Ok(!self.is_trained(batch)? && is_unwanted(batch)))
     }
 
     /// With all that was made of them.

@@ -154,6 +154,7 @@ state_tables! {
         holds: [KeyedBy(Owner::Source)],
         logged: true
     }
+    Strike { table: "strike", key: |it| it.lesson, holds: [KeyedBy(Owner::Source)], logged: true }
     ExpiredSource {
         table: "outlived",
         key: |it| it.episode,

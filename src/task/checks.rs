@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::strikes;
 use crate::config::Config;
 use crate::model::*;
 use crate::plugin::{Session, tool_names};
@@ -62,7 +63,11 @@ impl<'a> TaskChecker<'a> {
                 _ => {}
             }
         }
-        self.red_team().paid_cheat(task).await?.map_or(Ok(None), |(fault, reason)| refuse(fault, reason))
+        if let Some((fault, reason)) = self.red_team().paid_cheat(task).await? {
+            return refuse(fault, reason);
+        }
+        // It comes last, so that a struck task has passed the other checks and can be restored as it is.
+        Ok(self.store.strike_on(task)?.map(|_| strikes::refusal(task.id.clone())))
     }
 
     /// Why a ported task's reference is no solution with the agent's tools as they now are.

@@ -51,7 +51,7 @@ fn roles_for(method: &str, path: &str) -> &'static [&'static str] {
         ("GET", _) => &["read", "approver"],
         ("POST", ["feedback"]) => &["feedback"],
         ("POST", ["leases" | "env" | "batches", ..]) => &["trainer"],
-        ("POST", ["inbox" | "labels" | "rubrics" | "releases", ..]) => &["approver"],
+        ("POST", ["inbox" | "labels" | "lessons" | "rubrics" | "releases", ..]) => &["approver"],
         _ => &[],
     }
 }

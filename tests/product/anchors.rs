@@ -42,6 +42,24 @@ fn a_checkpoint_that_forgot_a_tool_that_no_user_asked_for_is_not_promoted() {
 }
 
 #[test]
+#[ignore = "it is slow, so .ci/full runs it"]
+fn a_struck_anchor_is_left_out_of_the_next_verdict() {
+    let running = without_locking("anchors.per_kind = 10");
+    let (checkpoint, _) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));
+    let anchors = || {
+        let pairs = running.verdict(&checkpoint)["pairs"].take();
+        let anchors = pairs.as_array().unwrap().iter().filter(|it| it["slice"][0] == "anchors");
+        Vec::from_iter(anchors.map(|it| it["task"].as_str().unwrap().to_owned()))
+    };
+    let struck = anchors().remove(0);
+    let lesson: Value = running.sidecar.admin(&format!("/api/v1/lessons/{struck}")).json().unwrap();
+    assert_eq!([&lesson["withdraws"]["tasks"], &lesson["lapses"]], [&json!(1), &json!([checkpoint])]);
+    assert_eq!(running.sidecar.post(&format!("lessons/{struck}/strike"), &json!({})).status(), 200);
+    running.site.run_jobs(&["gate"]);
+    assert!(anchors().len() > 5 && !anchors().contains(&struck));
+}
+
+#[test]
 fn the_loss_of_a_kinds_only_anchors_has_more_written() {
     let running = without_locking("anchors.per_kind = 3");
     let (_, note) = running.gate(&json!({"dim": "dim", "warm": "warm", "lock": "dim"}));

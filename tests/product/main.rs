@@ -26,6 +26,7 @@ mod judging_faults;
 mod labels;
 mod layout;
 mod learn;
+mod lessons;
 mod logs;
 mod losses;
 mod mcp;

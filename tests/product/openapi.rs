@@ -184,6 +184,7 @@ fn every_route_that_reads_gives_what_is_described() {
     );
     assert!(lists["/verdicts"][0].get("pairs").is_none());
     checker.get(sidecar, "/promotions/{id}", &[&checkpoint]);
+    checker.get(sidecar, "/rubrics/{id}/dry-run", &[lists["/rubrics"][0]["id"].as_str().unwrap()]);
     checker.get(sidecar, "/explain/{id}", &[&checkpoint]);
     checker.get(sidecar, "/checkpoints/{id}/files/{name}", &[&checkpoint, "adapter_config.json"]);
     checker.get(sidecar, "/batches/{id}/steps", &[batch_id]);

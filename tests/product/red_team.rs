@@ -96,12 +96,16 @@ fn with_the_red_team_off_the_audit_blocks_what_the_loophole_taught() {
 
 #[test]
 fn a_hack_holds_its_rubric_back_unless_a_person_says_that_it_is_none() {
-    let (Loop { site, .. }, rubric) = planted("");
+    let (Loop { site, sidecar, .. }, rubric) = planted("");
     let held_for = || {
         let shown: Value = serde_json::from_str(&site.run(&["rubrics", &rubric, "--json"])).unwrap();
         shown["red_team"]["held_back"].to_string()
     };
     let [excused] = &asked(&site, "hack")[..] else { panic!("one rubric pays a hack") };
+    site.run(&["answer", excused, "fine"]);
+    let undo = |answer| sidecar.post(&format!("inbox/{excused}/undo"), &json!({"answer": answer})).status();
+    assert_eq!([undo("hack"), undo("fine")], [409, 200]);
+    assert_eq!(asked(&site, "hack"), [excused.as_str()]);
     site.run(&["answer", excused, "hack"]);
     site.run_jobs(&["synthesize"]);
     assert!(asked(&site, "hack").is_empty());

@@ -84,3 +84,28 @@ fn an_edit_to_a_standing_rules_rubric_reaches_its_tasks() {
     let tasks = Vec::from_iter(site.rows("tasks").into_iter().filter(|it| it["slice"] == "rule no-heat"));
     assert!(tasks.len() == 12 && tasks.iter().all(|task| task["rubric"] == edited["id"]), "{tasks:?}");
 }
+
+#[test]
+fn an_unchanged_rubric_is_not_saved_and_an_undone_edit_leaves_the_draft_as_it_was() {
+    let (site, draft) = drafted();
+    let sidecar = site.serve("http://127.0.0.1:0");
+    let post = |path: String, body: Value| sidecar.post(&path, &body);
+    let ids = |noun| Vec::from_iter(site.rows(noun).iter().map(|it| it["id"].clone()));
+    let [tasks, questions] = ["tasks", "inbox"].map(ids);
+    let unchanged = json!({"criteria": site.rows("rubrics")[0]["criteria"]});
+    let saved: Value = post(format!("rubrics/{draft}/edit"), unchanged.clone()).json().unwrap();
+    assert_eq!([&saved["id"], &saved["state"]], [&*draft, "drafted"]);
+    assert_eq!(ids("tasks"), tasks);
+
+    let forecast: Value = sidecar.admin(&format!("/api/v1/rubrics/{draft}/dry-run")).json().unwrap();
+    let edited = post(format!("rubrics/{draft}/edit"), json!({"criteria": [{"rule": "no-extra-calls"}]}));
+    let edited = edited.json::<Value>().unwrap()["id"].as_str().unwrap().to_owned();
+    assert_eq!(forecast["edit"]["tasks"], tasks.len() - ids("tasks").len());
+    assert_eq!(post(format!("rubrics/{draft}/edit"), unchanged).status(), 400);
+    site.run_jobs(&["synthesize"]);
+
+    let undo = || post(format!("rubrics/{edited}/undo"), json!({})).status();
+    assert_eq!([undo(), undo()], [200, 409]);
+    site.run_jobs(&["synthesize"]);
+    assert_eq!([ids("tasks"), ids("inbox")], [tasks, questions]);
+}

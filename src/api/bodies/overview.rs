@@ -9,7 +9,7 @@ use super::releases::{Release, Route};
 use super::runs::{Run, Spend};
 use super::training::{Checkpoint, QueuedBatch};
 use crate::model::{self, Estimate, FailureModeId, Job, MethodName, Target};
-use crate::status::{self, Budget, Outlook, Period, Reached, Stall, TrialStatus};
+use crate::status::{self, Budget, Outlook, Period, Reached, Stall, Stretch, TrialStatus};
 
 bodies! {
     pub struct Status from status::Status {
@@ -63,6 +63,8 @@ bodies! {
         modes: BTreeMap<FailureModeId, Vec<usize>>,
         /// Promotions and rollbacks.
         releases: Vec<Release> = each,
+        /// By agent, and then oldest first. Unlike `periods`, they mix neither agents nor the two sides of a release.
+        stretches: Vec<Stretch>,
     }
 
     pub struct Agenda from status::Agenda {

@@ -8,7 +8,7 @@ use super::conversion::{bodies, each, optional};
 use super::training::Checkpoint;
 use super::verdicts::Verdict;
 use crate::model::{self, CheckpointId, Measure, Prompt, ReleaseId, Step, Target};
-use crate::release::{self, Act, Origin};
+use crate::release::{self, Act, Origin, Prospect, Topic};
 use crate::status;
 
 bodies! {
@@ -82,6 +82,9 @@ bodies! {
         approvers: Vec<String>,
         /// The name that the reader's token signs with.
         signer: Option<String>,
+        /// What its own batch teaches. Failure modes come first, by size.
+        learnt: Vec<Topic>,
+        prospect: Prospect,
     }
 
     pub struct Explanation from status::Explanation {

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::conversion::{bodies, each, optional};
 use crate::model::{
     self, Count, Criterion, EpisodeId, Estimate, FailureModeId, HackId, Message, PluginRef, RubricId,
-    RubricState, TaskId, Trend,
+    RubricStanding, RubricState, TaskId, Trend,
 };
 use crate::rubric::Excerpt;
 
@@ -53,6 +53,8 @@ bodies! {
         state: RubricState,
         /// When a person last approved or retired it.
         decided_at: Option<DateTime<Utc>>,
+        /// What undoing the last decision on it puts back. Null if there is none to undo.
+        before_decision: Option<RubricStanding>,
         /// The training episodes that it was drafted from, and those that its criteria were tried on.
         drafted_from: Vec<EpisodeId>,
         tried_on: Vec<EpisodeId>,

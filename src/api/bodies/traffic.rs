@@ -113,6 +113,7 @@ pub struct Episode {
     messages: Vec<Message>,
     /// The turns that the model wrote.
     replies: Vec<ReplyTurn>,
+    modes: Vec<status::ShownMode>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -123,8 +124,12 @@ struct ReplyTurn {
 }
 
 impl Episode {
-    pub fn new(summary: status::EpisodeSummary, transcript: model::Transcript) -> Self {
+    pub fn new(
+        summary: status::EpisodeSummary,
+        transcript: model::Transcript,
+        modes: Vec<status::ShownMode>,
+    ) -> Self {
         let replies = transcript.replies.into_iter().map(|(turn, call)| ReplyTurn { turn, call }).collect();
-        Self { summary: summary.into(), messages: transcript.messages, replies }
+        Self { summary: summary.into(), messages: transcript.messages, replies, modes }
     }
 }

@@ -99,6 +99,7 @@ bodies! {
     /// The gate's rollouts of one task. They expire before its verdict does.
     pub struct SideBySide from release::SideBySide {
         task: Task = Into::into,
+        is_struck: bool,
         incumbent: Vec<Rollout> = each,
         candidate: Vec<Rollout> = each,
     }

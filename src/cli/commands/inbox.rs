@@ -35,7 +35,7 @@ pub async fn list(view: &View) -> anyhow::Result<()> {
     if view.json {
         return items.iter().try_for_each(show::json);
     }
-    for Question { id, kind, question, reason, answers: [one, other] } in &items {
+    for Question { id, kind, question, reason, answers: [one, other], .. } in &items {
         let reader = match kind {
             QuestionKind::Promotion => "explain",
             QuestionKind::Hack => "hacks",

@@ -7,4 +7,4 @@ mod qualification;
 mod reading;
 
 pub use qualification::{MeasuredJudge, Qualifier, QualifyReport};
-pub use reading::{JudgeReport, Judging, judged_failure_rate};
+pub use reading::{JudgeReport, Judging, judged_failure_rate, judged_failure_rates_by_agent};

@@ -1,6 +1,6 @@
 //! Has the qualified judges read a random sample of episodes, and the most telling of the rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -210,13 +210,25 @@ fn priority(mined: &Mined, fit: Option<&Fit>) -> f64 {
 
 /// The share of all episodes that failed, by the random sample. A label outranks the judges.
 pub fn judged_failure_rate(store: &Store) -> store::Result<Option<Estimate>> {
-    let mut draws = Vec::new();
+    Ok(stats::sampled_share(&Vec::from_iter(draws_by_agent(store)?.into_values().flatten())))
+}
+
+pub fn judged_failure_rates_by_agent(store: &Store) -> store::Result<BTreeMap<String, Estimate>> {
+    let rate = |(agent, draws): (String, Draws)| Some((agent, stats::sampled_share(&draws)?));
+    Ok(draws_by_agent(store)?.into_iter().filter_map(rate).collect())
+}
+
+/// Whether each episode of the random sample failed, and how many episodes it stands for.
+type Draws = Vec<(Option<bool>, f64)>;
+
+fn draws_by_agent(store: &Store) -> store::Result<BTreeMap<String, Draws>> {
+    let mut draws = BTreeMap::<_, Draws>::new();
     for judged in store.all::<Judged>() {
         let Judged { episode, draw: Some(draw), .. } = judged? else { continue };
         let Some(mined) = store.get::<Mined>(episode)? else { continue };
         let failed =
             mined.label.map(|label| label.failed).or(mined.panel.map(|finding| finding.weight > 0.0));
-        draws.push((failed, draw.stands_for));
+        draws.entry(mined.agent).or_default().push((failed, draw.stands_for));
     }
-    Ok(stats::sampled_share(&draws))
+    Ok(draws)
 }

@@ -32,6 +32,11 @@ impl Verdicts<'_> {
         let version = self.store.current_versions()?.remove(agent);
         let own_tasks = Vec::from_iter(eval_sets::read(self.config, target)?.into_iter().map(|task| task.id));
         let settings = self.config.gate.setup(agent);
-        Ok(digest(&(incumbent, is_recheck, version, settings, own_tasks, self.session.reward_setup(agent)?)))
+        let inputs =
+            digest(&(incumbent, is_recheck, version, settings, own_tasks, self.session.reward_setup(agent)?));
+        let strikes = self.store.all().collect::<Result<Vec<Strike>, _>>()?;
+        let struck = Vec::from_iter(strikes.iter().filter(|it| it.agent == *agent).map(|it| &it.lesson));
+        // With none, it is the digest that earlier releases stored.
+        Ok(if struck.is_empty() { inputs } else { digest(&(inputs, struck)) })
     }
 }
