@@ -41,24 +41,25 @@ def requests_by_page(sidecar: Sidecar) -> dict[str, list[str]]:
     episode = first("search/episodes?state=failed")
     pages = {
         "overview": ["status", "timeline"],
-        "inbox": ["inbox", f"rubrics/{rubric}", f"modes/{mode}"],
+        "inbox": ["questions", f"rubrics/{rubric}", f"rubrics/{rubric}/dry-run", f"modes/{mode}"],
         "failure modes": ["modes", "timeline?agent=default"],
         "a failure mode": [f"modes/{mode}", "timeline?agent=default"],
-        "episodes": ["search/episodes", "timeline"],
-        "episodes of a mode": [f"search/episodes?mode={mode}", "timeline"],
-        "episodes with a common word": ["search/episodes?text=please", "timeline"],
-        "episodes with a rare word": ["search/episodes?text=zeppelin", "timeline"],
+        "episodes": ["search/episodes"],
+        "episodes of a mode": [f"search/episodes?mode={mode}"],
+        "episodes with a common word": ["search/episodes?text=please"],
+        "episodes with a rare word": ["search/episodes?text=zeppelin"],
         "an episode": [f"episodes/{episode}"],
+        "lessons": ["lessons"],
         "rubrics": ["rubrics"],
         "a rubric": [f"rubrics/{rubric}", "rubrics"],
         "tasks": ["search/tasks"],
-        "a task": [f"tasks/{task}", f"rubrics/{rubric}"],
+        "a task": [f"tasks/{task}", f"lessons/{task}", f"rubrics/{rubric}"],
         "training": ["batches", "checkpoints", "pilots", "status"],
-        "promotions": ["checkpoints", "verdicts", "status"],
+        "promotions": ["checkpoints", "verdicts", "status", "questions"],
     }
-    # Each page also counts the inbox.
+    # Each page also lists the agents, and counts the inbox.
     lists = {f"the list `{it}`": [it] for it in LISTS.split()}
-    return {name: [*routes, "inbox"] for name, routes in pages.items()} | lists
+    return {name: ["agents", *routes, "questions"] for name, routes in pages.items()} | lists
 
 
 def milliseconds(sidecar: Sidecar, paths: list[str]) -> float:

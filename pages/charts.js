@@ -2,8 +2,9 @@
 
 import { fill, h, svg } from "./dom.js";
 
-const MARGIN = { left: 42, right: 12, top: 20, bottom: 24 };
+const MARGIN = { left: 48, right: 12, top: 20, bottom: 24 };
 const PIXELS_A_LABEL = 120;
+const PIXELS_FROM_A_MARK = 7;
 
 /** @param {string} label @param {number} height @param {(width: number) => import("./dom.js").Child} draw */
 function canvas(label, height, draw) {
@@ -35,28 +36,43 @@ function grid(levels, y, width, format) {
   ]);
 }
 
+/** @typedef {{x: number, y: number | null, interval?: number[], title?: string}} Point */
+
 /**
- * A point whose `y` is null leaves a gap.
- * @param {{label: string, height?: number, formatX: (x: number) => string, formatY: (y: number) => string,
- *   points: {x: number, y: number | null, interval?: number[], title?: string}[],
+ * It takes the `points` of one line, or several `series`. A point whose `y` is null leaves a gap. A series that
+ * runs `from` one mark `until` another is kept clear of them, so that it is seen which side each point is on.
+ * @param {{label: string, height?: number, leastStep?: number, formatX: (x: number) => string, formatY: (y: number) => string,
+ *   points?: Point[], series?: {points: Point[], tone: string, from?: number, until?: number}[],
  *   marks?: {x: number, text: string, tone: string}[]}} chart
  */
-export function lineChart({ label, height = 210, points, marks = [], formatX, formatY }) {
-  const known = points.filter((point) => point.y != null);
-  const levels = ticks(known.flatMap((point) => [point.y, ...(point.interval ?? [])]));
-  const xs = [...points, ...marks].map((it) => it.x);
+export function lineChart({ label, height = 210, leastStep, points, series = [{ points, tone: "accent" }], marks = [], formatX, formatY }) {
+  const all = series.flatMap((it) => it.points).sort((one, other) => one.x - other.x);
+  const levels = ticks(all.filter((point) => point.y != null).flatMap((point) => [point.y, ...(point.interval ?? [])]), leastStep);
+  const xs = [...all, ...marks].map((it) => it.x);
   return canvas(label, height, (width) => {
     const x = scale([Math.min(...xs), Math.max(...xs)], [MARGIN.left + 20, width - MARGIN.right - 20]);
     const y = scale([levels[0], levels.at(-1)], [height - MARGIN.bottom, MARGIN.top]);
-    const step = (point, index) => (point.y == null ? "" : `${points[index - 1]?.y == null ? "M" : "L"}${x(point.x)} ${y(point.y)}`);
     const spaced = (items, pixels) => {
       let last = -Infinity;
-      return items.filter((it) => x(it.x) - last >= pixels && (last = x(it.x)));
+      return items.filter((it) => Math.abs(x(it.x) - last) >= pixels && (last = x(it.x)));
     };
-    const named = spaced(marks, PIXELS_A_LABEL / 2);
+    const line = ({ points, tone, from, until }) => {
+      const [left, right] = [from == null ? -Infinity : x(from), until == null ? Infinity : x(until)];
+      const clearance = Math.min(PIXELS_FROM_A_MARK, (right - left) / 2);
+      const across = (point) => Math.min(right - clearance, Math.max(left + clearance, x(point.x)));
+      const step = (point, index) => (point.y == null ? "" : `${points[index - 1]?.y == null ? "M" : "L"}${across(point)} ${y(point.y)}`);
+      const dot = (it) => [
+        it.interval && svg("line", { class: "whisker", x1: across(it), x2: across(it), y1: y(it.interval[0]), y2: y(it.interval[1]) }),
+        svg("circle", { cx: across(it), cy: y(it.y), r: 3 }, svg("title", {}, it.title ?? `${formatX(it.x)}: ${formatY(it.y)}`)),
+      ];
+      return svg("g", { class: tone }, svg("path", { class: "line", d: points.map(step).join("") }), points.filter((it) => it.y != null).map(dot));
+    };
+    // Of marks that crowd each other, the latest is named.
+    const named = spaced(marks.toReversed(), PIXELS_A_LABEL / 2);
+    const labelled = spaced(all, PIXELS_A_LABEL).filter((it, index, kept) => !index || formatX(it.x) !== formatX(kept[index - 1].x));
     return [
       grid(levels, y, width, formatY),
-      spaced(points, PIXELS_A_LABEL).map((it) => svg("text", { x: x(it.x), y: height - 6, "text-anchor": "middle" }, formatX(it.x))),
+      labelled.map((it) => svg("text", { x: x(it.x), y: height - 6, "text-anchor": "middle" }, formatX(it.x))),
       marks.map((mark) =>
         svg(
           "g",
@@ -66,15 +82,7 @@ export function lineChart({ label, height = 210, points, marks = [], formatX, fo
           named.includes(mark) && svg("text", { x: x(mark.x), y: MARGIN.top - 8, "text-anchor": "middle" }, mark.text),
         ),
       ),
-      svg(
-        "g",
-        { class: "accent" },
-        svg("path", { class: "line", d: points.map(step).join("") }),
-        known.map((it) => [
-          it.interval && svg("line", { class: "whisker", x1: x(it.x), x2: x(it.x), y1: y(it.interval[0]), y2: y(it.interval[1]) }),
-          svg("circle", { cx: x(it.x), cy: y(it.y), r: 3 }, svg("title", {}, it.title ?? `${formatX(it.x)}: ${formatY(it.y)}`)),
-        ]),
-      ),
+      series.map(line),
     ];
   });
 }
@@ -106,8 +114,9 @@ export function sparkline(values) {
 /**
  * An effect with its interval, against the value that means no change.
  * @param {{effect: number, interval: number[] | null}} measure @param {number[]} range @param {number} neutral @param {string} tone
+ * @param {number | null} limit
  */
-export function intervalPlot({ effect, interval }, range, neutral, tone) {
+export function intervalPlot({ effect, interval }, range, neutral, tone, limit) {
   const across = scale(range, [3, 97]);
   const x = (value) => `${Math.min(100, Math.max(0, across(value)))}%`;
   return svg(
@@ -115,6 +124,7 @@ export function intervalPlot({ effect, interval }, range, neutral, tone) {
     { width: "100%", height: 22, "aria-hidden": "true" },
     svg("line", { class: "grid", x1: "0", x2: "100%", y1: 11, y2: 11 }),
     svg("line", { class: "mark muted", x1: x(neutral), x2: x(neutral), y1: -6, y2: 28 }),
+    limit != null && svg("line", { class: "line bad", x1: x(limit), x2: x(limit), y1: 3, y2: 19 }),
     svg(
       "g",
       { class: tone },

@@ -1,7 +1,7 @@
 // A rubric's criteria, in words and as a form.
 
 import { fill, h } from "./dom.js";
-import { button } from "./parts.js";
+import { button, notify } from "./parts.js";
 
 /** By rule: its name in the form, its fields, of which those with `?` may be empty, and its words. */
 const RULES = {
@@ -54,7 +54,7 @@ function criterionForm(criterion, onRemoved) {
 
 /**
  * Once it is touched, its form has `data-editing`, and no key presses a button.
- * @param {any[]} criteria @param {(criteria: any[]) => Promise<void>} save
+ * @param {any[]} criteria @param {(criteria: any[]) => Promise<boolean>} save Gives whether it saved.
  */
 export function editor(criteria, save) {
   const add = button("Add a criterion", async () => {
@@ -66,7 +66,8 @@ export function editor(criteria, save) {
   const atFirst = written();
   const submit = async () => {
     if (!form.reportValidity()) return;
-    await save(JSON.parse(written()));
+    if (written() === atFirst) notify("nothing has changed, so nothing was saved");
+    else if (!(await save(JSON.parse(written())))) return;
     delete form.dataset.editing;
   };
   const touch = () => (form.dataset.editing = "");

@@ -1,41 +1,53 @@
 // The list of episodes, and one as a conversation.
 
+import { agentTag, whose } from "./agent.js";
 import { get, path, post } from "./api.js";
 import { episodeConversation } from "./conversation.js";
 import { h } from "./dom.js";
+import { recordsWithId } from "./ids.js";
 import { paged } from "./paging.js";
-import { button, card, counted, decimal, heading, link, list, notify, select, short, tag, time } from "./parts.js";
+import { button, card, counted, decimal, heading, link, list, notify, prose, select, short, tag, time } from "./parts.js";
 
 const STATES = ["failed", "good", "unknown", "unmined"];
 
+/** With the place that a search matched, to which its link then goes. @param {any} row */
+function opening({ id, agent, opening, matched }) {
+  const href = path`/episodes/${id}` + (matched?.turn == null ? "" : `#turn-${matched.turn}`);
+  const place = matched && (matched.turn == null ? `Its ${matched.place}` : `Turn ${matched.turn}, ${matched.place}`);
+  const match = matched && h("p.finding.muted", {}, `${place}: `, matched.before, h("mark", {}, matched.text), matched.after);
+  return [h("a", { href }, opening.trim() || short(id)), whose(agent), match];
+}
+
 /** @param {import("./main.js").Visit} visit */
-export async function episodes({ query: given }) {
-  const query = Object.fromEntries(["text", "state", "agent", "mode"].map((key) => [key, given.get(key)]));
-  const [first, { agents }] = await Promise.all([get("search/episodes", query), get("timeline")]);
+export async function episodes({ agent, query: given }) {
+  const query = { agent: given.get("mode") ? null : agent, ...Object.fromEntries(["text", "state", "mode"].map((key) => [key, given.get(key)])) };
+  const [first, records] = await Promise.all([get("search/episodes", query), recordsWithId(query.text)]);
   const choices = (values) => [["", "any"], ...values.map((it) => [it, it])];
   const columns = [
-    ["Opening", (it) => [link(it.id, it.opening.trim() || short(it.id)), agents.length > 1 && h("span.muted", {}, ` ${it.agent}`)]],
+    ["Opening", opening],
     ["State", (it) => tag(it.state)],
     ["Findings against it", (it) => it.kinds.join(", "), "optional"],
     ["Calls", (it) => it.calls, "number optional"],
     ["Last call", (it) => time(it.at), "optional"],
   ];
   const none = Object.values(query).some(Boolean)
-    ? "No episode matches."
+    ? records
+      ? "No episode has that text."
+      : "No episode matches."
     : "No episode yet. Point the agent's base URL at the proxy, or add a log with `outrigger import FILE`.";
   return [
     heading("Episodes"),
     h(
       "form.row",
       { role: "search" },
-      h("label.wide", {}, "Text", h("input", { type: "search", name: "text", value: query.text, placeholder: "in a message, a tool call, an id or a user" })),
+      h("label.wide", {}, "Text", h("input", { type: "search", name: "text", value: query.text, placeholder: "words, a tool, a user or any id" })),
       select("State", "state", choices(STATES), query.state),
-      agents.length > 1 && select("Agent", "agent", choices(agents), query.agent),
       query.mode && h("input", { type: "hidden", name: "mode", value: query.mode }),
       h("button.primary", {}, "Search"),
     ),
     query.mode && h("p.muted", {}, "Only those of ", link(query.mode, "one failure mode"), "."),
-    card(null, paged({ route: "search/episodes", query, first, columns, noun: "episode", none })),
+    records,
+    card(null, await paged({ route: "search/episodes", query, first, columns, noun: "episode", none })),
   ];
 }
 
@@ -53,7 +65,7 @@ export async function episode({ id, redraw }) {
   };
   const facts = [
     it.last_call_at && time(it.last_call_at),
-    it.agent !== "default" && `agent ${it.agent}`,
+    it.external_id && short(id),
     it.user && `user ${it.user}`,
     counted(it.calls, "call"),
     it.split && (it.split === "train" ? "training side" : "held out"),
@@ -65,9 +77,10 @@ export async function episode({ id, redraw }) {
     [outcome, score != null && `score ${score}`, correction && `correction: ${JSON.stringify(correction.tool_calls ?? correction.content)}`].filter(Boolean).join(", ");
   const audit = ({ rubric, passed, reason }) => [tag(passed == null ? "unscored" : passed ? "passed" : "failed"), " ", link(rubric), reason && ` ${reason}`];
   return [
-    heading(`Episode ${it.external_id ?? short(id).replace("episode-", "")}`, it.label && tag(it.label.failed ? "failed" : "good")),
+    heading(`Episode ${it.external_id ?? short(id).replace("episode-", "")}`, it.label && tag(it.label.failed ? "failed" : "good"), agentTag(it.agent)),
     h("p.muted", {}, facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", fact])),
     h("div.row", {}, label("It went well", "g", false, "good"), label("It failed", "f", true, "bad"), own != null && label("Take the label away", "u", null)),
+    h("p.muted", {}, prose("A label outranks all that was found in it, from the next `mine` on, so its lessons may change. You can take it away again.")),
     card(null, episodeConversation(it)),
     it.feedback.length > 0 && card("Feedback", list(it.feedback.map(feedback))),
     it.audit.length > 0 && card("Under the rubrics in use", list(it.audit.map(audit))),

@@ -1,11 +1,14 @@
 // One question at a time, with its evidence, and a key for each answer.
 
+import { agentTag } from "./agent.js";
 import { get, path, post } from "./api.js";
-import { conversation, episodeConversation, opening } from "./conversation.js";
+import { conversation, episodeConversation, excerptOf, opening } from "./conversation.js";
 import { h } from "./dom.js";
-import { gatesOf } from "./gates.js";
-import { button, capital, card, count, empty, heading, link, list, notify, prose, signer, tag } from "./parts.js";
-import { rubricEvidence } from "./rubrics.js";
+import { button, capital, card, count, empty, heading, link, list, notify, prose, short, tag } from "./parts.js";
+import { recall, remember } from "./place.js";
+import { summary } from "./promotion-summary.js";
+import { releaseButtons } from "./release-acts.js";
+import { effectsOf, rubricEvidence } from "./rubrics.js";
 
 /** By answer: its button's text, and its key. No key has two meanings, so a slip cannot sign a promotion. */
 const ANSWERS = {
@@ -14,51 +17,67 @@ const ANSWERS = {
   approve: ["Approve", "a"],
   retire: ["Retire", "r"],
   keep: ["Keep the approved version", "e"],
-  sign: ["Sign it", "s"],
-  decline: ["Decline", "d"],
   hack: ["It is a cheat", "c"],
   fine: ["It is a right reply", "o"],
 };
+const RELEASE_KEYS = { approve: "s", decline: "d" };
+/** As the API gives them. */
+const PAGE_SIZE = 25;
 
-let place = 0;
+/** The page of questions that has this place, or else the last question. @param {string | null} agent @param {number} wanted */
+async function pageAt(agent, wanted) {
+  const skip = wanted - (wanted % PAGE_SIZE);
+  const { items, total } = await get("questions", { agent, skip: String(skip) });
+  if (!items.length && skip > 0) return pageAt(agent, Math.max(0, Math.min(skip, total) - 1));
+  return { items, total, skip, place: Math.max(0, Math.min(wanted, skip + items.length - 1)) };
+}
 
 /** @param {import("./main.js").Visit} visit */
-export async function inbox({ redraw }) {
-  const { items, total } = await get("inbox");
+export async function inbox({ agent, redraw }) {
+  const { items, total, skip, place } = await pageAt(agent, recall("question") ?? 0);
   if (!items.length) {
     const sentence = "Nothing needs you now. Questions come here when judges disagree, a rubric is drafted, a hack is suspected, or a promotion needs signing.";
     return [heading("Inbox"), card(null, empty(sentence))];
   }
-  place = Math.min(place, items.length - 1);
-  const question = items[place];
-  const { evidence, promotion } = await EVIDENCE[question.kind](question.id);
-  const signing = promotion && signer(promotion);
-  const answer = (name) => {
-    const [text, key] = ANSWERS[signing && name === "approve" ? "sign" : name];
-    const send = async () => {
-      if (signing && !signing.input.reportValidity()) return;
-      const { effect } = await whileBusy(post(path`inbox/${question.id}`, { answer: name, by: signing?.input.value.trim() }));
-      notify(`${question.id}: ${effect}`);
-      await redraw();
-    };
-    return button(text, send, { key, class: ["good", "approve", "fine"].includes(name) ? "good" : "bad" });
-  };
+  const question = items[place - skip];
+  const { evidence, effects, promotion } = await EVIDENCE[question.kind](question.id);
   const goTo = async (index) => {
-    place = (index + items.length) % items.length;
+    remember("question", index);
     await redraw();
+    scrollTo(0, 0);
   };
-  const moves = items.length > 1 && [button("Skip", () => goTo(place + 1), { key: "j" }), button("Back", () => goTo(place - 1), { key: "k" })];
-  const other = (it, index) => [tag(it.kind), " ", index === place ? h("strong", {}, it.question) : it.question, " ", link(it.id)];
+  const answer = (name) => {
+    const [text, key] = ANSWERS[name];
+    const undo = async () => {
+      notify((await whileBusy(post(path`inbox/${question.id}/undo`, { answer: name }))).effect);
+      await goTo(place);
+    };
+    const send = async () => {
+      const { effect } = await whileBusy(post(path`inbox/${question.id}`, { answer: name }));
+      notify(`${question.id}: ${effect}`, false, undo);
+      await goTo(place);
+    };
+    const tone = ["good", "approve", "fine"].includes(name) ? "good" : "bad";
+    return [button(text, send, { key, class: tone }), h("span.muted", {}, effects[name])];
+  };
+  const move = (text, index, key) => index >= 0 && index < total && button(text, () => goTo(index), { key });
+  const other = (it, index) => [
+    h("span.muted", {}, `${skip + index + 1} `),
+    tag(it.kind),
+    " ",
+    it === question ? h("strong", {}, it.question) : button(it.question, () => goTo(skip + index), { class: "as-link" }),
+    it.kind === "episode" && h("span.muted", {}, ` ${short(it.id)}`),
+    agentTag(it.agent),
+  ];
   return [
     heading("Inbox"),
-    h("p.muted", {}, `Question ${place + 1} of ${count(total)}. Each answer changes the next run.`),
+    h("div.row", {}, h("span.muted", {}, `Question ${place + 1} of ${count(total)}`), move("Skip", place + 1, "j"), move("Back", place - 1, "k")),
     card(
-      [tag(question.kind), " ", question.question],
-      h("p", {}, prose(capital(question.reason)), ". ", question.kind !== "hack" && link(question.id, "Open it in full")),
-      h("div.row", {}, signing?.field, question.answers.map(answer), moves),
-      evidence,
+      [tag(question.kind), " ", question.question, agentTag(question.agent)],
+      h("p", {}, !promotion && [prose(capital(question.reason)), ". "], question.kind !== "hack" && link(question.id, "Open it in full")),
+      promotion ? [evidence, h("div.row", {}, releaseButtons(promotion, redraw, RELEASE_KEYS))] : [h("div.answers", {}, question.answers.map(answer)), evidence],
     ),
-    items.length > 1 && card("Waiting", list(items.map(other))),
+    total > 1 && card("Waiting", list(items.map(other)), h("div.row", {}, move("Earlier questions", skip - PAGE_SIZE), move("Later questions", skip + PAGE_SIZE))),
   ];
 }
 
@@ -69,22 +88,30 @@ function whileBusy(work) {
   return work.finally(() => ([main.ariaBusy, main.inert] = ["false", false]));
 }
 
-/** @type {Record<string, (id: string) => Promise<{evidence: import("./dom.js").Child, promotion?: any}>>} */
+/**
+ * With what each answer will do.
+ * @type {Record<string, (id: string) => Promise<{evidence: import("./dom.js").Child, effects?: Record<string, string>, promotion?: any}>>}
+ */
 const EVIDENCE = {
-  episode: async (id) => ({ evidence: episodeConversation(await get(path`episodes/${id}`)) }),
+  async episode(id) {
+    const effects = { good: "Labels it good, whatever was found. It then teaches no correction.", failed: "Labels it failed, whatever was found." };
+    return { evidence: episodeConversation(await get(path`episodes/${id}`)), effects };
+  },
   async rubric(id) {
-    const rubric = await get(path`rubrics/${id}`);
+    const [rubric, forecast] = await Promise.all([get(path`rubrics/${id}`), get(path`rubrics/${id}/dry-run`)]);
     const [example] = (await get(path`modes/${rubric.mode}`)).excerpts;
-    const shown = example && conversation(example.messages, { first: example.first_turn, findings: example.findings, blamed: example.turn });
-    return { evidence: [rubricEvidence(rubric), shown && [h("h3", {}, "One such failure"), shown]] };
+    const [approve, retire] = ["approve", "retire"].map((act) => effectsOf(act, forecast).join(" "));
+    const evidence = [h("h3", {}, "A reply must meet all of these"), rubricEvidence(rubric), example && [h("h3", {}, "One such failure"), excerptOf(example)]];
+    return { evidence, effects: { approve, retire, keep: "The approved version stays in use, and this draft is not asked about again." } };
   },
   async hack(id) {
     const hack = await get(path`hacks/${id}`);
     const side = (title, messages) => h("div", {}, h("h3", {}, title), conversation(messages, { first: hack.opening.length }));
-    return { evidence: [opening(hack), h("div.columns", {}, side("The reply that was paid", hack.messages), side("The task's reference", hack.reference))] };
+    const effects = { hack: "The rubric trains nothing until it is mended.", fine: "The rubric is tested again, without replies of this kind." };
+    return { evidence: [opening(hack), h("div.columns", {}, side("The reply that was paid", hack.messages), side("The task's reference", hack.reference))], effects };
   },
   async promotion(id) {
     const promotion = await get(path`promotions/${id}`);
-    return { evidence: gatesOf(promotion.verdict), promotion };
+    return { evidence: summary(promotion), promotion };
   },
 };

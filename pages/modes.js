@@ -1,8 +1,9 @@
 // Failure modes, with their trends and examples.
 
+import { agentTag, isChosen, whose } from "./agent.js";
 import { all, get, path } from "./api.js";
 import { lineChart, sparkline, timeFormat } from "./charts.js";
-import { conversation } from "./conversation.js";
+import { excerptOf } from "./conversation.js";
 import { h } from "./dom.js";
 import { bar, capital, card, count, counted, empty, estimate, heading, link, percent, prose, short, table, tag } from "./parts.js";
 
@@ -12,13 +13,13 @@ function shares({ periods, modes }, id) {
 }
 
 export async function modes() {
-  const items = await all("modes");
+  const items = (await all("modes")).filter(isChosen);
   const agents = [...new Set(items.map((it) => it.agent))];
   const timelines = new Map(await Promise.all(agents.map(async (agent) => [agent, await get("timeline", { agent })])));
   items.sort((one, other) => other.sources - one.sources || other.episodes - one.episodes);
   const most = Math.max(...items.map((it) => it.rate?.value ?? 0));
   const columns = [
-    ["Failure mode", (it) => [link(it.id, it.name), agents.length > 1 && h("span.muted", {}, ` ${it.agent}`)]],
+    ["Failure mode", (it) => [link(it.id, it.name), whose(it.agent)]],
     ["Episodes", (it) => count(it.episodes), "number optional"],
     ["Share of episodes", (it) => [h("span.tight", {}, estimate(it.rate)), bar((it.rate?.value ?? 0) / most)]],
     ["Over time", (it) => sparkline(shares(timelines.get(it.agent), it.id)), "optional"],
@@ -37,17 +38,17 @@ export async function mode({ id }) {
   const it = await get(path`modes/${id}`);
   const timeline = await get("timeline", { agent: it.agent });
   const points = shares(timeline, id).map((y, index) => ({ x: Date.parse(timeline.periods[index].start), y }));
-  const example = ({ episode, external_id, messages, first_turn, findings, turn }) => [
-    h("h3", {}, link(episode, external_id ?? short(episode))),
-    conversation(messages, { first: first_turn, findings, blamed: turn }),
+  const example = (excerpt) => [
+    h("h3", {}, h("a", { href: path`/episodes/${excerpt.episode}#turn-${excerpt.turn}` }, excerpt.external_id ?? short(excerpt.episode))),
+    excerptOf(excerpt),
   ];
   return [
-    heading(it.name, it.trend && tag(it.trend.direction)),
+    heading(it.name, it.trend && tag(it.trend.direction), agentTag(it.agent)),
     it.summary && h("p", {}, prose(it.summary)),
     it.fix && h("p", {}, h("strong", {}, "To try: "), prose(it.fix)),
     h("p", {}, h("a", { href: path`/episodes?mode=${id}` }, counted(it.episodes, "episode")), ` from ${counted(it.sources, "source")}: ${estimate(it.rate)} of episodes, with each source weighing the same.`),
     it.trend && h("p", {}, `In the last week ${estimate(it.trend.last_week)}, and before that ${estimate(it.trend.before)}.`),
-    h("p", {}, it.rubric ? link(it.rubric, "Its rubric") : "It has no rubric", ". ", it.note && h("span.muted", {}, prose(capital(it.note)))),
+    h("p", {}, it.rubric ? [link(it.rubric, "Its rubric"), " · ", h("a", { href: path`/lessons?mode=${id}` }, "Its lessons")] : "It has no rubric", ". ", it.note && h("span.muted", {}, prose(capital(it.note)))),
     points.length > 0 &&
       card("Share of training episodes", lineChart({ label: "Its share over time", height: 170, points, formatX: timeFormat(timeline.period_seconds), formatY: percent })),
     card("Examples", it.excerpts.length ? it.excerpts.map(example) : empty("Its episodes are no longer stored.")),

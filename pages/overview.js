@@ -1,9 +1,10 @@
 // The loop at a glance.
 
+import { whose } from "./agent.js";
 import { get } from "./api.js";
-import { lineChart, timeFormat } from "./charts.js";
 import { h } from "./dom.js";
-import { bar, capital, card, count, counted, decimal, empty, estimate, heading, link, list, percent, prose, rows, select, table, tag, time } from "./parts.js";
+import { failureRates } from "./failure-rate.js";
+import { bar, capital, card, count, counted, decimal, empty, estimate, heading, link, list, prose, rows, table, tag, time } from "./parts.js";
 
 /** By stage: its name, its page, and the job that fills it. */
 const STAGES = {
@@ -19,21 +20,27 @@ const STAGES = {
 };
 
 /** @param {import("./main.js").Visit} visit */
-export async function overview({ query }) {
-  const [status, timeline] = await Promise.all([get("status"), get("timeline", { agent: query.get("agent") })]);
+export async function overview({ agent }) {
+  const [status, timeline] = await Promise.all([get("status", { agent }), get("timeline", { agent })]);
+  const isOneAgent = agent || new Set(timeline.stretches.map((it) => it.agent)).size === 1;
+  const shared = agent && h("span.muted", {}, " (all agents)");
   return [
     heading("Overview"),
     h("p.muted", {}, `${counted(status.calls, "call")} recorded. Counted at `, time(status.counted_at), "."),
-    nextSteps(status),
-    h("div.columns", {}, card("The loop", funnel(status)), card("Episodes with a failure", failureRate(timeline, status, query.get("agent")))),
-    h("div.columns", {}, card("In service", inService(status)), card("Today's spend", list(status.budgets.map(budget)))),
-    card("Each job's last run", lastRuns(status)),
+    failureRates(timeline),
+    isOneAgent && status.failure_rate && h("p", {}, `By the judges' random sample, ${estimate(status.failure_rate)} of all its episodes fail.`),
+    nextSteps(status, shared),
+    h("div.columns", {}, card("The loop", funnel(status)), h("div.stack", {}, card("In service", inService(status)), card(["Today's spend on learning", shared], list(status.budgets.map(budget))))),
+    card(["Each job's last run", shared], lastRuns(status)),
   ];
 }
 
-/** @param {any} status */
-function nextSteps({ stalls, questions, warnings }) {
-  const stall = ({ cause, fix }, index) => [h(index ? "div" : "strong", {}, prose(capital(cause))), h("p.muted", {}, "To go on: ", prose(fix))];
+/** @param {any} status @param {import("./dom.js").Child} shared */
+function nextSteps({ stalls, questions, warnings }, shared) {
+  const stall = ({ kind, agent, cause, fix }, index) => [
+    h("div", {}, h(index ? "span" : "strong", {}, prose(capital(cause))), agent ? whose(agent) : shared),
+    h("p.muted", {}, "To go on: ", kind === "awaiting-approval" ? "read its page, and approve or decline it there" : prose(fix)),
+  ];
   const items = [
     ...stalls.map(stall),
     ...warnings.map((warning) => prose(capital(warning))),
@@ -63,37 +70,14 @@ function funnel({ funnel, stalls, last_runs, training }) {
   return [h("table.funnel", {}, h("tbody", {}, rows(columns, funnel))), h("p.muted", {}, "The bars are on a log scale.")];
 }
 
-/** @param {any} timeline @param {any} status @param {string | null} agent */
-function failureRate({ periods, period_seconds, releases, agents }, status, agent) {
-  const formatX = timeFormat(period_seconds);
-  const point = ({ start, rate, failed, mined }) => ({
-    x: Date.parse(start),
-    y: rate?.value ?? null,
-    interval: rate?.interval,
-    title: `${formatX(start)}: ${failed} of ${mined}`,
-  });
-  const mark = ({ at, step }) => ({ x: Date.parse(at), text: step === "live" ? "promoted" : "rolled back", tone: step === "live" ? "good" : "bad" });
-  const choices = [["", "all"], ...agents.map((it) => [it, it])];
-  return [
-    agents.length > 1 && h("form.row", {}, select("Agent", "agent", choices, agent), h("button", {}, "Show")),
-    periods.length
-      ? [
-          lineChart({ label: "The share of episodes with a failure, over time", points: periods.map(point), marks: releases.map(mark), formatX, formatY: percent }),
-          h("p.muted", {}, "The share of mined episodes in which a failure was found, with its 95% interval."),
-        ]
-      : empty("No episode has been mined yet."),
-    status.failure_rate && h("p", {}, `By the judges' random sample, ${estimate(status.failure_rate)} of all episodes fail.`),
-  ];
-}
-
 /** @param {any} status */
 function inService({ live, trials, gates }) {
-  const whose = ({ agent, model }) => h("span.muted", {}, ` ${model}${agent === "default" ? "" : ` for ${agent}`}`);
+  const target = ({ agent, model }) => [h("span.muted", {}, ` ${model}`), whose(agent)];
   const items = [
-    ...live.map((it) => [tag("live"), " ", link(it.checkpoint), whose(it), it.pinned && [" ", tag("pinned")]]),
-    ...trials.map((it) => [tag(it.stage), " ", link(it.checkpoint), whose(it), h("p.muted", {}, prose(capital(it.note)))]),
+    ...live.map((it) => [tag("live"), " ", link(it.checkpoint), target(it), it.pinned && [" ", tag("pinned")]]),
+    ...trials.map((it) => [tag(it.stage), " ", link(it.checkpoint), target(it), h("p.muted", {}, prose(capital(it.note)))]),
     !live.length && "Base models answer: no checkpoint is live.",
-    ...gates.map((it) => [`${count(it.sources)} held-out sources, of about ${it.sources_needed} that a gate needs.`, whose(it)]),
+    ...gates.map((it) => [`${count(it.sources)} held-out sources, of about ${it.sources_needed} that a gate needs.`, target(it)]),
   ];
   return list(items.filter(Boolean));
 }

@@ -8,8 +8,8 @@ import { fill, h } from "./dom.js";
 const PAGES = { episode: "episodes", mode: "modes", rubric: "rubrics", task: "tasks", checkpoint: "promotions" };
 const TONES = {
   good: ["good", "passed", "promote", "approved", "live", "in-band", "falling"],
-  bad: ["failed", "blocked", "reject", "rollback", "rolled back", "decline", "rising", "held back"],
-  warn: ["undecided", "drafted", "canary", "shadow", "awaits approval"],
+  bad: ["failed", "blocked", "reject", "rollback", "rolled back", "decline", "declined", "rejected", "rising", "held back", "struck"],
+  warn: ["undecided", "drafted", "canary", "shadow", "awaits approval", "lapsed"],
 };
 const NOTICE_MILLISECONDS = 8000;
 let noticeTimer = 0;
@@ -37,6 +37,7 @@ export function time(at) {
 /** A link to a record's page, if it has one. @param {string} id @param {Child} [text] */
 export function link(id, text = short(id)) {
   const kind = id.split("-")[0];
+  if (kind === "batch") return h("a", { href: path`/training?batch=${id}` }, text);
   return Object.hasOwn(PAGES, kind) ? h("a", { href: path`/${PAGES[kind]}/${id}` }, text) : h("span", { title: id }, text);
 }
 
@@ -71,7 +72,7 @@ export function heading(text, ...beside) {
 
 /** @template T @param {Column<T>[]} columns @param {T[]} items */
 export function rows(columns, items) {
-  return items.map((item) => h("tr", {}, columns.map(([, cell, classes]) => h("td", { class: classes }, cell(item)))));
+  return items.map((item) => h("tr", {}, columns.map(([head, cell, classes]) => h("td", { class: classes, "data-head": head }, cell(item)))));
 }
 
 /** @template T @param {Column<T>[]} columns @param {T[]} items */
@@ -80,18 +81,24 @@ export function table(columns, items) {
   return h("div.scroll", {}, h("table", {}, h("thead", {}, heads), h("tbody", {}, rows(columns, items))));
 }
 
+/** On a phone each row becomes a block, so that no column is hidden. @template T @param {Column<T>[]} columns @param {T[]} items */
+export const stackedTable = (columns, items) => h("div.stacked", {}, table(columns, items));
+
 /** @param {string} label @param {string} name @param {[value: string, text: string][]} options @param {string | null} chosen */
 export function select(label, name, options, chosen) {
   const choices = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   return h("label", {}, label, h("select", { name }, choices));
 }
 
-/** A fault stays until the next notice. @param {string} sentence @param {boolean} [isFault] */
-export function notify(sentence, isFault = false) {
-  const notice = fill(document.getElementById("notice"), prose(capital(sentence)));
+/**
+ * A fault, or an offer to undo, stays until the next notice.
+ * @param {string} sentence @param {boolean} [isFault] @param {() => Promise<void>} [undo]
+ */
+export function notify(sentence, isFault = false, undo = undefined) {
+  const notice = fill(document.getElementById("notice"), prose(capital(sentence)), undo && button("Undo", undo, { key: "z" }));
   notice.className = isFault ? "bad" : "";
   clearTimeout(noticeTimer);
-  if (!isFault) noticeTimer = setTimeout(() => fill(notice), NOTICE_MILLISECONDS);
+  if (!isFault && !undo) noticeTimer = setTimeout(() => fill(notice), NOTICE_MILLISECONDS);
 }
 
 /**
@@ -114,7 +121,7 @@ export function button(text, work, { key, ...attributes } = {}) {
 /** A field for who signs: the token's name, or else one that this browser remembers. @param {{approvers: string[], signer: string | null}} promotion */
 export function signer({ approvers, signer: name }) {
   const remember = (event) => localStorage.setItem("outrigger-name", event.target.value);
-  const input = h("input", { required: true, list: "approvers", size: 14, disabled: Boolean(name), oninput: remember });
+  const input = /** @type {HTMLInputElement} */ (h("input", { required: true, list: "approvers", size: 14, disabled: Boolean(name), oninput: remember }));
   input.value = name ?? localStorage.getItem("outrigger-name") ?? "";
   const known = h("datalist", { id: "approvers" }, approvers.map((value) => h("option", { value })));
   return { input, field: [h("label", {}, "Your name", input), known] };

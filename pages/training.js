@@ -1,9 +1,11 @@
 // Each batch's curves, as its worker reported them.
 
+import { isChosen, whose } from "./agent.js";
 import { all, get, path } from "./api.js";
 import { lineChart } from "./charts.js";
 import { fill, h } from "./dom.js";
 import { button, capital, card, counted, empty, heading, link, percent, prose, short, tag, time } from "./parts.js";
+import { recall, remember } from "./place.js";
 
 const BATCHES_AT_A_TIME = 4;
 const MOST_POINTS = 200;
@@ -16,22 +18,27 @@ const CURVES = [
   ["Loss on what tools return", (step) => step.world_loss, plain],
 ];
 
-export async function training() {
-  const [batches, checkpoints, pilots, status] = await Promise.all([all("batches"), all("checkpoints"), all("pilots"), get("status")]);
+/** @param {import("./main.js").Visit} visit */
+export async function training({ query }) {
+  const [every, checkpoints, pilots, status] = await Promise.all([all("batches"), all("checkpoints"), all("pilots"), get("status")]);
+  const only = query.get("batch");
+  const batches = every.filter((it) => (only ? it.id === only : isChosen(it)));
+  if (only && !batches.length) throw new Error(`there is no batch ${short(only)}; it may have been withdrawn`);
   batches.sort((one, other) => Date.parse(other.created_at) - Date.parse(one.created_at));
   const section = async (batch) => {
     const own = (items) => items.find((it) => it.batch === batch.id);
     return batchOf(batch, await all(path`batches/${batch.id}/steps`), own(checkpoints), own(pilots), own(status.training));
   };
   const shown = h("div");
-  const showMore = async () => {
-    shown.append(...(await Promise.all(batches.splice(0, BATCHES_AT_A_TIME).map(section))));
+  const showMore = async (count) => {
+    shown.append(...(await Promise.all(batches.splice(0, count).map(section))));
     more.hidden = !batches.length;
+    remember("batches", shown.children.length);
   };
-  const more = button("Show earlier batches", showMore);
-  await showMore();
+  const more = button("Show earlier batches", () => showMore(BATCHES_AT_A_TIME));
+  await showMore(Math.max(BATCHES_AT_A_TIME, recall("batches") ?? 0));
   if (!shown.children.length) fill(shown, card(null, empty("No batch yet. `outrigger learn` makes one from the tasks that the model fails, and trains it.")));
-  return [heading("Training"), shown, more];
+  return [heading("Training"), only && h("p", {}, "Only one batch. ", h("a", { href: "/training" }, "Show all")), shown, more];
 }
 
 /** A long run's steps are averaged. @param {any[]} steps @param {(step: any) => number | null} read */
@@ -54,7 +61,7 @@ function batchOf(batch, steps, checkpoint, pilot, underWay) {
       : ["It gave ", link(checkpoint.id), "."]
     : [underWay?.worker ? `It is with ${underWay.worker}. ` : "", underWay?.awaiting && [`It awaits ${underWay.awaiting[0]}, since `, time(underWay.awaiting[1]), "."]];
   return card(
-    [short(batch.id), " ", tag(batch.method.name), batch.pilot && [" ", tag(`pilot of ${batch.pilot.environment}`)]],
+    [short(batch.id), " ", tag(batch.method.name), batch.pilot && [" ", tag(`pilot of ${batch.pilot.environment}`)], whose(batch.agent)],
     h("p.muted", {}, time(batch.created_at), ` · ${counted(batch.tasks.length, "task")} · from `, batch.parent ? link(batch.parent) : batch.model),
     h("p", {}, standing),
     underWay?.failure && h("p.warn", {}, `${underWay.failure.worker} failed on it: ${underWay.failure.message}`),

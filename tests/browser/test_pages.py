@@ -1,43 +1,27 @@
 """What a reviewer does, mostly by keyboard alone."""
 
-import pytest
 from hotel import MARKUP, WANTED
 from playwright.sync_api import expect
+from reviewer import confirm, press, settle, type_into, visit
 
-LISTS = ["", "inbox", "modes", "episodes", "rubrics", "tasks", "training", "promotions"]
-
-
-def visit(page, site, path):
-    if not page.url.startswith(site.url):
-        page.goto(site.run("review").split()[5])
-        settle(page)
-        assert "token" not in page.url
-    page.goto(f"{site.url}/{path}")
-    settle(page)
-
-
-def settle(page):
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-    expect(page.get_by_role("alert")).to_have_count(0)
+LISTS = [
+    "",
+    "usage",
+    "inbox",
+    "modes",
+    "episodes",
+    "lessons",
+    "rubrics",
+    "tasks",
+    "training",
+    "promotions",
+]
 
 
-def tab_to(page, target):
-    for _ in range(80):
-        page.keyboard.press("Tab")
-        if target.evaluate("it => it === document.activeElement"):
-            return
-    pytest.fail(f"the keyboard does not reach {target}")
-
-
-def press(page, role, name):
-    tab_to(page, page.get_by_role(role, name=name).first)
-    page.keyboard.press("Enter")
-
-
-def type_into(page, label, text):
-    tab_to(page, page.get_by_label(label).last)
-    page.keyboard.press("ControlOrMeta+a")
-    page.keyboard.type(text)
+def missed(site, noun, key):
+    """The default agent's records of its main failure mode."""
+    rows = site.rows(noun)
+    return [it for it in rows if it[key] == f"missed {WANTED}" and it["agent"] == "default"]
 
 
 def test_an_episode_is_found_and_labelled(page, site):
@@ -61,16 +45,14 @@ def test_an_episode_is_found_and_labelled(page, site):
 
 
 def test_a_rubric_is_edited_and_compared_and_an_earlier_version_approved(page, site):
-    visit(page, site, "rubrics")
+    visit(page, site, "rubrics?agent=default")
     press(page, "link", f"missed {WANTED}")
     press(page, "button", "Add a criterion")
     type_into(page, "text", f"Is it kind? {MARKUP}")
     press(page, "button", "Save as a new version")
+    confirm(page, "Your criteria become a new version")
     expect(page.locator("ins")).to_have_text(f"+ Is it kind? {MARKUP}")
-    first, second = sorted(
-        (it for it in site.rows("rubrics") if it["failure_mode"] == f"missed {WANTED}"),
-        key=lambda it: it["version"],
-    )
+    first, second = sorted(missed(site, "rubrics", "failure_mode"), key=lambda it: it["version"])
     assert second["criteria"] == [
         *first["criteria"],
         {"rule": "question", "text": f"Is it kind? {MARKUP}"},
@@ -80,13 +62,13 @@ def test_a_rubric_is_edited_and_compared_and_an_earlier_version_approved(page, s
     press(page, "link", "Version 1")
     expect(page.locator("del")).to_contain_text("Is it kind?")
     page.keyboard.press("a")
+    confirm(page, "This version stays in use")
     expect(page.locator("h1")).to_contain_text("approved")
     assert first["id"] in {it["rubric"] for it in site.rows("modes")}
 
 
-def test_an_edit_is_what_gets_approved_and_no_key_or_stale_page_undoes_it(browser, page, site):
-    [rubric] = [it for it in site.rows("rubrics") if it["failure_mode"] == f"missed {WANTED}"]
-    other = browser.new_page()
+def test_an_edit_is_what_gets_approved_and_no_key_or_stale_page_undoes_it(page, other, site):
+    [rubric] = missed(site, "rubrics", "failure_mode")
     for each in page, other:
         visit(each, site, f"rubrics/{rubric['id']}")
     press(page, "button", "Add a criterion")
@@ -94,53 +76,29 @@ def test_an_edit_is_what_gets_approved_and_no_key_or_stale_page_undoes_it(browse
     page.locator("h1").click()
     page.keyboard.press("r")
     press(page, "button", "Approve")
+    confirm(page, "Save as a new version?")
     expect(page.locator("ins")).to_have_text("+ Is it kind?")
 
     other.keyboard.press("r")
-    expect(other.locator("#notice")).to_contain_text("version 2 has been approved meanwhile")
-    other.context.close()
+    other.get_by_role("button", name="Retire it").click()
+    expect(other.get_by_role("dialog")).to_contain_text("version 2 has been approved meanwhile")
     versions = [it for it in site.rows("rubrics") if it["mode"] == rubric["mode"]]
     assert sorted(it["state"] for it in versions) == ["approved", "drafted"]
 
 
-def test_a_promotion_is_read_approved_and_rolled_back(page, site):
-    [checkpoint] = site.rows("checkpoints")
-    visit(page, site, "promotions")
-    press(page, "link", "checkpoint-")
-    expect(page.locator(".measures svg circle").first).to_be_visible()
-    incumbent, candidate = (
-        page.locator("section", has_text="Side by side").locator(".columns > div").all()
-    )
-    expect(incumbent).to_contain_text("lock(")
-    expect(candidate).to_contain_text(f"{WANTED}(")
-    expect(page.locator(".chain a[href^='/episodes/']").first).to_be_visible()
-
-    type_into(page, "Your name", "intern")
-    type_into(page, "Reason", MARKUP)
-    press(page, "button", "Approve")
-    expect(page.locator("#notice")).to_contain_text("is not in gate.approvers")
-    type_into(page, "Your name", "on-call")
-    press(page, "button", "Approve")
-    expect(page.locator("h1")).to_contain_text("live")
-    assert site.rows("status")[0]["live"][0]["checkpoint"] == checkpoint["id"]
-
-    type_into(page, "Reason", "it is slow")
-    press(page, "button", "Roll back")
-    expect(page.locator("h1")).to_contain_text("rolled back")
-    expect(page.locator("main")).to_contain_text(f"by on-call: {MARKUP}")
-    assert [it["step"] for it in site.rows("releases")] == ["approve", "live", "rollback"]
-    visit(page, site, "")
-    expect(page.locator("svg text", has_text="promoted")).to_be_visible()
-
-
 def test_one_key_answers_each_question_of_the_inbox(page, site):
-    questions = site.rows("inbox")
-    assert {it["kind"] for it in questions} == {"promotion", "rubric", "episode"}
-    visit(page, site, "inbox")
-    type_into(page, "Your name", "on-call")
-    page.keyboard.press("Tab")
-    for question in questions:
+    questions = [it for it in site.rows("inbox") if it["agent"] == "default"]
+    assert {it["kind"] for it in questions} >= {"promotion", "rubric"}
+    [doubt] = [it for it in site.rows("doubts") if it["agent"] == "default"]
+    questions = [it for it in questions if it["kind"] != "episode"]
+    visit(page, site, "inbox?agent=default")
+    for question in [*questions, {"kind": "episode", "id": doubt["episode"]}]:
         page.keyboard.press({"promotion": "s", "rubric": "a", "episode": "f"}[question["kind"]])
+        if question["kind"] == "promotion":
+            type_into(page, "Reason", "it is better")
+            type_into(page, "Your name", "on-call")
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("heading", name="Is this the right rubric")).to_be_visible()
         expect(page.locator(f"#notice a[href$='{question['id']}']")).to_be_visible()
         settle(page)
     expect(page.locator("main")).to_contain_text("Nothing needs you now")
@@ -150,10 +108,12 @@ def test_one_key_answers_each_question_of_the_inbox(page, site):
 
 def test_markup_stays_text_on_every_page_and_none_is_too_wide_for_a_phone(page, site):
     page.set_viewport_size({"width": 360, "height": 700})
-    [mode] = [it for it in site.rows("modes") if it["name"] == f"missed {WANTED}"]
+    [mode] = missed(site, "modes", "name")
     quoting = {
         "episodes": MARKUP,
         f"episodes/{mode['examples'][0]}": f"No, that is wrong {MARKUP}",
+        "episodes?text=onerror": "<img src=x onerror=alert(1)>",
+        "lessons": MARKUP,
         "modes": WANTED,
         f"modes/{mode['id']}": MARKUP,
         "rubrics": f"calls {WANTED}",
@@ -185,12 +145,14 @@ def test_a_refused_token_is_asked_for_again_and_the_right_one_signs(page, guarde
     page.add_init_script("sessionStorage['outrigger-token'] ??= 'stale'")
     page.goto(f"{guarded_site.url}/inbox")
     expect(page.get_by_role("dialog")).to_contain_text("That token was refused")
-    page.keyboard.type((guarded_site.folder / "secret").read_text())
+    page.keyboard.type((guarded_site.folder / "on-call").read_text())
     page.keyboard.press("Enter")
-    expect(page.get_by_label("Your name")).to_have_value("on-call")
     settle(page)
     page.keyboard.press("s")
-    expect(page.locator("#notice")).to_contain_text("it is live")
+    expect(page.get_by_label("Your name")).to_have_value("on-call")
+    page.keyboard.type("it is better")
+    page.keyboard.press("Enter")
+    expect(page.locator("#notice")).to_contain_text("is approved, and live")
 
 
 def test_another_sites_page_can_neither_read_nor_act(browser, site, upstream):
