@@ -61,13 +61,14 @@ impl Checker {
         parameters: &[&str],
         body: Option<Value>,
     ) -> Value {
+        let (path, query) = path.split_at(path.find('?').unwrap_or(path.len()));
         let pointer = format!("/paths/{}/{method}", path.replace('/', "~1"));
         let operation = self.description.pointer(&pointer).unwrap().clone();
         let prefix = if operation.get("servers").is_some() { "" } else { "/api/v1" };
         let mut parameters = parameters.iter();
         let segments =
             path.split('/').map(|it| if it.starts_with('{') { parameters.next().unwrap() } else { it });
-        let url = format!("{}{prefix}{}", sidecar.admin_url, Vec::from_iter(segments).join("/"));
+        let url = format!("{}{prefix}{}{query}", sidecar.admin_url, Vec::from_iter(segments).join("/"));
         let mut request =
             sidecar.http.request(method.to_uppercase().parse().unwrap(), &url).bearer_auth(&sidecar.token);
         if let Some(body) = body {
@@ -185,6 +186,7 @@ fn every_route_that_reads_gives_what_is_described() {
     assert!(lists["/verdicts"][0].get("pairs").is_none());
     checker.get(sidecar, "/promotions/{id}", &[&checkpoint]);
     checker.get(sidecar, "/rubrics/{id}/dry-run", &[lists["/rubrics"][0]["id"].as_str().unwrap()]);
+    checker.get(sidecar, &format!("/ids?part={checkpoint}"), &[]);
     checker.get(sidecar, "/explain/{id}", &[&checkpoint]);
     checker.get(sidecar, "/checkpoints/{id}/files/{name}", &[&checkpoint, "adapter_config.json"]);
     checker.get(sidecar, "/batches/{id}/steps", &[batch_id]);
