@@ -47,7 +47,9 @@ export function standingInWords(standing, { checkpoint, verdict, releases, prosp
   /** @param {import("./bodies").Step} step @param {string} what */
   const event = (step, what) => {
     const it = releases.findLast((release) => release.step === step);
-    return [h("strong", {}, what), it && [" on ", time(it.at), `, ${it.forced ? "forced " : ""}by ${it.by ?? "outrigger"}: ${it.reason}`], "."];
+    // When outrigger releases it, its reason only repeats the summary.
+    const cause = it && (it.by || step === "rollback") && `, ${it.forced ? "forced " : ""}by ${it.by ?? "outrigger"}: ${it.reason}`;
+    return [h("strong", {}, what), it && [" on ", time(it.at)], cause, "."];
   };
   const live = prospect.live ? link(prospect.live) : "The base model";
   /** @param {string} what */
