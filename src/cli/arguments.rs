@@ -58,7 +58,7 @@ pub enum Command {
     Rollout(eval::ShowRollout),
     /// Show how much has reached each stage, and the next step
     Status(View),
-    /// Show the failure rate over time, with promotions and rollbacks
+    /// Show each agent's failure rate over time, with promotions and rollbacks
     Timeline(charts::Timeline),
     /// Give the address of the review pages, and serve them if no sidecar does
     Review(Place),

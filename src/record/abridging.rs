@@ -105,8 +105,8 @@ impl Abridger {
             let (Section::Tools(protocol) | Section::History(protocol)) = section;
             let hashed = |length| Some((length, xxh3_64_with_seed(rest.get(..length)?, protocol as u64)));
             let guessed = self.lengths.get(key).and_then(hashed).filter(|(_, hash)| match section {
-                Section::Tools(_) => self.tools.get(*hash).is_some(),
-                Section::History(_) => self.parts.get(*hash).is_some(),
+                Section::Tools(_) => self.tools.has(*hash),
+                Section::History(_) => self.parts.has(*hash),
             });
             let (length, hash) = match guessed {
                 Some(guessed) => guessed,
@@ -182,6 +182,10 @@ impl<T: Clone> Recent<T> {
             .get(&key)
             .cloned()
             .or_else(|| self.old.remove(&key).inspect(|it| self.insert(key, it.clone())))
+    }
+
+    fn has(&self, key: u64) -> bool {
+        self.new.contains_key(&key) || self.old.contains_key(&key)
     }
 
     fn insert(&mut self, key: u64, value: T) {

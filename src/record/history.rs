@@ -5,6 +5,7 @@
 //! A fleet's sidecars ship these digests, so its learner links calls by what they held before redaction.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -52,6 +53,9 @@ pub struct History {
     trace: Option<u64>,
     /// Each message's digest, and whether it is the assistant's.
     messages: Vec<(u64, bool)>,
+    /// For each number of messages, the digest of the scope and those. It is worked out at first need.
+    #[serde(skip)]
+    prefixes: OnceLock<Vec<u64>>,
     keys: Vec<u64>,
     has_failed: bool,
 }
@@ -80,8 +84,9 @@ impl History {
         };
         let Digests { preamble, messages, tool_names } = digests;
         let preamble = PreambleId::from_bits(preamble.into_iter().fold(agent, mix).into());
+        let prefixes = prefixes(scope, &messages);
         let whole =
-            mix_text(prefix(scope, &messages), request.previous_response.as_deref().unwrap_or_default());
+            mix_text(prefixes[messages.len()], request.previous_response.as_deref().unwrap_or_default());
         let mut history = Self {
             episode: call.label.as_ref().map(|label| EpisodeId::labelled(&call.agent, label)),
             user: request.user.as_deref().map(UserKey::named),
@@ -106,6 +111,7 @@ impl History {
             trace: (call.trace_id.as_ref().map(|trace| mix_text(0, trace)))
                 .or_else(|| request.session.as_ref().map(|session| mix_text(scope, session))),
             messages,
+            prefixes: prefixes.into(),
             keys: Vec::new(),
             has_failed: call.outcome != Outcome::Ok,
         };
@@ -177,7 +183,7 @@ impl History {
 
     /// For a call whose request and reply were the messages up to `index`: within this trace, then in any.
     pub fn exact_keys(&self, index: usize) -> impl Iterator<Item = u64> + use<> {
-        exact_keys(prefix(self.scope, &self.messages[..=index]), self.trace)
+        exact_keys(self.prefix(index + 1), self.trace)
     }
 
     /// For a call whose reply was the message at `index`, whatever came before.
@@ -187,11 +193,15 @@ impl History {
 
     /// For a call whose request was the messages before `index`, whatever its reply.
     pub fn request_key(&self, index: usize) -> u64 {
-        key("request", prefix(self.scope, &self.messages[..index]), 0)
+        key("request", self.prefix(index), 0)
     }
 
     pub fn retry_key(&self) -> u64 {
         key("retry", self.request, 0)
+    }
+
+    fn prefix(&self, messages: usize) -> u64 {
+        self.prefixes.get_or_init(|| prefixes(self.scope, &self.messages))[messages]
     }
 
     fn response_key(&self, id: &str) -> u64 {
@@ -235,7 +245,7 @@ impl History {
         );
         keys.extend(call.request.conversation.as_ref().map(|id| self.conversation_key(id)));
         for choice in call.reply.output.iter().map(fingerprint) {
-            keys.extend(exact_keys(mix(prefix(self.scope, &self.messages), choice), self.trace));
+            keys.extend(exact_keys(mix(self.prefix(self.len()), choice), self.trace));
             keys.push(key("reply", self.scope, choice));
         }
         for tool_call in call.reply.output.iter().flat_map(|choice| &choice.tool_calls) {
@@ -290,8 +300,13 @@ fn summary_keys(scope: u64, text: &str, most: usize) -> Vec<u64> {
     ends.take(most).map(|end| key("summary", xxh3_64_with_seed(end, scope), 0)).collect()
 }
 
-fn prefix(scope: u64, messages: &[(u64, bool)]) -> u64 {
-    messages.iter().map(|(message, _)| *message).fold(scope, mix)
+fn prefixes(scope: u64, messages: &[(u64, bool)]) -> Vec<u64> {
+    let mut prefixes = Vec::with_capacity(messages.len() + 1);
+    prefixes.push(scope);
+    for (index, (message, _)) in messages.iter().enumerate() {
+        prefixes.push(mix(prefixes[index], *message));
+    }
+    prefixes
 }
 
 fn exact_keys(history: u64, trace: Option<u64>) -> impl Iterator<Item = u64> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 
+use super::key_index::KeyIndex;
 use crate::model::Link;
 use crate::store::{Archive, Result};
 
@@ -24,9 +25,9 @@ pub struct Links {
     by_order: VecDeque<Link>,
     /// Links are numbered as they come, so that one is found with no search. This is the oldest one's number.
     first_number: u64,
-    /// Pairs of a key and a number. Once its episode has moved past a link, the key is inverted, so
+    /// Once its episode has moved past a link, the key is inverted, so
     /// that thousands of finished look-alikes do not hide the few that wait.
-    by_key: BTreeSet<(u64, u64)>,
+    by_key: KeyIndex,
     fronts: HashMap<u128, Front>,
 }
 
@@ -51,7 +52,7 @@ impl Links {
             return;
         }
         let number = self.first_number + self.by_order.len() as u64;
-        self.by_key.extend(link.keys.iter().map(|key| (*key, number)));
+        link.keys.iter().for_each(|key| self.by_key.insert(*key, number));
         self.fronts.insert(link.episode, Front { number, depth: link.depth, request: link.request });
         self.by_order.push_back(link);
         if self.by_order.len() > MAX_LINKS
@@ -60,7 +61,7 @@ impl Links {
             let oldest = self.first_number;
             self.first_number += 1;
             for key in keys {
-                let _ = self.by_key.remove(&(key, oldest)) || self.by_key.remove(&(!key, oldest));
+                let _ = self.by_key.remove(key, oldest) || self.by_key.remove(!key, oldest);
             }
             if self.fronts.get(&episode).is_some_and(|front| front.number == oldest) {
                 self.fronts.remove(&episode);
@@ -79,8 +80,8 @@ impl Links {
             }
         }
         for number in passed {
-            self.by_key.remove(&(key, number));
-            self.by_key.insert((!key, number));
+            self.by_key.remove(key, number);
+            self.by_key.insert(!key, number);
         }
         waiting.into_iter().filter_map(|number| self.get(number))
     }
@@ -110,8 +111,8 @@ impl Links {
             self.fronts.insert(link.episode, Front { number, depth: link.depth, request: link.request });
         }
         for key in &fork.keys {
-            if self.by_key.remove(&(!key, forked)) {
-                self.by_key.insert((*key, forked));
+            if self.by_key.remove(!key, forked) {
+                self.by_key.insert(*key, forked);
             }
         }
         self.by_order[(moved - self.first_number) as usize] = link;
@@ -143,8 +144,7 @@ impl Links {
 
     /// Newest first.
     fn numbered_under(&self, key: u64) -> impl Iterator<Item = (u64, &Link)> {
-        let numbers = self.by_key.range((key, 0)..=(key, u64::MAX)).rev();
-        numbers.filter_map(|(_, number)| Some((*number, self.get(*number)?)))
+        self.by_key.newest_first(key).filter_map(|number| Some((number, self.get(number)?)))
     }
 }
 
@@ -173,7 +173,7 @@ mod tests {
                 keys,
             });
         }
-        assert_eq!([links.by_order.len(), links.by_key.len(), links.fronts.len()], [MAX_LINKS; 3]);
+        assert_eq!([links.by_order.len(), links.by_key.keys(), links.fronts.len()], [MAX_LINKS; 3]);
         assert_eq!([links.waiting(9).count(), links.waiting(10).count()], [0, 1]);
     }
 }

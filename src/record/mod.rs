@@ -12,6 +12,7 @@ mod growth;
 mod held;
 mod history;
 mod import;
+mod key_index;
 mod links;
 mod live;
 mod logged;

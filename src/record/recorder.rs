@@ -221,7 +221,9 @@ impl Recorder {
             let mut added = messages.split_off(kept);
             cleaner.messages(&mut added);
             let preamble = history.preamble.clone();
-            put_preamble(transaction, Preamble { id: preamble.clone(), system, tools }, cleaner);
+            if !has_preamble {
+                put_preamble(transaction, Preamble { id: preamble.clone(), system, tools }, cleaner);
+            }
             let setup = Setup { agent, upstream, model, sampling };
             let usage = reply.usage;
             let call = Call {

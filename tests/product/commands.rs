@@ -232,3 +232,20 @@ fn draft_says_why_it_found_no_failure_mode() {
     site.run(&["run", "mine"]);
     assert_says(site.run(&["run", "draft"]), "all 3 episodes that failed are held out");
 }
+
+#[test]
+fn the_timeline_keeps_agents_apart() {
+    let site = Site::new("");
+    let of = |agent: &str, room, reaction| {
+        let mut episode = hotel::episode("dim", room, "dim", Some(reaction));
+        episode["agent"] = agent.into();
+        episode
+    };
+    site.import(&[of("night", 1, "No, that is wrong"), of("day", 2, "Lovely, thank you")]);
+    site.run(&["run", "mine"]);
+    let timeline = site.run(&["timeline"]);
+    let lines = Vec::from_iter(timeline.lines());
+    assert_eq!([lines[0], lines[2]], ["agent day", "agent night"]);
+    assert_says(lines[1], "0 of 1 failed");
+    assert_says(lines[3], "1 of 1 failed");
+}

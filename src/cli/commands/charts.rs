@@ -22,19 +22,28 @@ pub struct Timeline {
 pub async fn timeline(Timeline { agent, view }: &Timeline) -> anyhow::Result<()> {
     let query = agent.as_deref().map(|agent| format!("?agent={}", segment(agent))).unwrap_or_default();
     print(view, &format!("timeline{query}"), |timeline| {
-        let period = |it: &Value| {
-            let counts = format!("{} of {}", it["failed"], it["mined"]);
-            let rate = &it["rate"];
-            let line = format!("{counts:>16} failed  {:<21}{}", cell(rate), bar(rate["value"].as_f64()));
-            (cell(&it["start"]), line)
-        };
-        let release =
-            |it: &Value| (cell(&it["at"]), format!("{}: {}", cell(&it["step"]), cell(&it["checkpoint"])));
-        let mut lines = Vec::from_iter(
-            items(&timeline["periods"]).map(period).chain(items(&timeline["releases"]).map(release)),
-        );
-        lines.sort_by_key(|(at, _)| at.parse::<crate::model::Time>().ok());
-        Vec::from_iter(lines.into_iter().map(|(at, line)| format!("{at:.19}  {line}")))
+        // Agents fail at different rates, so a sum of them would move with their shares of the traffic.
+        let mut lines = Vec::new();
+        for stretch in items(&timeline["stretches"]) {
+            lines.push(match &stretch["began_with"] {
+                Value::Null => format!("agent {}", cell(&stretch["agent"])),
+                change => {
+                    format!(
+                        "{:.19}  {}: {}",
+                        cell(&change["at"]),
+                        cell(&change["step"]),
+                        cell(&change["checkpoint"])
+                    )
+                }
+            });
+            lines.extend(items(&stretch["points"]).map(|point| {
+                let counts = format!("{} of {}", point["failed"], point["mined"]);
+                let rate = &point["rate"];
+                let drawn = bar(rate["value"].as_f64());
+                format!("{:.19}  {counts:>16} failed  {:<21}{drawn}", cell(&point["at"]), cell(rate))
+            }));
+        }
+        lines
     })
     .await
 }

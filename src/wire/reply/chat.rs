@@ -99,7 +99,9 @@ impl Choice {
 
     /// A stream gives a list in pieces, or whole in every event.
     fn keep_vendor_fields(&mut self, holder: &Value) {
-        for name in VENDORS_FIELDS.into_iter().chain(SIGNED_VENDORS_FIELDS) {
+        // An object has few keys, and going through those is quicker than hashing each name.
+        let has = |name: &&str| holder.as_object().is_some_and(|fields| fields.keys().any(|key| key == name));
+        for name in VENDORS_FIELDS.into_iter().chain(SIGNED_VENDORS_FIELDS).filter(has) {
             match (&holder[name], self.turn.vendor_fields.get_mut(name)) {
                 (Value::Array(more), Some(Value::Array(known))) if known.ends_with(more) => {}
                 (Value::Array(more), Some(Value::Array(known))) => known.extend(more.iter().cloned()),
