@@ -25,7 +25,9 @@ def wheel(tmp_path_factory):
 def install(requirement, folder):
     """Gives a function that runs the installed command."""
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True)
+    subprocess.run(
+        [folder / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True
+    )
     paths = [it for it in os.get_exec_path() if not shutil.which("cargo", path=it)]
     environment = {name: it for name, it in os.environ.items() if name != "PYTHONPATH"}
     environment |= {"PATH": os.pathsep.join(paths), "OUTRIGGER_CACHE_DIR": str(folder / "cache")}
@@ -43,7 +45,9 @@ def test_the_wheel_alone_makes_a_report(wheel, tmp_path):
         for room in range(12):
             said = [f"Which floor is room {room} on?", "The pool is closed.", "No, that is wrong"]
             roles = ["user", "assistant", "user"]
-            messages = [{"role": role, "content": text} for role, text in zip(roles, said, strict=True)]
+            messages = [
+                {"role": role, "content": text} for role, text in zip(roles, said, strict=True)
+            ]
             print(json.dumps({"messages": messages}), file=log)
     outrigger("report", "calls.jsonl")
     [page] = tmp_path.glob("*.html")
@@ -53,7 +57,9 @@ def test_the_wheel_alone_makes_a_report(wheel, tmp_path):
 def test_with_the_trainer_extra_the_demo_installs_nothing_more(wheel, tmp_path):
     try:
         outrigger = install(f"{wheel}[trainer]", tmp_path)
-        result = json.loads(outrigger("demo", "--data-dir", "demo", "--json", *SHORT).splitlines()[-1])
+        result = json.loads(
+            outrigger("demo", "--data-dir", "demo", "--json", *SHORT).splitlines()[-1]
+        )
     finally:
         # It takes gigabytes, and pytest keeps its folders.
         shutil.rmtree(tmp_path / "venv")

@@ -28,9 +28,12 @@ pub struct Sources<'a> {
     labels: KnownLabels<'a>,
 }
 
-/// By the start and the length of a text, its labels. The sources of one episode's replies share most texts.
+/// The address and the length of a text.
+type TextPlace = (usize, usize);
+
+/// The labels of each text. The sources of one episode's replies share most texts.
 #[derive(Clone, Default)]
-pub struct KnownLabels<'a>(Rc<RefCell<FxHashMap<(usize, usize), Vec<&'a str>>>>);
+pub struct KnownLabels<'a>(Rc<RefCell<FxHashMap<TextPlace, Vec<&'a str>>>>);
 
 impl<'a> Sources<'a> {
     pub fn of(opening: &'a [Message]) -> Self {
