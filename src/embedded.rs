@@ -3,6 +3,9 @@
 //! rust-embed walks all of a `folder` before it filters. So no folder here is a project's root, where a
 //! `target` or a `.venv` may be, and the files of such a root are named one by one. The filters leave out what
 //! tools put among the sources.
+//!
+//! `cargo package` leaves out any folder with a manifest, as `plugins/` has. So the components and the SDK
+//! are reached through symbolic links, in `components` and `templates/rust/outrigger-sdk/`.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

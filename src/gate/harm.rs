@@ -1,4 +1,6 @@
 //! Whether the candidate is worse in any slice.
+//!
+//! A visible fall is far less than proof: an unchanged but noisy slice shows one about one time in ten.
 
 use std::collections::{BTreeMap, BTreeSet};
 

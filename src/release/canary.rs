@@ -1,4 +1,7 @@
 //! Compares the episodes that a checkpoint answers with those that it does not.
+//!
+//! It compares how often episodes fail, and how often their calls have errors, among which is a call that the
+//! proxy had to send again. The two tests share `release.alpha`.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

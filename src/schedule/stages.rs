@@ -1,4 +1,7 @@
 //! Hands each job's stage the parts that it needs.
+//!
+//! A stage asks the store for its `Backlog`. Work on one episode is done for just those that changed. Work
+//! that weighs them all, such as choosing a batch, reads them all if any has changed.
 
 use std::sync::Arc;
 

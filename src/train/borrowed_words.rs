@@ -16,7 +16,8 @@ const ID_CHARS: usize = 4;
 const COMMON_SOURCES: usize = 3;
 
 /// Something that a rewrite adds, and would show to all: a run of words or a name from one or two users, or a
-/// number or an address that is not common. The reflector also reads the worlds' answers, which may quote anyone.
+/// number or an e-mail address that is not common. A URL is not recognised. The reflector also reads the
+/// worlds' answers, which may quote anyone.
 pub(super) fn borrowed_words(prompt: &Prompt, seed: &Prompt, tasks: &[Task]) -> Option<String> {
     let added = &telling_words(&prompt.texts()[1]) - &telling_words(&seed.texts().join("\n"));
     let ids = added.iter().filter(|words| !words.contains(' '));

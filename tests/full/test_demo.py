@@ -18,7 +18,7 @@ import pytest
 BINARY = Path(__file__).parents[2] / "target/release/outrigger"
 SHORT = ["--customers", "80", "--cases", "8", "--steps", "2"]
 PATIENCE = 1800
-# The default of `gate.alpha`, and the stakes that docs/gates.md gives.
+# The default of `gate.alpha`, and the stakes in src/stats/betting.rs.
 ALPHA = 0.05
 STAKES = [0.05 + 0.1 * index for index in range(10)]
 FIXED_SHARE = 0.1

@@ -1,4 +1,7 @@
 //! Has the qualified judges read a random sample of episodes, and the most telling of the rest.
+//!
+//! The judges' failure rate comes from the random sample alone, since the rest are chosen for being likely
+//! failures.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,8 @@
-"""Splits a reply into reasoning, content and calls."""
+"""Splits a reply into reasoning, content and calls.
+
+A reply with a malformed call counts as plain text. Some servers forgive such calls, but training
+should not reward them.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol, Self

@@ -1,4 +1,8 @@
-"""Samples rollouts from the model in training, and has the environment score them."""
+"""Samples rollouts from the model in training, and has the environment score them.
+
+Each step samples from the current weights, and trains on the very tokens that it sampled. An
+unscored rollout is left out of its group, as is one that outgrows the context.
+"""
 
 import random
 from collections import Counter

@@ -1,4 +1,7 @@
-"""Samples rollouts on a vLLM server, from the very weights that are being trained."""
+"""Samples rollouts on a vLLM server, from the very weights that are being trained.
+
+The loss does not correct for numerical differences between vLLM and the worker.
+"""
 
 import logging
 import os

@@ -1,4 +1,8 @@
-"""What differs when FSDP or DeepSpeed has spread the weights over the processes."""
+"""What differs when FSDP or DeepSpeed has spread the weights over the processes.
+
+No prefix is shared then, and ZeRO-3 gathers the whole model on each GPU to sample. Each GPU holds
+all of `distill`'s teacher, and a resumed batch restarts its optimiser.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
