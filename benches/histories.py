@@ -26,6 +26,8 @@ class Load:
     screenshot_bytes: int = 0
     # How many of the last turns an agent sends, if not all.
     window: int | None = None
+    # How many of the last results it sends, if it clears the others.
+    results: int | None = None
 
 
 LOADS = {
@@ -35,6 +37,7 @@ LOADS = {
     "50 agents, short turns": Load(agents=50, turns=300, result_bytes=600),
     "60 screenshots": Load(agents=1, turns=60, result_bytes=20, screenshot_bytes=350_000),
     "10 agents, the last 20 turns": Load(agents=10, turns=200, window=20),
+    "5 agents, the last 3 results": Load(agents=5, turns=600, result_bytes=3000, results=3),
 }
 
 
@@ -64,6 +67,8 @@ def conversation(load: Load, agent: int, sizes: list[int]) -> Iterator[tuple[Jso
             turn.append({"role": "user", "content": [part]})
         sizes.append(len(json.dumps(turn)))
         turns.append(turn)
+        if load.results and len(turns) > load.results:
+            turns[-1 - load.results][1]["content"] = "[cleared]"
 
 
 def recorder_seconds(sidecar: Sidecar) -> float:

@@ -18,6 +18,7 @@ mod plugin;
 mod privacy;
 mod process;
 mod proxy;
+mod recent;
 mod record;
 mod release;
 mod repository;

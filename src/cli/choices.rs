@@ -39,7 +39,7 @@ choices! { MethodName {
     Echo: "echo", "GRPO, and a loss on what the tools return";
     Sft: "sft", "Imitate the references, and the rollouts that pass";
     Distill: "distill", "Learn from a teacher, on the model's own rollouts";
-    Prompt: "prompt", "Rewrite the system prompt, and change no weights";
+    Prompt: "prompt", "Add rules to the system prompt, and change no weights";
     Examples: "examples", "Add a few lessons like it to each call; needs no trainer";
 } }
 

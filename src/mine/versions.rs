@@ -27,7 +27,7 @@ pub(super) fn follow_version(
     let mut window = Vec::new();
     for call in calls.into_iter().take(WINDOW) {
         let Some(call) = store.archive().get::<Call>(call)? else { continue };
-        let Preamble { id, system, tools } = store.archive().require(&call.preamble)?;
+        let Some(Preamble { id, system, tools }) = store.archive().get(&call.preamble)? else { continue };
         window.push((id, parts(&call.setup, &system, &tools)));
     }
     let current = store.versions_of(agent)?.pop();

@@ -167,6 +167,10 @@ pub struct Link {
     /// segment may not have outlasted, each conversation is stored whole once.
     #[serde(skip)]
     pub chain_start: Option<Time>,
+    /// The digests of ever shorter starts of its request, by which a history that was edited finds how much it has
+    /// kept. They serve only the chain, and so are not stored either.
+    #[serde(skip)]
+    pub starts: Box<[u64]>,
     /// How many messages its request has, after the preamble.
     pub asked: u32,
     pub request: u64,

@@ -37,7 +37,7 @@ pub enum Method {
         weight: f64,
     },
     Sft,
-    /// With no teacher, it is the same model shown the hint.
+    /// With no teacher, it is the same model shown the reference, or else the hint.
     Distill {
         teacher: Option<String>,
     },

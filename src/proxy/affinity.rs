@@ -4,15 +4,15 @@
 
 use std::sync::Mutex;
 
-use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::model::{Arm, CheckpointId, Message};
+use crate::recent::Recent;
 use crate::sync::lock;
 use crate::wire::{Reply, Request};
 
 /// At least so many replies are remembered, and at most twice as many.
-const GENERATION: usize = 25_000;
+const REMEMBERED: usize = 25_000;
 /// Of open conversations that are alike so far.
 const MOST_ALIKE: usize = 16;
 /// How many of a request's last replies are looked for, since other sidecars may have seen the latest.
@@ -45,15 +45,9 @@ impl Place {
     }
 }
 
-#[derive(Default)]
-pub struct Affinity(Mutex<Generations>);
-
 /// Under each key, the newest is last.
 #[derive(Default)]
-struct Generations {
-    new: HashMap<u64, Vec<Assignment>>,
-    old: HashMap<u64, Vec<Assignment>>,
-}
+pub struct Affinity(Mutex<Recent<Vec<Assignment>, REMEMBERED>>);
 
 impl Affinity {
     /// `has_id` tells whether a later call may name the reply, and not repeat it.
@@ -61,9 +55,9 @@ impl Affinity {
         let by_text = reply.output.iter().map(|choice| mix_reply(place.prompt, choice));
         let by_id = reply.id.as_ref().filter(|_| has_id).map(|id| mix(place.scope, id));
         let keys: Vec<_> = by_text.chain(by_id).chain(place.conversation).collect();
-        let mut generations = lock(&self.0);
+        let mut recent = lock(&self.0);
         for key in keys {
-            let alike = generations.entry(key);
+            let alike = recent.get_or_insert_with(key, || Vec::with_capacity(1));
             if assignment.arm.is_some() || alike.last() != Some(assignment) {
                 alike.drain(..alike.len().saturating_sub(MOST_ALIKE - 1));
                 alike.push(assignment.clone());
@@ -80,8 +74,8 @@ impl Affinity {
             replies.map(|at| mix_reply(mix_prompt(place.scope, messages[..at].last()), &messages[at]));
         let by_id = request.previous_response.as_ref().map(|id| mix(place.scope, id));
         by_id.into_iter().chain(place.conversation).chain(by_text).find_map(|key| {
-            let Generations { new, old } = &mut *lock(&self.0);
-            let alike = new.get_mut(&key).or(old.get_mut(&key))?;
+            let mut recent = lock(&self.0);
+            let alike = recent.peek_mut(key)?;
             // The last one stays, for a retry.
             if alike.len() > 1 { alike.pop() } else { alike.last().cloned() }
         })
@@ -93,19 +87,10 @@ impl Affinity {
         let start =
             messages.iter().rposition(Message::is_assistant).map_or(messages, |last| &messages[..=last]);
         let key = start.iter().fold(mix(1, trial), mix_reply);
-        let mut generations = lock(&self.0);
-        let has_seen = generations.new.contains_key(&key) || generations.old.contains_key(&key);
-        generations.entry(key);
+        let mut recent = lock(&self.0);
+        let has_seen = recent.has(key);
+        recent.get_or_insert_with(key, Vec::new);
         has_seen
-    }
-}
-
-impl Generations {
-    fn entry(&mut self, key: u64) -> &mut Vec<Assignment> {
-        if self.new.len() >= GENERATION {
-            self.old = std::mem::take(&mut self.new);
-        }
-        self.new.entry(key).or_insert_with(|| self.old.remove(&key).unwrap_or_else(|| Vec::with_capacity(1)))
     }
 }
 

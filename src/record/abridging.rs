@@ -4,15 +4,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::digests::{Digests, MessageDigest, Role, ToolDigests};
 use crate::model::Message;
+use crate::recent::Recent;
 use crate::wire::{Dialect, Layout, Protocol, REFERENCES, Request, Section};
 
 /// At least so many parts are remembered, and at most twice as many.
-const GENERATION: usize = 50_000;
+const REMEMBERED: usize = 50_000;
 /// The length of a tool list is guessed from so much of its start.
 const START_BYTES: usize = 256;
 
@@ -21,10 +21,10 @@ type Messages = Arc<[MessageDigest]>;
 /// What recent requests held, by the hash of its bytes, and without any of its text.
 #[derive(Default)]
 pub(super) struct Abridger {
-    parts: Recent<Messages>,
-    tools: Recent<ToolDigests>,
+    parts: Recent<Messages, REMEMBERED>,
+    tools: Recent<ToolDigests, REMEMBERED>,
     /// By the hash of all that came before it, how long the next part was. A right guess saves scanning it.
-    lengths: Recent<usize>,
+    lengths: Recent<usize, REMEMBERED>,
 }
 
 /// What was left out of a request. Messages with no content stand in its place.
@@ -161,38 +161,6 @@ impl Omitted {
                 }
             }
         }
-    }
-}
-
-/// A map that forgets what has not been used for a while.
-struct Recent<T> {
-    new: HashMap<u64, T>,
-    old: HashMap<u64, T>,
-}
-
-impl<T> Default for Recent<T> {
-    fn default() -> Self {
-        Self { new: HashMap::default(), old: HashMap::default() }
-    }
-}
-
-impl<T: Clone> Recent<T> {
-    fn get(&mut self, key: u64) -> Option<T> {
-        self.new
-            .get(&key)
-            .cloned()
-            .or_else(|| self.old.remove(&key).inspect(|it| self.insert(key, it.clone())))
-    }
-
-    fn has(&self, key: u64) -> bool {
-        self.new.contains_key(&key) || self.old.contains_key(&key)
-    }
-
-    fn insert(&mut self, key: u64, value: T) {
-        if self.new.len() >= GENERATION {
-            self.old = std::mem::take(&mut self.new);
-        }
-        self.new.insert(key, value);
     }
 }
 

@@ -24,6 +24,8 @@ const SUMMARY_END_BYTES: usize = 48;
 const SUMMARY_LINES: usize = 3;
 /// A request that opens with a summary keeps few messages beside it.
 const MOST_MESSAGES_WITH_A_SUMMARY: usize = 8;
+/// A request with fewer messages costs little to store again.
+const FEWEST_MESSAGES_WITH_STARTS: usize = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct History {
@@ -196,6 +198,19 @@ impl History {
         key("request", self.prefix(index), 0)
     }
 
+    /// For its link.
+    pub fn starts(&self) -> Box<[u64]> {
+        lengths_of_starts(self.len()).map(|length| self.prefix(length)).collect()
+    }
+
+    /// How many of the messages before `echo` are known to be those that the link's request began with.
+    pub fn shared_with(&self, link: &Link, echo: usize) -> usize {
+        let mut starts = lengths_of_starts(link.asked as usize).zip(&link.starts);
+        let shared = starts.find(|(length, digest)| *length <= echo && self.prefix(*length) == **digest);
+        // All references have one digest.
+        shared.filter(|_| self.references.is_empty()).map_or(0, |(length, _)| length)
+    }
+
     pub fn retry_key(&self) -> u64 {
         key("retry", self.request, 0)
     }
@@ -298,6 +313,15 @@ fn summary_keys(scope: u64, text: &str, most: usize) -> Vec<u64> {
         line.as_bytes().last_chunk::<SUMMARY_END_BYTES>()
     });
     ends.take(most).map(|end| key("summary", xxh3_64_with_seed(end, scope), 0)).collect()
+}
+
+/// Agents edit near the end, as when they clear all but the last few results, so the steps grow from there. A start
+/// that is under half of the request would not be worth a longer chain.
+fn lengths_of_starts(messages: usize) -> impl Iterator<Item = usize> {
+    let left_out = std::iter::successors(Some(0), |count| Some(count + count / 2 + 1));
+    left_out
+        .take_while(move |count| messages >= FEWEST_MESSAGES_WITH_STARTS && *count <= messages / 2)
+        .map(move |count| messages - count)
 }
 
 fn prefixes(scope: u64, messages: &[(u64, bool)]) -> Vec<u64> {

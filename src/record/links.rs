@@ -165,6 +165,7 @@ mod tests {
                 episode,
                 depth: 1,
                 chain_start: None,
+                starts: [].into(),
                 asked: 0,
                 request: 0,
                 preamble: 0,

@@ -96,8 +96,10 @@ impl Recorder {
             let observed = observe(captured, request, reply, trace_parent);
             let history = History::new(&observed, digests);
             let is_a_plain_turn = !history.is_side_call && history.provider_key.is_none();
-            let is_placed =
-                || self.with_links(|links| Ok(goes_straight_on(links, &history))).unwrap_or(false);
+            let is_placed = || {
+                self.with_links(|links| Ok(goes_straight_on(links, &history, &observed.request.messages)))
+                    .unwrap_or(false)
+            };
             if !omitted.has_history() || is_a_plain_turn && is_placed() {
                 return Ok((Observed { omitted: Some(omitted), ..observed }, history));
             }

@@ -15,8 +15,8 @@ pub struct Placement {
     pub previous: Option<CallId>,
     /// Where the request repeats the previous call's reply.
     pub echo: Option<usize>,
-    /// If the messages before the echo are the previous request, when its chain of deltas began.
-    pub chain_start: Option<Time>,
+    /// If it starts as the previous request did: with how many messages, and when that one's chain of deltas began.
+    pub delta: Option<(usize, Time)>,
     /// How many replies lead up to this call.
     pub depth: u32,
 }
@@ -67,11 +67,15 @@ pub fn place(
                         && displace_last_call(store, links, &link, &mut episode, (history, call))?)
         };
         if belongs {
+            let shared = match shares_request {
+                true => echo,
+                false => echo.map(|echo| history.shared_with(&link, echo)).filter(|shared| *shared > 0),
+            };
             return Ok(Placement {
                 episode,
                 previous: echo.and(Some(previous)),
                 echo,
-                chain_start: link.chain_start.filter(|_| shares_request),
+                delta: shared.zip(link.chain_start),
                 depth: link.depth,
             });
         }
@@ -87,7 +91,7 @@ pub fn place(
         let last = episode.last_call.clone();
         if !history.is_side_call {
             let depth = links.depth(episode.id.bits());
-            return Ok(Placement { episode, previous: Some(last), echo: None, chain_start: None, depth });
+            return Ok(Placement { episode, previous: Some(last), echo: None, delta: None, depth });
         }
         parent = Some((Relation::SideCall, last, episode));
     }
@@ -139,5 +143,5 @@ fn new_episode(
             episode: labelled,
         });
     }
-    Placement { episode, previous: None, echo: None, chain_start: None, depth: 0 }
+    Placement { episode, previous: None, echo: None, delta: None, depth: 0 }
 }

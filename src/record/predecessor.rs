@@ -54,10 +54,11 @@ pub fn by_reference(links: &mut Links, history: &History) -> Option<Predecessor>
 }
 
 /// Whether `by_history` will find the call that gave the last reply, and so need none of the messages before that.
-pub fn goes_straight_on(links: &mut Links, history: &History) -> bool {
+pub fn goes_straight_on(links: &mut Links, history: &History, messages: &[Message]) -> bool {
     history.replies().next().is_some_and(|index| {
         let mut keys = history.exact_keys(index).chain([history.request_key(index)]);
         keys.any(|key| links.waiting(key).any(|link| link.asked as usize == index))
+            || loosely(links, history, index, &messages[index]).is_some()
     })
 }
 

@@ -151,7 +151,7 @@ impl Recorder {
         let mut links = self.links();
         let links = loaded(&mut links, archive)?;
         let placement = placement::place(&self.store, links, &history, &mut observed, self.is_shipping)?;
-        let Placement { mut episode, previous, echo, chain_start, depth } = placement;
+        let Placement { mut episode, previous, echo, delta, depth } = placement;
         let Observed {
             id,
             at,
@@ -188,11 +188,10 @@ impl Recorder {
         cleaner.messages(&mut output);
 
         let (call, link) = archive.write(|transaction| {
-            let chain_start = chain_start.filter(|start| {
+            let delta = delta.filter(|(_, start)| {
                 transaction.may_extend(*start) && previous.as_ref().is_some_and(|id| transaction.lean_on(id))
             });
-            let is_delta = chain_start.is_some();
-            let kept = echo.filter(|_| is_delta).unwrap_or(0);
+            let (kept, chain_start) = delta.unwrap_or((0, transaction.span_start()));
             let has_preamble = transaction.is_open::<Preamble>(&history.preamble);
             if let Some(omitted) = omitted {
                 omitted.restore_messages(&mut request, kept);
@@ -200,7 +199,7 @@ impl Recorder {
                     omitted.restore_preamble(&mut request);
                 }
             }
-            if let Some(held) = held.filter(|_| !is_delta) {
+            if let Some(held) = held.filter(|_| delta.is_none()) {
                 held.restore(archive, &mut request.messages)?;
             }
             let Request { model, system, mut messages, tools, mut sampling, .. } = request;
@@ -210,7 +209,9 @@ impl Recorder {
                 call: id.bits(),
                 episode: episode.id.bits(),
                 depth: depth + u32::from(outcome == Outcome::Ok),
-                chain_start: chain_start.or(Some(transaction.span_start())),
+                chain_start: Some(chain_start),
+                // What the provider holds has no digests.
+                starts: if history.len() == messages.len() { history.starts() } else { [].into() },
                 asked: messages.len() as u32,
                 request: history.request,
                 preamble: history.preamble_bits(),

@@ -79,7 +79,10 @@ impl Releases<'_> {
                 break;
             }
             *after = call.id.clone();
-            if call.outcome == Outcome::Ok && call.setup.target().as_ref() == Some(target) {
+            if call.outcome == Outcome::Ok
+                && call.setup.target().as_ref() == Some(target)
+                && self.store.archive().has_request_of(&call)?
+            {
                 calls.push(call);
             }
         }

@@ -15,6 +15,7 @@ use super::error::Result;
 use super::folder;
 use super::folder::DataFolder;
 use super::layers::{Layer, Layers};
+use super::loans::Loan;
 use super::record::{Archived, required};
 use super::segment::Segment;
 use super::span::{Span, written_from};
@@ -68,7 +69,13 @@ impl Archive {
             }
         }
         let layers = Layers::new(layers);
-        let open = layers.first().and_then(Layer::span).cloned();
+        let mut open = None;
+        // New calls would take its records for whole, though a segment that lent to them has been moved away.
+        if let Some(newest) = layers.first().filter(|layer| layer.span().is_some()) {
+            let names = BTreeSet::from_iter(layers.iter().map(Layer::name));
+            let is_whole = Loan::all_of(newest, &newest.name())?.iter().all(|it| names.contains(&it.lender));
+            open = newest.span().filter(|_| is_whole).cloned();
+        }
         let writer = Mutex::new(Writer { open, ..Writer::default() });
         Ok(Self {
             folder: folder.clone(),

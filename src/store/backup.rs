@@ -120,10 +120,8 @@ impl Store {
             for path in folder::entries(&unpacked.segments())? {
                 let segment = Arc::new(Segment::open(&path)?);
                 let place = folder.segments().join(path.file_name().unwrap_or_default());
-                // Retention leaves of a segment what newer ones have borrowed, but not its log.
-                let is_trimmed = |own: Segment| own.count(WRITTEN) == 0 && segment.count(WRITTEN) > 0;
-                if !fs::exists(&place)? || is_trimmed(Segment::open(&place)?) {
-                    let own = fs::exists(&place)?.then(|| Segment::open(&place)).transpose()?;
+                let own = fs::exists(&place)?.then(|| Segment::open(&place)).transpose()?;
+                if own.as_ref().map_or(Ok(true), |own| was_trimmed_of_more(own, &segment))? {
                     let both = own.map(Arc::new).into_iter().chain([segment.clone()]).map(Segment::entries);
                     self.archive().write_segment(&place, segment.sealed_at(), merged(both.collect()))?;
                     restored.segments += 1;
@@ -152,6 +150,19 @@ impl Store {
         self.flush()?;
         Ok(restored)
     }
+}
+
+/// Whether retention has taken from `own` something that the other copy still has. It leaves of a segment what newer
+/// ones have borrowed, and never its log.
+fn was_trimmed_of_more(own: &Segment, other: &Arc<Segment>) -> Result<bool> {
+    if own.count(WRITTEN) == 0 {
+        for entry in other.clone().entries() {
+            if own.get(&String::from_utf8_lossy(&entry?.0))?.is_none() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Unpacks plain files only, checks every segment, and gives the state.

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::archive::Archive;
 use super::chunks::Outline;
 use super::codec::{full_key, parse, table_after};
-use super::error::Result;
+use super::error::{Result, StoreError};
 use super::layers::Layers;
 use crate::model::{Call, CallId, Episode, EpisodeId, Message, Outcome, Preamble, Transcript};
 
@@ -28,8 +28,18 @@ impl Step {
         Ok(Some(Self { call, outline: Some(outline).filter(|it| !it.chunks.is_empty()) }))
     }
 
+    /// The call without its first `unread` added messages. None if a segment with a part of the rest is gone.
+    fn without(self, layers: &Layers, unread: usize) -> Result<Option<Call>> {
+        Ok(self.filled(layers, unread)?.map(|mut call| {
+            call.added.drain(..unread);
+            call.added.shrink_to_fit();
+            call.kept += unread;
+            call
+        }))
+    }
+
     /// The long texts of its first `unread` added messages stay out.
-    fn whole(self, layers: &Layers, unread: usize) -> Result<Option<Call>> {
+    fn filled(self, layers: &Layers, unread: usize) -> Result<Option<Call>> {
         #[derive(Deserialize)]
         struct Added<'a> {
             #[serde(borrow)]
@@ -61,6 +71,14 @@ impl Archive {
             messages.extend(delta.added);
         }
         Ok(messages)
+    }
+
+    /// False if a part of the request or of its preamble has gone with a segment that was moved away.
+    pub fn has_request_of(&self, call: &Call) -> Result<bool> {
+        match self.require::<Preamble>(&call.preamble).and_then(|_| self.request(call)) {
+            Err(StoreError::Missing { .. }) => Ok(false),
+            read => read.map(|_| true),
+        }
     }
 
     /// The episode as it stood at `last_call`, from as far back as retention has kept. None if that call is gone.
@@ -107,26 +125,25 @@ impl Archive {
 
 /// The calls that lead up to and include this one, for a transcript. None if a segment with a part of them is gone.
 fn path_to(layers: &Layers, last_call: &CallId) -> Result<Option<Vec<Call>>> {
-    let mut steps = Vec::new();
-    let mut next = Some(last_call.clone());
-    while let Some(step) = next.take().map(|id| Step::read(layers, &id)).transpose()?.flatten() {
-        next = step.call.previous.clone();
-        steps.push(step);
-    }
-    // A delta says nothing without the call before it.
-    while steps.pop_if(|oldest| oldest.call.kept > 0).is_some() {}
-
-    let mut path: Vec<Call> = Vec::new();
-    for step in steps.into_iter().rev() {
-        // An agent that edits its history has it stored at every turn, and the transcript takes only what is new.
+    // Newest first. An agent that edits its history repeats some at every turn, so that is let go of at once.
+    let mut path = Vec::new();
+    let mut last_whole = None;
+    let mut next = Step::read(layers, last_call)?;
+    while let Some(step) = next {
+        next = step.call.previous.as_ref().map(|id| Step::read(layers, id)).transpose()?.flatten();
+        if step.call.kept == 0 {
+            last_whole = Some((path.len(), step.call.id.clone()));
+        }
         let follows_a_reply =
-            path.last().is_some_and(|it| it.outcome == Outcome::Ok && !it.output.is_empty());
+            next.as_ref().is_some_and(|it| it.call.outcome == Outcome::Ok && !it.call.output.is_empty());
         let unread = if follows_a_reply { step.call.repeated() } else { 0 };
-        let Some(mut call) = step.whole(layers, unread)? else { return Ok(None) };
-        call.added.drain(..unread);
-        call.added.shrink_to_fit();
-        call.kept += unread;
-        path.push(call);
+        path.push(step.without(layers, unread)?);
     }
-    Ok(Some(path))
+    // A delta says nothing without the call before it, so the path starts at its oldest whole call.
+    let Some((start, id)) = last_whole else { return Ok(Some(Vec::new())) };
+    if start + 1 < path.len() {
+        path.truncate(start);
+        path.push(layers.get(id.as_ref())?);
+    }
+    Ok(path.into_iter().rev().collect())
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::panic::resume_unwind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
@@ -18,6 +18,7 @@ const MOST_THREADS: usize = 4;
 const FLUSH_MILLISECONDS: u64 = 250;
 
 pub(super) fn open_database(path: &Path, cache_bytes: u64) -> Result<sled::Db> {
+    remove_unfinished_files(path)?;
     let config =
         sled::Config::new().path(path).cache_capacity(cache_bytes).flush_every_ms(Some(FLUSH_MILLISECONDS));
     config.open().map_err(|error| match error {
@@ -30,6 +31,16 @@ pub(super) fn open_database(path: &Path, cache_bytes: u64) -> Result<sled::Db> {
             StoreError::Damaged { what: path.display().to_string(), source: std::io::Error::other(other) }
         }
     })
+}
+
+/// sled writes two files as it opens, and takes either for damage if a kill has cut it short. Neither is the only
+/// copy of anything: a snapshot is made from the log, and the settings are written before there is a log.
+fn remove_unfinished_files(database: &Path) -> std::io::Result<()> {
+    let has_log = fs::exists(database.join("db"))?;
+    let is_unfinished = |file: &PathBuf| {
+        file.extension().is_some_and(|it| it == "generating") || !has_log && file.ends_with("conf")
+    };
+    folder::entries(database)?.into_iter().filter(is_unfinished).try_for_each(fs::remove_file)
 }
 
 pub(super) fn open_state(folder: &DataFolder) -> Result<sled::Db> {

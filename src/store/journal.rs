@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
@@ -62,13 +62,14 @@ impl JournalWriter {
                     none.insert(File::create(&self.path)?)
                 }
             };
-            if file.stream_position()? > self.limit {
+            let frames = lines.take_frames()?;
+            if file.stream_position()? + frames.len() as u64 > self.limit {
                 let limit = self.limit >> 10;
                 return Err(io::Error::other(format!(
                     "it is over {limit} KiB, its share of retention.max_size_mib"
                 )));
             }
-            lines.write_to(file)
+            file.write_all(&frames)
         };
         if let Ok(file) = &mut *state
             && !is_empty
@@ -159,7 +160,7 @@ impl Store {
     }
 }
 
-fn copy_without(ids: &BTreeSet<String>, frames: impl Read, file: &File) -> io::Result<()> {
+fn copy_without(ids: &BTreeSet<String>, frames: impl Read, mut file: &File) -> io::Result<()> {
     #[derive(Deserialize)]
     struct Line {
         about: Vec<String>,
@@ -172,10 +173,10 @@ fn copy_without(ids: &BTreeSet<String>, frames: impl Read, file: &File) -> io::R
             kept.add(&line, &about);
         }
         if kept.is_full() {
-            kept.write_to(file)?;
+            file.write_all(&kept.take_frames()?)?;
         }
     }
-    kept.write_to(file)
+    file.write_all(&kept.take_frames()?)
 }
 
 /// Each with its newline. An error, as at the end of a journal that a crash cut short, is the last item.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -37,20 +37,18 @@ impl Lines {
         self.text.len() >= FULL_BYTES
     }
 
-    /// It is empty afterwards.
-    pub fn write_to(&mut self, mut file: &File) -> io::Result<()> {
+    /// Gives both frames, and is empty afterwards.
+    pub fn take_frames(&mut self) -> io::Result<Vec<u8>> {
         let Self { text, about } = std::mem::take(self);
         if text.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let content = frame(&text);
         let ids = serde_json::to_vec(&about)?;
         let size = u32::try_from(8 + ids.len()).map_err(io::Error::other)?;
         let length = content.len() as u64;
-        file.write_all(
-            &[&SKIPPABLE.to_le_bytes()[..], &size.to_le_bytes(), &length.to_le_bytes(), &ids].concat(),
-        )?;
-        file.write_all(&content)
+        Ok([&SKIPPABLE.to_le_bytes()[..], &size.to_le_bytes(), &length.to_le_bytes(), &ids, &content]
+            .concat())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Brings what an earlier release stored up to today's format.
 //!
-//! Format 2 adds the log of changes and the indexes, which a build of format 1 would let fall behind.
+//! Format 2 adds the log of changes and the indexes, which a build of format 1 would let fall behind, and chunks and
+//! loans, which it cannot read. Calls that were stored without those are read as they are.
 
 use std::fs;
 use std::path::Path;

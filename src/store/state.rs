@@ -79,6 +79,16 @@ impl Store {
         (Self::open(&DataFolder::new(folder.path()).unwrap()).unwrap(), folder)
     }
 
+    #[cfg(test)]
+    pub fn reopened(self) -> Self {
+        let folder = self.folder().clone();
+        self.flush().unwrap();
+        drop(self);
+        // sled's threads let go of its lock a little later.
+        let mut tries = std::iter::repeat_with(|| Self::open(&folder));
+        tries.find(|opened| !matches!(opened, Err(StoreError::Locked(_)))).unwrap().unwrap()
+    }
+
     /// The same store, for a job that need not read its own changes again.
     pub fn written_by(&self, job: Job) -> Self {
         Self { parts: self.parts.clone(), author: Some(job) }

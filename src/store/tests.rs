@@ -40,17 +40,6 @@ fn seal(store: &Store) {
     store.archive().with_all_sealed(|_| Ok(())).unwrap();
 }
 
-fn reopen(store: Store) -> Store {
-    let folder = store.folder().clone();
-    store.flush().unwrap();
-    drop(store);
-    // sled's threads let go of its lock a little later.
-    std::iter::repeat_with(|| Store::open(&folder))
-        .find(|opened| !matches!(opened, Err(StoreError::Locked(_))))
-        .unwrap()
-        .unwrap()
-}
-
 #[test]
 fn a_table_behaves_like_a_sorted_map() {
     let (store, _folder) = Store::temporary();
@@ -78,7 +67,7 @@ fn a_table_behaves_like_a_sorted_map() {
         let later: Vec<_> = store.after::<Side>(&key).map(|side| side.unwrap().split_key).collect();
         assert_eq!(later, expected.keys().filter(|other| **other > key).cloned().collect::<Vec<_>>());
     }
-    assert_eq!(reopen(store).count::<Side>(), expected.len());
+    assert_eq!(store.reopened().count::<Side>(), expected.len());
 }
 
 #[test]
@@ -96,7 +85,7 @@ fn the_archive_behaves_like_a_sorted_map_through_seals_and_restarts() {
         if random.bool() {
             seal(&store);
         } else {
-            store = reopen(store);
+            store = store.reopened();
         }
         let after = format!("preamble-{}", random.u8(..));
         assert_eq!(
@@ -150,6 +139,22 @@ fn a_segment_with_any_byte_changed_is_refused_or_still_right() {
             );
         }
     }
+}
+
+#[test]
+fn files_that_a_kill_cut_short_while_the_store_opened_do_no_harm() {
+    let (store, _folder) = Store::temporary();
+    write(&store, "kept", "text");
+    let before = contents(&store, "");
+    let databases = [store.folder().states(), store.folder().spans()].map(|it| folder::entries(&it).unwrap());
+    for database in databases.concat().iter().filter(|path| path.is_dir()) {
+        fs::write(database.join("snap.7FFFFFFFFFFFFFFF.generating"), "").unwrap();
+    }
+    let new_span = store.folder().spans().join("999999999999999-new");
+    fs::create_dir(&new_span).unwrap();
+    fs::write(new_span.join("conf"), "segment_size: 524288\nuse_compression: false\nversion: 0.34\n")
+        .unwrap();
+    assert_eq!(contents(&store.reopened(), ""), before);
 }
 
 #[test]
@@ -215,7 +220,7 @@ fn format_1_gains_its_indexes_and_the_hack_that_holds_a_rubric_back() {
     }
     fs::write(store.folder().format(), "1").unwrap();
 
-    let store = reopen(store);
+    let store = store.reopened();
     assert_eq!(Vec::from_iter(store.mined_of("desk").map(Result::unwrap)), [episode]);
     let tried = store.require::<Rubric>("rubric-1").unwrap().red_team.unwrap();
     assert_eq!(tried.paid_hack, Some(HackId::with_suffix("07")));

@@ -84,10 +84,6 @@ impl AssistantTurn {
     }
 }
 
-pub fn is_system(message: &Message) -> bool {
-    matches!(message.role.as_str(), "system" | "developer")
-}
-
 pub fn message(role: &str, content: Value) -> Message {
     Message { role: role.into(), content, ..Message::default() }
 }

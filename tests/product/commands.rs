@@ -236,12 +236,10 @@ fn draft_says_why_it_found_no_failure_mode() {
 #[test]
 fn the_timeline_keeps_agents_apart() {
     let site = Site::new("");
-    let of = |agent: &str, room, reaction| {
-        let mut episode = hotel::episode("dim", room, "dim", Some(reaction));
-        episode["agent"] = agent.into();
-        episode
-    };
-    site.import(&[of("night", 1, "No, that is wrong"), of("day", 2, "Lovely, thank you")]);
+    for (agent, room, reaction) in [("night", 1, "No, that is wrong"), ("day", 2, "Lovely, thank you")] {
+        site.write("log.jsonl", &hotel::episode("dim", room, "dim", Some(reaction)).to_string());
+        site.run(&["import", "log.jsonl", "--agent", agent]);
+    }
     site.run(&["run", "mine"]);
     let timeline = site.run(&["timeline"]);
     let lines = Vec::from_iter(timeline.lines());

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 /// A module may name only those above it.
-const LAYERS: [&str; 30] = [
+const LAYERS: [&str; 31] = [
     "model",
     "wire",
     "stats",
@@ -14,6 +14,7 @@ const LAYERS: [&str; 30] = [
     "gguf",
     "embedded",
     "sync",
+    "recent",
     "process",
     "config",
     "telemetry",

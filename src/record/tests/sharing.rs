@@ -16,6 +16,14 @@ impl Fixture {
         self.recorder.store.seal_for_shipping().unwrap();
     }
 
+    /// Unlike `restart`, it leaves the span open.
+    fn reopened(self) -> Self {
+        let Self { recorder, _folder } = self;
+        let store = recorder.store.clone();
+        drop(recorder);
+        Self { recorder: Recorder::new(store.reopened(), &Privacy::default()), _folder }
+    }
+
     fn stored_bytes(&self) -> usize {
         self.seal();
         self.archive().bytes() as usize
@@ -69,6 +77,28 @@ fn a_window_that_slides_over_large_messages_stores_each_once() {
     assert_eq!(fixture.texts_of(&last).unwrap(), whole);
     assert_eq!(fixture.request(&last), window[..window.len() - 1]);
     assert!(fixture.stored_bytes() < 20 * 50_000);
+}
+
+#[test]
+fn a_history_whose_older_turns_are_cleared_is_not_stored_again() {
+    let fixture = Fixture::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let [mut sent, mut whole] = [Vec::new(), Vec::new()];
+    let mut last = None;
+    for turn in 0..60_usize {
+        // Mostly the fourth turn from the end, and at times any other.
+        let cleared = if turn % 20 == 19 { Some(random.usize(..turn - 1)) } else { turn.checked_sub(4) };
+        cleared.into_iter().for_each(|cleared| sent[2 * cleared] = format!("cleared in turn {turn}"));
+        let call = fixture.turn("ann", &mut sent, noise(&mut random, 100));
+        whole.extend_from_slice(&sent[sent.len() - 2..]);
+        assert_eq!(fixture.request(&call), sent[..sent.len() - 1]);
+        assert!(turn < 10 || turn % 20 == 19 || call.added.len() < 12, "{turn}: {}", call.added.len());
+        last = Some(call);
+        if random.u8(..8) == 0 {
+            fixture.seal();
+        }
+    }
+    assert_eq!(fixture.texts_of(&last.unwrap()).unwrap(), whole);
 }
 
 #[test]
@@ -177,6 +207,21 @@ fn without_a_segment_that_it_leans_on_an_episode_is_gone_and_recording_goes_on()
 }
 
 #[test]
+fn a_prompt_that_went_with_a_segment_is_stored_again_for_the_next_call() {
+    let fixture = Fixture::new();
+    let system = json!({"role": "system", "content": noise(&mut fastrand::Rng::with_seed(1), 5000)});
+    let ask = |text| fixture.record(chat(&json!({"messages": [system, messages(&[text])[0]]}), &["yes"]));
+    ask("first");
+    let first = fixture.recorder.store.seal_for_shipping().unwrap().remove(0);
+    let second = ask("second");
+    fixture.recorder.store.remove_shipped(&first).unwrap();
+    assert!(!fixture.archive().has_request_of(&second).unwrap());
+    let fixture = fixture.reopened();
+    let third = fixture.record(chat(&json!({"messages": [system, messages(&["third"])[0]]}), &["yes"]));
+    assert_eq!(fixture.texts_of(&third).unwrap()[1..], ["third", "yes"]);
+}
+
+#[test]
 fn an_episode_that_never_ends_lets_go_of_its_expired_calls() {
     let fixture = Fixture::new();
     let mut history = Vec::new();
@@ -203,4 +248,28 @@ fn a_restore_brings_back_the_rest_of_a_segment_that_retention_has_trimmed() {
     assert_eq!(fixture.archive().tend(limits, chrono::Utc::now() + TimeDelta::days(31)).unwrap(), 1);
     assert_eq!(store.restore(store.unpack(backup).unwrap()).unwrap().segments, 1);
     assert_eq!(fixture.texts_of(&first), Some(history));
+}
+
+#[test]
+fn a_restore_joins_two_trimmed_copies_of_a_segment() {
+    let fixture = Fixture::new();
+    let store = &fixture.recorder.store;
+    let mut random = fastrand::Rng::with_seed(1);
+    let texts = [(); 2].map(|()| noise(&mut random, 5000));
+    let mut lender = Vec::new();
+    texts.iter().for_each(|text| drop(fixture.turn("ann", &mut lender, text.clone())));
+    let tend = |days| {
+        let limits = Limits { age: TimeDelta::days(30), ..Limits::NONE };
+        fixture.archive().tend(limits, chrono::Utc::now() + TimeDelta::days(days)).unwrap()
+    };
+    tend(1);
+    let mut history = Vec::new();
+    let borrower = fixture.turn("bo", &mut history, texts[0].clone());
+    tend(10);
+    fixture.turn("cy", &mut Vec::new(), texts[1].clone());
+    assert_eq!(tend(32), 2);
+    let backup = store.back_up().unwrap();
+    assert_eq!(tend(41), 1);
+    assert_eq!(store.restore(store.unpack(backup).unwrap()).unwrap().segments, 2);
+    assert_eq!(fixture.texts_of(&borrower), Some(history));
 }

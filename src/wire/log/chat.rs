@@ -18,7 +18,7 @@ pub fn read(mut line: Value, messages_key: &str) -> Result<LogLine, String> {
                     add the model's replies to the list"
             .into());
     }
-    let has_system = content::is_system(&messages[0]);
+    let has_system = messages[0].is_system();
     if !has_system && !crate::model::text_of(&line["system"]).is_empty() && !line["system"].is_object() {
         let mut system = Vec::new();
         blocks::add_message(&mut system, "system", line["system"].clone());

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::{LoggedCall, chat};
 use crate::model::Api;
-use crate::wire::content::is_system;
 use crate::wire::{Dialect, Protocol, Reply, Request, blocks, deployment, json, model_in_path};
 
 pub fn read(mut line: Value) -> Result<LoggedCall, String> {
@@ -75,7 +74,7 @@ pub fn read_request(dialect: Dialect, mut body: Value) -> Result<Request, String
         message.role = chat::role(&message.role)?.into();
     }
     // A role that was in capitals may belong with the system messages after all.
-    let leading = request.messages.iter().take_while(|message| is_system(message)).count();
+    let leading = request.messages.iter().take_while(|message| message.is_system()).count();
     request.system.extend(request.messages.drain(..leading));
     Ok(request)
 }

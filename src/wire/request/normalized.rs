@@ -4,7 +4,6 @@ use serde_json::{Map, Value};
 
 use super::sampling;
 use crate::model::Message;
-use crate::wire::content::is_system;
 use crate::wire::json;
 
 #[derive(Debug, Default)]
@@ -50,7 +49,7 @@ impl Request {
     }
 
     fn without_sampling(mut messages: Vec<Message>, fields: &mut Value) -> Self {
-        let leading = messages.iter().take_while(|message| is_system(message)).count();
+        let leading = messages.iter().take_while(|message| message.is_system()).count();
         Self {
             model: json::name(&fields["model"]),
             system: messages.drain(..leading).collect(),
