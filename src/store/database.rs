@@ -8,6 +8,7 @@ use std::thread;
 
 use super::error::{Result, StoreError};
 use super::folder::{self, DataFolder};
+use super::jams::Database;
 use crate::sync::lock;
 
 const STATE_CACHE_BYTES: u64 = 8 << 20;
@@ -17,11 +18,11 @@ const MOST_THREADS: usize = 4;
 
 const FLUSH_MILLISECONDS: u64 = 250;
 
-pub(super) fn open_database(path: &Path, cache_bytes: u64) -> Result<sled::Db> {
+pub(super) fn open_database(path: &Path, cache_bytes: u64) -> Result<Database> {
     remove_unfinished_files(path)?;
     let config =
         sled::Config::new().path(path).cache_capacity(cache_bytes).flush_every_ms(Some(FLUSH_MILLISECONDS));
-    config.open().map_err(|error| match error {
+    config.open().map(Database::new).map_err(|error| match error {
         // A process that is exiting can let go of our lock before sled's. sled gives this no type of its own.
         sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => {
             StoreError::Locked(path.into())
@@ -43,8 +44,12 @@ fn remove_unfinished_files(database: &Path) -> std::io::Result<()> {
     folder::entries(database)?.into_iter().filter(is_unfinished).try_for_each(fs::remove_file)
 }
 
-pub(super) fn open_state(folder: &DataFolder) -> Result<sled::Db> {
-    let current = folder.states().join(fs::read_to_string(folder.current_state())?.trim());
+fn current_state(folder: &DataFolder) -> Result<PathBuf> {
+    Ok(folder.states().join(fs::read_to_string(folder.current_state())?.trim()))
+}
+
+pub(super) fn open_state(folder: &DataFolder) -> Result<Database> {
+    let current = current_state(folder)?;
     // sled would make an empty database here, and the real one would then be cleared away.
     fs::metadata(current.join("db"))
         .map_err(|source| StoreError::Damaged { what: folder.states().display().to_string(), source })?;
@@ -57,11 +62,11 @@ pub(super) fn open_state(folder: &DataFolder) -> Result<sled::Db> {
 pub(super) fn new_state(
     folder: &DataFolder,
     entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> + Send,
-) -> Result<sled::Db> {
+) -> Result<Database> {
     let name = uuid::Uuid::now_v7().simple().to_string();
     let path = folder.states().join(&name);
     let state = open_database(&path, STATE_CACHE_BYTES)?;
-    fill(&state, entries)?;
+    state.write(|state| fill(state, entries))?;
     state.flush()?;
     // sled keeps large values in files of their own, and does not sync those.
     for blob in fs::read_dir(path.join("blobs"))? {
@@ -70,6 +75,24 @@ pub(super) fn new_state(
     folder.replace(&folder.current_state(), name.as_bytes())?;
     remove_other_states(folder, &path)?;
     Ok(state)
+}
+
+/// Makes a copy of the current state's files current. A jammed database never lets go of its own.
+pub(super) fn copy_state(folder: &DataFolder) -> Result<()> {
+    let old = current_state(folder)?;
+    // A copy that the disk had no room for.
+    remove_other_states(folder, &old)?;
+    let name = uuid::Uuid::now_v7().simple().to_string();
+    let new = folder.states().join(&name);
+    for part in ["", "blobs"] {
+        fs::create_dir(new.join(part))?;
+        for file in folder::entries(&old.join(part))?.into_iter().filter(|path| path.is_file()) {
+            let copy = new.join(part).join(file.file_name().unwrap_or_default());
+            fs::copy(file, &copy)?;
+            File::open(copy)?.sync_all()?;
+        }
+    }
+    Ok(folder.replace(&folder.current_state(), name.as_bytes())?)
 }
 
 /// An insert costs sled far more than a read, so several threads each take a run of neighbouring keys at a time.

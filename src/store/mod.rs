@@ -20,6 +20,7 @@ mod expiry;
 mod folder;
 mod id_parts;
 mod index;
+mod jams;
 mod journal;
 mod journal_frames;
 mod layers;

@@ -14,6 +14,7 @@ use chrono::TimeDelta;
 use super::codec::{Changes, Entries, Entry, full_key, pack, unpack};
 use super::database::open_database;
 use super::error::{Result, StoreError};
+use super::jams::Database;
 use crate::model::{Episode, Time};
 use crate::sync::lock;
 
@@ -30,7 +31,7 @@ const CACHE_BYTES: u64 = 256 << 10;
 
 pub struct Span {
     pub(super) path: PathBuf,
-    database: sled::Db,
+    database: Database,
     content: Mutex<Content>,
 }
 
@@ -101,14 +102,13 @@ impl Span {
 
     pub(super) fn flush(&self) -> Result<()> {
         self.settle();
-        self.database.flush().inspect_err(|_| lock(&self.content).has_failed = true)?;
-        Ok(())
+        self.database.flush().inspect_err(|_| lock(&self.content).has_failed = true)
     }
 
     fn write_group(&self, content: &mut Content) {
         if !content.group.is_empty() && !content.has_failed {
-            content.has_failed =
-                self.database.insert(content.groups.to_be_bytes(), &content.group[..]).is_err();
+            let insert = |sled: &sled::Db| Ok(sled.insert(content.groups.to_be_bytes(), &content.group[..])?);
+            content.has_failed = self.database.write(insert).is_err();
             content.groups += 1;
         }
         content.group.clear();

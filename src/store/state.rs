@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use super::archive::Archive;
 use super::change_log::{self, Appender, LatestAuthors};
 use super::codec::{self, Changes, decode_entry, full_key, table_after};
-use super::database::{new_state, open_state};
+use super::database::{copy_state, new_state, open_state};
 use super::error::{Result, StoreError, or_failure};
 use super::folder::DataFolder;
+use super::jams::Database;
 use super::migration;
 use super::record::{State, required};
 use super::tables::{Cursor, Secret, TABLES};
@@ -31,7 +32,7 @@ struct Parts {
     folder: DataFolder,
     archive: Archive,
     /// None while it is opened again after a failed write.
-    state: ArcSwapOption<sled::Db>,
+    state: ArcSwapOption<Database>,
     is_failing: AtomicBool,
     batches: Mutex<()>,
     /// Writers share it. Whoever copies the whole state has it alone.
@@ -56,7 +57,7 @@ impl Store {
             false => new_state(folder, std::iter::empty())?,
         };
         if !is_current {
-            migration::migrate(&state)?;
+            state.write(migration::migrate)?;
             state.flush()?;
             migration::mark_current(folder)?;
         }
@@ -192,7 +193,7 @@ impl Store {
         let state = self.state()?;
         let mut authors = writes.iter().any(Write::is_logged).then(|| self.pause_log());
         let log = authors.as_mut().map(|authors| Appender::new(&state, self.author, authors));
-        writing::apply(&state, writes, log)
+        state.write(|state| writing::apply(state, writes, log))
     }
 
     /// While the result is held, each change that the log has is also in its table.
@@ -203,7 +204,7 @@ impl Store {
     /// Runs `work` while nothing else writes to the state.
     pub(super) fn with_writes_paused<T>(&self, work: impl FnOnce(&sled::Db) -> Result<T>) -> Result<T> {
         let _alone = self.parts.writing.write();
-        work(&*self.state()?)
+        self.state()?.write(work)
     }
 
     pub fn flush(&self) -> Result<()> {
@@ -242,6 +243,9 @@ impl Store {
             return Err(StoreError::Failing);
         }
         let _alone = self.parts.writing.write();
+        if self.state().is_ok_and(|state| state.is_jammed()) {
+            copy_state(&self.parts.folder)?;
+        }
         self.parts.state.store(None);
         // A reader that is still at work holds the old database's lock, and the next try then succeeds.
         self.parts.state.store(Some(Arc::new(open_state(&self.parts.folder)?)));
@@ -267,7 +271,7 @@ impl Store {
         lock(&self.parts.batches)
     }
 
-    pub(super) fn state(&self) -> Result<Arc<sled::Db>> {
+    pub(super) fn state(&self) -> Result<Arc<Database>> {
         self.parts.state.load_full().ok_or(StoreError::Failing)
     }
 }

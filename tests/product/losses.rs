@@ -44,6 +44,20 @@ fn journals_keep_within_their_share_of_the_size_limit() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_state_takes_writes_again_once_the_disk_has_room() {
+    refuse_a_write_and_recover(|sidecar| sidecar.post("feedback", &json!({"episode": "1", "score": 0})));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_large_value_that_the_disk_refuses_does_not_jam_the_state() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let correction = String::from_iter((0..400_000).map(|_| random.alphanumeric()));
+    let feedback = json!({"episode": "1", "correction": correction});
+    refuse_a_write_and_recover(|sidecar| sidecar.post("feedback", &feedback));
+}
+
+#[cfg(target_os = "linux")]
+fn refuse_a_write_and_recover(write: impl Fn(&crate::support::Sidecar) -> reqwest::blocking::Response) {
     use rustix::process::{Resource, Rlimit, prlimit};
 
     let site = Site::new("");
@@ -60,7 +74,7 @@ fn the_state_takes_writes_again_once_the_disk_has_room() {
     assert_eq!(give("0"), 200);
 
     limit_files(Some(16));
-    assert_ne!(give("1"), 200);
+    assert!(write(&sidecar).status().is_server_error());
     eventually("the probe to fail", || (sidecar.admin("/readyz").status() == 503).then_some(()));
     limit_files(None);
     eventually("a write", || (give("2") == 200).then_some(()));
