@@ -23,22 +23,23 @@ const STAGES = {
 export async function overview({ agent }) {
   const [status, timeline] = await Promise.all([get("status", { agent }), get("timeline", { agent })]);
   const isOneAgent = agent || new Set(timeline.stretches.map((it) => it.agent)).size === 1;
-  const shared = agent && h("span.muted", {}, " (all agents)");
+  // A function, since an element can be in only one place.
+  const shared = () => agent && h("span.muted", {}, " (all agents)");
   return [
     heading("Overview"),
     h("p.muted", {}, `${counted(status.calls, "call")} recorded. Counted at `, time(status.counted_at), "."),
     failureRates(timeline),
     isOneAgent && status.failure_rate && h("p", {}, `By the judges' random sample, ${estimate(status.failure_rate)} of all its episodes fail.`),
     nextSteps(status, shared),
-    h("div.columns", {}, card("The loop", funnel(status)), h("div.stack", {}, card("In service", inService(status)), card(["Today's spend on learning", shared], list(status.budgets.map(budget))))),
-    card(["Each job's last run", shared], lastRuns(status)),
+    h("div.columns", {}, card("The loop", funnel(status)), h("div.stack", {}, card("In service", inService(status)), card(["Today's spend on learning", shared()], list(status.budgets.map(budget))))),
+    card(["Each job's last run", shared()], lastRuns(status)),
   ];
 }
 
-/** @param {any} status @param {import("./dom.js").Child} shared */
+/** @param {any} status @param {() => import("./dom.js").Child} shared */
 function nextSteps({ stalls, questions, warnings }, shared) {
   const stall = ({ kind, agent, cause, fix }, index) => [
-    h("div", {}, h(index ? "span" : "strong", {}, prose(capital(cause))), agent ? whose(agent) : shared),
+    h("div", {}, h(index ? "span" : "strong", {}, prose(capital(cause))), agent ? whose(agent) : shared()),
     h("p.muted", {}, "To go on: ", kind === "awaiting-approval" ? "read its page, and approve or decline it there" : prose(fix)),
   ];
   const items = [

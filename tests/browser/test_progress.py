@@ -44,6 +44,8 @@ def test_one_choice_of_agent_holds_on_every_page(page, site):
     expect(page.locator(".rates .agent")).to_have_text(["spa"])
     expect(page.locator(".funnel tr").first).to_have_text("Episodes38")
     expect(page.locator("section", has_text="Next step")).not_to_contain_text("checkpoint-")
+    for title in "Next step", "Today's spend", "last run":
+        expect(page.locator("section", has_text=title)).to_contain_text("(all agents)")
 
     tasks = sum(it["setup"]["agent"] == "spa" for it in site.rows("tasks"))
     modes = sum(it["agent"] == "spa" for it in site.rows("modes"))
