@@ -9,19 +9,23 @@ import { measureOf, standingInWords, standingOf, summary } from "./promotion-sum
 import { releaseButtons } from "./release-acts.js";
 import { sideBySide } from "./side-by-side.js";
 
-/** @param {import("./main.js").Visit} visit */
-export async function promotions({ agent }) {
-  const [checkpoints, status, questions] = await Promise.all([all("checkpoints"), get("status"), get("questions", { agent })]);
+export async function promotions() {
+  const [checkpoints, status] = await Promise.all([all("checkpoints"), get("status")]);
   const verdicts = new Map((await all("verdicts")).map((it) => [it.candidate, it]));
   const items = checkpoints.filter((it) => !it.is_pilot && isChosen(it)).sort((one, other) => Date.parse(other.created_at) - Date.parse(one.created_at));
-  const stands = ({ id }) => !verdicts.get(id)?.awaits_approval || questions.items.some((it) => it.id === id);
+  // Only a checkpoint's own route says whether its verdict stands, so it is asked where that would show.
+  const standing = async (it) => {
+    const given = (stands) => standingOf(it, verdicts.get(it.id), status, stands);
+    return [it.id, given(given(false) !== "lapsed" || (await get(path`promotions/${it.id}`)).verdict_stands)];
+  };
+  const standings = new Map(await Promise.all(items.map(standing)));
   const score = (it) => {
     const gain = measureOf(verdicts.get(it.id), "improvement", "gain");
     return gain?.candidate == null ? "–" : `${percent(gain.incumbent)} → ${percent(gain.candidate)}`;
   };
   const columns = [
     ["Checkpoint", (it) => [link(it.id), whose(it.agent)]],
-    ["State", (it) => tag(standingOf(it, verdicts.get(it.id), status, stands(it))), "tight"],
+    ["State", (it) => tag(standings.get(it.id)), "tight"],
     ["Held-out score", score, "tight"],
     ["Model", (it) => it.model],
     ["Trained", (it) => time(it.created_at)],

@@ -172,9 +172,15 @@ def guarded_site(serve, tmp_path):
 
 
 @pytest.fixture
-def empty_site(upstream, tmp_path):
-    with Site(tmp_path).serving(upstream) as site:
-        yield site
+def serve_empty(upstream, tmp_path):
+    """Serves an empty folder, with more config."""
+    with ExitStack() as stack:
+        yield lambda more: stack.enter_context(Site(tmp_path).serving(upstream, NO_CANARY + more))
+
+
+@pytest.fixture
+def empty_site(serve_empty):
+    return serve_empty("")
 
 
 @pytest.fixture(scope="session")

@@ -151,3 +151,18 @@ def test_a_struck_reference_leaves_the_next_verdict(page, site):
     site.run("run", "gate")
     [again] = site.rows("verdicts")
     assert (again["tasks"], again["awaits_approval"]) == (verdict["tasks"] - 1, True)
+
+
+def test_the_list_shows_that_a_verdict_has_lapsed_after_its_approval(page, site):
+    [checkpoint] = site.rows("checkpoints")
+    signature = "--by", "on-call", "--reason", "a test"
+    site.run("pin", "base", "--agent", "default", "--model", "base", *signature)
+    site.run("approve", checkpoint["id"], *signature)
+    visit(page, site, "promotions")
+    expect(page.locator("tbody .tag")).to_have_text(["passed"])
+    open_promotion(page, site)
+    click(page, "Strike this reference")
+    confirm(page)
+    expect(page.locator("h1 .tag")).to_have_text(["lapsed"])
+    visit(page, site, "promotions")
+    expect(page.locator("tbody .tag")).to_have_text(["lapsed"])
