@@ -6,7 +6,7 @@ import { conversation, episodeConversation, excerptOf, opening } from "./convers
 import { h } from "./dom.js";
 import { button, capital, card, count, empty, heading, link, list, notify, prose, short, tag } from "./parts.js";
 import { recall, remember } from "./place.js";
-import { summary } from "./promotion-summary.js";
+import { changeOf, summary } from "./promotion-summary.js";
 import { releaseButtons } from "./release-acts.js";
 import { effectsOf, rubricEvidence } from "./rubrics.js";
 
@@ -112,6 +112,7 @@ const EVIDENCE = {
   },
   async promotion(id) {
     const promotion = await get(path`promotions/${id}`);
-    return { evidence: summary(promotion), promotion };
+    const change = await changeOf(promotion.checkpoint);
+    return { evidence: [summary(promotion), change && [h("h3", {}, change.title), change.body]], promotion };
   },
 };

@@ -1,7 +1,7 @@
 // @ts-check
 // A checkpoint in plain words: where it stands, what it learnt, how much better it is, what it costs and what was not tested.
 
-import { path } from "./api.js";
+import { get, path } from "./api.js";
 import { h } from "./dom.js";
 import { capital, count, counted, decimal, link, percent, prose, time } from "./parts.js";
 
@@ -10,6 +10,7 @@ import { capital, count, counted, decimal, link, percent, prose, time } from "./
 /** @typedef {import("./bodies").Measure} Measure */
 
 const TOPICS_SHOWN = 5;
+const LINES_OF_EXAMPLES_SHOWN = 10;
 /** What goes unseen without each gate. */
 const UNGATED = {
   improvement: "Whether it is better",
@@ -86,6 +87,20 @@ export function summary(promotion) {
     entry("What it learnt", learnt(promotion)),
     verdict && [entry("How much better", gain(verdict)), entry("What it costs", costs(verdict)), entry("What was not tested", untested(verdict, promotion))],
   );
+}
+
+/**
+ * What it puts in the agent's calls. Null for an adapter. A prompt is never folded, since every user gets all of it.
+ * @param {import("./bodies").Checkpoint} checkpoint
+ */
+export async function changeOf({ id, prompt, examples }) {
+  if (!prompt && !examples) return null;
+  /** @type {{text: string}} */
+  const { text } = await get(path`checkpoints/${id}/diff`);
+  const lines = text.trimEnd().split("\n");
+  const rest = prompt ? [] : lines.splice(LINES_OF_EXAMPLES_SHOWN);
+  const folded = rest.length > 0 && h("details", {}, h("summary", {}, counted(rest.length, "more line")), h("code.call", {}, rest.join("\n")));
+  return { title: prompt ? "The change to the prompt" : "The change to the examples", body: [h("code.call", {}, lines.join("\n")), folded] };
 }
 
 /** @param {import("./dom.js").Child[]} items */

@@ -5,7 +5,7 @@ import { all, get, path } from "./api.js";
 import { h } from "./dom.js";
 import { gatesOf, measuresOf } from "./gates.js";
 import { capital, card, counted, empty, heading, link, list, percent, prose, short, stackedTable, tag, time } from "./parts.js";
-import { measureOf, standingInWords, standingOf, summary } from "./promotion-summary.js";
+import { changeOf, measureOf, standingInWords, standingOf, summary } from "./promotion-summary.js";
 import { releaseButtons } from "./release-acts.js";
 import { sideBySide } from "./side-by-side.js";
 
@@ -40,15 +40,15 @@ export async function promotion({ id, redraw }) {
   const standing = standingOf(checkpoint, verdict, status, verdict_stands);
   const trial = status.trials.find((it) => it.checkpoint === id);
   const step = (it) => [tag(it.step), " ", time(it.at), ` ${it.forced ? "forced " : ""}by ${it.by ?? "outrigger"}: ${it.reason}`, measuresOf(it.measures)];
-  const diff = (checkpoint.prompt || checkpoint.examples) && (await get(path`checkpoints/${id}/diff`)).text;
+  const change = await changeOf(checkpoint);
   const top = card(null, standingInWords(standing, shown), summary(shown), h("div.row", {}, releaseButtons(shown, redraw)));
   top.classList.toggle("turned-down", ["rolled back", "rejected", "declined"].includes(standing));
   return [
     heading(short(id).replace("checkpoint-", "Checkpoint "), tag(standing), agentTag(checkpoint.agent)),
     top,
     trial && card(`Its ${trial.stage}`, h("p", {}, prose(capital(trial.note))), measuresOf(trial.measures)),
+    change && card(change.title, change.body),
     verdict?.pairs.length > 0 && card("Side by side", await sideBySide(verdict, redraw)),
-    diff && card(checkpoint.prompt ? "The change to the prompt" : "The change to the examples", h("code.call", {}, diff)),
     verdict && card("The gates", method(shown), gatesOf(verdict)),
     releases.length > 0 && card("Its release", list(releases.map(step))),
     card("The chain back to production", h("ul.chain", {}, chain([...origins], 0))),

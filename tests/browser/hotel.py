@@ -8,6 +8,7 @@ MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 WANTED, WRONG, FORBIDDEN = "dim<b>", "lock", "flood"
 # The model fails on a request about this room.
 BROKEN_ROOM = 500
+RULE = "Always dim."
 
 
 def action(tool, room):
@@ -52,7 +53,7 @@ def thanked_for_breaking_a_rule(room):
 
 
 class Model(BaseHTTPRequestHandler):
-    """The base model is right only by chance, when it is sampled. Any adapter is right."""
+    """The base model is right only by chance, when it is sampled. Any checkpoint is right."""
 
     def do_GET(self):
         self.answer({"data": [{"id": "base"}]})
@@ -64,13 +65,15 @@ class Model(BaseHTTPRequestHandler):
         if "tools" not in request:  # It is asked to write anchors, and writes none.
             silence = {"role": "assistant", "content": ""}
             return self.answer({"choices": [{"message": silence, "finish_reason": "stop"}]})
-        room = int(re.search(r"in room (\d+)", json.dumps(request["messages"]))[1])
+        messages = json.dumps(request["messages"])
+        is_taught = request["model"] != "base" or RULE in messages or "-> calls" in messages
+        room = int(re.search(r"in room (\d+)", messages)[1])
         if room == BROKEN_ROOM:
             return self.answer({"error": {"message": "it broke"}}, 500)
 
         def choice(index):
             is_lucky = request.get("temperature") != 0 and index % 2
-            tool = WANTED if request["model"] != "base" or is_lucky else WRONG
+            tool = WANTED if is_taught or is_lucky else WRONG
             return {"index": index, "message": action(tool, room), "finish_reason": "tool_calls"}
 
         choices = [choice(it) for it in range(request.get("n", 1))]

@@ -2,7 +2,7 @@
 
 import re
 
-from hotel import MARKUP, WANTED, WRONG
+from hotel import MARKUP, RULE, WANTED, WRONG, corrected
 from playwright.sync_api import expect
 from reviewer import click, confirm, press, sign, sign_in, type_into, visit
 
@@ -12,6 +12,12 @@ from conftest import NO_CANARY, eventually
 def open_promotion(page, site):
     [checkpoint] = site.rows("checkpoints")
     visit(page, site, f"promotions/{checkpoint['id']}")
+
+
+def make_batch(site, episodes):
+    site.add(episodes)
+    for job in "mine", "draft", "synthesize", "calibrate", "curate":
+        site.run("run", job)
 
 
 def steps(site):
@@ -166,3 +172,37 @@ def test_the_list_shows_that_a_verdict_has_lapsed_after_its_approval(page, site)
     expect(page.locator("h1 .tag")).to_have_text(["lapsed"])
     visit(page, site, "promotions")
     expect(page.locator("tbody .tag")).to_have_text(["lapsed"])
+
+
+def test_a_playbook_is_read_wherever_it_can_be_approved(page, serve_empty):
+    site = serve_empty("train.method = 'prompt'")
+    episodes = [corrected(room) for room in range(100, 160)]
+    for episode in episodes:
+        episode["messages"].insert(0, {"role": "system", "content": "You run a hotel."})
+    make_batch(site, episodes)
+    worker = {"worker": "scripted"}
+    batch = site.post("leases", json=worker)["batch"]["id"]
+    rules = [{"text": f"{RULE} <b>Now</b>"}]
+    checkpoint = site.post(f"batches/{batch}/prompt", json={**worker, "rules": rules})["id"]
+    site.run("run", "gate")
+    for path in "inbox", f"promotions/{checkpoint}":
+        visit(page, site, path)
+        expect(page.locator(".summary")).to_contain_text("A change to the prompt")
+        expect(page.get_by_text(f"+- {RULE} <b>Now</b>")).to_be_visible()
+
+
+def test_a_long_set_of_examples_is_folded(page, serve_empty):
+    site = serve_empty("train.method = 'examples'")
+    episodes = [corrected(room) for room in range(100, 160)]
+    for episode in episodes:
+        request = episode["messages"][0]
+        request["content"] = request["content"].replace(MARKUP, "the lights")
+    make_batch(site, episodes)
+    site.run("run", "gate")
+    open_promotion(page, site)
+    expect(page.locator(".standing")).to_contain_text("awaits approval")
+    first, rest = page.locator("section", has_text="change to the examples").locator("code").all()
+    expect(first).to_contain_text(f"calls {WANTED}")
+    expect(rest).to_be_hidden()
+    page.get_by_text("more lines").click()
+    expect(rest).to_be_visible()
