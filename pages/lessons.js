@@ -72,12 +72,12 @@ export function strikeButton(task, isStruck, verb, redraw) {
     await confirmAct({ title: "Restore this lesson?", effects, undo: "You can strike it again.", verb: "Restore it", work: restore });
   };
   const askToStrike = async () => {
-    const { withdraws, lapses, kept_by } = await read();
+    const { split, withdraws, lapses, kept_by } = await read();
     const isDone = await confirmAct({
       title: "Strike this lesson as wrong?",
       effects: [
         withdrawalInWords(withdraws),
-        "No checkpoint will be trained or tested on it.",
+        split === "train" ? "No new checkpoint will be trained on it. One that already was keeps it, released or not." : "No checkpoint will be tested on it again.",
         ...lapses.map(lapse),
         ...kept_by.map((id) => `${short(id)} is in service. It was trained on it, and keeps it.`),
       ],

@@ -122,7 +122,7 @@ function learnt({ checkpoint, learnt: topics }) {
       ...topics.slice(0, TOPICS_SHOWN).map(({ mode, name, tasks }) => [mode ? ["To mend ", link(mode, name)] : `Requests for ${name}`, `: ${counted(tasks, "task")}`]),
       rest.length > 0 && `${counted(rest.length, "other kind")}: ${counted(sum(rest, "tasks"), "task")}`,
     ]),
-    struck > 0 && h("p.warn", {}, `${count(struck)} of those tasks ${struck === 1 ? "has" : "have"} since been struck as wrong.`),
+    struck > 0 && h("p.warn", {}, `${count(struck)} of those tasks ${struck === 1 ? "has" : "have"} since been struck as wrong. This checkpoint keeps what it learnt from ${struck === 1 ? "it" : "them"}.`),
   ];
 }
 

@@ -121,11 +121,12 @@ def test_a_lesson_is_read_struck_and_restored_by_another_reviewer(page, other, g
     expect(lesson.locator("td")).to_contain_text(["in room", f"{WRONG}(", f"{WANTED}(", "Strike"])
     task = lesson.get_by_role("link", name="Task").get_attribute("href").split("/")[-1]
     click(page, "Strike")
-    confirm(page, "This takes 1 task out of use", "was trained on it, and keeps it")
+    confirm(page, "1 task out of use", "released or not", "was trained on it, and keeps it")
     expect(lesson).to_contain_text("struck by on-call")
     assert tasks - ids(site, "tasks") == {task}
     click(page, "checkpoint-", "link")
     expect(page.locator(".summary")).to_contain_text("1 of those tasks has since been struck")
+    expect(page.locator(".summary")).to_contain_text("keeps what it learnt from it")
 
     sign_in(other, site, "second", "lessons?struck=true")
     expect(other.locator("tbody tr")).to_have_count(1)
