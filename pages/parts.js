@@ -26,8 +26,8 @@ export const decimal = (number) => (number == null ? "–" : number.toFixed(2));
 export const estimate = (it) => (it ? `${percent(it.value)} (${it.interval.map(percent).join(" to ")})` : "–");
 /** An id stays as it is. @param {string} text */
 export const capital = (text) => (/^[a-z]+-[0-9a-f]{32}/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
-/** An id's start may be only its time, so its end is kept. @param {string} id */
-export const short = (id) => id.replace(/-[0-9a-f]{26}([0-9a-f]{6})$/, "-…$1");
+/** An id's start may be only its time, so its end is kept: of an episode's, the eight digits that a command needs. @param {string} id */
+export const short = (id) => id.replace(/-([0-9a-f]{32})$/, (_, digits) => `-…${digits.slice(id.startsWith("episode-") ? -8 : -6)}`);
 
 /** @param {string} at */
 export function time(at) {

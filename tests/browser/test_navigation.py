@@ -48,6 +48,9 @@ def test_a_search_shows_why_a_row_matched_and_finds_the_ids_that_pages_print(pag
     for kind in "batch", "task", "rubric", "episode":
         link = page.locator(".chain a", has_text=f"{kind}-").first
         printed[link.inner_text()] = link.get_attribute("href")
+    assert link.get_attribute("href").endswith(
+        site.rows("episodes", link.inner_text().split("…")[1])[0]["id"]
+    )
     call = page.locator(".chain span[title^=call-]").first.inner_text()
     printed[call] = page.locator(".chain a", has_text="episode-").first.get_attribute("href")
     for text, address in printed.items():
