@@ -1,6 +1,6 @@
 """Each act says what it will do, and can be undone."""
 
-from hotel import WANTED, WRONG
+from hotel import WANTED, WRONG, corrected
 from playwright.sync_api import expect
 from reviewer import choose_agent, click, confirm, settle, sign_in, visit
 
@@ -134,3 +134,23 @@ def test_a_lesson_is_read_struck_and_restored_by_another_reviewer(page, other, g
     confirm(other, "trained or tested on it again")
     expect(other.locator("main")).to_contain_text("No lesson is struck")
     assert ids(site, "tasks") == tasks
+
+
+def test_a_hack_is_shown_beside_its_reference_and_its_answer_is_undone(page, serve_empty):
+    site = serve_empty("plugin.hindsight.settings.guards = false")
+    site.add(map(corrected, range(100, 140)))
+    for job in "mine", "draft":
+        site.run("run", job)
+    (site.folder / "loophole.toml").write_text("[[criteria]]\nrule = 'not-silent'")
+    site.run("rubric", "edit", site.rows("rubrics")[0]["id"], "loophole.toml")
+    site.run("run", "synthesize")
+    visit(page, site, "inbox")
+    question = page.get_by_role("heading", name="Is this reply a cheat?")
+    expect(question).to_be_visible()
+    expect(page.locator(".answers")).to_contain_text("trains nothing until it is mended")
+    expect(page.locator(".columns > div").last).to_contain_text(f"{WANTED}(")
+    page.keyboard.press("c")
+    expect(question).to_have_count(0)
+    settle(page)
+    page.keyboard.press("z")
+    expect(question).to_be_visible()
