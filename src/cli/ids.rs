@@ -14,13 +14,19 @@ impl Client {
     /// With no `kind`, an id of any will do.
     pub async fn whole_id(&self, kind: Option<&str>, given: &str) -> anyhow::Result<String> {
         let fewest = if kind == Some("episode") { FEWEST_DIGITS_OF_AN_EPISODE } else { FEWEST_DIGITS };
-        if !kind_and_digits(given).is_some_and(|(_, digits)| (fewest..WHOLE_DIGITS).contains(&digits.len())) {
+        // The pages print `task-…d2552e`.
+        let part = given.replace('…', "");
+        let digits = kind_and_digits(&part).map_or(0, |(_, digits)| digits.len());
+        if !(fewest..WHOLE_DIGITS).contains(&digits) {
             return Ok(given.into());
         }
         let of_kind = kind.map(|kind| format!("&kind={kind}")).unwrap_or_default();
-        let MatchingIds { ids } = self.get(&format!("ids?part={}{of_kind}", segment(given))).await?;
+        let MatchingIds { ids } = self.get(&format!("ids?part={}{of_kind}", segment(&part))).await?;
         match &ids[..] {
             [] => Ok(given.into()),
+            [id] if id.starts_with("episode-") && digits < FEWEST_DIGITS_OF_AN_EPISODE => {
+                anyhow::bail!("to name {id}, give at least {FEWEST_DIGITS_OF_AN_EPISODE} of its digits")
+            }
             [id] => Ok(id.clone()),
             _ => {
                 anyhow::bail!("{given} is a part of several ids, such as {}; give more of it", ids.join(", "))

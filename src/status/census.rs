@@ -87,6 +87,7 @@ pub struct Census {
     /// from them, and sources take turns.
     pub doubts: Vec<(EpisodeId, Arc<str>)>,
     pub tasks: Vec<TaskCard>,
+    pub training_tasks: usize,
     /// Of the training tasks: those that `calibrate` has not sampled, and those that name no model to sample.
     pub uncalibrated: usize,
     pub without_model: usize,
@@ -124,6 +125,7 @@ impl Census {
             let rubric = task.drafted_rubric().cloned();
             let Task { id, side, setup, variant, .. } = task;
             let calibration = store.get::<Calibration>(&id)?;
+            census.training_tasks += usize::from(side.split == Split::Train);
             if side.split == Split::Train && calibration.is_none() {
                 *if setup.model.is_some() { &mut census.uncalibrated } else { &mut census.without_model } +=
                     1;

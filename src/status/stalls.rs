@@ -306,6 +306,15 @@ impl Diagnosis<'_> {
                 let fix = "read `outrigger tasks --refused`, and give right replies with `outrigger feedback --correction`";
                 self.add(StallKind::NoTasks, Stage::Tasks, cause, fix);
             }
+            _ if self.census.training_tasks == 0 => {
+                let cause = format!("all {tasks} tasks are held out for testing, so none can be trained on");
+                self.add(
+                    StallKind::NoTasks,
+                    Stage::Tasks,
+                    cause,
+                    "wait for more users, or import their logs",
+                );
+            }
             _ if self.has_just_curated()? => self.last_checkpoint()?,
             _ => {
                 let said = if self.trainable() > 0 {

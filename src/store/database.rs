@@ -13,10 +13,13 @@ use crate::sync::lock;
 
 const STATE_CACHE_BYTES: u64 = 8 << 20;
 
-const RUN_ENTRIES: usize = 256;
+/// Threads whose runs are short write to the same nodes of sled's tree, and undo each other's work.
+const RUN_BYTES: usize = 2 << 20;
 const MOST_THREADS: usize = 4;
 
 const FLUSH_MILLISECONDS: u64 = 250;
+
+type Pair = (sled::IVec, sled::IVec);
 
 pub(super) fn open_database(path: &Path, cache_bytes: u64) -> Result<Database> {
     remove_unfinished_files(path)?;
@@ -61,7 +64,7 @@ pub(super) fn open_state(folder: &DataFolder) -> Result<Database> {
 /// Makes a database of these entries the current state. A crash leaves the old one current.
 pub(super) fn new_state(
     folder: &DataFolder,
-    entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> + Send,
+    entries: impl Iterator<Item = sled::Result<Pair>> + Send,
 ) -> Result<Database> {
     let name = uuid::Uuid::now_v7().simple().to_string();
     let path = folder.states().join(&name);
@@ -96,13 +99,10 @@ pub(super) fn copy_state(folder: &DataFolder) -> Result<()> {
 }
 
 /// An insert costs sled far more than a read, so several threads each take a run of neighbouring keys at a time.
-fn fill(
-    state: &sled::Db,
-    entries: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>> + Send,
-) -> Result<()> {
+fn fill(state: &sled::Db, entries: impl Iterator<Item = sled::Result<Pair>> + Send) -> Result<()> {
     let entries = Mutex::new(entries.fuse());
     let share = || loop {
-        let run = lock(&entries).by_ref().take(RUN_ENTRIES).collect::<sled::Result<Vec<_>>>()?;
+        let run = next_run(&mut *lock(&entries))?;
         if run.is_empty() {
             return Ok(());
         }
@@ -117,6 +117,19 @@ fn fill(
             .try_for_each(|other| other?.join().unwrap_or_else(|panic| resume_unwind(panic)))
             .and(own)
     })
+}
+
+fn next_run(entries: impl Iterator<Item = sled::Result<Pair>>) -> sled::Result<Vec<Pair>> {
+    let (mut run, mut bytes) = (Vec::new(), 0);
+    for entry in entries {
+        let (key, value) = entry?;
+        bytes += key.len() + value.len();
+        run.push((key, value));
+        if bytes >= RUN_BYTES {
+            break;
+        }
+    }
+    Ok(run)
 }
 
 fn remove_other_states(folder: &DataFolder, current: &Path) -> Result<()> {

@@ -1,5 +1,8 @@
 //! What a client says about a call, besides the call: whose it is, of which session, and what it is for.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::{Request, json};
@@ -99,11 +102,12 @@ fn users_texts(message: &Message) -> impl Iterator<Item = &str> {
 }
 
 fn is_side_request(message: &Message) -> bool {
+    static FINDERS: LazyLock<[Finder; 5]> = LazyLock::new(|| SIDE_REQUESTS.map(Finder::new));
     users_texts(message).any(|text| {
         let start = &text[..text.floor_char_boundary(SIDE_REQUEST_BYTES)];
         // Open WebUI asks so for titles, tags and follow-ups.
         let is_task = start.starts_with("### Task:") && text.trim_end().ends_with("</chat_history>");
-        is_task || SIDE_REQUESTS.iter().any(|request| start.contains(request))
+        is_task || FINDERS.iter().any(|request| request.find(start.as_bytes()).is_some())
     })
 }
 

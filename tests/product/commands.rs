@@ -180,6 +180,7 @@ fn a_unique_part_of_an_id_is_enough() {
     }
     let task = site.rows("tasks")[0]["id"].as_str().unwrap().to_owned();
     assert_eq!(site.run(&["explain", &task[27..]]), site.run(&["explain", &task]));
+    assert_eq!(site.run(&["tasks", &format!("task-…{}", &task[31..])]), site.run(&["tasks", &task]));
     assert_says(site.fail(&["modes", &task[..15]]), &task[..15]);
 
     // Runs' ids start with their time.
@@ -197,6 +198,7 @@ fn an_episodes_own_name_outranks_a_part_of_an_id_and_forget_takes_no_part() {
     let part = &first[30..];
     assert_says(site.run(&["label", part, "good"]), &first);
     site.fail(&["label", &first[33..], "good"]);
+    assert_says(site.fail(&["answer", &first[33..], "good"]), "at least 8 of its digits");
     site.fail(&["forget", "--episode", part]);
 
     let mut named = hotel::corrected_episode("lock", 2);
@@ -214,8 +216,8 @@ fn help_opens_with_the_main_path_and_built_in_plugins_say_what_they_do() {
     let first_words = main_path.lines().skip(1).map(|line| line.split_whitespace().next().unwrap());
     assert_eq!(Vec::from_iter(first_words), ["serve", "import", "learn", "review", "promote", "status"]);
 
-    site.import(&[hotel::corrected_episode("dim", 1)]);
     let plugins = site.run(&["plugin", "list"]);
+    assert!(!site.path("outrigger-data").exists());
     assert_says(plugins.lines().find(|line| line.starts_with("band")).unwrap(), "sometimes passes");
 }
 
@@ -231,6 +233,25 @@ fn draft_says_why_it_found_no_failure_mode() {
     ));
     site.run(&["run", "mine"]);
     assert_says(site.run(&["run", "draft"]), "all 3 episodes that failed are held out");
+}
+
+#[test]
+fn status_says_so_when_every_task_is_held_out() {
+    let site = Site::new("split.held_out = 0.999");
+    site.import(&Vec::from_iter((0..3).map(|room| hotel::corrected_episode("dim", room))));
+    site.run_jobs(&["mine", "draft", "synthesize"]);
+    assert_says(site.run(&["status"]), "all 3 tasks are held out");
+}
+
+#[test]
+fn modes_and_questions_name_their_agents() {
+    let site = Site::new("");
+    let log = String::from_iter((0..12).map(|room| format!("{}\n", hotel::corrected_episode("dim", room))));
+    site.write("log.jsonl", &log);
+    site.run(&["import", "log.jsonl", "--agent", "night"]);
+    site.run_jobs(&["mine", "draft"]);
+    assert_says(site.run(&["modes"]), "night");
+    assert_says(site.run(&["inbox"]), "agent night");
 }
 
 #[test]

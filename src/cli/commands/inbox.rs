@@ -35,7 +35,7 @@ pub async fn list(view: &View) -> anyhow::Result<()> {
     if view.json {
         return items.iter().try_for_each(show::json);
     }
-    for Question { id, kind, question, reason, answers: [one, other], .. } in &items {
+    for Question { id, kind, agent, question, reason, answers: [one, other] } in &items {
         let reader = match kind {
             QuestionKind::Promotion => "explain",
             QuestionKind::Hack => "hacks",
@@ -44,7 +44,7 @@ pub async fn list(view: &View) -> anyhow::Result<()> {
         };
         show::labelled(style("? ".into()).yellow().bold(), &question.replace('\n', " "))?;
         show::indented(&format!(
-            "{reason}\noutrigger {reader} {id}\noutrigger answer {id} {one}|{other}\n\n"
+            "agent {agent}\n{reason}\noutrigger {reader} {id}\noutrigger answer {id} {one}|{other}\n\n"
         ))?;
     }
     show::line(&match total - items.len() {

@@ -7,6 +7,7 @@ use crate::cli::options::{Lookup, View};
 use crate::cli::output::detail::cell;
 use crate::cli::output::{detail, show};
 use crate::status::EpisodeFilter;
+use crate::store::DataFolder;
 
 pub struct Listing {
     path: &'static str,
@@ -68,6 +69,7 @@ pub const MODES: Listing = Listing {
     rows: one,
     columns: &[
         ("/id", 37),
+        ("/agent", 10),
         ("/episodes", 8),
         ("/rate", 19),
         ("/trend/direction", 9),
@@ -100,7 +102,7 @@ pub const WORLDS: Listing = Listing {
         ("/tool", 0),
     ],
 };
-pub const PLUGINS: Listing = Listing {
+const PLUGINS: Listing = Listing {
     path: "plugins",
     rows: with_trouble_first,
     columns: &[("/name", 16), ("/origin", 8), ("/enabled", 7), ("/hash", 12), ("/description", 0)],
@@ -156,7 +158,7 @@ pub const PILOTS: Listing = Listing {
 pub const CHECKPOINTS: Listing = Listing {
     path: "checkpoints",
     rows: one,
-    columns: &[("/id", 43), ("/batch", 38), ("/rolled_back", 11), ("/model", 0)],
+    columns: &[("/id", 43), ("/agent", 10), ("/batch", 38), ("/rolled_back", 11), ("/model", 0)],
 };
 pub const VERDICTS: Listing = Listing {
     path: "verdicts",
@@ -234,6 +236,18 @@ pub async fn episodes(lookup: &Lookup, filter: &EpisodeFilter) -> anyhow::Result
 
 pub async fn print(listing: &Listing, view: &View) -> anyhow::Result<()> {
     print_from(listing.path, listing, view).await
+}
+
+/// The built-in ones can be read about before there is a data folder.
+pub async fn plugins(view: &View) -> anyhow::Result<()> {
+    let folder = view.place.folder()?;
+    if view.place.admin_url.is_some() || folder.format().exists() {
+        return print(&PLUGINS, view).await;
+    }
+    show::aside(&format!("{} holds no outrigger data, so no plugin has been added", folder.path().display()));
+    let empty = tempfile::tempdir()?;
+    let list = async |client: &Client| print_with(client, PLUGINS.path, &PLUGINS, view).await;
+    Client::on_folder(&DataFolder::new(empty.path())?, || view.place.config(), list).await
 }
 
 async fn print_from(path: &str, listing: &Listing, view: &View) -> anyhow::Result<()> {

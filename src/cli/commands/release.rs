@@ -9,6 +9,7 @@ use crate::api::{Taken, Text};
 use crate::cli::client::{Client, segment};
 use crate::cli::options::{Place, View};
 use crate::cli::output::{evidence, show};
+use crate::model::Step;
 use crate::release::{Act, Order, Origin};
 use crate::status::Explanation;
 
@@ -79,9 +80,13 @@ impl Signed {
 async fn send(order: Order, view: &View) -> anyhow::Result<()> {
     let post = async |client: &Client| {
         let checkpoint = client.whole_id(Some("checkpoint"), &order.checkpoint).await?;
-        client.send(client.post("releases").json(&Order { checkpoint, ..order })).await
+        let taken = client.send(client.post("releases").json(&Order { checkpoint, ..order })).await?;
+        Ok((taken, client.own.is_some()))
     };
-    let Taken { releases } = Client::with(&view.place, post).await?;
+    let (Taken { releases }, has_no_sidecar) = Client::with(&view.place, post).await?;
+    if has_no_sidecar && releases.last().is_some_and(|it| matches!(it.step, Step::Shadow | Step::Canary)) {
+        show::aside("its trial needs `outrigger serve` and live traffic; `promote --now` skips the trial");
+    }
     releases.iter().try_for_each(|release| {
         if view.json { show::json(release) } else { show::line(&release.to_string()) }
     })

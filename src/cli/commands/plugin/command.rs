@@ -68,7 +68,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Test(options) => return test::run(&options).await,
         Command::Inspect { component, json } => component.read()?.inspect(json),
         Command::Add { component, place } => add(component.read()?, &place).await,
-        Command::List(view) => list::print(&list::PLUGINS, &view).await,
+        Command::List(view) => list::plugins(&view).await,
         Command::Remove { name, place } => {
             let path = format!("plugins/{}", segment(&name));
             Client::with(&place, async |client| {
