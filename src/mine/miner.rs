@@ -51,6 +51,8 @@ pub struct Miner<'a> {
     pub config: &'a Config,
     pub session: &'a Session<'a>,
     pub parallel: Parallel<'a>,
+    /// An episode with no call since then is read as it stands, however briefly it has been quiet.
+    pub closed_at: Option<Time>,
 }
 
 impl<'a> Miner<'a> {
@@ -70,7 +72,7 @@ impl<'a> Miner<'a> {
         };
         let (count, episodes) = backlog.episodes();
         let visits = self.parallel.map_on_cores(self.session.only_computes(), count, episodes, visit).await?;
-        let Self { store, config, session, parallel } = self;
+        let Self { store, config, session, parallel, .. } = self;
         Repeats { store, config, session, parallel }.update().await?;
         let agents_with_weights = self.conclusions().update()?;
 
@@ -102,11 +104,13 @@ impl<'a> Miner<'a> {
             return Ok(Some(Reading::Unknown));
         };
         episode.last_call_at.take_if(|_| is_overdue);
-        let miners = self.session.all_with(Export::Mine);
-        let panel = self.session.qualified_judges()?;
-        if self.mine_one(episode, &miners, &panel).await?.outcome == Outcome::Open {
+        // `outrigger learn` may have mined it before its user could object.
+        if self.is_open(&episode) {
             return Ok(None);
         }
+        let miners = self.session.all_with(Export::Mine);
+        let panel = self.session.qualified_judges()?;
+        self.mine_one(episode, &miners, &panel).await?;
         let Some(mined) = self.store.get::<Mined>(id)? else { return Ok(Some(Reading::Unknown)) };
         let score = mined.best_score(self.store.get(&mined.agent)?.as_ref());
         Ok(Some(score.map_or(Reading::Unknown, |score| Reading::Known(score > 0.5))))
@@ -197,7 +201,9 @@ impl<'a> Miner<'a> {
 
     fn is_open(self, episode: &Episode) -> bool {
         let quiet_for = |at: Time| (chrono::Utc::now() - at).to_std().unwrap_or_default();
-        episode.last_call_at.is_some_and(|at| quiet_for(at) < self.config.episodes.quiet)
+        episode.last_call_at.is_some_and(|at| {
+            quiet_for(at) < self.config.episodes.quiet && self.closed_at.is_none_or(|closed| at > closed)
+        })
     }
 
     /// None if the miner has nothing to do here, or nothing that it could do now.

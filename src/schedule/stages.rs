@@ -40,7 +40,11 @@ impl Stages {
         let environment = &*self.environment;
         let parallel = Parallel::new(&self.progress, config.llm.concurrency);
         Ok(match job {
-            Job::Mine => notes::mine(Miner { store, config, session, parallel }.run().await?),
+            Job::Mine => {
+                // Somebody who runs `outrigger learn` means all the traffic so far.
+                let closed_at = self.cycles.current().map(|cycle| cycle.began_at);
+                notes::mine(Miner { store, config, session, parallel, closed_at }.run().await?)
+            }
             Job::Qualify => {
                 notes::qualify(Qualifier { store, config, session, parallel }.run(self.own_model()?).await?)
             }
@@ -99,7 +103,7 @@ impl Stages {
         let session = &self.plugins.session(None)?;
         let servers = &self.plugins.model_servers()?;
         let parallel = Parallel::new(&self.progress, self.config.llm.concurrency);
-        let miner = Miner { store: &self.store, config: &self.config, session, parallel };
+        let miner = Miner { store: &self.store, config: &self.config, session, parallel, closed_at: None };
         Ok(self.releases(servers).watch(&self.environment, miner, stage).await?)
     }
 

@@ -284,7 +284,9 @@ impl Diagnosis<'_> {
             (0, _, 0) if *episodes == 0 => {}
             (0, _, 0) => {
                 let quiet = humantime_serde::re::humantime::format_duration(self.config.episodes.quiet);
-                let fix = format!("wait until they have been quiet for {quiet}, or lower episodes.quiet");
+                let fix = format!(
+                    "`outrigger learn` reads them now; `mine` waits until they have been quiet for {quiet}"
+                );
                 self.add(
                     StallKind::OpenEpisodes,
                     Stage::Mined,

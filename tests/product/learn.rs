@@ -66,6 +66,20 @@ fn one_command_takes_a_sidecars_traffic_to_a_live_checkpoint() {
 }
 
 #[test]
+fn it_reads_the_episodes_that_have_only_just_ended() {
+    let site = Site::new("judges.own_model = false");
+    let model = ScriptedModel::start();
+    let sidecar = site.serve(&model.url);
+    hotel::visit(&sidecar, "dim", 1);
+    assert_says(site.run(&["run", "mine"]), "1 are open");
+    assert_says(&next_stall(&site)["fix"], "`outrigger learn` reads them now");
+    assert_says(Learning::start(&site, &[]).ends_with(1), "mined 1 episodes: 1 with failures");
+
+    hotel::visit(&sidecar, "dim", 2);
+    assert_says(site.run(&["run", "mine"]), "1 are open");
+}
+
+#[test]
 fn with_no_sidecar_its_worker_gets_in_and_a_pass_waits_while_promotion_is_off() {
     let (site, _model) = imported("tokens.other = { roles = ['read'], env = 'UNSET' }");
     let mut learning = Learning::start(&site, &[]);
