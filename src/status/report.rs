@@ -143,6 +143,8 @@ pub struct Stall {
     pub stage: Stage,
     /// Null if it is not about one agent.
     pub agent: Option<String>,
+    /// The one whose verdict it is about, if any.
+    pub checkpoint: Option<CheckpointId>,
     pub cause: String,
     pub fix: String,
 }

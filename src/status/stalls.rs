@@ -54,11 +54,19 @@ pub(super) fn stalls(
 
 impl Diagnosis<'_> {
     fn add(&mut self, kind: StallKind, stage: Stage, cause: impl Into<String>, fix: impl Into<String>) {
-        self.stalls.push(Stall { kind, stage, agent: None, cause: cause.into(), fix: fix.into() });
+        self.stalls.push(Stall {
+            kind,
+            stage,
+            agent: None,
+            checkpoint: None,
+            cause: cause.into(),
+            fix: fix.into(),
+        });
     }
 
     fn add_for(&mut self, agent: &str, kind: StallKind, stage: Stage, cause: String, fix: impl Into<String>) {
-        self.stalls.push(Stall { kind, stage, agent: Some(agent.into()), cause, fix: fix.into() });
+        let agent = Some(agent.into());
+        self.stalls.push(Stall { kind, stage, agent, checkpoint: None, cause, fix: fix.into() });
     }
 
     fn note_of(&self, job: Job) -> &str {
@@ -153,7 +161,9 @@ impl Diagnosis<'_> {
                 ),
                 Decision::Reject => continue,
             };
-            self.add_for(&candidate.target.agent, kind, Stage::Live, cause, fix);
+            let agent = Some(candidate.target.agent);
+            let checkpoint = Some(candidate.id);
+            self.stalls.push(Stall { kind, stage: Stage::Live, agent, checkpoint, cause, fix });
         }
         Ok(is_any_untried)
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::learning_loop::{CONFIG, PROMOTE, traffic};
+use crate::support::learning_loop::{CONFIG, PROMOTE, signed, traffic};
 use crate::support::scripted_model::ScriptedModel;
 use crate::support::scripted_python::{Learning, commands};
 use crate::support::{Sidecar, Site, assert_says, eventually, hotel, scripted_trainer as trainer};
@@ -86,6 +86,32 @@ fn with_no_sidecar_its_worker_gets_in_and_a_pass_waits_while_promotion_is_off() 
     learning.worker().train(&better());
     assert_says(learning.ends_with(0), "fix: `outrigger promote ");
     assert!(site.live().is_empty());
+}
+
+#[test]
+fn promote_needs_no_id_where_one_checkpoint_has_passed() {
+    let (site, _model) = imported("agents.night.path_prefix = '/night'");
+    let log = hotel::corrected_episodes("dim", 300..360).into_iter().map(|it| format!("{it}\n"));
+    site.write("night.jsonl", &log.collect::<String>());
+    site.run(&["import", "night.jsonl", "--agent", "night"]);
+    let promote = signed(&["promote", "--now"]);
+    assert_says(site.fail(&promote), "no checkpoint has passed the gates");
+
+    let mut learning = Learning::start(&site, &[]);
+    learning.worker().train(&better());
+    learning.worker().train(&better());
+    learning.ends_with(0);
+    let checkpoints = site.rows("checkpoints");
+    let passed = [0, 1].map(|index| checkpoints[index]["id"].as_str().unwrap());
+    let refusal = site.fail(&promote);
+    assert!(passed.iter().all(|id| refusal.contains(id)), "{refusal}");
+    assert_says(site.fail(&signed(&["promote", "--force"])), "<CHECKPOINT>");
+    assert!(site.live().is_empty());
+
+    site.run(&signed(&["promote", "--now", passed[0]]));
+    assert_says(site.run(&promote), passed[1]);
+    assert_eq!(site.live().len(), 2);
+    assert_says(site.fail(&promote), "no checkpoint has passed the gates");
 }
 
 #[test]

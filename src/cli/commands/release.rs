@@ -11,12 +11,18 @@ use crate::cli::options::{Place, View};
 use crate::cli::output::{evidence, show};
 use crate::model::Step;
 use crate::release::{Act, Order, Origin};
-use crate::status::Explanation;
+use crate::status::{Explanation, StallKind, Status};
 
 #[derive(Args)]
 pub struct Signed {
     /// A checkpoint's id
     checkpoint: String,
+    #[command(flatten)]
+    signature: Signature,
+}
+
+#[derive(Args)]
+struct Signature {
     /// Why, for the record
     #[arg(long, value_name = "TEXT")]
     reason: String,
@@ -29,10 +35,12 @@ pub struct Signed {
 
 #[derive(Args)]
 pub struct Promote {
+    /// A checkpoint's id [default: the one that has passed the gates, and is not released]
+    checkpoint: Option<String>,
     #[command(flatten)]
-    signed: Signed,
+    signature: Signature,
     /// Even if it has not passed the gates
-    #[arg(long)]
+    #[arg(long, requires = "checkpoint")]
     force: bool,
     /// Give it all the traffic, with no shadow or canary
     #[arg(long)]
@@ -52,26 +60,43 @@ pub struct Pin {
     model: Option<String>,
 }
 
-pub async fn promote(Promote { signed, force, now }: Promote) -> anyhow::Result<()> {
-    send(Order { force, now, ..signed.order(Act::Promote)? }, &signed.view).await
+pub async fn promote(Promote { checkpoint, signature, force, now }: Promote) -> anyhow::Result<()> {
+    let checkpoint = match checkpoint {
+        Some(given) => given,
+        None => Client::with(&signature.view.place, the_one_that_passed).await?,
+    };
+    send(Order { force, now, ..signature.order(Act::Promote, checkpoint)? }, &signature.view).await
+}
+
+async fn the_one_that_passed(client: &Client) -> anyhow::Result<String> {
+    let Status { stalls, .. } = client.get("status").await?;
+    let waiting = stalls.into_iter().filter(|stall| stall.kind == StallKind::NotReleased);
+    let passed = Vec::from_iter(waiting.filter_map(|stall| Some(stall.checkpoint?.to_string())));
+    match &passed[..] {
+        [id] => Ok(id.clone()),
+        [] => anyhow::bail!(
+            "no checkpoint has passed the gates and awaits release; `outrigger status` says what is next"
+        ),
+        _ => anyhow::bail!("several checkpoints have passed the gates; name one of {}", passed.join(", ")),
+    }
 }
 
 pub async fn pin(act: Act, Pin { signed, agent, model }: Pin) -> anyhow::Result<()> {
-    send(Order { agent, model, ..signed.order(act)? }, &signed.view).await
+    let Signed { checkpoint, signature } = signed;
+    send(Order { agent, model, ..signature.order(act, checkpoint)? }, &signature.view).await
 }
 
-pub async fn act(act: Act, signed: Signed) -> anyhow::Result<()> {
-    send(signed.order(act)?, &signed.view).await
+pub async fn act(act: Act, Signed { checkpoint, signature }: Signed) -> anyhow::Result<()> {
+    send(signature.order(act, checkpoint)?, &signature.view).await
 }
 
-impl Signed {
-    fn order(&self, act: Act) -> anyhow::Result<Order> {
+impl Signature {
+    fn order(&self, act: Act, checkpoint: String) -> anyhow::Result<Order> {
         let by = self
             .by
             .clone()
             .or_else(|| std::env::var("USER").ok())
             .context("pass --by, to say who does this")?;
-        let checkpoint = self.checkpoint.clone();
         let reason = self.reason.clone();
         Ok(Order { act, checkpoint, by, reason, force: false, now: false, agent: None, model: None })
     }
