@@ -100,8 +100,8 @@ pub fn uncovered_remark(kinds: &[String]) -> Option<String> {
     let named = kinds.get(..MOST_NAMED).unwrap_or(kinds).join(", ");
     match kinds.len() {
         0 => None,
-        1..=MOST_NAMED => Some(format!("too few tasks tested {named}")),
-        count => Some(format!("too few tasks tested {named} and {} more", count - MOST_NAMED)),
+        1..=MOST_NAMED => Some(format!("untested for lack of tasks: {named}")),
+        count => Some(format!("untested for lack of tasks: {named} and {} more", count - MOST_NAMED)),
     }
 }
 
@@ -319,7 +319,7 @@ mod tests {
             HarmTerms { not_covered: (0..10).map(|it| format!("t{it}")).collect(), ..HarmTerms::default() };
         let reason = harm(&wins(9), 0.05, &terms).reason;
         assert!(
-            reason.ends_with("too few tasks tested t0, t1, t2, t3, t4, t5, t6, t7 and 2 more"),
+            reason.ends_with("untested for lack of tasks: t0, t1, t2, t3, t4, t5, t6, t7 and 2 more"),
             "{reason}"
         );
     }

@@ -95,7 +95,10 @@ fn a_tool_that_differs_from_user_to_user_is_named_as_untested() {
     site.import(&Vec::from_iter(hotel::corrected_episodes("dim", 0..50).into_iter().map(with_own_tool)));
     site.run_jobs(&["mine", "draft", "synthesize", "calibrate", "curate"]);
     let running = Loop { batch: trainer::lease(&sidecar), site, model, sidecar };
-    assert_says(running.gate(&json!({"dim": "dim"})).1, "too few tasks tested lock, no tool, pay, warm");
+    assert_says(
+        running.gate(&json!({"dim": "dim"})).1,
+        "untested for lack of tasks: lock, no tool, pay, warm",
+    );
 }
 
 #[test]
@@ -112,7 +115,7 @@ fn training_and_the_gates_share_no_anchor_and_the_verdict_says_what_was_not_cove
     }
     anchors.retain(|anchor| anchor["slice"] == "lock");
     let (checkpoint, note) = running.gate(&json!({"dim": "dim", "warm": "warm"}));
-    assert_says(note, "too few tasks tested no tool; it is now live");
+    assert_says(note, "untested for lack of tasks: no tool; it is now live");
     let verdict = running.verdict(&checkpoint);
     assert_eq!(verdict["not_covered"], json!(["no tool"]));
     let pairs = verdict["pairs"].as_array().unwrap();
@@ -139,7 +142,7 @@ fn a_standing_rule_that_no_user_has_tried_to_break_is_rehearsed() {
 fn with_no_anchors_the_verdict_names_the_untested_tool() {
     let running = without_locking("anchors.per_kind = 0");
     assert!(rehearsed(&running).is_empty());
-    assert_says(running.gate(&json!({"dim": "dim"})).1, "too few tasks tested lock, no tool");
+    assert_says(running.gate(&json!({"dim": "dim"})).1, "untested for lack of tasks: lock, no tool");
 }
 
 /// Gives the slices of warming that a second checkpoint, which has forgotten it, is seen to have lost.
