@@ -105,8 +105,9 @@ def peak_memory_mb(pid: int) -> float:
 
 
 def authorization(data: Path) -> dict[str, str]:
-    """The header for the admin API of the sidecar on this data folder."""
-    return {"authorization": f"Bearer {(data / 'token').read_text()}"}
+    """The header for the admin API of the sidecar on this data folder. 0.1.0 has no token."""
+    token = data / "token"
+    return {"authorization": f"Bearer {token.read_text()}"} if token.exists() else {}
 
 
 def free_port() -> int:
