@@ -18,6 +18,8 @@ from labelled import Commands, read_set
 from rig import Json
 
 WANTED_PER_SECOND = 2000
+# `mine` compares the runs of a request, with more calls of the plugins, unless there are so many.
+COPIES = 33
 PLUGINS = Path(__file__).resolve().parent.parent / "plugins"
 ALL_MINERS = "all built-in miners, in the sandbox"
 SANDBOXED = "signals, in the sandbox"
@@ -61,11 +63,12 @@ def main() -> None:
     parser.add_argument("episodes", type=Path, nargs="+")
     parser.add_argument("--native", help="the built example `native` of plugins/lib/miners")
     parser.add_argument("--config", type=Path, help="to measure another build of a plugin")
-    parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=3)
     args = parser.parse_args()
     native = args.native or build_native()
     config = args.config.read_text() if args.config else ""
-    episodes = [episode for path in args.episodes for episode in read_set(path)]
+    given = [episode for path in args.episodes for episode in read_set(path)]
+    episodes = [it | {"id": f"{it['id']} {copy}"} for copy in range(COPIES) for it in given]
 
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     trials = [trial(args.binary, native, config, episodes) for _ in range(args.trials)]
