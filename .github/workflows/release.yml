@@ -52,7 +52,6 @@ jobs:
     container: ${{ matrix.container }}
     env:
       TARGET: ${{ matrix.target }}
-      CARGO_PROFILE_RELEASE_STRIP: symbols
     steps:
       - uses: actions/checkout@v6
         with: { persist-credentials: false }
@@ -63,7 +62,7 @@ jobs:
         run: |
           python3 -m venv .venv
           .venv/bin/pip install "$(grep ^maturin== .ci/requirements.txt)"
-          .venv/bin/maturin build --release --target "$TARGET" --out .
+          .venv/bin/maturin build --profile dist --target "$TARGET" --out .
           .venv/bin/pip install ./outrigger_sidecar-*.whl
       - name: Pack the same binary
         run: |
