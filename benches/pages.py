@@ -41,6 +41,7 @@ def requests_by_page(sidecar: Sidecar) -> dict[str, list[str]]:
     episode = first("search/episodes?state=failed")
     pages = {
         "overview": ["status", "timeline"],
+        "usage": ["usage"],
         "inbox": ["questions", f"rubrics/{rubric}", f"rubrics/{rubric}/dry-run", f"modes/{mode}"],
         "failure modes": ["modes", "timeline?agent=default"],
         "a failure mode": [f"modes/{mode}", "timeline?agent=default"],
@@ -83,9 +84,9 @@ def whole_search(sidecar: Sidecar, text: str) -> str:
 
 def measure(sidecar: Sidecar) -> float:
     """Gives the slowest time."""
-    print(
-        f"the first count, after a start: {milliseconds(sidecar, ['/api/v1/status']) / 1000:.1f} s"
-    )
+    for route in "status", "usage":
+        seconds = milliseconds(sidecar, [f"/api/v1/{route}"]) / 1000
+        print(f"the first count for `{route}`, after a start: {seconds:.1f} s")
     status = json.loads(sidecar.get("/api/v1/status"))
     print(", ".join(f"{status[it]} {it}" for it in ("calls", "episodes", "failed", "tasks")))
     pages = {
